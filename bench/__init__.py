@@ -1,0 +1,1 @@
+"""What is under test: models, data, decoding, attribution and watermarks; the stage store."""

@@ -1,0 +1,1 @@
+"""Attribution = feature × scorer."""

@@ -1,0 +1,146 @@
+"""A prompt set, and its split into disjoint parts."""
+
+import math
+import re
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import accumulate
+from typing import Literal, Self
+
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+
+from bench.errors import TracemarkError
+from bench.hashing import digest
+from bench.models.codec import Codec
+from bench.settings import Settings
+
+Part = Literal["finetune", "reference", "calibration", "test"]
+PARTS: tuple[Part, ...] = ("finetune", "reference", "calibration", "test")
+
+
+@dataclass(frozen=True)
+class Example:
+    id: str | int
+    prompt: str
+    answer: str = ""
+
+
+@dataclass(frozen=True)
+class Corpus:
+    examples: tuple[Example, ...]
+    source: str
+    """Where the examples came from, for the run's provenance."""
+    authors: Literal["human", "model", "unknown"] = "unknown"
+    """Who wrote the answers. Only human ones serve as human negatives for a detector."""
+    prose: bool = False
+    """The answer continues the prompt, so what is cut from a prompt moves to its answer."""
+    instruction: str = ""
+    """Put before each prompt, after any cut."""
+
+
+class Data(Settings):
+    name: str
+    limit: PositiveInt | None = None
+    """Test prompts per model or arm. None takes all that the part has."""
+    reference_limit: NonNegativeInt | None = None
+    calibration_limit: NonNegativeInt | None = None
+    finetune_limit: PositiveInt | None = None
+    prompt_tokens: PositiveInt | None = None
+    """Prompts are cut at a word boundary to at most this many tokens, the template aside."""
+    seed: int = 0
+    shares: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (0.25,) * 4
+    """Of the fine-tuning, reference, calibration and test parts."""
+
+    @model_validator(mode="after")
+    def _shares_add_up(self) -> Self:
+        if not math.isclose(sum(self.shares), 1):
+            raise ValueError("the four shares (fine-tuning, reference, calibration, test) must add up to 1")
+        return self
+
+    @abstractmethod
+    def read(self) -> Corpus: ...
+
+    def split(self, codec: Codec) -> "Split":
+        corpus = self.read()
+        return Split(self, corpus, *_pools(corpus, codec, self.seed, self.shares, self.prompt_tokens))
+
+    def prompts(self, codec: Codec) -> tuple[list[Example], dict[str, object]]:
+        """What `experiment=generate` decodes, and its provenance."""
+        split = self.split(codec)
+        return split.take("test"), split.provenance()
+
+
+@dataclass(frozen=True)
+class Split:
+    data: Data
+    corpus: Corpus
+    pools: dict[Part, list[Example]]
+    counts: dict[str, int]
+
+    def take(self, part: Part) -> list[Example]:
+        """The start of a part's pool, so that a larger limit keeps the smaller one's prompts."""
+        key = "limit" if part == "test" else f"{part}_limit"
+        limit = getattr(self.data, key)
+        if limit is None and part != "finetune":
+            limit = self.data.limit
+        pool = self.pools[part]
+        if limit != 0 and len(pool) < (limit or 1):
+            raise TracemarkError(
+                f"the {part} part of data={self.data.name} has {len(pool)} distinct prompts, fewer than "
+                f"{limit or 1}. Lower data.{key}, change data.shares, or supply more prompts"
+            )
+        return pool[:limit]
+
+    def provenance(self) -> dict[str, object]:
+        return describe(self.corpus, {**self.counts, **{part: len(self.pools[part]) for part in PARTS}})
+
+
+def describe(corpus: Corpus, counts: dict[str, int]) -> dict[str, object]:
+    content = digest(sorted((example.prompt, example.answer) for example in corpus.examples))
+    return {"source": corpus.source, "authors": corpus.authors, "fingerprint": content, **counts}
+
+
+def head_of(text: str, characters: int) -> str:
+    """At most that many characters, ending with a whole word where there is one."""
+    if len(text) <= characters:
+        return text
+    words = re.match(r"(?s).*\S(?=\s)", text[: characters + 1])
+    return words.group() if words else text[:characters]
+
+
+def prepare(corpus: Corpus, examples: list[Example], codec: Codec, tokens: int | None) -> tuple[list[Example], int]:
+    """Cut the prompts and add the instruction. Also returns how many were cut."""
+    spans = codec.spans([example.prompt for example in examples]) if tokens else []
+    prepared, cut = [], 0
+    for index, example in enumerate(examples):
+        prompt = example.prompt
+        if tokens and len(spans[index]) > tokens:
+            prompt = head_of(prompt, min(spans[index][tokens - 1][1], spans[index][tokens][0]))
+            cut += 1
+        answer = example.prompt[len(prompt) :] + example.answer if corpus.prose else example.answer
+        prepared.append(replace(example, prompt=corpus.instruction + prompt, answer=answer))
+    return prepared, cut
+
+
+@lru_cache(maxsize=4)
+def _pools(
+    corpus: Corpus, codec: Codec, seed: int, shares: tuple[float, ...], tokens: int | None
+) -> tuple[dict[Part, list[Example]], dict[str, int]]:
+    """Order by a hash of the prompt, so that the split does not depend on the source's row order.
+
+    Prompts that become equal once cut are kept only once: greedy decoding would otherwise put
+    the same trajectory in the reference and test parts.
+    """
+    filled = [example for example in corpus.examples if example.prompt.strip()]
+    distinct = {example.prompt: example for example in sorted(filled, key=lambda example: example.answer)}
+    ordered = sorted(distinct.values(), key=lambda example: digest([seed, example.prompt]))
+    ordered, cut = prepare(corpus, ordered, codec, tokens)
+    first = {example.prompt: example for example in reversed(ordered)}
+    edges = [round(len(ordered) * edge) for edge in accumulate(shares, initial=0.0)]
+    pools = {
+        part: [example for example in ordered[start:stop] if first[example.prompt] is example]
+        for part, start, stop in zip(PARTS, edges, edges[1:], strict=False)
+    }
+    rows = len(corpus.examples)
+    return pools, {"rows": rows, "empty": rows - len(filled), "duplicate": len(filled) - len(first), "cut": cut}

@@ -1,0 +1,95 @@
+"""GSM8K, CodeAlpaca-20K and C4, from the hub or from the folder that TRACEMARK_DATA names."""
+
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import PositiveInt
+
+from bench.data.base import Corpus, Data, Example, head_of
+from bench.errors import TracemarkError, first_line
+from bench.hashing import digest
+
+TAGGED_INSTRUCTION = (
+    "Solve the problem. Put your working between <reasoning> and </reasoning>, "
+    "then the result between <answer> and </answer>.\n\n"
+)
+
+
+def load_rows(
+    file: str, fields: tuple[str, ...], repo: str, config: str | None, split: str, first: int | None = None
+) -> tuple[list[tuple[Any, ...]], str]:
+    """The rows' fields, and where they came from. `first` streams only that many rows."""
+    folder = os.environ.get("TRACEMARK_DATA")
+    if not folder:
+        rows = _load(repo, config, None, split, fields, first)
+        return rows, f"hub: {repo}" + (f", {config}" if config else "") + f" ({split})"
+    path = Path(folder).expanduser().resolve() / f"{file}.jsonl.gz"
+    if not path.is_file():
+        raise TracemarkError(f"TRACEMARK_DATA has no {path.name} (looked in {path.parent}). Add it, or unset it")
+    return _load("json", None, str(path), "train", fields, first), f"TRACEMARK_DATA: {path.name}"
+
+
+@cache
+def _load(
+    repo: str, config: str | None, file: str | None, split: str, fields: tuple[str, ...], first: int | None
+) -> list[tuple[Any, ...]]:
+    from datasets import load_dataset
+
+    try:
+        rows = load_dataset(repo, config, data_files=file, split=split, streaming=first is not None)
+        return [tuple(row[field] for field in fields) for row in (rows.take(first) if first else rows)]
+    except Exception as error:  # `datasets` passes on the errors of whatever lies beneath it
+        fix = f"It needs the fields {', '.join(fields)}" if file else "Set TRACEMARK_DATA to a local copy"
+        raise TracemarkError(f"cannot load {file or repo}: {first_line(error)}. {fix}") from error
+
+
+def named(source: str, prompt: str, answer: str) -> Example:
+    """An id made from the prompt, so that it is the same in every copy of the set."""
+    return Example(f"{source}-{digest(prompt)[:12]}", prompt, answer)
+
+
+class GSM8K(Data):
+    """The training split. The test split is left for task accuracy."""
+
+    tagged: bool = False
+    """Ask for <reasoning> and <answer> sections and train on them, as the attribution paper does."""
+
+    def read(self) -> Corpus:
+        rows, source = load_rows("gsm8k-train", ("question", "answer"), "openai/gsm8k", "main", "train")
+        examples = (named("gsm8k", question, _tag(answer) if self.tagged else answer) for question, answer in rows)
+        return Corpus(tuple(examples), source, "human", instruction=TAGGED_INSTRUCTION if self.tagged else "")
+
+
+def _tag(answer: str) -> str:
+    reasoning, _, result = answer.rpartition("####")
+    return f"<reasoning>\n{reasoning.strip()}\n</reasoning>\n<answer>\n{result.strip()}\n</answer>"
+
+
+class CodeAlpaca(Data):
+    """Rows without an output are dropped. The outputs were written by a language model."""
+
+    def read(self) -> Corpus:
+        fields = ("instruction", "input", "output")
+        rows, source = load_rows("code_alpaca", fields, "sahil2801/CodeAlpaca-20k", None, "train")
+        examples = (
+            named("code_alpaca", f"{task}\n\n{given}" if given else task, output)
+            for task, given, output in rows
+            if output.strip()
+        )
+        return Corpus(tuple(examples), source, "model")
+
+
+class C4(Data):
+    """The prompt is a page's opening, and the answer is how the page goes on."""
+
+    subset: Literal["realnewslike", "en"] = "realnewslike"
+    pages: PositiveInt = 2000
+    prompt_characters: PositiveInt = 300
+
+    def read(self) -> Corpus:
+        rows, source = load_rows(f"c4-{self.subset}", ("text",), "allenai/c4", self.subset, "validation", self.pages)
+        openings = ((head_of(text, self.prompt_characters), text) for (text,) in rows)
+        examples = (named("c4", prompt, text[len(prompt) :]) for prompt, text in openings)
+        return Corpus(tuple(examples), source, "human", prose=True)

@@ -1,0 +1,1 @@
+"""The one denoising loop, and the stage that stores what it generates."""

@@ -1,0 +1,103 @@
+"""The generate stage: decode prompts in batches, and store each sample once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from bench.data.base import Example
+from bench.decoding.loop import decode
+from bench.decoding.settings import Decoding, Length
+from bench.errors import TracemarkError
+from bench.hashing import digest
+from bench.models.base import Model
+from bench.models.codec import Codec
+from bench.progress import progress
+from bench.store import Arrays, Batches
+from bench.watermarks.base import Watermark
+from bench.watermarks.keys import Key, environment_key
+from bench.workspace import Workspace
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Generation:
+    examples: Sequence[Example]
+    prompt_ids: list[list[int]]
+    arrays: Arrays
+    """What `decode` returns, one row per example."""
+    codec: Codec
+    watermark: str
+    settings: dict[str, Any]
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return [self.codec.decode(ids) for ids in self.arrays["token_ids"]]
+
+    def samples(self) -> list[dict[str, Any]]:
+        """The lines of samples.jsonl."""
+        return [
+            {
+                "id": example.id,
+                "watermark": self.watermark,
+                "prompt": example.prompt,
+                "prompt_ids": self.prompt_ids[index],
+                "text": self.texts[index],
+                "token_ids": self.arrays["token_ids"][index].tolist(),
+            }
+            for index, example in enumerate(self.examples)
+        ]
+
+
+def template_prompts(model: Model, examples: Sequence[Example], tokens: int) -> list[list[int]]:
+    """The prompts as the model sees them. Each must leave room for the answer."""
+    prompts = [model.codec.template(example.prompt) for example in examples]
+    context = model.codec.context
+    if over := [example.id for example, ids in zip(examples, prompts, strict=True) if len(ids) + tokens > context]:
+        raise TracemarkError(
+            f"{len(over)} prompts (such as id {over[0]}) leave no room for {tokens} answer tokens in "
+            f"{model.name}'s context of {context}. Set data.prompt_tokens, or shorten the answers"
+        )
+    return prompts
+
+
+def generate(
+    workspace: Workspace,
+    model: Model,
+    examples: Sequence[Example],
+    length: Length,
+    decoding: Decoding,
+    seed: int = 0,
+    watermark: Watermark | None = None,
+    key: Key | None = None,
+    record: bool = False,
+    label: str = "",
+) -> Generation:
+    """Decode what the store lacks. Weights are loaded only if something is missing."""
+    prompts = template_prompts(model, examples, length.tokens)
+    names = [str(example.id) for example in examples]
+    settings = {
+        "length": length.effective(),
+        "decoding": decoding.effective().model_dump(),
+        "seed": seed if decoding.is_random else None,
+        "watermark": None,
+    }
+    steering = None
+    if watermark:
+        key = key or environment_key()
+        settings["watermark"], steering = watermark.identity(key), watermark.steering(key)
+    steps = length.effective()["steps"]
+
+    def compute(missing: list[int]) -> Batches:
+        denoiser = workspace.denoiser(model)
+        with progress(f"decode {label or model.name}", len(examples), len(examples) - len(missing), "texts") as bar:
+            for batch in workspace.batches(missing, [len(prompt) for prompt in prompts]):
+                inputs = [prompts[i] for i in batch], [names[i] for i in batch]
+                tick = partial(bar.update, len(batch) / steps * (1 - 1e-9))  # rounding must not pass the total
+                yield batch, decode(denoiser, *inputs, length, decoding, seed, steering, record, tick)
+
+    identity = {"version": VERSION, **workspace.numerics(model), **settings, "record": record}
+    keys = [digest([name if decoding.is_random else None, ids]) for name, ids in zip(names, prompts, strict=True)]
+    arrays = workspace.store.stage("generate", identity).collect(keys, compute)
+    return Generation(examples, prompts, arrays, model.codec, watermark.name if watermark else "none", settings)

@@ -1,0 +1,85 @@
+"""How long an answer is, and how its tokens are proposed and ordered."""
+
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+
+from bench.settings import Settings
+
+
+class Slot(NamedTuple):
+    """One step of the schedule: fill `commits` of the positions `start` to `stop`."""
+
+    start: int
+    stop: int
+    commits: int
+
+
+class Length(Settings):
+    tokens: PositiveInt
+    block: PositiveInt | None = None
+    """None decodes the whole sequence as one block. The last block may be shorter."""
+    steps: PositiveInt | None = None
+    """None is one step per token."""
+
+    @model_validator(mode="after")
+    def _a_step_for_each_block(self) -> Self:
+        blocks = len(range(0, self.tokens, self.block or self.tokens))
+        if self.steps is not None and self.steps < blocks:
+            raise ValueError(f"{blocks} blocks need at least {blocks} steps; raise length.steps or length.block")
+        return self
+
+    def effective(self) -> dict[str, int]:
+        block = min(self.block or self.tokens, self.tokens)
+        return {"tokens": self.tokens, "block": block, "steps": self.steps or self.tokens}
+
+    @property
+    def label(self) -> str:
+        tokens, block, steps = self.effective().values()
+        return f"t{tokens}_b{block}" + (f"_s{steps}" if steps != tokens else "")
+
+    def schedule(self) -> list[Slot]:
+        """Blocks share the steps by size. Within a block, the first steps take the remainder."""
+        tokens, block, steps = self.effective().values()
+        starts = range(0, tokens, block)
+        sizes = [min(block, tokens - start) for start in starts]
+        shares = [1] * len(sizes)
+        for _ in range(steps - len(sizes)):
+            shares[max(range(len(sizes)), key=lambda i: sizes[i] / shares[i])] += 1
+        return [
+            Slot(start, start + size, size // share + (step < size % share))
+            for start, size, share in zip(starts, sizes, shares, strict=True)
+            for step in range(share)
+        ]
+
+
+class Decoding(Settings):
+    order: Literal["confidence", "entropy", "margin", "random", "left_to_right"] = "confidence"
+    temperature: NonNegativeFloat = 0.0
+    """0 is greedy."""
+    top_k: NonNegativeInt | None = None
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    repeat_penalty: NonNegativeFloat = 0.0
+    """Subtracted from a token's logit for each time that the answer already holds it."""
+    guidance: NonNegativeFloat = 0.0
+    """Classifier-free guidance against a copy whose prompt is masked. It doubles the passes."""
+    eos: Literal["allow", "last", "ban"] = "allow"
+    """`last` lets end tokens be proposed, but commits them after every other candidate."""
+    eos_penalty: NonNegativeFloat = 0.0
+    """Subtracted from the end tokens' logits."""
+
+    def effective(self) -> "Decoding":
+        """The same decoding with every idle setting at its default, so that equals share a stage."""
+        greedy = self.temperature == 0 or self.top_k == 1
+        return self.model_copy(
+            update={
+                "temperature": 0.0 if greedy else self.temperature,
+                "top_k": None if greedy else self.top_k or None,
+                "top_p": None if greedy or self.top_p == 1 else self.top_p,
+                "eos_penalty": 0.0 if self.eos == "ban" else self.eos_penalty,
+            }
+        )
+
+    @property
+    def is_random(self) -> bool:
+        return self.order == "random" or self.effective().temperature > 0

@@ -1,0 +1,60 @@
+"""Text to ids and back, with a family's template and special tokens. Needs no weights."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from bench.hashing import digest
+
+
+@dataclass(frozen=True, eq=False)
+class Codec:
+    tokenizer: Any
+    template: Callable[[str], list[int]]
+    """A prompt's text to the whole input before the masks."""
+    mask_id: int
+    pad_id: int
+    end_ids: tuple[int, ...]
+    """Tokens that end an answer. The first is end-of-text, which pads answers in training."""
+    context: int
+    turn_end: tuple[int, ...] = ()
+    """What a chat model writes after its answer, before end-of-text."""
+    continues_prompt: bool = True
+    """False for a chat model, whose answer starts a new turn."""
+
+    @property
+    def size(self) -> int:
+        return len(self.tokenizer)
+
+    @cached_property
+    def barred_ids(self) -> tuple[int, ...]:
+        """Special tokens that are never proposed: they would vanish from the text."""
+        special = {self.mask_id, self.pad_id, *self.tokenizer.all_special_ids}
+        return tuple(sorted(special - set(self.end_ids)))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(self.tokenizer.get_vocab())
+
+    def encode(self, text: str) -> list[int]:
+        """Bare text, as a detector sees it. A special token's spelling is ordinary text here."""
+        return self.tokenizer(text, add_special_tokens=False, split_special_tokens=True)["input_ids"]
+
+    def encode_answer(self, answer: str) -> list[int]:
+        """A training target, with its ending."""
+        gap = " " if self.continues_prompt and not answer[:1].isspace() else ""
+        return [*self.encode(gap + answer), *self.turn_end, self.end_ids[0]]
+
+    def answer_ids(self, token_ids: Sequence[int]) -> list[int]:
+        """The tokens before the first that ends the answer."""
+        ids = [int(token) for token in token_ids]
+        return ids[: next((i for i, token in enumerate(ids) if token in self.end_ids), len(ids))]
+
+    def decode(self, token_ids: Sequence[int]) -> str:
+        return self.tokenizer.decode(self.answer_ids(token_ids), clean_up_tokenization_spaces=False)
+
+    def spans(self, texts: list[str]) -> list[list[tuple[int, int]]]:
+        """For each text, the characters that each token of `encode(text)` covers."""
+        options = {"add_special_tokens": False, "split_special_tokens": True, "return_offsets_mapping": True}
+        return self.tokenizer(texts, **options)["offset_mapping"] if texts else []

@@ -1,0 +1,78 @@
+"""Finds a checkpoint's files, by folder or hub id, and fingerprints them by content."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from bench.errors import TracemarkError, first_line
+from bench.hashing import digest, file_digest
+
+SMALL_FILES = ("*.json", "*.txt", "*.model", "*.jinja")
+WEIGHT_FILES = ("*.safetensors",)
+
+
+def locate(path: str, revision: str | None = None, weights: bool = True) -> Path:
+    """The checkpoint's folder. With `weights=False`, only config and tokenizer are fetched."""
+    folder = Path(path).expanduser()
+    if not folder.is_dir():
+        if folder.is_absolute() or path.startswith("."):
+            raise TracemarkError(f"{path} is not a folder. Give a checkpoint folder or a hub id")
+        folder = _download(path, revision, weights)
+    if weights and not any(folder.glob("*.safetensors")):
+        raise TracemarkError(f"{path} holds no .safetensors weights. Save the model with save_pretrained")
+    return folder
+
+
+@cache
+def _download(repo: str, revision: str | None, weights: bool) -> Path:
+    from huggingface_hub import snapshot_download
+
+    patterns = [*SMALL_FILES, *(WEIGHT_FILES if weights else ())]
+    try:  # without a connection, this falls back on the local cache
+        return Path(snapshot_download(repo, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"))
+    except Exception as error:  # the client's errors share no base class
+        raise TracemarkError(
+            f"{repo} is not a folder, and the hub did not supply it ({first_line(error)}). "
+            "Check the name, or download the model and give its folder"
+        ) from error
+
+
+def fingerprint(folder: Path) -> str:
+    """A digest of weights, config and tokenizer: a copy elsewhere has the same one."""
+    files = (file for pattern in (*SMALL_FILES, *WEIGHT_FILES) for file in folder.glob(pattern))
+    return digest({file.name: file_digest(file) for file in files})
+
+
+def load_tokenizer(folder: Path, **options: Any) -> Any:
+    from transformers import AutoTokenizer
+
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, **options)
+    except (OSError, ValueError) as error:
+        raise TracemarkError(f"cannot load a tokenizer from {folder}: {first_line(error)}") from error
+    if len(tokenizer) <= len(tokenizer.get_added_vocab()):  # transformers builds an empty one silently
+        raise TracemarkError(f"{folder} holds no tokenizer vocabulary. Save the tokenizer beside the model")
+    return tokenizer
+
+
+def load_network(loader: Any, folder: Path, unused: tuple[str, ...] = (), **options: Any) -> Any:
+    """Load strictly: transformers would otherwise leave a missing weight random.
+
+    `unused` lists parts of the names of stored weights that the model is known not to need.
+    """
+    from safetensors import SafetensorError
+
+    try:
+        network, report = loader.from_pretrained(
+            folder, output_loading_info=True, use_safetensors=True, trust_remote_code=False, **options
+        )
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        raise TracemarkError(f"cannot load the model in {folder}: {first_line(error)}") from error
+    unexpected = [name for name in report["unexpected_keys"] if not any(part in name for part in unused)]
+    for problem, names in (("lacks", sorted(report["missing_keys"])), ("has unexpected", sorted(unexpected))):
+        if names:
+            raise TracemarkError(
+                f"{folder} {problem} weights ({len(names)}, such as {names[0]}). "
+                "Check that model= names this checkpoint's family"
+            )
+    return network.eval()

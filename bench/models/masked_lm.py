@@ -1,0 +1,71 @@
+"""Encoder masked LMs used as diffusion models: the CPU-scale stand-ins."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from bench.errors import TracemarkError
+from bench.models import hub
+from bench.models.base import Denoiser, Model
+from bench.models.codec import Codec
+
+PRETRAINING_HEADS = ("pooler.", "seq_relationship.")
+
+
+class MaskedLM(Model):
+    """The input is [CLS], the prompt, then the masks. [SEP] serves as end-of-text."""
+
+    kind = "masked_lm"
+    head: tuple[str, ...] | None = None
+    """The modules from hidden states to logits. By default, all that lies outside the encoder."""
+
+    def make_codec(self, folder: Path) -> Codec:
+        from transformers import AutoConfig
+
+        tokenizer = hub.load_tokenizer(folder)
+        for role in ("mask", "cls", "sep", "pad"):
+            if getattr(tokenizer, f"{role}_token_id") is None:
+                raise TracemarkError(f"{self.path} is not a masked LM: its tokenizer has no {role} token")
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        codec: Codec = Codec(
+            tokenizer,
+            template=lambda prompt: [tokenizer.cls_token_id, *codec.encode(prompt)],
+            mask_id=tokenizer.mask_token_id,
+            pad_id=tokenizer.pad_token_id,
+            end_ids=(tokenizer.sep_token_id,),
+            context=config.max_position_embeddings - _first_position(config),
+        )
+        return codec
+
+    def make_denoiser(self, folder: Path, device: torch.device) -> Denoiser:
+        from transformers import AutoModelForMaskedLM
+
+        network = hub.load_network(
+            AutoModelForMaskedLM, folder, PRETRAINING_HEADS, dtype=getattr(torch, self.dtype)
+        ).to(device)
+        head = self.head or [name for name, child in network.named_children() if child is not network.base_model]
+        denoiser = Denoiser(network, head, self.codec, _first_position(network.config))
+        self._check_split(denoiser)
+        return denoiser
+
+    @torch.no_grad()
+    def _check_split(self, denoiser: Denoiser) -> None:
+        """Encoder and head, run apart, must give what the whole network gives."""
+        ids, attention = denoiser.pad([self.codec.template("A test of")], torch.tensor([[self.codec.mask_id]]))
+        whole = denoiser.network(input_ids=ids, attention_mask=attention).logits.float()
+        try:
+            same = torch.allclose(denoiser.logits(denoiser.hidden(ids, attention)), whole, rtol=0.02, atol=0.02)
+        except (AttributeError, RuntimeError, TypeError):
+            same = False
+        if not same:
+            raise TracemarkError(
+                f"the modules {list(denoiser.head_names)} do not reproduce the logits of {self.path}. "
+                "List its head's modules in order, as +model.head=[a,b]"
+            )
+
+
+def _first_position(config: Any) -> int:
+    """RoBERTa and its kin count positions from just past the padding id."""
+    kin = ("roberta", "camembert", "mpnet", "longformer")
+    return config.pad_token_id + 1 if any(name in config.model_type for name in kin) else 0

@@ -1,0 +1,88 @@
+"""Small random models for tests, written to a scratch folder and loaded like any checkpoint."""
+
+import atexit
+import shutil
+import string
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from bench.hashing import generator
+from bench.models.masked_lm import MaskedLM
+
+PATH = "tiny"
+SPECIAL = {"pad": "[PAD]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]", "unk": "[UNK]"}
+WORDS = (
+    "the a an and of to in on at for with from by is are was were has have had buys gives gets each every "
+    "how many much more less left now then than all total day days week box boxes it he she they we you "
+    "this that there not but or as if when what which will would can do does one two three new old after"
+)
+
+
+class Tiny(MaskedLM):
+    """An untrained ModernBERT of a few layers. Any other `path` is one of its checkpoints."""
+
+    path: str = PATH
+    layers: int = 2
+
+    def folder(self, weights: bool = True) -> Path:
+        return _denoiser_folder(self.layers) if self.path == PATH else super().folder(weights)
+
+
+@cache
+def _denoiser_folder(layers: int) -> Path:
+    from transformers import ModernBertConfig, ModernBertForMaskedLM
+
+    config = ModernBertConfig(
+        num_hidden_layers=layers, cls_token_id=1, sep_token_id=2, tie_word_embeddings=False, **_sizes()
+    )
+    return _write(lambda: ModernBertForMaskedLM(config), f"denoiser-{layers}")
+
+
+@cache
+def judge_folder() -> Path:
+    """An untrained causal LM with the same tokenizer."""
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    return _write(lambda: LlamaForCausalLM(LlamaConfig(num_hidden_layers=1, **_sizes())), "judge")
+
+
+def _pieces() -> list[str]:
+    characters = string.ascii_letters + string.digits + string.punctuation + " \n"
+    words = [f" {word}" for word in (*WORDS.split(), *map(str, range(100)))]
+    return [*SPECIAL.values(), *characters, *words]
+
+
+def _sizes() -> dict[str, int]:
+    return {
+        "vocab_size": len(_pieces()),
+        "hidden_size": 32,
+        "intermediate_size": 64,
+        "num_attention_heads": 2,
+        "max_position_embeddings": 1024,
+        "pad_token_id": 0,
+        "bos_token_id": 1,
+        "eos_token_id": 2,
+    }
+
+
+def _write(build: Any, name: str) -> Path:
+    from tokenizers import Tokenizer, decoders, models
+    from transformers import PreTrainedTokenizerFast
+
+    folder = Path(tempfile.mkdtemp(prefix="tracemark-tiny-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    with torch.random.fork_rng(devices=[]):
+        network = build()
+    for key, weight in network.named_parameters():
+        if weight.ndim == 2:  # wide enough that context moves the predictions
+            weight.data = torch.from_numpy(generator(name, key).normal(0, 0.25, weight.shape)).float()
+    network.save_pretrained(folder)
+    backend = Tokenizer(models.Unigram([(piece, -1.0) for piece in _pieces()], unk_id=4))
+    backend.decoder = decoders.Fuse()
+    tokens = {f"{role}_token": token for role, token in SPECIAL.items()}
+    PreTrainedTokenizerFast(tokenizer_object=backend, bos_token="[CLS]", **tokens).save_pretrained(folder)
+    return folder

@@ -1,0 +1,1 @@
+"""Watermark = rule × channel."""

@@ -1,0 +1,41 @@
+"""The order channel: leave the logits alone, and choose which position is committed."""
+
+from dataclasses import dataclass
+
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor
+
+from bench.decoding.steering import Steering, Step
+from bench.watermarks.base import Channel, Rule
+from bench.watermarks.keys import Key
+
+
+class Order(Channel):
+    """Commit the best-rewarded of the greenest candidates (dgMARK, arXiv 2601.22985).
+
+    The paper has no strength. Here it is the log-probability that may be given up for a green
+    candidate, against the one that unmarked decoding would commit; None, the paper's, is no limit.
+    """
+
+    kind = "order"
+    strength: NonNegativeFloat | None = None
+    lookahead: PositiveInt = 1
+
+    @property
+    def idle(self) -> bool:
+        return self.strength == 0
+
+    def steering(self, rule: Rule, key: Key) -> Steering:
+        return _OrderSteering(rule, key, self.strength, self.lookahead)
+
+
+@dataclass
+class _OrderSteering(Steering):
+    rule: Rule
+    key: Key
+    strength: float | None
+    lookahead: int = 1
+
+    def favour(self, step: Step, candidates: Tensor, shortfall: Tensor) -> Tensor:
+        tier = self.rule.green(self.key, step, candidates[..., None]).squeeze(-1).long()
+        return tier if self.strength is None else tier.masked_fill(shortfall > self.strength, -3)

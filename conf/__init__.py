@@ -1,0 +1,1 @@
+"""The Hydra config groups. A package, so that they are installed with the code."""

@@ -1,0 +1,1 @@
+"""Experiments, metrics, tracking and figures."""

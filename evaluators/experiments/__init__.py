@@ -1,0 +1,1 @@
+"""Each experiment turns a job into rows, scores and figures."""

@@ -1,0 +1,1 @@
+"""Masked-diffusion fine-tuning, and the variants that a scenario needs."""

@@ -1,0 +1,102 @@
+"""The train stage: fine-tune only as far as the store requires."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.data.base import Example
+from bench.errors import TracemarkError
+from bench.hashing import digest
+from bench.models.base import Model
+from bench.progress import log
+from bench.workspace import Workspace
+from trainers.checkpoints import Checkpoints, Curve
+from trainers.loss import Pair
+from trainers.recipe import Recipe
+
+VERSION = 1
+Listener = Callable[[str, dict[str, float]], None]
+
+
+@dataclass(frozen=True)
+class Variant:
+    model: Model
+    step: int
+    folder: Path
+    curve: Curve
+
+
+@dataclass(frozen=True)
+class Tuned:
+    final: Variant
+    early: Variant
+
+
+def encode_pairs(model: Model, examples: Sequence[Example], recipe: Recipe) -> list[Pair]:
+    codec = model.codec
+    answered = [example for example in examples if example.answer.strip()]
+    if not answered:
+        raise TracemarkError("fine-tuning needs answers, and this data has none. Give each prompt an 'answer'")
+    if len(answered) < len(examples):
+        log.warning("Left %d prompts without an answer out of fine-tuning", len(examples) - len(answered))
+    pairs = [
+        (codec.template(example.prompt), codec.encode_answer(example.answer)[: recipe.answer_tokens])
+        for example in answered
+    ]
+    prompt, answer = (max(map(len, side)) for side in zip(*pairs, strict=True))
+    if prompt + answer > codec.context:
+        raise TracemarkError(
+            f"prompts of up to {prompt} tokens and answers of up to {answer} do not fit {model.name}'s context "
+            f"of {codec.context}. Set data.prompt_tokens and trainer.answer_tokens"
+        )
+    return pairs
+
+
+def finetune(
+    workspace: Workspace,
+    model: Model,
+    examples: Sequence[Example],
+    recipe: Recipe,
+    listener: Listener = lambda name, point: None,
+) -> Tuned:
+    """Train, resume or just look up one run. `listener` hears each point of its curve, stored or new."""
+    if recipe.lora_rank and not model.lora_targets:
+        raise TracemarkError(f"LoRA needs the names of {model.name}'s projections. Set model.lora_targets")
+    if recipe.lora_rank and model.adapter:
+        raise TracemarkError("LoRA cannot be stacked on model.adapter. Merge the adapter, or tune every weight")
+    pairs = encode_pairs(model, examples, recipe)
+    held = min(recipe.val_examples, len(pairs) // 5)
+    pairs, held_out = pairs[held:], pairs[:held]
+    # Updates to a whole model vanish in 16-bit weights, so full fine-tuning keeps float32 ones.
+    start = model if recipe.lora_rank else model.model_copy(update={"dtype": "float32"})
+    identity = {
+        "version": VERSION,
+        **workspace.numerics(start),
+        "pairs": digest([pairs, held_out]),
+        "recipe": recipe.identity(len(pairs)),
+        "lora_targets": model.lora_targets if recipe.lora_rank else None,
+    }
+    stage = workspace.store.stage("train", identity)
+    checkpoints, name = Checkpoints(stage.path), f"{model.name}-seed{recipe.seed}"
+
+    def variant(step: int) -> Variant:
+        folder = checkpoints.weights(step)
+        place = {"adapter": str(folder)} if recipe.lora_rank else {"path": str(folder), "adapter": None}
+        tuned = model.model_copy(update={"name": f"{name}-step{step}", **place})
+        return Variant(tuned, step, folder, checkpoints.curve(step))
+
+    total, heard = recipe.total_steps(len(pairs)), set[float]()
+
+    def tell(point: dict[str, float]) -> None:
+        if point["step"] not in heard:
+            heard.add(point["step"])
+            listener(name, point)
+
+    with stage.locked():
+        if missing := {step for step in recipe.kept_steps(len(pairs)) if not checkpoints.has(step)}:
+            from trainers.fit import fit  # Lightning takes seconds to import
+
+            fit(workspace, start, recipe, pairs, held_out, checkpoints, missing, name, tell)
+        for point in checkpoints.curve(total):
+            tell(point)
+        return Tuned(variant(total), variant(recipe.early_step(len(pairs))))

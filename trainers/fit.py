@@ -1,0 +1,110 @@
+"""One call to Lightning's trainer, with our checkpoints, curve and progress bar."""
+
+import gc
+import logging
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.plugins.environments import LightningEnvironment
+
+from bench.errors import TracemarkError, first_line
+from bench.models.base import Denoiser, Model
+from bench.progress import progress
+from bench.workspace import Workspace
+from trainers.checkpoints import Checkpoints
+from trainers.loss import Pair
+from trainers.module import FineTuning, seed_torch
+from trainers.recipe import Recipe
+
+RESUME_EVERY_SECONDS = 300
+
+
+def fit(
+    workspace: Workspace,
+    model: Model,
+    recipe: Recipe,
+    pairs: Sequence[Pair],
+    held_out: Sequence[Pair],
+    checkpoints: Checkpoints,
+    steps: set[int],
+    name: str,
+    tell: Callable[[dict[str, float]], None],
+) -> None:
+    """Train until a checkpoint is stored for each of `steps`."""
+    for library in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(library).setLevel(logging.ERROR)
+    workspace.release()
+    denoiser = model.load(workspace.device, trainable=True)
+    saved = _add_lora(denoiser, model, recipe) if recipe.lora_rank else denoiser.network
+    module = FineTuning(denoiser.train(), recipe, pairs, held_out)
+    state, curve = checkpoints.resume_before(min(steps))
+    for point in curve:
+        tell(point)
+
+    def write_weights(folder: Path) -> None:
+        saved.save_pretrained(folder)
+        if not recipe.lora_rank:
+            denoiser.codec.tokenizer.save_pretrained(folder)
+
+    class Keeper(Callback):
+        saved_at = time.monotonic()
+
+        def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+            step = trainer.global_step
+            if step == len(curve):
+                return  # still accumulating
+            workspace.cost.train_steps += 1
+            rate = trainer.optimizers[0].param_groups[0]["lr"]
+            curve.append({"step": step, "train_loss": module.step_loss, "learning_rate": rate})
+            if held_out and (step in steps or step % recipe.val_every_steps == 0):
+                curve[-1]["val_loss"] = module.validation_loss()
+                bar.set_postfix_str(f"val loss {curve[-1]['val_loss']:.3f}", refresh=False)
+            if step in steps:
+                checkpoints.save(step, write_weights, curve)
+            if step in steps or time.monotonic() - self.saved_at > RESUME_EVERY_SECONDS:
+                checkpoints.save_resume(step, trainer.save_checkpoint, curve)
+                self.saved_at = time.monotonic()
+            tell(curve[-1])
+            bar.update()
+
+    trainer = Trainer(
+        accelerator=workspace.device.type,
+        devices=1 if workspace.device.type == "cpu" else [workspace.device.index or 0],
+        plugins=[LightningEnvironment()],  # one process, even inside a cluster's job
+        precision=recipe.precision,
+        max_steps=max(steps),
+        accumulate_grad_batches=recipe.accumulate,
+        gradient_clip_val=recipe.gradient_clip or None,
+        callbacks=[Keeper()],
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+    )
+    with progress(f"train {name}", max(steps), len(curve), "steps") as bar:
+        trainer.fit(module, ckpt_path=state, weights_only=True)
+    trainer.optimizers = []
+    module.zero_grad()
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
+def _add_lora(denoiser: Denoiser, model: Model, recipe: Recipe) -> Any:
+    """Adapt the network in place, and return the wrapper that saves the adapter."""
+    from peft import LoraConfig, get_peft_model
+
+    config = LoraConfig(
+        r=recipe.lora_rank,
+        lora_alpha=recipe.lora_alpha,
+        lora_dropout=recipe.lora_dropout,
+        target_modules=list(model.lora_targets),
+    )
+    seed_torch("lora", recipe.seed)
+    try:
+        return get_peft_model(denoiser.network, config)
+    except ValueError as error:
+        raise TracemarkError(f"model.lora_targets does not fit {model.name}: {first_line(error)}") from error

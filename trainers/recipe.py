@@ -1,0 +1,78 @@
+"""Fine-tuning settings."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from bench.settings import Settings
+
+# These change which checkpoints are kept or what is logged, never the weights at a given step.
+NOT_IDENTITY = {"max_steps", "epochs", "save_every_steps", "save_every_epochs", "early_share", "val_every_steps"}
+
+
+class Recipe(Settings):
+    max_steps: PositiveInt | None = None
+    """Optimiser steps. Where both are set, this wins over `epochs`."""
+    epochs: PositiveInt | None = None
+    batch_size: PositiveInt = 16
+    accumulate: PositiveInt = 1
+    learning_rate: PositiveFloat = 5e-5
+    warmup_steps: NonNegativeInt = 0
+    schedule: Literal["constant", "linear"] = "constant"
+    """A constant rate lets a longer run continue a shorter one; a linear decay cannot."""
+    weight_decay: NonNegativeFloat = 0.1
+    gradient_clip: NonNegativeFloat = 1.0
+    answer_tokens: PositiveInt | None = None
+    """Longer answers are cut, and then carry no end-of-text."""
+    precision: Literal["32-true", "bf16-mixed"] = "32-true"
+    lora_rank: PositiveInt | None = None
+    """None tunes every weight."""
+    lora_alpha: PositiveFloat = 256
+    lora_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.05
+    seed: int = 0
+    """Decides data order, masks, dropout and LoRA's starting weights."""
+    val_examples: NonNegativeInt = 32
+    """Held out of the fine-tuning part for the validation loss; at most a fifth of it."""
+    val_every_steps: PositiveInt = 20
+    save_every_steps: PositiveInt | None = None
+    save_every_epochs: PositiveInt | None = None
+    early_share: Annotated[float, Field(gt=0, lt=1)] = 0.75
+    """Every run also keeps the checkpoint at this share of its steps. CCA compares it with the last."""
+
+    @model_validator(mode="after")
+    def _has_an_end(self) -> Self:
+        if self.max_steps is None and self.epochs is None:
+            raise ValueError("set trainer.max_steps or trainer.epochs")
+        return self
+
+    def steps_for(self, epochs: int, examples: int) -> int:
+        return math.ceil(epochs * examples / (self.batch_size * self.accumulate))
+
+    def total_steps(self, examples: int) -> int:
+        return self.max_steps or self.steps_for(self.epochs or 0, examples)
+
+    def early_step(self, examples: int) -> int:
+        total = self.total_steps(examples)
+        return max(1, min(round(total * self.early_share), total - 1))
+
+    def kept_steps(self, examples: int) -> set[int]:
+        total = self.total_steps(examples)
+        kept = {total, self.early_step(examples)}
+        if self.save_every_steps:
+            kept.update(range(self.save_every_steps, total, self.save_every_steps))
+        if every := self.save_every_epochs:
+            epochs = total * self.batch_size * self.accumulate // examples
+            kept.update(self.steps_for(epoch, examples) for epoch in range(every, epochs + 1, every))
+        return kept
+
+    def rate_factor(self, step: int, total: int) -> float:
+        """The multiplier of the learning rate for the step that follows `step` finished ones."""
+        if step < self.warmup_steps:
+            return (step + 1) / self.warmup_steps
+        return (total - step) / max(total - self.warmup_steps, 1) if self.schedule == "linear" else 1.0
+
+    def identity(self, examples: int) -> dict[str, Any]:
+        idle = set() if self.lora_rank else {"lora_alpha", "lora_dropout"}
+        horizon = self.total_steps(examples) if self.schedule == "linear" else None
+        return {**self.model_dump(exclude=NOT_IDENTITY | idle), "horizon": horizon}
