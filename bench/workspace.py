@@ -64,11 +64,20 @@ class Workspace:
             gc.collect()
             torch.cuda.empty_cache()
 
-    def batches(self, indices: Sequence[int], lengths: Sequence[int]) -> Iterator[list[int]]:
-        """Group by length to save padding. Longest first, so a lack of memory shows at once."""
+    def batches(self, indices: Sequence[int], lengths: Sequence[int], vary: bool = False) -> Iterator[list[int]]:
+        """Group by length to save padding. Longest first, so a lack of memory shows at once.
+
+        With `vary`, odd indices go in batches of another size than even ones. A control that
+        compares the two halves then shows whether batching leaves a trace.
+        """
         ordered = sorted(indices, key=lambda index: -lengths[index])
-        for start in range(0, len(ordered), self.batch_size):
-            yield ordered[start : start + self.batch_size]
+        groups = [(ordered, self.batch_size)]
+        if vary:
+            sizes = self.batch_size, self.batch_size * 3 // 4 or 2
+            groups = [([index for index in ordered if index % 2 == odd], sizes[odd]) for odd in (0, 1)]
+        for group, size in groups:
+            for start in range(0, len(group), size):
+                yield group[start : start + size]
 
     def _count(self, sequences: int) -> None:
         self.cost.forward_passes += sequences

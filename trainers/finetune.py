@@ -32,16 +32,22 @@ class Tuned:
     early: Variant
 
 
-def encode_pairs(model: Model, examples: Sequence[Example], recipe: Recipe) -> list[Pair]:
-    codec = model.codec
+def hold_out(examples: Sequence[Example], recipe: Recipe) -> tuple[list[Example], list[Example]]:
+    """The examples that are trained on, and those kept for the validation loss."""
     answered = [example for example in examples if example.answer.strip()]
     if not answered:
         raise TracemarkError("fine-tuning needs answers, and this data has none. Give each prompt an 'answer'")
     if len(answered) < len(examples):
         log.warning("Left %d prompts without an answer out of fine-tuning", len(examples) - len(answered))
+    held = min(recipe.val_examples, len(answered) // 5)
+    return answered[held:][: recipe.max_examples], answered[:held]
+
+
+def encode_pairs(model: Model, examples: Sequence[Example], recipe: Recipe) -> list[Pair]:
+    codec = model.codec
     pairs = [
         (codec.template(example.prompt), codec.encode_answer(example.answer)[: recipe.answer_tokens])
-        for example in answered
+        for example in examples
     ]
     prompt, answer = (max(map(len, side)) for side in zip(*pairs, strict=True))
     if prompt + answer > codec.context:
@@ -64,9 +70,9 @@ def finetune(
         raise TracemarkError(f"LoRA needs the names of {model.name}'s projections. Set model.lora_targets")
     if recipe.lora_rank and model.adapter:
         raise TracemarkError("LoRA cannot be stacked on model.adapter. Merge the adapter, or tune every weight")
-    pairs = encode_pairs(model, examples, recipe)
-    held = min(recipe.val_examples, len(pairs) // 5)
-    pairs, held_out = pairs[held:], pairs[:held]
+    trained_on, kept_back = hold_out(examples, recipe)
+    encoded = encode_pairs(model, trained_on + kept_back, recipe)
+    pairs, held_out = encoded[: len(trained_on)], encoded[len(trained_on) :]
     # Updates to a whole model vanish in 16-bit weights, so full fine-tuning keeps float32 ones.
     start = model if recipe.lora_rank else model.model_copy(update={"dtype": "float32"})
     identity = {

@@ -9,12 +9,16 @@ from bench.settings import Settings
 
 # These change which checkpoints are kept or what is logged, never the weights at a given step.
 NOT_IDENTITY = {"max_steps", "epochs", "save_every_steps", "save_every_epochs", "early_share", "val_every_steps"}
+# These act through the pairs, which are hashed themselves.
+IN_THE_PAIRS = {"max_examples", "val_examples", "answer_tokens"}
 
 
 class Recipe(Settings):
     max_steps: PositiveInt | None = None
     """Optimiser steps. Where both are set, this wins over `epochs`."""
     epochs: PositiveInt | None = None
+    max_examples: PositiveInt | None = None
+    """Train on at most this many of the fine-tuning part's pairs."""
     batch_size: PositiveInt = 16
     accumulate: PositiveInt = 1
     learning_rate: PositiveFloat = 5e-5
@@ -75,4 +79,4 @@ class Recipe(Settings):
     def identity(self, examples: int) -> dict[str, Any]:
         idle = set() if self.lora_rank else {"lora_alpha", "lora_dropout"}
         horizon = self.total_steps(examples) if self.schedule == "linear" else None
-        return {**self.model_dump(exclude=NOT_IDENTITY | idle), "horizon": horizon}
+        return {**self.model_dump(exclude=NOT_IDENTITY | IN_THE_PAIRS | idle), "horizon": horizon}

@@ -45,7 +45,6 @@ class Data(Settings):
     """Test prompts per model or arm. None takes all that the part has."""
     reference_limit: NonNegativeInt | None = None
     calibration_limit: NonNegativeInt | None = None
-    finetune_limit: PositiveInt | None = None
     prompt_tokens: PositiveInt | None = None
     """Prompts are cut at a word boundary to at most this many tokens, the template aside."""
     seed: int = 0
@@ -78,17 +77,23 @@ class Split:
     pools: dict[Part, list[Example]]
     counts: dict[str, int]
 
+    @property
+    def label(self) -> str:
+        subset = getattr(self.data, "subset", None)
+        return f"{self.data.name}/{subset}" if subset else self.data.name
+
     def take(self, part: Part) -> list[Example]:
         """The start of a part's pool, so that a larger limit keeps the smaller one's prompts."""
         key = "limit" if part == "test" else f"{part}_limit"
-        limit = getattr(self.data, key)
+        limit = getattr(self.data, key, None)
         if limit is None and part != "finetune":
             limit = self.data.limit
         pool = self.pools[part]
         if limit != 0 and len(pool) < (limit or 1):
+            fix = f"Lower data.{key}" if pool else "Change data.shares"
             raise TracemarkError(
                 f"the {part} part of data={self.data.name} has {len(pool)} distinct prompts, fewer than "
-                f"{limit or 1}. Lower data.{key}, change data.shares, or supply more prompts"
+                f"{limit or 1}. {fix}, or supply more prompts"
             )
         return pool[:limit]
 

@@ -92,10 +92,11 @@ def generate(
     def compute(missing: list[int]) -> Batches:
         denoiser = workspace.denoiser(model)
         with progress(f"decode {label or model.name}", len(examples), len(examples) - len(missing), "texts") as bar:
-            for batch in workspace.batches(missing, [len(prompt) for prompt in prompts]):
+            for batch in workspace.batches(missing, [len(prompt) for prompt in prompts], vary=record):
                 inputs = [prompts[i] for i in batch], [names[i] for i in batch]
-                tick = partial(bar.update, len(batch) / steps * (1 - 1e-9))  # rounding must not pass the total
+                tick = partial(bar.update, len(batch) / (steps + 1))
                 yield batch, decode(denoiser, *inputs, length, decoding, seed, steering, record, tick)
+                bar.n = round(bar.n + len(batch) / (steps + 1))
 
     identity = {"version": VERSION, **workspace.numerics(model), **settings, "record": record}
     keys = [digest([name if decoding.is_random else None, ids]) for name, ids in zip(names, prompts, strict=True)]

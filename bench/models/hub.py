@@ -1,11 +1,14 @@
 """Finds a checkpoint's files, by folder or hub id, and fingerprints them by content."""
 
+import json
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from bench.errors import TracemarkError, first_line
 from bench.hashing import digest, file_digest
+from bench.progress import log
 
 SMALL_FILES = ("*.json", "*.txt", "*.model", "*.jinja")
 WEIGHT_FILES = ("*.safetensors",)
@@ -28,13 +31,27 @@ def _download(repo: str, revision: str | None, weights: bool) -> Path:
     from huggingface_hub import snapshot_download
 
     patterns = [*SMALL_FILES, *(WEIGHT_FILES if weights else ())]
-    try:  # without a connection, this falls back on the local cache
+    with suppress(Exception):
+        cached = Path(snapshot_download(repo, revision=revision, allow_patterns=patterns, local_files_only=True))
+        if _whole(cached, weights):
+            return cached  # so a run never waits on the network, or changes weights behind the user's back
+    log.info("Downloading %s%s", repo, "" if weights else "'s tokenizer")
+    try:
         return Path(snapshot_download(repo, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"))
     except Exception as error:  # the client's errors share no base class
         raise TracemarkError(
             f"{repo} is not a folder, and the hub did not supply it ({first_line(error)}). "
             "Check the name, or download the model and give its folder"
         ) from error
+
+
+def _whole(folder: Path, weights: bool) -> bool:
+    """Whether an earlier download, perhaps interrupted or of the tokenizer alone, has what is needed."""
+    needed = ["config.json", "tokenizer.json" if not (folder / "merges.txt").exists() else "vocab.json"]
+    index = folder / "model.safetensors.index.json"
+    if weights:
+        needed += json.loads(index.read_bytes())["weight_map"].values() if index.exists() else ["model.safetensors"]
+    return all((folder / name).exists() for name in needed)
 
 
 def fingerprint(folder: Path) -> str:

@@ -1,0 +1,87 @@
+"""The interface of a scorer."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from bench.attribution.features import Feature
+from bench.attribution.trajectories import Trajectories, require_alike
+from bench.errors import TracemarkError
+from bench.settings import Method
+
+if TYPE_CHECKING:
+    from bench.models.base import Model
+    from bench.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A model that may have written a response: its reference trajectories, and perhaps its weights."""
+
+    name: str
+    references: Trajectories
+    model: "Model | None" = None
+
+
+@dataclass(frozen=True)
+class Fitted:
+    score: Callable[[Trajectories], np.ndarray]
+    """[N, K] with a column per candidate; higher is likelier, and NaN is unscored."""
+    note: str | None = None
+    """What a reader must know about these scores."""
+
+
+class Scorer(Method):
+    access: ClassVar[str | None] = None
+    """What it sees: history, confidence, replay or text. None means whatever its feature sees."""
+    runs_models: ClassVar[bool] = False
+    """It needs the candidates' weights rather than their references."""
+
+    @abstractmethod
+    def learn(self, candidates: Sequence[Candidate], feature: Feature, workspace: "Workspace | None") -> Fitted: ...
+
+    @property
+    def min_references(self) -> int:
+        return 0 if self.runs_models else 2
+
+    def check(self, feature: Feature) -> None:
+        """Refuse a feature that this scorer cannot use."""
+
+    def fit(self, candidates: Sequence[Candidate], feature: Feature, workspace: "Workspace | None" = None) -> Fitted:
+        self.check(feature)
+        require_alike([candidate.references for candidate in candidates])
+        for candidate in candidates:
+            if len(candidate.references) < self.min_references:
+                raise TracemarkError(
+                    f"{candidate.references.source}: too few references ({len(candidate.references)}); "
+                    f"{self.kind} needs at least {self.min_references} for each model"
+                )
+            if self.runs_models and candidate.model is None:
+                raise TracemarkError(f"{self.kind} runs each model. Give --weights {candidate.name}=FOLDER")
+        return self.learn(candidates, feature, workspace)
+
+
+def by_chunks(feature: Feature, score: Callable[[np.ndarray], np.ndarray]) -> Callable[[Trajectories], np.ndarray]:
+    """Lift a function of [n, D] features to whole sets, in flat memory."""
+    return lambda trajectories: np.concatenate([score(feature.flat(chunk)) for chunk in trajectories.chunks()])
+
+
+def moments(feature: Feature, trajectories: Trajectories) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's mean and its variance over N, in float64."""
+    origin = feature.extract(trajectories[:1])[0].astype(np.float64)  # makes a constant cell's variance exactly 0
+    total, squares = np.zeros_like(origin), np.zeros_like(origin)
+    for chunk in trajectories.chunks():
+        shifted = feature.extract(chunk) - origin
+        total += shifted.sum(0)
+        squares += np.einsum("n...,n...->...", shifted, shifted)
+    mean = total / len(trajectories)
+    return origin + mean, np.maximum(squares / len(trajectories) - mean**2, 0)
+
+
+def margins(scores: np.ndarray) -> np.ndarray:
+    """Each candidate's lead over its best rival; with two, that is ℓ_A − ℓ_B and its negative."""
+    rivals = [np.delete(scores, column, axis=1).max(1) for column in range(scores.shape[1])]
+    return scores - np.stack(rivals, axis=1)

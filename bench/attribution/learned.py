@@ -1,0 +1,111 @@
+"""Classifiers fitted and tuned on reference data alone. Scores are log-probabilities."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+from scipy.special import log_softmax
+
+from bench.attribution.base import Candidate, Fitted, Scorer, by_chunks
+from bench.attribution.features import Feature
+from bench.attribution.trajectories import Trajectories
+
+FOLDS = 3
+
+
+class Learned(Scorer):
+    @property
+    def min_references(self) -> int:
+        return 2 * FOLDS
+
+
+def _tune(estimator: Any, grid: dict[str, Sequence[Any]], points: Any, candidates: Sequence[Candidate]) -> Callable:
+    """Pick settings by cross-validated log loss, then refit. Returns points → [N, K] scores.
+
+    A prompt's responses share a fold; otherwise its twin from the rival model would mislead.
+    """
+    from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold
+
+    labels = np.repeat(np.arange(len(candidates)), [len(candidate.references) for candidate in candidates])
+    prompts = [str(name) for candidate in candidates for name in candidate.references.ids]
+    folds = list(StratifiedGroupKFold(FOLDS).split(labels, labels, prompts))
+    best = GridSearchCV(estimator, grid, scoring="neg_log_loss", cv=folds, error_score="raise").fit(points, labels)
+
+    def score(new: Any) -> np.ndarray:
+        logits = best.decision_function(new).astype(np.float64)
+        return log_softmax(np.stack([np.zeros_like(logits), logits], axis=1) if logits.ndim == 1 else logits, axis=1)
+
+    return score
+
+
+def _references(candidates: Sequence[Candidate], feature: Feature) -> np.ndarray:
+    return np.concatenate([feature.flat(candidate.references) for candidate in candidates])
+
+
+def _logistic() -> Any:
+    from sklearn.linear_model import LogisticRegression
+
+    return LogisticRegression(max_iter=2000, class_weight="balanced")
+
+
+class Logistic(Learned):
+    kind = "logistic"
+    inverse_penalties: tuple[PositiveFloat, ...] = (0.001, 0.01, 0.1, 1.0, 10.0)
+
+    def learn(self, candidates: Sequence[Candidate], feature: Feature, workspace: Any) -> Fitted:
+        from sklearn.pipeline import Pipeline
+        from sklearn.preprocessing import StandardScaler
+
+        pipeline = Pipeline([("scale", StandardScaler()), ("fit", _logistic())])
+        points = _references(candidates, feature)
+        return Fitted(by_chunks(feature, _tune(pipeline, {"fit__C": self.inverse_penalties}, points, candidates)))
+
+
+class Boosted(Learned):
+    kind = "boosted"
+    depths: tuple[PositiveInt, ...] = (2, 4)
+    rounds: PositiveInt = 150
+
+    def learn(self, candidates: Sequence[Candidate], feature: Feature, workspace: Any) -> Fitted:
+        from sklearn.ensemble import HistGradientBoostingClassifier
+
+        trees = HistGradientBoostingClassifier(
+            max_iter=self.rounds,
+            max_bins=32,
+            max_features=0.3,
+            min_samples_leaf=min(10, min(len(candidate.references) for candidate in candidates) // FOLDS),
+            l2_regularization=1.0,
+            early_stopping=False,
+            class_weight="balanced",
+            random_state=0,
+        )
+        points = _references(candidates, feature)
+        return Fitted(by_chunks(feature, _tune(trees, {"max_depth": self.depths}, points, candidates)))
+
+
+class BagOfTokens(Learned):
+    """The control: logistic regression on the answer's token counts, with no trajectory.
+
+    Ids mean nothing across tokenizers, so candidates that differ in theirs are counted by word.
+    """
+
+    kind = "bag_of_tokens"
+    access = "text"
+    inverse_penalties: tuple[PositiveFloat, ...] = (0.01, 0.1, 1.0, 10.0, 100.0)
+
+    def learn(self, candidates: Sequence[Candidate], feature: Feature, workspace: Any) -> Fitted:
+        from sklearn.feature_extraction.text import CountVectorizer
+
+        by_word = len({candidate.references.settings.get("tokenizer") for candidate in candidates}) > 1
+
+        def tokens(trajectories: Trajectories) -> list[list[str]]:
+            if by_word:  # the empty string keeps the vocabulary from being empty
+                return [["", *re.findall(r"\w+|[^\w ]", text)] for text in trajectories.need("text", self.kind)]
+            return trajectories.need("token_ids", self.kind).astype(int).astype(str).tolist()
+
+        counter = CountVectorizer(analyzer=list)
+        points = counter.fit_transform([bag for candidate in candidates for bag in tokens(candidate.references)])
+        score = _tune(_logistic(), {"C": self.inverse_penalties}, points.log1p(), candidates)
+        return Fitted(lambda observed: score(counter.transform(tokens(observed)).log1p()))

@@ -1,0 +1,173 @@
+"""Decoding trajectories, in memory and as .npz files."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bench.errors import TracemarkError, first_line
+from bench.files import check_format, write_arrays
+from bench.store import UNREADABLE
+
+if TYPE_CHECKING:
+    from bench.decoding.generate import Generation
+
+FORMAT_VERSION = 1
+CHUNK_CELLS = 1 << 20  # features are derived this many cells at a time, so memory stays flat
+PROMPT_PAD = -1
+
+
+@dataclass(frozen=True)
+class Trajectories:
+    """N responses of L tokens, decoded in T steps. The first two fields are enough for most scorers."""
+
+    confidence: np.ndarray
+    """[N, T, L] the largest probability at each position, before each step's commit."""
+    commit_step: np.ndarray
+    """[N, L] counted from 0."""
+    id: np.ndarray | None = None
+    prompt_ids: np.ndarray | None = None
+    """[N, P], padded on the left with −1."""
+    token_ids: np.ndarray | None = None
+    token_logprob: np.ndarray | None = None
+    prompt: np.ndarray | None = None
+    text: np.ndarray | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    source: str = "trajectories"
+    """Their name in error messages."""
+
+    @classmethod
+    def of(cls, generation: "Generation", source: str) -> "Trajectories":
+        width = max(map(len, generation.prompt_ids))
+        prompts = [[PROMPT_PAD] * (width - len(ids)) + ids for ids in generation.prompt_ids]
+        return cls(
+            **generation.arrays,
+            id=np.array([example.id for example in generation.examples]),
+            prompt_ids=np.array(prompts, dtype=np.int32),
+            prompt=np.array([example.prompt for example in generation.examples]),
+            text=np.array(generation.texts),
+            settings={**generation.settings, "tokenizer": generation.codec.fingerprint},
+            source=source,
+        )
+
+    def __len__(self) -> int:
+        return len(self.confidence)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Trajectories":
+        changes: dict[str, Any] = {name: array[rows] for name, array in self._arrays().items()}
+        return replace(self, **changes)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Steps and positions."""
+        return self.confidence.shape[1], self.confidence.shape[2]
+
+    @property
+    def ids(self) -> list[str | int]:
+        return list(range(len(self))) if self.id is None else self.id.tolist()
+
+    def need(self, name: str, purpose: str) -> np.ndarray:
+        if (array := getattr(self, name)) is None:
+            raise TracemarkError(f"{self.source} has no '{name}' array, which {purpose} needs")
+        return array
+
+    def chunks(self) -> Iterator["Trajectories"]:
+        size = max(1, CHUNK_CELLS // (self.shape[0] * self.shape[1]))
+        return (self[start : start + size] for start in range(0, len(self), size))
+
+    def rounded(self, digits: int | None) -> "Trajectories":
+        """As a service that prints so many digits of each probability would show them."""
+        if digits is None:
+            return self
+        logprob = self.token_logprob
+        if logprob is not None:
+            logprob = np.log(np.exp(logprob).round(digits).clip(min=0.25 * 10.0**-digits))
+        return replace(self, confidence=self.confidence.round(digits), token_logprob=logprob)
+
+    def save(self, path: Path) -> None:
+        extras = {"settings": json.dumps(self.settings), "format_version": FORMAT_VERSION}
+        write_arrays(path, {**self._arrays(), **extras})
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {name: array for name in ARRAYS if (array := getattr(self, name)) is not None}
+
+
+ARRAYS = [each.name for each in fields(Trajectories) if each.name not in ("settings", "source")]
+
+
+def load_trajectories(path: Path | str) -> Trajectories:
+    """Read and check a file from any sampler. Pickled arrays are refused, so no code in it runs."""
+    path = Path(path).expanduser()
+    if not path.is_file():
+        raise TracemarkError(f"{path}: no such file")
+    try:
+        with path.open("rb") as handle, np.lib.npyio.NpzFile(handle, allow_pickle=False) as stored:
+            check_format(stored.get("format_version", np.array(FORMAT_VERSION)).item(), FORMAT_VERSION, path)
+            arrays = {name: stored[name] for name in ARRAYS if name in stored}
+            settings = dict(json.loads(str(stored["settings"]))) if "settings" in stored else {}
+            found = ", ".join(stored.files) or "nothing"
+    except (*UNREADABLE, TypeError) as error:
+        raise TracemarkError(
+            f"{path} is not a whole .npz file of plain arrays ({first_line(error)}). Save it with numpy.savez"
+        ) from None
+    for name in ("confidence", "commit_step"):
+        if name not in arrays:
+            raise TracemarkError(f"{path} has no '{name}' array; it holds {found}")
+    if problem := _problem(arrays):
+        raise TracemarkError(f"{path}: {problem}")
+    arrays["confidence"] = arrays["confidence"].astype(np.float32, copy=False)
+    arrays["commit_step"] = arrays["commit_step"].astype(np.int32, copy=False)
+    for name, array in arrays.items():
+        if array.dtype.kind == "S":
+            arrays[name] = np.char.decode(array, "utf-8", "replace")
+    return Trajectories(**arrays, settings=settings, source=str(path))
+
+
+def _problem(arrays: dict[str, np.ndarray]) -> str | None:
+    confidence, commit_step = arrays["confidence"], arrays["commit_step"]
+    if confidence.ndim != 3 or not confidence.size:
+        return f"confidence has shape {confidence.shape}; it must be [trajectories, steps, positions]"
+    count, steps, positions = confidence.shape
+    for name, array in arrays.items():
+        numeric = name not in ("id", "prompt", "text")
+        expected = {"confidence": confidence.shape, "prompt_ids": (count, *array.shape[-1:])}.get(
+            name, (count, positions) if numeric else (count,)
+        )
+        if array.shape != expected:
+            return f"{name} has shape {array.shape}, but confidence {confidence.shape} calls for {expected}"
+        if numeric and array.dtype.kind not in "fiu":
+            return f"{name} holds {array.dtype} values, not numbers"
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            return f"{name} holds NaN or infinity, first in trajectory {np.argwhere(~np.isfinite(array))[0, 0]}"
+        if name in ("commit_step", "token_ids", "prompt_ids") and (array % 1).any():
+            return f"{name} must hold whole numbers"
+    if confidence.min() < 0 or confidence.max() > 1 + 1e-5:
+        return f"confidence runs from {confidence.min():g} to {confidence.max():g}; it must hold probabilities"
+    if commit_step.min() < 0 or commit_step.max() >= steps:
+        return (
+            f"commit_step runs from {commit_step.min()} to {commit_step.max()}; "
+            f"with {steps} steps it must lie in 0 to {steps - 1}"
+        )
+    return None
+
+
+def require_alike(sets: Sequence[Trajectories]) -> None:
+    """Cells can be compared only between trajectories of one shape and one way of decoding."""
+    first = sets[0]
+    for other in sets[1:]:
+        if other.shape != first.shape:
+            raise TracemarkError(
+                f"{other.source} has {other.shape[0]} steps of {other.shape[1]} positions, but {first.source} "
+                f"has {first.shape[0]} of {first.shape[1]}. Decode them all at one length"
+            )
+    for name in ("length", "decoding"):
+        known = [each for each in sets if name in each.settings]
+        for other in known[1:]:
+            if other.settings[name] != known[0].settings[name]:
+                raise TracemarkError(
+                    f"{other.source} and {known[0].source} were decoded with different {name} settings "
+                    f"({other.settings[name]} against {known[0].settings[name]}). Decode them alike"
+                )

@@ -1,0 +1,3 @@
+defaults: [gta, _self_]
+
+_target_: bench.attribution.gta.BlackBox

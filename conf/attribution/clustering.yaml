@@ -1,0 +1,3 @@
+_target_: bench.attribution.baselines.Clustering
+eps: 0.8
+min_points: 20

@@ -1,0 +1,3 @@
+_target_: bench.attribution.gta.GTA
+by: cell
+sigma_floor: 0.1

@@ -1,0 +1,3 @@
+defaults: [gta, _self_]
+
+by: row

@@ -1,0 +1,2 @@
+_target_: bench.attribution.likelihood.Likelihood
+draws: ${oc.select:scale.likelihood_draws,8}

@@ -1,0 +1,50 @@
+# A group may choose the options of the groups above it. The command line beats them all.
+defaults:
+  - _self_
+  - logger: wandb
+  - trainer: stand_in
+  - model: distilroberta
+  - data: builtin
+  - length: t32_b16
+  - sampling: greedy
+  - decoding: confidence
+  - scenario: ira
+  - effects: paper
+  - feature: ddm
+  - attribution: gta
+  - watermark: none
+  - scale: null
+  - experiment: quickstart
+
+seed: 0 # of decoding; data.seed and trainer.seed are apart, so this retrains nothing
+batch_size: 16 # of decoding
+device: auto
+detector: default # the watermark's own first choice
+protocol: disjoint # or paper: test on fine-tuning prompts, with thresholds from the test set
+confidence_digits: null # round trajectories' probabilities before scoring, as an API might
+
+judge:
+  path: ${model.suggests.judge}
+  revision: null
+  dtype: ${model.suggests.judge_dtype}
+  separator: ${model.suggests.judge_separator}
+  batch_size: 8
+
+hydra:
+  job:
+    name: tracemark
+  run:
+    dir: outputs/runs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  sweep:
+    dir: outputs/multiruns/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  job_logging: # our own messages go to stderr and to this file; other libraries' only to the file
+    root:
+      handlers: [file]
+  hydra_logging:
+    handlers:
+      console:
+        stream: ext://sys.stderr
+  help:
+    app_name: tracemark run
+    header: |
+      tracemark run [-m] [OVERRIDE...]: fine-tune, decode, attribute, watermark and detect.

@@ -1,0 +1,6 @@
+limit: ${oc.select:scale.prompts,${experiment.suggests.prompts}} # test prompts per model or arm
+reference_limit: null # null: the same as limit
+calibration_limit: null
+prompt_tokens: ${model.suggests.prompt_tokens}
+seed: 0
+shares: [0.3, 0.3, 0.1, 0.3] # fine-tuning, reference, calibration, test

@@ -1,0 +1,8 @@
+defaults: [_base, _self_]
+
+_target_: bench.data.public.C4
+name: c4
+subset: realnewslike # or en
+pages: 2000
+prompt_characters: 300
+shares: [0.15, 0.15, 0.35, 0.35]

@@ -1,0 +1,11 @@
+defaults: [_base, _self_]
+
+_target_: bench.data.file.File
+name: file
+path: ???
+column: prompt
+answer_column: answer
+encoding: null # null reads UTF-8, UTF-16 and UTF-32
+limit: null
+prompt_tokens: null
+shares: [0.25, 0.25, 0.25, 0.25]

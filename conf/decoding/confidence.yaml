@@ -1,0 +1,8 @@
+order: confidence
+temperature: ${sampling.temperature} # 0 is greedy
+top_k: ${sampling.top_k}
+top_p: null
+repeat_penalty: ${sampling.repeat_penalty}
+guidance: 0.0
+eos: allow # or last, or ban
+eos_penalty: 0.0

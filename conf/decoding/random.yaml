@@ -1,0 +1,3 @@
+defaults: [confidence, _self_]
+
+order: random

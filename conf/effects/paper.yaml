@@ -1,0 +1,3 @@
+alpha: 10.0
+beta: 0.5
+gamma: 2.0

@@ -1,0 +1,8 @@
+# @package _global_
+defaults:
+  - override /sampling: steady
+
+experiment:
+  _target_: evaluators.experiments.attribution.Attribution
+  name: attribution
+  suggests: { prompts: 128, builtin: problems }

@@ -1,0 +1,14 @@
+# @package _global_
+# Both halves in a few minutes on a CPU. An override applies to both.
+defaults:
+  - override /trainer: quick
+  - override /length: t16_b8
+  - override /sampling: steady
+
+experiment:
+  _target_: evaluators.experiments.quickstart.Quickstart
+  name: quickstart
+  watermark_half: >-
+    model=modernbert length=t48_b16 sampling=model watermark=dgmark
+    experiment.suggests.prompts=8 experiment.suggests.builtin=prose data.calibration_limit=0
+  suggests: { prompts: 40, builtin: problems }

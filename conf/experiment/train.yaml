@@ -1,0 +1,3 @@
+_target_: evaluators.experiments.train.Train
+name: train
+suggests: { prompts: null, builtin: problems }

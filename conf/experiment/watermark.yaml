@@ -1,0 +1,11 @@
+# @package _global_
+defaults:
+  - override /model: modernbert
+  - override /length: t64_b32
+  - override /sampling: model
+  - override /watermark: dgmark
+
+experiment:
+  _target_: evaluators.experiments.watermark.Watermarking
+  name: watermark
+  suggests: { prompts: 32, builtin: prose }

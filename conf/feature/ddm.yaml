@@ -1,0 +1,4 @@
+_target_: bench.attribution.features.DDM
+effects: ${effects}
+variant: paper # Eq. 1
+tolerance: 0.0

@@ -1,0 +1,3 @@
+defaults: [ddm, _self_]
+
+variant: released

@@ -1,0 +1,3 @@
+tokens: 16
+block: 8
+steps: null # one per token

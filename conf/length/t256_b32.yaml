@@ -1,0 +1,3 @@
+tokens: 256
+block: 32
+steps: null # one per token

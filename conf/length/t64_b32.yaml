@@ -1,0 +1,3 @@
+tokens: 64
+block: 32
+steps: null # one per token

@@ -1,0 +1,15 @@
+_target_: bench.models.masked_lm.MaskedLM
+revision: null
+adapter: null
+dtype: float32
+suggests: # defaults for other groups
+  prompt_tokens: 32
+  tagged: false
+  judge: openai-community/gpt2
+  judge_dtype: float32
+  judge_separator: ""
+  # Committing the surest candidate favours copying, and these models then loop, greedy or at any
+  # temperature. The penalty stops that.
+  repeat_penalty: 1.0
+  temperature: 1.0
+  top_k: 50

@@ -1,0 +1,8 @@
+# Quick to fine-tune. Untuned, it degenerates under any sampling.
+defaults: [_stand_in, _self_]
+
+name: distilroberta
+path: distilbert/distilroberta-base
+lora_targets: [query, key, value]
+suggests:
+  rival: modernbert

@@ -1,0 +1,18 @@
+# @package _global_
+# Random weights, built on the spot. For tests: its numbers mean nothing.
+defaults:
+  - _stand_in@model
+  - _self_
+  - override /trainer: tiny
+
+model:
+  _target_: bench.models.tiny.Tiny
+  name: tiny
+  path: tiny
+  layers: 2
+  lora_targets: [Wqkv]
+  suggests:
+    prompt_tokens: 96
+    rival: tiny_deep
+    judge: tiny
+    repeat_penalty: 0.0

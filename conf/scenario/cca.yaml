@@ -1,0 +1,4 @@
+# Cross-checkpoint: two points of one run.
+name: cca
+models: ["${model.name}"]
+variants: [reference, checkpoint]

@@ -1,0 +1,4 @@
+# Independent runs: one start and one recipe, two seeds.
+name: ira
+models: ["${model.name}"]
+variants: [reference, independent]

@@ -1,0 +1,9 @@
+name: dgmark
+strength: null # log-probability that a match may cost; null, the paper's, is no limit
+lookahead: 1
+rule:
+  _target_: bench.watermarks.parity.Parity
+channel:
+  _target_: bench.watermarks.order.Order
+  strength: ${watermark.strength}
+  lookahead: ${watermark.lookahead}

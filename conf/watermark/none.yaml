@@ -1,0 +1,3 @@
+name: none
+strength: null
+lookahead: 1

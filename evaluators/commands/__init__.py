@@ -1,0 +1,1 @@
+"""The subcommands of `tracemark`, which finds them through entry points."""

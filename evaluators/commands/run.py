@@ -1,0 +1,44 @@
+"""`tracemark run`: the Hydra app."""
+
+import os
+import sys
+from pathlib import Path
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
+
+from bench.cli import prepare_process
+from bench.errors import TracemarkError, first_line
+from bench.progress import log
+from evaluators.config import CONF, explain
+
+
+@hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")
+def app(config: DictConfig) -> None:
+    prepare_process()  # a launcher may have started this job in a process of its own
+    from evaluators.job import run_job  # torch takes seconds to import, and --help needs none of it
+    from evaluators.setup import Setup
+
+    state = HydraConfig.get()
+    try:
+        run_job(Setup(config, state.overrides.task), Path(state.runtime.output_dir))
+    except Exception as error:
+        if state.mode == RunMode.MULTIRUN:  # Hydra reports only the first failure, and only at the end
+            log.error("Job %s failed: %s", state.job.num, first_line(error))
+        raise
+
+
+def main(arguments: list[str]) -> None:
+    # Hydra reads sys.argv, and hands exceptions on only when asked for full errors.
+    sys.argv[1:] = arguments
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    try:
+        app()
+    except (HydraException, OmegaConfBaseException) as error:
+        raise explain(error) from error
+    except (PermissionError, NotADirectoryError, FileExistsError) as error:
+        raise TracemarkError(f"cannot use {error.filename}: {error.strerror}") from error

@@ -1,0 +1,105 @@
+"""Rows of an attribution table: one method's metrics, the controls, and paired differences."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bench.attribution.base import Scorer
+from bench.attribution.features import DDM, Feature
+from bench.attribution.gta import GTA
+from bench.attribution.learned import BagOfTokens
+from bench.workspace import Workspace
+from evaluators.bootstrap import Metrics, divide, estimate, rate_estimate, ratio_draws
+from evaluators.contest import Contest, Verdicts
+from evaluators.metrics import auc_draws, evaluate, validation
+from evaluators.results import Row
+from evaluators.setup import Setup
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row, with what figures need beside it."""
+
+    row: Row
+    setup: Setup
+    verdicts: Verdicts | None
+
+    def __getitem__(self, name: str) -> Any:
+        return self.row.values.get(name)
+
+    @property
+    def method(self) -> str:
+        name = " × ".join(filter(None, [self["feature"], self["attribution"]]))
+        return f"{name}, model against itself" if self["control"] == "self" else name
+
+
+def method_labels(setup: Setup, scorer: Scorer, feature: Feature) -> dict[str, Any]:
+    """A scorer that declares its own access level reads no feature."""
+    name, effects = None if scorer.access else feature.kind, None
+    if name and isinstance(feature, DDM):
+        name += "_released" if feature.variant == "released" else ""
+        effects = "α={alpha:g} β={beta:g} γ={gamma:g}".format(**feature.effects.model_dump())
+    by = f"_{scorer.by}" if isinstance(scorer, GTA) and scorer.by != "cell" else ""
+    return {
+        "experiment": "attribution",
+        **setup.labels(),
+        "model": "+".join(model.name for model in setup.scenario_models),
+        "scenario": setup.scenario.name,
+        "protocol": setup.general.protocol,
+        "confidence_digits": setup.general.confidence_digits,
+        "feature": name,
+        "effects": effects,
+        "attribution": scorer.kind + by,
+        "access": scorer.access or feature.access,
+    }
+
+
+def enter(
+    setup: Setup, contest: Contest, scorer: Scorer, feature: Feature, workspace: Workspace, control: str | None = None
+) -> Entry:
+    labels = method_labels(setup, scorer, feature) | {"control": control, "candidates": ", ".join(contest.names)}
+    labels["n_reference"] = references = min(map(len, contest.parts.get("reference", [[]])))
+    if control and (references < max(scorer.min_references, 1) or "test" not in contest.parts):
+        note = f"too few prompts for the {control} control; raise data.limit"
+        return Entry(Row(labels | estimate("auc") | {"note": note}), setup, None)
+    verdicts = contest.score(scorer, feature, workspace)
+    test, calibration = verdicts.binary("test"), verdicts.binary("calibration")
+    assert test is not None
+    paper = setup.general.protocol == "paper"
+    metrics = evaluate(test, calibration, "test_roc" if paper else "calibration", strict=paper)
+    metrics |= validation(calibration, "calibration")
+    if len(contest.names) > 2 and metrics["auc"] is not None:
+        metrics |= _top_choice(verdicts, "test", "accuracy")
+        metrics |= _top_choice(verdicts, "calibration", "val/accuracy") if calibration else {}
+    return Entry(Row(labels | metrics | {"note": verdicts.note}, test), setup, verdicts)
+
+
+def _top_choice(verdicts: Verdicts, part: str, name: str) -> Metrics:
+    correct, prompts = verdicts.correct(part)
+    return rate_estimate(name, ratio_draws(correct, np.ones(len(correct)), prompts), len(correct))
+
+
+def controls(entries: list[Entry], contest: Contest, workspace: Workspace, for_self: tuple[str, ...]) -> list[Entry]:
+    """The bag of tokens, and a model against itself under the first method and those in `for_self`.
+
+    Replay and likelihood would tie every score against the same weights, so GTA stands in for them.
+    """
+    setup = entries[0].setup
+    chosen = [entries[0], *(entry for entry in entries[1:] if entry["attribution"] in for_self)]
+    methods = [(GTA(), DDM()) if e.setup.scorer.runs_models else (e.setup.scorer, e.setup.feature) for e in chosen]
+    found = [enter(setup, contest.against_itself(), *method, workspace, "self") for method in methods]
+    if not any(isinstance(entry.setup.scorer, BagOfTokens) for entry in entries):
+        found.append(enter(setup, contest, BagOfTokens(), DDM(), workspace, "text"))
+    return found
+
+
+def compare(entries: list[Entry]) -> None:
+    """Add paired bootstrap comparisons with the bag of tokens, and with GTA on the DDM where it ran."""
+    rivals = [entry for entry in entries if entry["control"] != "self" and entry["auc"] is not None]
+    draws = [auc_draws(entry.row.scores) for entry in rivals if entry.row.scores]
+    methods = [(entry["feature"], entry["attribution"]) for entry in rivals]
+    tokens, gta = (draws[methods.index(m)] if m in methods else None for m in ((None, "bag_of_tokens"), ("ddm", "gta")))
+    for entry, own in zip(rivals, draws, strict=True):
+        entry.row.values |= estimate("auc_over_tokens", None if tokens is None else own - tokens)
+        entry.row.values |= estimate("error_over_gta", None if gta is None else divide(1 - own, 1 - gta))

@@ -1,0 +1,144 @@
+"""From Hydra's config to checked, typed objects. Nothing here loads weights."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
+
+from hydra import compose, initialize_config_dir
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from hydra.utils import get_object
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import NonNegativeInt, PositiveInt, ValidationError
+
+import conf
+from bench.errors import TracemarkError, first_line
+from bench.progress import log
+from bench.settings import Settings
+
+T = TypeVar("T")
+CONF = Path(conf.__file__).parent
+SUGGESTS = "suggests"  # values that other groups take as their defaults; not arguments
+
+
+class General(Settings):
+    """The keys outside any group."""
+
+    seed: int
+    batch_size: PositiveInt
+    device: str
+    detector: str
+    protocol: Literal["disjoint", "paper"]
+    confidence_digits: NonNegativeInt | None
+
+
+def explain(error: HydraException | OmegaConfBaseException) -> TracemarkError:
+    """Hydra's message on one line, without its search path."""
+    text = str(error).partition("Config search path:")[0].partition("See https://")[0]
+    if "To append to your config" in text:
+        text = f"{first_line(error)} There is no such key; `tracemark run --cfg job` lists them"
+    elif isinstance(error, OmegaConfBaseException):
+        text = first_line(error)
+    return TracemarkError(" ".join(text.split()))
+
+
+def build(node: Any, where: str, target: Callable[..., T] | None = None) -> T:
+    """Call `target`, or the node's `_target_`, on the node's keys. Errors name the key."""
+    if not isinstance(node, dict):
+        raise TracemarkError(f"{where} is a config group; choose one of its options, not {node!r}")
+    arguments = {
+        name: _nested(value, f"{where}.{name}") for name, value in node.items() if name not in ("_target_", SUGGESTS)
+    }
+    try:
+        make = target or get_object(node["_target_"])
+    except (ImportError, KeyError, ValueError) as error:
+        raise TracemarkError(f"{where}._target_ does not name a class: {first_line(error)}") from error
+    if inspect.isabstract(make):
+        raise TracemarkError(f"{where}._target_ is abstract; it lacks {', '.join(make.__abstractmethods__)}")
+    try:
+        return make(**arguments)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(filter(None, [where, *map(str, problem["loc"])]))
+        if problem["type"] == "extra_forbidden":
+            raise TracemarkError(f"{key} is not a setting; `tracemark run --cfg job` lists them") from None
+        shown = f"{key}={problem['input']}" if problem["loc"] and problem["type"] != "missing" else key
+        raise TracemarkError(f"{shown}: {problem['msg'].removeprefix('Value error, ')}") from None
+
+
+def _nested(value: Any, where: str) -> Any:
+    if isinstance(value, list):
+        return [_nested(item, f"{where}.{index}") for index, item in enumerate(value)]
+    return build(value, where) if isinstance(value, dict) and "_target_" in value else value
+
+
+class Config:
+    """One composed config, with the overrides that the user gave for it."""
+
+    def __init__(self, composed: DictConfig, overrides: Sequence[str]) -> None:
+        self.composed, self.overrides = composed, list(overrides)
+        self._arms: dict[tuple[str, ...], Any] = {}
+
+    @classmethod
+    def compose(cls, overrides: Sequence[str]) -> Self:
+        try:
+            if GlobalHydra.instance().is_initialized():
+                return cls(compose("config", list(overrides)), overrides)
+            with initialize_config_dir(str(CONF), version_base="1.3"):
+                return cls(compose("config", list(overrides)), overrides)
+        except (HydraException, OmegaConfBaseException) as error:
+            raise explain(error) from error
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        try:
+            values: Any = OmegaConf.to_container(self.composed, resolve=True)
+        except OmegaConfBaseException as error:
+            raise explain(error) from error
+        for key, value in flatten(values).items():
+            if value == "???":
+                raise TracemarkError(f"{key} has no default. Give it as {key}=...")
+        return values
+
+    def arm(self, overrides: Sequence[str]) -> Self:
+        """This config with a study's overrides beneath the user's own.
+
+        A key or group that the user chose is left alone, and so is every key inside such a group.
+        """
+        chosen = set(keys_of(self.overrides))
+        free = [
+            override
+            for override, key in zip(overrides, keys_of(overrides), strict=True)
+            if key not in chosen and key.partition(".")[0] not in chosen - {"experiment"}
+        ]
+        if free and tuple(free) not in self._arms:
+            self._arms[tuple(free)] = self.compose([*free, *self.overrides])
+        return self._arms.get(tuple(free), self)
+
+    @cached_property
+    def general(self) -> General:
+        for key, value in self.values.items():
+            if key not in General.model_fields and not isinstance(value, dict):
+                log.warning("%s is not a setting that tracemark reads", key)
+        return build({key: self.values[key] for key in General.model_fields}, "", General)
+
+    def group(self, name: str, target: Callable[..., T] | None = None) -> T:
+        return build(self.values.get(name), name, target)
+
+
+def keys_of(overrides: Sequence[str]) -> list[str]:
+    try:
+        return [override.key_or_group for override in OverridesParser.create().parse_overrides(list(overrides))]
+    except HydraException as error:
+        raise explain(error) from error
+
+
+def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat

@@ -1,0 +1,1 @@
+"""Figures and pages that experiments leave in their run folder."""

@@ -1,0 +1,99 @@
+"""Line and point plots. Each function takes its data first and the file's path last."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from evaluators.figures.canvas import panels
+from evaluators.metrics import Scores, roc, tallies
+
+Values = Mapping[str, Any]
+
+
+def _style(number: int) -> dict[str, str]:
+    return {"color": f"C{number % 10}", "linestyle": ("-", "--", ":")[number // 10 % 3]}
+
+
+def _roc_frame(axes: Any, title: str) -> None:
+    axes.plot([0, 1], [0, 1], color="0.8", linewidth=1, zorder=0)
+    axes.set(xlabel="false-positive rate", ylabel="true-positive rate", title=title)
+    axes.legend(loc="lower right", fontsize=7, frameon=False)
+
+
+def roc_curves(curves: Mapping[str, Scores | None], title: str, path: Path) -> None:
+    with panels(path) as (axes,):
+        for number, (name, scores) in enumerate(curves.items()):
+            if scores and scores.positives and scores.negatives:
+                auc = next(tallies(scores)).auc()[0]
+                label = f"{name}: AUC {auc:.3f}, n = {scores.positives}+{scores.negatives}"
+                axes.plot(*roc(scores), label=label, **_style(number))
+        _roc_frame(axes, title)
+
+
+def roc_bands(shown: Mapping[str, Mapping[str, Sequence[Scores]]], path: Path) -> None:
+    grid = np.linspace(0, 1, 201)
+    methods = list(dict.fromkeys(method for each in shown.values() for method in each))
+    with panels(path, len(shown)) as frames:
+        for axes, (title, curves) in zip(frames, shown.items(), strict=True):
+            for method, settings in curves.items():
+                rates, style = np.stack([np.interp(grid, *roc(each)) for each in settings]), _style(methods.index(method))
+                axes.plot(grid, rates.mean(0), label=f"{method} ({len(settings)} settings)", **style)
+                axes.fill_between(grid, rates.min(0), rates.max(0), color=style["color"], alpha=0.12, linewidth=0)
+            _roc_frame(axes, title)
+
+
+def _auc_and_errors(rows: Sequence[Values]) -> tuple[np.ndarray, np.ndarray]:
+    auc, low, high = np.array([[row.get(name) for name in ("auc", "auc_lo", "auc_hi")] for row in rows], float).T
+    return auc, np.stack([auc - low, high - auc])
+
+
+def auc_points(shown: Mapping[str, Mapping[str, Mapping[str, Values]]], path: Path) -> None:
+    """Panel, then series, then label."""
+    with panels(path, len(shown), (6, 4.6)) as frames:
+        for axes, (title, series) in zip(frames, shown.items(), strict=True):
+            labels = list(dict.fromkeys(label for rows in series.values() for label in rows))
+            for number, (name, rows) in enumerate(series.items()):
+                auc, errors = _auc_and_errors(list(rows.values()))
+                places = [labels.index(label) + 0.14 * (number - (len(series) - 1) / 2) for label in rows]
+                axes.errorbar(auc, places, xerr=errors, fmt="o", markersize=4, linewidth=1, label=name)
+            axes.axvline(0.5, color="0.8", linewidth=1, zorder=0)
+            axes.set_yticks(range(len(labels)), labels)
+            axes.set(title=title, xlabel="AUC, with 95% interval", ylim=(len(labels) - 0.5, -0.5))
+            axes.legend(fontsize=7, frameon=False)
+
+
+def auc_lines(shown: Mapping[str, Mapping[str, Mapping[float, Values]]], path: Path, doubling: bool = False) -> None:
+    """Panel, whose name labels the x axis, then series, then x."""
+    with panels(path, len(shown)) as frames:
+        for axes, (title, series) in zip(frames, shown.items(), strict=True):
+            for number, (name, rows) in enumerate(series.items()):
+                places = sorted(rows)
+                auc, errors = _auc_and_errors([rows[place] for place in places])
+                axes.errorbar(places, auc, errors, marker="o", markersize=3, linewidth=1, label=name, **_style(number))
+                if doubling:
+                    axes.set_xscale("log", base=2)
+                    axes.set_xticks(places, [f"{place:g}" for place in places])
+            axes.set(xlabel=title, ylabel="AUC, with 95% interval")
+            axes.legend(fontsize=7, frameon=False)
+
+
+def spectra(values: Mapping[str, np.ndarray], title: str, path: Path) -> None:
+    with panels(path) as (axes,):
+        for name, each in values.items():
+            kept = each[each > each[0] * 1e-5]  # the rest is rounding
+            axes.semilogy(np.arange(1, len(kept) + 1), kept, label=name)
+        for formatter in (axes.yaxis.set_major_formatter, axes.yaxis.set_minor_formatter):
+            formatter("{x:g}")
+        axes.set(xlabel="rank", ylabel="singular value", title=title)
+        axes.legend(frameon=False)
+
+
+def loss_curve(curve: Sequence[Mapping[str, float]], path: Path) -> None:
+    with panels(path) as (axes,):
+        for name, marker in (("train_loss", None), ("val_loss", "o")):
+            points = [point for point in curve if name in point]
+            axes.plot([p["step"] for p in points], [p[name] for p in points], marker=marker, label=name)
+        axes.set(xlabel="step", ylabel="masked-diffusion loss")
+        axes.legend(frameon=False)

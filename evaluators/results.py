@@ -1,0 +1,89 @@
+"""What an experiment finds, and the files that hold it."""
+
+import json
+import math
+import platform
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from bench.errors import TracemarkError, first_line
+from bench.files import check_format, write_json, write_jsonl
+from evaluators.metrics import Scores
+from evaluators.tables import write_csv
+
+FORMAT_VERSION = 1
+LIBRARIES = ("tracemark", "torch", "transformers", "lightning", "datasets", "peft", "numpy", "scikit-learn")
+
+
+@dataclass
+class Row:
+    values: dict[str, Any]
+    scores: Scores | None = None
+
+
+@dataclass
+class Outcome:
+    rows: list[Row] = field(default_factory=list)
+    samples: list[dict[str, Any]] = field(default_factory=list)
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    def extend(self, other: "Outcome") -> None:
+        self.rows += other.rows
+        self.samples += other.samples
+        for key, value in other.provenance.items():
+            earlier = self.provenance.get(key)
+            self.provenance[key] = earlier | value if isinstance(earlier, dict) else value
+
+    @property
+    def table(self) -> list[dict[str, Any]]:
+        return [row.values for row in self.rows]
+
+
+def write_results(folder: Path, outcome: Outcome, config: dict[str, Any], cost: dict[str, Any]) -> None:
+    """results.json comes last: where it exists, the other files are whole."""
+    write_jsonl(folder / "scores.jsonl", _score_lines(outcome))
+    if outcome.samples:
+        write_jsonl(folder / "samples.jsonl", outcome.samples)
+    write_csv(folder / "results.csv", outcome.table)
+    provenance = {**_code_state(), "python": platform.python_version(), **outcome.provenance}
+    provenance["versions"] = {name: version(name) for name in LIBRARIES}
+    contents = {"config": config, "provenance": provenance, "cost": cost, "rows": outcome.table}
+    write_json(folder / "results.json", {"format_version": FORMAT_VERSION, **contents})
+
+
+def read_results(folder: Path) -> dict[str, Any]:
+    file = folder / "results.json"
+    try:
+        results = json.loads(file.read_bytes())
+        check_format(results["format_version"], FORMAT_VERSION, file)
+    except FileNotFoundError:
+        raise TracemarkError(f"{folder} has no results.json. Give the folder of one finished run") from None
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise TracemarkError(f"{file} is not a whole results file ({first_line(error)})") from error
+    return results
+
+
+def _score_lines(outcome: Outcome) -> Iterator[dict[str, Any]]:
+    for index, row in enumerate(outcome.rows):
+        if scores := row.scores:
+            for name, label, value in zip(scores.ids, scores.labels, scores.values.tolist(), strict=True):
+                yield {"row": index, "id": name, "label": int(label), "score": None if math.isnan(value) else value}
+
+
+def _code_state() -> dict[str, Any]:
+    """The checkout's commit. An installed copy has none, even inside someone else's repository."""
+    root = Path(__file__).parents[1]
+
+    def git(*arguments: str) -> str:
+        return subprocess.run(["git", *arguments], cwd=root, capture_output=True, text=True, check=True).stdout
+
+    try:
+        if (root / ".git").exists():
+            return {"commit": git("rev-parse", "HEAD").strip(), "dirty": bool(git("status", "--porcelain"))}
+    except (OSError, subprocess.CalledProcessError):
+        pass
+    return {"commit": None, "dirty": None}

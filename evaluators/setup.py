@@ -1,0 +1,133 @@
+"""The objects that one config describes."""
+
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from hydra.core.global_hydra import GlobalHydra
+
+from bench.attribution.base import Scorer
+from bench.attribution.features import Effects, Feature
+from bench.data.base import Data
+from bench.decoding.loop import check_lookahead
+from bench.decoding.settings import Decoding, Length
+from bench.errors import TracemarkError
+from bench.models.base import Model
+from bench.progress import log
+from bench.watermarks.base import Watermark
+from bench.watermarks.keys import environment_key
+from evaluators.config import CONF, Config, build
+from evaluators.judge import Judge
+from trainers.recipe import Recipe
+from trainers.scenarios import Scenario
+
+
+class Setup(Config):
+    def check(self) -> None:
+        """Build every group, so that a bad setting stops the job before any work is done."""
+        for name in ("general", "model", "data", "decoding", "recipe", "scenario", "judge"):
+            getattr(self, name)
+        self.group("effects", Effects)
+        self.scorer.check(self.feature)
+        check_lookahead(self.watermark.channel.lookahead if self.watermark else 1, self.length)
+        if self.watermark:
+            self.watermark.detector(self.general.detector)
+            environment_key()
+
+    @cached_property
+    def model(self) -> Model:
+        return self.group("model")
+
+    @cached_property
+    def data(self) -> Data:
+        return self.group("data")
+
+    @cached_property
+    def length(self) -> Length:
+        return self.group("length", Length)
+
+    @cached_property
+    def decoding(self) -> Decoding:
+        return self.group("decoding", Decoding)
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        return self.group("trainer", Recipe)
+
+    @cached_property
+    def scenario(self) -> Scenario:
+        return self.group("scenario", Scenario)
+
+    @cached_property
+    def feature(self) -> Feature:
+        return self.group("feature")
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return self.group("attribution")
+
+    @cached_property
+    def judge(self) -> Judge:
+        return self.group("judge", Judge)
+
+    @cached_property
+    def watermark(self) -> Watermark | None:
+        node = dict(self.values["watermark"])
+        shared = node.pop("strength"), node.pop("lookahead")  # every preset has these; its channel reads them
+        if "rule" in node:
+            return build(node, "watermark", Watermark)
+        if shared != (None, 1):
+            log.warning("watermark=%s ignores watermark.strength and watermark.lookahead", node["name"])
+        return None
+
+    @cached_property
+    def scenario_models(self) -> list[Model]:
+        """Each entry is an option of `model=`, or a checkpoint of the job's own family.
+
+        All share the job's dtype, so that rounding cannot tell them apart.
+        """
+        models = []
+        for entry in self.scenario.models:
+            if entry == self.model.name:
+                models.append(self.model)
+            elif entry in _model_options():
+                models.append(_model_option(entry).model_copy(update={"dtype": self.model.dtype}))
+            elif "/" in entry or Path(entry).is_dir():
+                is_adapter = (Path(entry).expanduser() / "adapter_config.json").is_file()
+                place = {"adapter": entry} if is_adapter else {"path": entry, "revision": None, "adapter": None}
+                models.append(self.model.model_copy(update={"name": entry, **place}))
+            else:
+                raise TracemarkError(
+                    f"scenario.models: '{entry}' is not a folder, a hub id or one of {', '.join(_model_options())}"
+                )
+        return models
+
+    def marking(self) -> dict[str, Any]:
+        """The provenance that `tracemark detect --run` checks its own key and tokenizer against."""
+        if not self.watermark:
+            return {}
+        return {"key_fingerprint": environment_key().fingerprint, "tokenizer": self.model.codec.fingerprint}
+
+    def labels(self) -> dict[str, Any]:
+        """What every row says about how its texts were made."""
+        return {
+            "model": self.model.name,
+            "data": self.data.name,
+            "length": self.length.label,
+            "decoding": self.decoding.order,
+            "temperature": self.decoding.effective().temperature,
+            "watermark": self.watermark.name if self.watermark else "none",
+            "seed": self.general.seed,
+        }
+
+
+def _model_options() -> list[str]:
+    hydra = GlobalHydra.instance()
+    if hydra.is_initialized():  # includes the user's own --config-dir
+        return [name for name in hydra.config_loader().get_group_options("model") if name[0] != "_"]
+    return sorted(file.stem for file in (CONF / "model").glob("[!_]*.yaml"))
+
+
+@cache
+def _model_option(name: str) -> Model:
+    return Setup.compose([f"model={name}"]).model

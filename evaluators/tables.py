@@ -1,0 +1,83 @@
+"""Rows as CSV and on the terminal."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from bench.files import atomic
+
+Rows = Sequence[Mapping[str, Any]]
+LABELS = ("model", "data", "length", "scenario", "protocol", "feature", "attribution", "access", "control")
+LABELS += ("effects", "pooled", "outsider", "watermark", "detector", "negatives", "step")
+HEADLINES = {
+    "auc": "AUC",
+    "accuracy": "accuracy",
+    "tpr_at_5pct": "TPR at 5%",
+    "tpr_at_1pct": "TPR at 1%",
+    "fpr_at_1pct": "FPR reached",
+    "rejected_outsiders": "outsiders rejected",
+    "rejected_candidates": "candidates rejected",
+    "ppl": "perplexity",
+    "distinct_bigrams": "distinct bigrams",
+    "train_loss": "train loss",
+    "val/loss": "val loss",
+}
+
+
+def write_csv(path: Path, rows: Rows) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    import pandas as pd
+
+    def inert(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+    with atomic(path) as scratch:
+        frame = pd.DataFrame([{name: inert(value) for name, value in row.items()} for row in rows], dtype=object)
+        frame.to_csv(scratch, index=False)
+
+
+def with_interval(row: Mapping[str, Any], name: str) -> str:
+    if row.get(name) is None:
+        return "–"
+    digits = 1 if name == "ppl" else 3
+    value = f"{row[name]:.{digits}f}"
+    low, high = row.get(f"{name}_lo"), row.get(f"{name}_hi")
+    return value if low is None else f"{value} [{low:.{digits}f}, {high:.{digits}f}]"
+
+
+def counts(row: Mapping[str, Any]) -> str:
+    if "n_positive" in row:
+        return f"{row['n_positive']}+{row['n_negative']}"
+    return str(row.get("n_texts", row.get("n_examples", "")))
+
+
+def console() -> Console:
+    screen = Console(highlight=False)
+    return screen if screen.is_terminal else Console(highlight=False, width=240)
+
+
+def print_rows(rows: Rows) -> None:
+    """One table per experiment. Labels that all its rows share go into the title."""
+    screen = console()
+    for experiment in dict.fromkeys(row["experiment"] for row in rows):
+        own = [row for row in rows if row["experiment"] == experiment]
+        present = [name for name in LABELS if any(row.get(name) is not None for row in own)]
+        varying = [name for name in present if len({row.get(name) for row in own}) > 1]
+        metrics = [name for name in HEADLINES if any(row.get(name) is not None for row in own)]
+        title = ", ".join(f"{name}={own[0][name]}" for name in present if name not in varying)
+        screen.print(Text(f"\n{experiment}: {title}", style="bold"))
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+        for heading in (*varying, "n", *(HEADLINES[name] for name in metrics)):
+            table.add_column(heading, overflow="fold")
+        for row in own:
+            labels = ["" if row.get(name) is None else str(row[name]) for name in varying]
+            table.add_row(*map(Text, (*labels, counts(row), *(with_interval(row, name) for name in metrics))))
+        screen.print(table)
+        for note in dict.fromkeys(row["note"] for row in own if row.get("note")):
+            screen.print(Text(f"Note: {note}"))
+    screen.print(Text("\nBrackets are 95% intervals; – is what the sample cannot support.", style="dim"))

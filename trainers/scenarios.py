@@ -1,0 +1,63 @@
+"""Which models an attribution experiment compares, and the training that they need."""
+
+from collections.abc import Sequence
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from bench.data.base import Example
+from bench.errors import TracemarkError
+from bench.models.base import Model
+from bench.settings import Settings
+from bench.workspace import Workspace
+from trainers.finetune import Listener, finetune
+from trainers.recipe import Recipe
+
+Role = Literal["reference", "checkpoint", "independent"]
+SUFFIX = {"reference": "R", "checkpoint": "C", "independent": "I"}
+
+
+class Scenario(Settings):
+    """The candidates are `models` × `variants`, or with no variants the models as they are.
+
+    `reference` ends a run, `checkpoint` lies earlier in that run, and `independent` ends a run
+    whose seed is one higher, which changes data order, masks and dropout.
+    """
+
+    name: str
+    models: tuple[str, ...]
+    variants: tuple[Role, ...] = ()
+
+    @model_validator(mode="after")
+    def _distinct_candidates(self) -> Self:
+        if len(set(self.models)) < len(self.models) or len(set(self.variants)) < len(self.variants):
+            raise ValueError("a model or variant is listed twice")
+        if len(self.models) * max(len(self.variants), 1) < 2:
+            raise ValueError("attribution needs two candidates or more; list them as scenario.models=[a,b]")
+        if self.name in ("ira", "cca") and len(self.models) > 1:
+            raise ValueError(f"{self.name} compares variants of one model; for several, use scenario=multi")
+        return self
+
+    def check(self, recipe: Recipe, examples: int) -> None:
+        if "checkpoint" in self.variants and recipe.total_steps(examples) < 2:
+            raise TracemarkError(f"scenario={self.name} compares two checkpoints. Set trainer.max_steps to 2 or more")
+
+    def candidates(
+        self,
+        workspace: Workspace,
+        models: Sequence[Model],
+        examples: Sequence[Example],
+        recipe: Recipe,
+        listener: Listener,
+    ) -> list[Model]:
+        """Trains whichever variants the store lacks."""
+        if not self.variants:
+            return list(models)
+        candidates = []
+        for model in models:
+            for role in self.variants:
+                seed = recipe.seed + (role == "independent")
+                tuned = finetune(workspace, model, examples, recipe.model_copy(update={"seed": seed}), listener)
+                variant = tuned.early if role == "checkpoint" else tuned.final
+                candidates.append(variant.model.model_copy(update={"name": f"{model.name}-{SUFFIX[role]}"}))
+        return candidates
