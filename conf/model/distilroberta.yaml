@@ -6,3 +6,4 @@ path: distilbert/distilroberta-base
 lora_targets: [query, key, value]
 suggests:
   rival: modernbert
+  repeat_penalty: 2.0
