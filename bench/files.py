@@ -67,6 +67,5 @@ def check_format(found: Any, supported: int, path: Path) -> None:
     """Refuse a file that a later release wrote, rather than misread or overwrite it."""
     if not isinstance(found, int) or found > supported:
         raise TracemarkError(
-            f"{path} has format version {found}, and this tracemark reads up to {supported}. "
-            "Upgrade tracemark"
+            f"{path} has format version {found}, and this tracemark reads up to {supported}. Upgrade tracemark"
         )

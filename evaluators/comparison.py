@@ -22,7 +22,10 @@ class Entry:
     """A row, with what figures need beside it."""
 
     row: Row
+    labels: dict[str, Any]
     setup: Setup
+    scorer: Scorer
+    feature: Feature
     verdicts: Verdicts | None
 
     def __getitem__(self, name: str) -> Any:
@@ -56,13 +59,21 @@ def method_labels(setup: Setup, scorer: Scorer, feature: Feature) -> dict[str, A
 
 
 def enter(
-    setup: Setup, contest: Contest, scorer: Scorer, feature: Feature, workspace: Workspace, control: str | None = None
+    setup: Setup,
+    contest: Contest,
+    scorer: Scorer,
+    feature: Feature,
+    workspace: Workspace,
+    control: str | None = None,
 ) -> Entry:
-    labels = method_labels(setup, scorer, feature) | {"control": control, "candidates": ", ".join(contest.names)}
+    labels = method_labels(setup, scorer, feature) | {
+        "control": control,
+        "candidates": ", ".join(contest.names),
+    }
     labels["n_reference"] = references = min(map(len, contest.parts.get("reference", [[]])))
     if control and (references < max(scorer.min_references, 1) or "test" not in contest.parts):
         note = f"too few prompts for the {control} control; raise data.limit"
-        return Entry(Row(labels | estimate("auc") | {"note": note}), setup, None)
+        return Entry(Row(labels | estimate("auc") | {"note": note}), labels, setup, scorer, feature, None)
     verdicts = contest.score(scorer, feature, workspace)
     test, calibration = verdicts.binary("test"), verdicts.binary("calibration")
     assert test is not None
@@ -72,11 +83,11 @@ def enter(
     if len(contest.names) > 2 and metrics["auc"] is not None:
         metrics |= _top_choice(verdicts, "test", "accuracy")
         metrics |= _top_choice(verdicts, "calibration", "val/accuracy") if calibration else {}
-    return Entry(Row(labels | metrics | {"note": verdicts.note}, test), setup, verdicts)
+    return Entry(Row(labels | metrics | {"note": verdicts.note}, test), labels, setup, scorer, feature, verdicts)
 
 
 def _top_choice(verdicts: Verdicts, part: str, name: str) -> Metrics:
-    correct, prompts = verdicts.correct(part)
+    correct, prompts = verdicts.correct(part), verdicts.prompts(part)
     return rate_estimate(name, ratio_draws(correct, np.ones(len(correct)), prompts), len(correct))
 
 
@@ -87,9 +98,9 @@ def controls(entries: list[Entry], contest: Contest, workspace: Workspace, for_s
     """
     setup = entries[0].setup
     chosen = [entries[0], *(entry for entry in entries[1:] if entry["attribution"] in for_self)]
-    methods = [(GTA(), DDM()) if e.setup.scorer.runs_models else (e.setup.scorer, e.setup.feature) for e in chosen]
+    methods = [(GTA(), DDM()) if e.scorer.runs_models else (e.scorer, e.feature) for e in chosen]
     found = [enter(setup, contest.against_itself(), *method, workspace, "self") for method in methods]
-    if not any(isinstance(entry.setup.scorer, BagOfTokens) for entry in entries):
+    if not any(isinstance(entry.scorer, BagOfTokens) for entry in entries):
         found.append(enter(setup, contest, BagOfTokens(), DDM(), workspace, "text"))
     return found
 

@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 from hydra.utils import get_object
 from omegaconf import DictConfig, OmegaConf
@@ -54,9 +55,11 @@ def build(node: Any, where: str, target: Callable[..., T] | None = None) -> T:
         name: _nested(value, f"{where}.{name}") for name, value in node.items() if name not in ("_target_", SUGGESTS)
     }
     try:
-        make = target or get_object(node["_target_"])
+        make: Any = target or get_object(node["_target_"])
     except (ImportError, KeyError, ValueError) as error:
         raise TracemarkError(f"{where}._target_ does not name a class: {first_line(error)}") from error
+    if not (isinstance(make, type) and issubclass(make, Settings)):  # a stored config must not run just anything
+        raise TracemarkError(f"{where}._target_ must name a subclass of bench.settings.Settings")
     if inspect.isabstract(make):
         raise TracemarkError(f"{where}._target_ is abstract; it lacks {', '.join(make.__abstractmethods__)}")
     try:
@@ -131,8 +134,21 @@ class Config:
 
 
 def keys_of(overrides: Sequence[str]) -> list[str]:
+    return [_parse(override).key_or_group for override in overrides]
+
+
+def expand(override: str) -> list[str]:
+    """A sweep such as `a=1,2` or `a=range(3)`, as single overrides."""
+    parsed = _parse(override)
+    if not parsed.is_discrete_sweep():
+        return [override]
+    return [f"{parsed.get_key_element()}={value}" for value in parsed.sweep_string_iterator()]
+
+
+@cache
+def _parse(override: str) -> Override:
     try:
-        return [override.key_or_group for override in OverridesParser.create().parse_overrides(list(overrides))]
+        return OverridesParser.create().parse_overrides([override])[0]
     except HydraException as error:
         raise explain(error) from error
 

@@ -1,8 +1,7 @@
 """One attribution contest: its candidates, their trajectories, and the scores of a method on them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -77,12 +76,10 @@ class Verdicts:
         """
         if part not in self.scores:
             return None
-        ids = [name for names in self.ids[part] for name in names]
-        truth, leads = self._truth(part), margins(np.concatenate(self.scores[part]))
+        ids = self.prompts(part)
+        truth, leads = self.sources(part), margins(np.concatenate(self.scores[part]))
         columns = range(1 if len(self.names) == 2 else len(self.names))
-        return Scores(
-            ids * len(columns), np.concatenate([truth == k for k in columns]), leads[:, columns].T.ravel()
-        )
+        return Scores(ids * len(columns), np.concatenate([truth == k for k in columns]), leads[:, columns].T.ravel())
 
     def choices(self, part: str) -> np.ndarray:
         """[N, K] each response's vote. Tied candidates share it, and an unscored response has none."""
@@ -90,17 +87,20 @@ class Verdicts:
         best = scores == scores.max(1, keepdims=True)
         return best / np.maximum(best.sum(1, keepdims=True), 1)
 
-    def correct(self, part: str) -> tuple[np.ndarray, list[Any]]:
-        """The share of each response's vote that went to its source, and the responses' prompts."""
-        truth = self._truth(part)
-        return self.choices(part)[np.arange(len(truth)), truth], [name for names in self.ids[part] for name in names]
+    def correct(self, part: str) -> np.ndarray:
+        """The share of each response's vote that went to its source."""
+        truth = self.sources(part)
+        return self.choices(part)[np.arange(len(truth)), truth]
 
     def confusion(self) -> np.ndarray:
         """[source, choice] shares on the test part."""
-        votes, truth = self.choices("test"), self._truth("test")
+        votes, truth = self.choices("test"), self.sources("test")
         return np.stack([votes[truth == k].mean(0) for k in range(len(self.names))])
 
-    def _truth(self, part: str) -> np.ndarray:
+    def prompts(self, part: str) -> list[str | int]:
+        return [name for names in self.ids[part] for name in names]
+
+    def sources(self, part: str) -> np.ndarray:
         return np.repeat(np.arange(len(self.names)), [len(each) for each in self.scores[part]])
 
 
@@ -113,7 +113,11 @@ def prompts_of(setup: Setup, split: Split) -> dict[str, Sequence[Example]]:
     if setup.general.protocol == "disjoint":
         prompts |= {part: examples for part in ("calibration", "test") if (examples := split.take(part))}
     elif setup.scenario.variants:
-        prompts["test"] = replace(split, pools={"test": trained_on}).take("test")
+        if (setup.data.limit or 0) > len(trained_on):
+            raise TracemarkError(
+                f"protocol=paper has too few prompts: the models are fine-tuned on {len(trained_on)}. Lower data.limit"
+            )
+        prompts["test"] = trained_on[: setup.data.limit]
     else:
         raise TracemarkError("protocol=paper tests on fine-tuning prompts, and this scenario trains nothing")
     if len(prompts["reference"]) < (needed := max(setup.scorer.min_references, 1)):

@@ -13,8 +13,7 @@ from rich.text import Text
 from bench.errors import TracemarkError, first_line
 from bench.files import remove, write_json
 from bench.settings import Settings
-from bench.store import Store
-from bench.workspace import Workspace, choose_device
+from bench.workspace import Workspace
 from evaluators.results import Outcome, write_results
 from evaluators.setup import Setup
 from evaluators.tables import Rows, console, print_rows, write_csv
@@ -66,7 +65,7 @@ def run_job(setup: Setup, folder: Path) -> None:
         tracker.start(setup.group("logger", Logger), folder, setup.values, setup.values["experiment"]["name"], name)
         experiment: Experiment = setup.group("experiment")
         experiment.check(setup)
-        workspace = Workspace(Store(), choose_device(setup.general.device), setup.general.batch_size)
+        workspace = setup.workspace()
         job = Job(folder, workspace, tracker)
         outcome = experiment.run(setup, job)
         workspace.release()

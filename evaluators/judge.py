@@ -82,4 +82,7 @@ def _losses(network: Any, pairs: Sequence[tuple[list[int], list[int]]]) -> Array
         start, stop = len(prompt), len(prompt) + len(answer)
         losses.append(cross_entropy(logits[row, start - 1 : stop - 1].float(), ids[row, start:stop], reduction="sum"))
     require_finite(torch.stack(losses))
-    return {"loss": torch.stack(losses).cpu().double().numpy(), "tokens": np.array([len(a) for _, a in pairs])}
+    return {
+        "loss": torch.stack(losses).cpu().double().numpy(),
+        "tokens": np.array([len(a) for _, a in pairs]),
+    }

@@ -104,7 +104,11 @@ def auc_estimate(draws: np.ndarray | None, pairs: int) -> Metrics:
 
 
 def evaluate(
-    test: Scores, calibration: Scores | None, source: Source, published: float | None = None, strict: bool = False
+    test: Scores,
+    calibration: Scores | None,
+    source: Source,
+    published: float | None = None,
+    strict: bool = False,
 ) -> Metrics:
     """Every metric with its interval. Resampling covers the calibration data too.
 
@@ -160,7 +164,9 @@ def _summarise(draws: dict[str, np.ndarray], test: Scores) -> Metrics:
         metrics |= rate_estimate(f"tpr_at_{name}", draws.get(f"tpr_at_{name}"), positives)
         reached = draws.get(f"fpr_at_{name}") if negatives * rate >= 1 - SLACK else None
         metrics |= rate_estimate(f"fpr_at_{name}", reached, negatives)
-    return metrics | rate_estimate("tpr", draws.get("tpr"), positives) | rate_estimate("fpr", draws.get("fpr"), negatives)
+    return (
+        metrics | rate_estimate("tpr", draws.get("tpr"), positives) | rate_estimate("fpr", draws.get("fpr"), negatives)
+    )
 
 
 def validation(calibration: Scores | None, source: Source, published: float | None = None) -> Metrics:

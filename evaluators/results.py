@@ -71,7 +71,12 @@ def _score_lines(outcome: Outcome) -> Iterator[dict[str, Any]]:
     for index, row in enumerate(outcome.rows):
         if scores := row.scores:
             for name, label, value in zip(scores.ids, scores.labels, scores.values.tolist(), strict=True):
-                yield {"row": index, "id": name, "label": int(label), "score": None if math.isnan(value) else value}
+                yield {
+                    "row": index,
+                    "id": name,
+                    "label": int(label),
+                    "score": None if math.isnan(value) else value,
+                }
 
 
 def _code_state() -> dict[str, Any]:

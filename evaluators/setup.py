@@ -14,8 +14,10 @@ from bench.decoding.settings import Decoding, Length
 from bench.errors import TracemarkError
 from bench.models.base import Model
 from bench.progress import log
+from bench.store import Store
 from bench.watermarks.base import Watermark
 from bench.watermarks.keys import environment_key
+from bench.workspace import Workspace, choose_device
 from evaluators.config import CONF, Config, build
 from evaluators.judge import Judge
 from trainers.recipe import Recipe
@@ -25,9 +27,9 @@ from trainers.scenarios import Scenario
 class Setup(Config):
     def check(self) -> None:
         """Build every group, so that a bad setting stops the job before any work is done."""
-        for name in ("general", "model", "data", "decoding", "recipe", "scenario", "judge"):
-            getattr(self, name)
         self.group("effects", Effects)
+        for name in ("general", "model", "data", "decoding", "recipe", "scenario_models", "judge"):
+            getattr(self, name)
         self.scorer.check(self.feature)
         check_lookahead(self.watermark.channel.lookahead if self.watermark else 1, self.length)
         if self.watermark:
@@ -82,25 +84,25 @@ class Setup(Config):
 
     @cached_property
     def scenario_models(self) -> list[Model]:
-        """Each entry is an option of `model=`, or a checkpoint of the job's own family.
+        return [self.model_at(entry) for entry in self.scenario.models]
 
-        All share the job's dtype, so that rounding cannot tell them apart.
+    def model_at(self, entry: str) -> Model:
+        """An option of `model=`, or a checkpoint or adapter of the job's own family.
+
+        It takes the job's dtype, so that rounding cannot tell candidates apart.
         """
-        models = []
-        for entry in self.scenario.models:
-            if entry == self.model.name:
-                models.append(self.model)
-            elif entry in _model_options():
-                models.append(_model_option(entry).model_copy(update={"dtype": self.model.dtype}))
-            elif "/" in entry or Path(entry).is_dir():
-                is_adapter = (Path(entry).expanduser() / "adapter_config.json").is_file()
-                place = {"adapter": entry} if is_adapter else {"path": entry, "revision": None, "adapter": None}
-                models.append(self.model.model_copy(update={"name": entry, **place}))
-            else:
-                raise TracemarkError(
-                    f"scenario.models: '{entry}' is not a folder, a hub id or one of {', '.join(_model_options())}"
-                )
-        return models
+        if entry == self.model.name:
+            return self.model
+        if entry in _model_options():
+            return _model_option(entry).model_copy(update={"dtype": self.model.dtype})
+        if "/" not in entry and not Path(entry).is_dir():
+            raise TracemarkError(f"'{entry}' is not a folder, a hub id or one of {', '.join(_model_options())}")
+        is_adapter = (Path(entry).expanduser() / "adapter_config.json").is_file()
+        place = {"adapter": entry} if is_adapter else {"path": entry, "revision": None, "adapter": None}
+        return self.model.model_copy(update={"name": entry, **place})
+
+    def workspace(self) -> Workspace:
+        return Workspace(Store(), choose_device(self.general.device), self.general.batch_size)
 
     def marking(self) -> dict[str, Any]:
         """The provenance that `tracemark detect --run` checks its own key and tokenizer against."""

@@ -1,5 +1,6 @@
 """Rows as CSV and on the terminal."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,6 @@ HEADLINES = {
     "tpr_at_5pct": "TPR at 5%",
     "tpr_at_1pct": "TPR at 1%",
     "fpr_at_1pct": "FPR reached",
-    "rejected_outsiders": "outsiders rejected",
-    "rejected_candidates": "candidates rejected",
     "ppl": "perplexity",
     "distinct_bigrams": "distinct bigrams",
     "train_loss": "train loss",
@@ -54,6 +53,17 @@ def counts(row: Mapping[str, Any]) -> str:
     if "n_positive" in row:
         return f"{row['n_positive']}+{row['n_negative']}"
     return str(row.get("n_texts", row.get("n_examples", "")))
+
+
+def markdown(title: str, paragraphs: Sequence[str], header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """A titled table. Characters that would become markup are escaped."""
+
+    def plain(text: str) -> str:
+        return re.sub(r"[\\`*<>|&]|\](?=\()|(?<!\w)_", r"\\\g<0>", " ".join(text.split()))
+
+    table = [header, ["---"] * len(header), *rows]
+    lines = "\n".join(f"| {' | '.join(map(plain, row))} |" for row in table)
+    return "\n\n".join([f"### {plain(title)}", *map(plain, paragraphs), lines]) + "\n"
 
 
 def console() -> Console:

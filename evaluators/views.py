@@ -46,7 +46,7 @@ def panel(entry: Entry) -> str:
 
 def _cells(entry: Entry) -> Feature:
     """The entry's feature if it is a steps × positions matrix, else the DDM."""
-    return DDM() if isinstance(entry.setup.feature, Summaries) else entry.setup.feature
+    return DDM() if isinstance(entry.feature, Summaries) else entry.feature
 
 
 class Roc(View):
@@ -93,7 +93,10 @@ class Spectra(View):
             spectra[name] = svdvals(stacked, overwrite_a=True)
         rows = [{"model": n, "index": i, "value": float(v)} for n, each in spectra.items() for i, v in enumerate(each)]
         job.table(f"spectra{suffix}", rows)
-        job.draw(f"spectra{suffix}.png", partial(curves.spectra, spectra, f"{panel(entries[0])}, {entries[0]['length']}"))
+        job.draw(
+            f"spectra{suffix}.png",
+            partial(curves.spectra, spectra, f"{panel(entries[0])}, {entries[0]['length']}"),
+        )
         return []
 
 
@@ -118,7 +121,11 @@ class Bars(View):
 
     def of_study(self, entries: Sequence[Entry], job: Job) -> None:
         def name(entry: Entry) -> str:
-            return entry["effects"] if self.label == "effects" and entry["effects"] and not entry["control"] else entry.method
+            return (
+                entry["effects"]
+                if self.label == "effects" and entry["effects"] and not entry["control"]
+                else entry.method
+            )
 
         panels = {
             title: {

@@ -46,8 +46,10 @@ def fit(
         tell(point)
 
     def write_weights(folder: Path) -> None:
-        saved.save_pretrained(folder)
-        if not recipe.lora_rank:
+        if recipe.lora_rank:
+            saved.save_pretrained(folder)
+        else:  # under the native names, which match the config that is saved with them
+            saved.save_pretrained(folder, save_original_format=False)
             denoiser.codec.tokenizer.save_pretrained(folder)
 
     class Keeper(Callback):

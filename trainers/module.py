@@ -58,21 +58,25 @@ class FineTuning(LightningModule):
     @torch.no_grad()
     def validation_loss(self) -> float:
         """The same masks at every step and for every seed, so that curves can be compared."""
+        training = self.denoiser.training
         self.denoiser.eval()
         total, size = 0.0, self.recipe.batch_size
         for start in range(0, len(self.held_out), size):
             pairs = self.held_out[start : start + size]
             streams = [generator("validation", start + offset) for offset in range(len(pairs))]
             batch = corrupt(pairs, self.denoiser.codec.end_ids[0], streams)
-            with self.trainer.precision_plugin.forward_context():
+            with torch.autocast(self.denoiser.device.type, torch.bfloat16, self.recipe.precision == "bf16-mixed"):
                 total += diffusion_loss(self.denoiser, batch).item() * len(pairs)
-        self.denoiser.train()
+        self.denoiser.train(training)
         return total / len(self.held_out)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         tuned = [weight for weight in self.parameters() if weight.requires_grad]
         groups = [
-            {"params": [weight for weight in tuned if weight.ndim > 1], "weight_decay": self.recipe.weight_decay},
+            {
+                "params": [weight for weight in tuned if weight.ndim > 1],
+                "weight_decay": self.recipe.weight_decay,
+            },
             {"params": [weight for weight in tuned if weight.ndim <= 1], "weight_decay": 0.0},
         ]
         # Lightning cannot clip gradients for a fused optimiser under mixed precision.

@@ -8,7 +8,14 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from bench.settings import Settings
 
 # These change which checkpoints are kept or what is logged, never the weights at a given step.
-NOT_IDENTITY = {"max_steps", "epochs", "save_every_steps", "save_every_epochs", "early_share", "val_every_steps"}
+NOT_IDENTITY = {
+    "max_steps",
+    "epochs",
+    "save_every_steps",
+    "save_every_epochs",
+    "early_share",
+    "val_every_steps",
+}
 # These act through the pairs, which are hashed themselves.
 IN_THE_PAIRS = {"max_examples", "val_examples", "answer_tokens"}
 

@@ -32,11 +32,15 @@ class Scenario(Settings):
     def _distinct_candidates(self) -> Self:
         if len(set(self.models)) < len(self.models) or len(set(self.variants)) < len(self.variants):
             raise ValueError("a model or variant is listed twice")
-        if len(self.models) * max(len(self.variants), 1) < 2:
+        if self.size < 2:
             raise ValueError("attribution needs two candidates or more; list them as scenario.models=[a,b]")
         if self.name in ("ira", "cca") and len(self.models) > 1:
             raise ValueError(f"{self.name} compares variants of one model; for several, use scenario=multi")
         return self
+
+    @property
+    def size(self) -> int:
+        return len(self.models) * max(len(self.variants), 1)
 
     def check(self, recipe: Recipe, examples: int) -> None:
         if "checkpoint" in self.variants and recipe.total_steps(examples) < 2:

@@ -59,7 +59,9 @@ def likelihood_bound(
         with progress(f"likelihood under {model.name}", len(missing), unit="texts") as bar:
             for batch in workspace.batches(missing, lengths):
                 rows = [scored[item] for item in batch]
-                masks = [draw_masks(len(pairs[i][1]), draws, generator("likelihood", prompts[i], texts[i])) for i in rows]
+                masks = [
+                    draw_masks(len(pairs[i][1]), draws, generator("likelihood", prompts[i], texts[i])) for i in rows
+                ]
                 terms = [_term(denoiser, [pairs[i] for i in rows], each) for each in zip(*masks, strict=True)]
                 yield batch, {"bound": np.mean(terms, axis=0)}
                 bar.update(len(batch))

@@ -75,20 +75,33 @@ def replay_step(workspace: Workspace, model: Model, observed: Trajectories, step
         denoiser = workspace.denoiser(model)
         with progress(f"replay step {step} on {model.name}", len(missing), unit="texts") as bar:
             for batch in workspace.batches(missing, [len(prompt) for prompt in prompts]):
-                yield batch, _pass(denoiser, [prompts[i] for i in batch], canvas[batch], tokens[batch], guidance)
+                yield (
+                    batch,
+                    _pass(denoiser, [prompts[i] for i in batch], canvas[batch], tokens[batch], guidance),
+                )
                 bar.update(len(batch))
 
-    identity = {"version": Replay.version, **workspace.numerics(model), "guidance": guidance, "tokens": tokens.shape[1]}
+    identity = {
+        "version": Replay.version,
+        **workspace.numerics(model),
+        "guidance": guidance,
+        "tokens": tokens.shape[1],
+    }
     keys = [digest(item) for item in zip(prompts, canvas.tolist(), tokens.tolist(), strict=True)]
     return workspace.store.stage("replay", identity).collect(keys, compute)
 
 
 @torch.inference_mode()
-def _pass(denoiser: Denoiser, prompts: list[list[int]], canvas: np.ndarray, tokens: np.ndarray, guidance: float) -> Arrays:
+def _pass(
+    denoiser: Denoiser, prompts: list[list[int]], canvas: np.ndarray, tokens: np.ndarray, guidance: float
+) -> Arrays:
     length = canvas.shape[1]
     prediction = Prediction.of(denoiser, *denoiser.pad(prompts, torch.from_numpy(canvas)), length, guidance)
     final = torch.from_numpy(tokens).to(denoiser.device)
-    confidence, logprob = torch.empty_like(final, dtype=torch.float32), torch.empty_like(final, dtype=torch.float32)
+    confidence, logprob = (
+        torch.empty_like(final, dtype=torch.float32),
+        torch.empty_like(final, dtype=torch.float32),
+    )
     for columns in torch.arange(length, device=denoiser.device).split(16):
         log_probs = prediction.log_probs(columns.expand(len(final), -1))
         confidence[:, columns] = log_probs.amax(-1).exp()

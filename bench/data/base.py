@@ -44,6 +44,7 @@ class Data(Settings):
     limit: PositiveInt | None = None
     """Test prompts per model or arm. None takes all that the part has."""
     reference_limit: NonNegativeInt | None = None
+    """This and the next default to `limit`, or to all that their part has if that is fewer."""
     calibration_limit: NonNegativeInt | None = None
     prompt_tokens: PositiveInt | None = None
     """Prompts are cut at a word boundary to at most this many tokens, the template aside."""
@@ -85,10 +86,9 @@ class Split:
     def take(self, part: Part) -> list[Example]:
         """The start of a part's pool, so that a larger limit keeps the smaller one's prompts."""
         key = "limit" if part == "test" else f"{part}_limit"
-        limit = getattr(self.data, key, None)
-        if limit is None and part != "finetune":
-            limit = self.data.limit
-        pool = self.pools[part]
+        limit, pool = getattr(self.data, key, None), self.pools[part]
+        if limit is None and part != "finetune" and self.data.limit:
+            limit = min(self.data.limit, max(len(pool), 1))
         if limit != 0 and len(pool) < (limit or 1):
             fix = f"Lower data.{key}" if pool else "Change data.shares"
             raise TracemarkError(
@@ -148,4 +148,9 @@ def _pools(
         for part, start, stop in zip(PARTS, edges, edges[1:], strict=False)
     }
     rows = len(corpus.examples)
-    return pools, {"rows": rows, "empty": rows - len(filled), "duplicate": len(filled) - len(first), "cut": cut}
+    return pools, {
+        "rows": rows,
+        "empty": rows - len(filled),
+        "duplicate": len(filled) - len(first),
+        "cut": cut,
+    }

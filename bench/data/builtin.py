@@ -11,7 +11,22 @@ from bench.data.public import named
 from bench.hashing import generator
 
 PROBLEMS = 12_000
-NAMES = ("Ana", "Ben", "Chen", "Dev", "Eva", "Femi", "Gus", "Hana", "Ivan", "Jo", "Kai", "Lena", "Omar", "Rosa")
+NAMES = (
+    "Ana",
+    "Ben",
+    "Chen",
+    "Dev",
+    "Eva",
+    "Femi",
+    "Gus",
+    "Hana",
+    "Ivan",
+    "Jo",
+    "Kai",
+    "Lena",
+    "Omar",
+    "Rosa",
+)
 THINGS = ("apples", "books", "cards", "coins", "eggs", "nails", "pens", "plums", "seeds", "shells", "stamps")
 
 
@@ -59,8 +74,7 @@ def _problem(stream: np.random.Generator) -> tuple[str, str]:
         ),
         (
             f"{name} loses {b} of {a} {things} and sells the rest at ${k} each. How much is earned?",
-            f"{name} sells {_work(a, '-', b)} {things}.\nThey earn {_work(a - b, '*', k)} dollars."
-            f"\n#### {(a - b) * k}",
+            f"{name} sells {_work(a, '-', b)} {things}.\nThey earn {_work(a - b, '*', k)} dollars.\n#### {(a - b) * k}",
         ),
     ]
     return shapes[stream.integers(len(shapes))]

@@ -134,8 +134,7 @@ def _text_rows(binary: Any, name: str, suffix: str, column: str, encoding: str |
         suffix = ".jsonl" if "".join(head).lstrip().startswith('{"') else ".txt"
         lines = chain(head, lines)
     if suffix in PLAIN:
-        text = _whole(lines, name, MAX_RECORD).removesuffix("\n")
-        yield from [(name, text)] if text else []
+        yield name, _whole(lines, name, MAX_RECORD).removesuffix("\n")
     elif suffix == ".json":
         yield from _json_rows(_whole(lines, name, MAX_JSON), name)
     elif suffix in (".csv", ".tsv"):

@@ -60,11 +60,11 @@ def fingerprint(folder: Path) -> str:
     return digest({file.name: file_digest(file) for file in files})
 
 
-def load_tokenizer(folder: Path, **options: Any) -> Any:
-    from transformers import AutoTokenizer
+def load_tokenizer(folder: Path, kind: str = "AutoTokenizer") -> Any:
+    import transformers
 
     try:
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, **options)
+        tokenizer = getattr(transformers, kind).from_pretrained(folder, trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise TracemarkError(f"cannot load a tokenizer from {folder}: {first_line(error)}") from error
     if len(tokenizer) <= len(tokenizer.get_added_vocab()):  # transformers builds an empty one silently

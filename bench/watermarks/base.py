@@ -21,7 +21,7 @@ PUBLISHED_Z = 4.0
 class Evidence:
     score: float
     """Higher means more likely marked."""
-    p_value: float | None
+    p_value: float
     tokens_scored: int
     marks: np.ndarray
     """Per token: 1 for the mark, −1 against it, 0 not counted."""

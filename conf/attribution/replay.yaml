@@ -1,3 +1,3 @@
 _target_: bench.attribution.replay.Replay
-steps: ${oc.select:scale.replay_steps,4} # null replays every step
+steps: ${oc.select:scale.replay_steps,3} # null replays every step
 statistic: confidence # or likelihood

@@ -42,7 +42,10 @@ class Watermarking(Experiment):
         def quality(generations: dict[Part, Generation]) -> dict[str, object]:
             statistics = text_statistics(generations["test"])
             if (distinct := statistics["distinct_bigrams"]) is not None and distinct < LOOPING:
-                log.warning("Only %.0f%% of bigrams are distinct: read the texts, since loops flatter scores", 100 * distinct)
+                log.warning(
+                    "Only %.0f%% of bigrams are distinct: read the texts, since loops flatter scores",
+                    100 * distinct,
+                )
             return {
                 **statistics,
                 **perplexity(job.workspace, setup.judge, generations["test"]),
@@ -97,4 +100,7 @@ def _row(labels: dict[str, object], detector: Detector, scores: dict[Part, Score
     source: Source = "exact" if detector.exact else "calibration"
     test, calibration = scores["test"], scores.get("calibration")
     metrics = evaluate(test, calibration, source, detector.threshold)
-    return Row(labels | {"detector": detector.name} | metrics | validation(calibration, source, detector.threshold), test)
+    return Row(
+        labels | {"detector": detector.name} | metrics | validation(calibration, source, detector.threshold),
+        test,
+    )

@@ -17,7 +17,12 @@ def panels(path: Path, count: int = 1, size: tuple[float, float] = (5.2, 4.2), c
 
     columns = max(1, min(count, columns))
     rows = max(1, math.ceil(count / columns))
-    style: Any = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
+    style: Any = {
+        "text.parse_math": False,
+        "font.size": 9,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+    }
     with matplotlib.rc_context(style):
         figure = Figure((size[0] * columns, size[1] * rows), dpi=130, layout="constrained")
         yield [figure.add_subplot(rows, columns, number + 1) for number in range(count)]

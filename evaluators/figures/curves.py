@@ -38,7 +38,10 @@ def roc_bands(shown: Mapping[str, Mapping[str, Sequence[Scores]]], path: Path) -
     with panels(path, len(shown)) as frames:
         for axes, (title, curves) in zip(frames, shown.items(), strict=True):
             for method, settings in curves.items():
-                rates, style = np.stack([np.interp(grid, *roc(each)) for each in settings]), _style(methods.index(method))
+                rates, style = (
+                    np.stack([np.interp(grid, *roc(each)) for each in settings]),
+                    _style(methods.index(method)),
+                )
                 axes.plot(grid, rates.mean(0), label=f"{method} ({len(settings)} settings)", **style)
                 axes.fill_between(grid, rates.min(0), rates.max(0), color=style["color"], alpha=0.12, linewidth=0)
             _roc_frame(axes, title)

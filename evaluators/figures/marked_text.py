@@ -37,7 +37,8 @@ def article(title: str, prompt: str, text: str, codec: Codec, evidence: Evidence
                 body += f'<span class="{name}">{escape(text[done:stop])}</span>'
                 done = stop
         body += escape(text[done:])
-    return f'<article><h2>{escape(title)}: {verdict}</h2><p><span class="prompt">{escape(prompt)}</span>{body}</p></article>'
+    opening = f'<span class="prompt">{escape(prompt)}</span>'
+    return f"<article><h2>{escape(title)}: {verdict}</h2><p>{opening}{body}</p></article>"
 
 
 def page(sections: Iterable[str]) -> str:

@@ -1,0 +1,14 @@
+# @package _global_
+# Figure 9: GTA on the decoding order alone, beside GTA on the DDM.
+defaults:
+  - _study
+  - _self_
+
+experiment:
+  name: attribution_blackbox
+  grid:
+    scenario: ${experiment.suggests.scenarios}
+    length: ${experiment.suggests.lengths}
+    scorer: [attribution=gta, attribution=blackbox]
+  views:
+    - _target_: evaluators.views.Bars

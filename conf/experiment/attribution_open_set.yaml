@@ -1,0 +1,13 @@
+# @package _global_
+# "None of these": each of a family's three variants plays the outsider in turn.
+defaults:
+  - _study
+  - _self_
+  - override /scenario: family
+
+experiment:
+  name: attribution_open_set
+  grid:
+    scorer: [attribution=gta, attribution=replay]
+  views:
+    - _target_: evaluators.studies.open_set.OpenSet

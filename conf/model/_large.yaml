@@ -1,0 +1,13 @@
+revision: null
+adapter: null
+dtype: bfloat16
+lora_targets: [q_proj, k_proj, v_proj]
+suggests: # defaults for other groups: the papers' settings
+  prompt_tokens: null
+  tagged: true
+  judge: google/gemma-3-12b-it
+  judge_dtype: bfloat16
+  judge_separator: "\n\n"
+  repeat_penalty: 0.0
+  temperature: 1.0
+  top_k: 3

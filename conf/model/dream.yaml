@@ -1,0 +1,13 @@
+# @package _global_
+defaults:
+  - _large@model
+  - _self_
+  - override /trainer: paper
+
+model:
+  _target_: bench.models.decoder.Dream
+  name: dream
+  path: Dream-org/Dream-v0-Instruct-7B
+  context: 2048
+  suggests:
+    rival: llada

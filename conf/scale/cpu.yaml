@@ -1,0 +1,11 @@
+# @package _global_
+# The stand-ins. Their figures say nothing certain about 8B models.
+defaults:
+  - override /model: distilroberta
+
+scale:
+  name: cpu
+  prompts: 128
+  data: [data=gsm8k]
+  replay_steps: 3
+  likelihood_draws: 8

@@ -1,0 +1,11 @@
+# @package _global_
+# LLaDA and Dream, with the papers' sizes. It needs a GPU.
+defaults:
+  - override /model: llada
+
+scale:
+  name: paper
+  prompts: 2242
+  data: [data=gsm8k, data=code_alpaca]
+  replay_steps: null
+  likelihood_draws: 128

@@ -1,0 +1,107 @@
+"""`tracemark detect`: test texts for a watermark. It loads the tokenizer, never weights."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from omegaconf import OmegaConf
+
+from bench.data.reader import read_records
+from bench.errors import TracemarkError
+from bench.files import write_text
+from bench.progress import log
+from evaluators.commands.output import Parser, emit, rate
+from evaluators.config import flatten, keys_of
+from evaluators.results import read_results
+
+if TYPE_CHECKING:
+    from evaluators.setup import Setup
+
+FIELDS = ("id", "status", "tokens_scored", "score", "p_value", "watermarked")
+HTML_TEXTS = 500
+
+
+def _parser() -> Parser:
+    parser = Parser(prog="tracemark detect", description="Test texts for a watermark. The key is TRACEMARK_KEY.")
+    parser.add_argument("file", metavar="FILE", help="JSONL, JSON, CSV, TSV, Parquet, text, a folder, or - for stdin")
+    parser.add_argument("overrides", metavar="OVERRIDE", nargs="*", help="such as model=modernbert detector=z")
+    parser.add_argument("--run", metavar="DIR", type=Path, help="take the settings from the run that marked the texts")
+    parser.add_argument("--column", default="text", help="the field that holds the text (default: text)")
+    parser.add_argument("--encoding", help="for files that are not UTF-8, UTF-16 or UTF-32, such as cp1252")
+    parser.add_argument("--fpr", type=rate, default=0.001, help="flag at this false-positive rate (default: 0.001)")
+    parser.add_argument("--html", metavar="FILE", type=Path, help=f"colour the tokens of the first {HTML_TEXTS} texts")
+    return parser
+
+
+def main(arguments: list[str]) -> None:
+    options = _parser().parse_intermixed_args(arguments)
+    from bench.watermarks.keys import environment_key  # these import torch, which --help does without
+    from evaluators.figures.marked_text import article, page
+    from evaluators.setup import Setup
+
+    if options.run:
+        setup = _from_run(options.run, options.overrides)
+    else:
+        setup = Setup.compose(["experiment=watermark", *options.overrides])
+    if not setup.watermark:
+        raise TracemarkError("there is nothing to detect with watermark=none. Name a preset, or a marked run")
+    detector, codec, key = (
+        setup.watermark.detector(setup.general.detector),
+        setup.model.codec,
+        environment_key(),
+    )
+    log.info("Testing for %s: detector %s, %s's tokenizer", setup.watermark.name, detector.name, setup.model.name)
+    if not detector.exact:
+        log.warning("detector=%s flags repetitive text more often than --fpr says", detector.name)
+    sections: list[str] = []
+
+    def lines() -> Iterator[dict[str, Any]]:
+        for record in read_records(options.file, options.column, options.encoding):
+            evidence = detector.test(key, codec.encode(record.text))
+            if options.html and len(sections) < HTML_TEXTS:
+                sections.append(article(str(record.id), "", record.text, codec, evidence))
+            if evidence:
+                found = (
+                    "ok",
+                    evidence.tokens_scored,
+                    evidence.score,
+                    evidence.p_value,
+                    evidence.p_value <= options.fpr,
+                )
+                yield dict(zip(FIELDS, (record.id, *found), strict=True))
+            else:
+                status = "too_short" if record.text.strip() else "empty"
+                yield dict.fromkeys(FIELDS) | {"id": record.id, "status": status, "tokens_scored": 0}
+
+    emit(lines(), FIELDS, lambda line: list(line.values()))
+    if options.html:
+        write_text(options.html, page(sections))
+
+
+def _from_run(folder: Path, overrides: list[str]) -> "Setup":
+    """The run's settings. An override must agree with them, except for the detector and the tokenizer's place."""
+    from evaluators.setup import Setup
+
+    results = read_results(folder)
+    recorded = results["provenance"]
+    values = recorded.get("watermark_config", results["config"])
+    if "key_fingerprint" not in recorded:
+        raise TracemarkError(f"the run in {folder} used no watermark. Give a marked run, or leave out --run")
+    if keys := keys_of(overrides):
+        groups = [f"{name}={values[name]['name']}" for name in ("model", "watermark") if name not in keys]
+        asked = Setup.compose(["experiment=watermark", *groups, *overrides]).values
+        given, stored = flatten(asked), flatten(values)
+        for key in keys:
+            name = "watermark.name" if key == "watermark" else key
+            if key == "detector" or key.partition(".")[0] == "model":
+                values[key.partition(".")[0]] = asked[key.partition(".")[0]]
+            elif name.startswith("watermark.") and given.get(name) != stored.get(name):
+                raise TracemarkError(f"{key}={given.get(name)} disagrees with the run, which has {stored.get(name)}")
+    setup = Setup(OmegaConf.create(), overrides)
+    setup.values = values  # already resolved, and never interpolated again
+    now = setup.marking()
+    if now["key_fingerprint"] != recorded["key_fingerprint"]:
+        raise TracemarkError(f"the run in {folder} was marked with another key. Set TRACEMARK_KEY to that one")
+    if now["tokenizer"] != recorded["tokenizer"]:
+        raise TracemarkError(f"{setup.model.path}'s tokenizer differs from that of the run in {folder}")
+    return setup

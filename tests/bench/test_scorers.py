@@ -1,0 +1,116 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.metrics import roc_auc_score
+from sklearn.naive_bayes import GaussianNB
+
+from bench.attribution.base import Candidate, margins
+from bench.attribution.baselines import Clustering, Distance, Perplexity
+from bench.attribution.conformal import calibration_needed, conformal_p_values
+from bench.attribution.features import DDM, Confidence, History, Summaries
+from bench.attribution.gta import GTA, BlackBox
+from bench.attribution.learned import BagOfTokens, Boosted, Logistic
+from bench.errors import TracemarkError
+from tests.stubs import synthetic
+
+A, B, NEW = synthetic(40, 0), synthetic(40, 1, shift=0.5), synthetic(7, 2)
+PAIR = [Candidate("a", A), Candidate("b", B)]
+
+
+@pytest.mark.parametrize(("by", "axes"), [("cell", (0,)), ("row", (0, 2)), ("column", (0, 1))])
+def test_gta_equals_scipys_normal_log_density(by, axes):
+    scores = GTA(by=by, sigma_floor=0.3).fit(PAIR, DDM()).score(NEW)
+    for column, references in enumerate((A, B)):
+        cells = DDM().extract(references).astype(float)
+        normal = stats.norm(cells.mean(axes, keepdims=True), cells.std(axes, keepdims=True).clip(min=0.3))
+        np.testing.assert_allclose(scores[:, column], normal.logpdf(DDM().extract(NEW)).sum((1, 2)))
+
+
+def test_gta_equals_gaussian_naive_bayes():
+    cells = [Confidence().flat(each).astype(float) for each in (A, B, NEW)]
+    bayes = GaussianNB(var_smoothing=0).fit(np.concatenate(cells[:2]), [0] * 40 + [1] * 40)
+    scores = GTA(sigma_floor=1e-9).fit(PAIR, Confidence()).score(NEW)
+    np.testing.assert_allclose(scores, bayes.predict_joint_log_proba(cells[2]) - np.log(0.5))
+
+
+def test_black_box_gta_never_reads_a_confidence():
+    blind = replace(NEW, confidence=np.zeros_like(NEW.confidence))
+    np.testing.assert_array_equal(BlackBox().fit(PAIR, DDM()).score(blind), GTA().fit(PAIR, History()).score(NEW))
+
+
+def test_distance_is_euclidean():
+    expected = [np.linalg.norm(NEW.confidence - each.confidence.mean(0), axis=(1, 2)) for each in (A, B)]
+    np.testing.assert_allclose(-Distance().fit(PAIR, Confidence()).score(NEW).T, expected, rtol=1e-5)
+
+
+def test_dbscan_says_when_it_finds_no_cluster():
+    fitted = Clustering().fit(PAIR, Confidence())
+    assert "no cluster for a, b" in fitted.note
+    assert np.isnan(fitted.score(NEW)).all()
+
+
+def test_dbscan_scores_by_the_nearest_cluster():
+    def blobs(*levels):
+        cells = np.repeat(np.float32(levels), 20)[:, None, None] + (A.confidence[: 20 * len(levels)] - 0.5) / 100
+        return replace(A[: len(cells)], confidence=cells)
+
+    fitted = Clustering().fit([Candidate("ends", blobs(0.1, 0.9)), Candidate("middle", blobs(0.5))], Confidence())
+    assert fitted.note is None
+    assert fitted.score(blobs(0.85, 0.55)).argmax(1).tolist() == [0] * 20 + [1] * 20
+
+
+def test_perplexity_ranks_in_the_references_direction():
+    def with_loss(trajectories, losses):
+        return replace(trajectories, token_logprob=-np.ones((len(trajectories), 6)) * np.reshape(losses, (-1, 1)))
+
+    fitted = Perplexity().fit([Candidate("a", with_loss(A, 1)), Candidate("b", with_loss(B, 3))], DDM())
+    assert margins(fitted.score(with_loss(NEW, range(7))))[:, 0].tolist() == [8, 4, 0, -4, -8, -12, -16]
+    with pytest.raises(TracemarkError, match="set2 has no 'token_logprob'"):
+        fitted.score(NEW)
+
+
+@pytest.mark.parametrize(
+    ("scorer", "feature"), [(GTA(), Confidence()), (Logistic(), Summaries()), (Boosted(), Summaries())]
+)
+@pytest.mark.parametrize(("shift", "low", "high"), [(0, 0.42, 0.58), (0.6, 0.93, 1)])
+def test_scorers_find_a_real_difference_and_no_other(scorer, feature, shift, low, high):
+    fitted = scorer.fit([Candidate("a", synthetic(80, 3)), Candidate("b", synthetic(80, 4, shift))], feature)
+    leads = [margins(fitted.score(each))[:, 0] for each in (synthetic(300, 5), synthetic(300, 6, shift))]
+    assert low < roc_auc_score([1] * 300 + [0] * 300, np.concatenate(leads)) <= high
+
+
+def test_learned_scorers_take_more_than_two_candidates():
+    candidates = [Candidate(str(shift), synthetic(30, shift + 5, shift)) for shift in (-2, 0, 2)]
+    assert (Logistic().fit(candidates, Summaries()).score(NEW).argmax(1) == 1).all()
+
+
+def test_the_bag_of_tokens_counts_words_where_tokenizers_differ():
+    def wrote(word, token, tokenizer):
+        text, ids = np.array([f"the {word}."] * 40), np.full((40, 6), token)
+        return replace(A, text=text, token_ids=ids, settings={"tokenizer": tokenizer})
+
+    for other, chosen in (("same", 1), ("other", 0)):
+        candidates = [Candidate("a", wrote("cat", 1, "same")), Candidate("b", wrote("dog", 2, other))]
+        assert (BagOfTokens().fit(candidates, DDM()).score(wrote("cat", 2, "same")).argmax(1) == chosen).all()
+
+
+def test_too_few_references_and_unlike_sets_are_named():
+    with pytest.raises(TracemarkError, match=r"set1: too few references \(1\)"):
+        GTA().fit([PAIR[0], Candidate("b", B[:1])], DDM())
+    with pytest.raises(TracemarkError, match="set9 has 4 steps of 4 positions, but set0 has 6"):
+        GTA().fit([PAIR[0], Candidate("b", synthetic(5, 9, steps=4))], DDM())
+
+
+def test_conformal_p_values_by_hand():
+    own = [np.array([1.0, 2, 3]), np.array([10.0, 20, np.nan])]
+    found = conformal_p_values(np.array([[0, 5], [2, 5], [0, 25], [np.nan, 1]]), own)
+    np.testing.assert_array_equal(found, [2 / 4, 3 / 4, 1, np.nan])
+    assert [calibration_needed(rate) for rate in (0.1, 0.05, 0.03)] == [9, 19, 33]
+
+
+def test_conformal_rejection_holds_its_rate():
+    rng = np.random.default_rng(0)
+    p_values = [conformal_p_values(rng.normal(size=(50, 1)), [rng.normal(size=39)]) for _ in range(400)]
+    assert (np.array(p_values) <= 0.05).mean() == pytest.approx(0.05, abs=0.008)

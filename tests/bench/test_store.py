@@ -1,0 +1,158 @@
+import errno
+import json
+import threading
+
+import numpy as np
+import pytest
+
+from bench.data.base import Example
+from bench.decoding.generate import generate
+from bench.decoding.settings import Decoding, Length
+from bench.errors import TracemarkError
+from bench.store import Store
+from bench.watermarks.base import Watermark
+from bench.watermarks.keys import Key
+from bench.watermarks.order import Order
+from bench.watermarks.parity import Parity
+
+KEYS = list("abcdef")
+
+
+class Squares:
+    """Computes two items per batch, and can die part of the way."""
+
+    def __init__(self, die_after=None):
+        self.done, self.die_after = [], die_after
+
+    def __call__(self, missing):
+        for start in range(0, len(missing), 2):
+            if start == self.die_after:
+                raise KeyboardInterrupt
+            batch = missing[start : start + 2]
+            self.done += batch
+            yield batch, {"value": np.array(batch)[:, None] ** 2 * np.ones(50)}
+
+
+@pytest.fixture
+def stage(tmp_path):
+    return Store(tmp_path).stage("squares", {"version": 1})
+
+
+def collect(stage):
+    compute = Squares()
+    assert stage.collect(KEYS, compute)["value"][:, 0].tolist() == [0, 1, 4, 9, 16, 25]
+    return compute.done
+
+
+def test_an_interrupted_stage_resumes_at_the_batch(stage):
+    with pytest.raises(KeyboardInterrupt):
+        stage.collect(KEYS, Squares(die_after=4))
+    assert collect(stage) == [4, 5]
+    assert collect(stage) == []
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda b: b[: len(b) // 2], lambda b: b"", lambda b: b"junk", lambda b: b[:700] + bytes([b[700] ^ 1]) + b[701:]],
+    ids=["truncated", "empty", "junk", "one bit"],
+)
+def test_a_damaged_batch_is_redone(stage, damage):
+    collect(stage)
+    file = next(stage.path.glob("batch-*"))
+    file.write_bytes(damage(file.read_bytes()))
+    assert len(collect(stage)) == 2
+
+
+def test_a_newer_format_is_refused_and_left_alone(stage):
+    collect(stage)
+    (stage.path / "stage.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(TracemarkError, match="format version 99"):
+        collect(stage)
+    assert len(list(stage.path.glob("batch-*"))) == 3
+
+
+def test_a_full_disk_is_an_error_and_spoils_nothing(stage, monkeypatch):
+    def full(path, **arrays):
+        path.write_bytes(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    stage.collect(KEYS[:2], Squares())
+    with monkeypatch.context() as patch, pytest.raises(TracemarkError, match="No space left"):
+        patch.setattr(np, "savez", full)
+        collect(stage)
+    assert len(list(stage.path.glob("*.npz"))) == 1
+    assert collect(stage) == [2, 3, 4, 5]
+
+
+def test_jobs_that_need_one_stage_compute_it_once(stage):
+    done = []
+    threads = [threading.Thread(target=lambda: done.append(collect(stage))) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert sorted(done) == [[], [], [0, 1, 2, 3, 4, 5]]
+
+
+EXAMPLES = [Example(number, "a " * number + "box") for number in range(6)]
+SAMPLED = Decoding(temperature=1)
+
+
+def mark(**channel):
+    return Watermark(name="dgmark", rule=Parity(), channel=Order(**channel))
+
+
+@pytest.fixture
+def passes(workspace, tiny):
+    def call(examples=EXAMPLES, decoding=SAMPLED, model=tiny, length=Length(tokens=4), **options):  # noqa: B008
+        before = workspace.cost.forward_passes
+        generate(workspace, model, examples, length, decoding, **options)
+        return workspace.cost.forward_passes - before
+
+    return call
+
+
+def test_only_new_prompts_are_decoded(passes):
+    assert passes(EXAMPLES[:4]) == 4 * 4
+    assert passes(EXAMPLES[::-1]) == 2 * 4
+    assert passes([Example(0, "another prompt under an old id")]) == 4
+
+
+def test_idle_settings_share_a_stage(passes, workspace, tiny):
+    assert passes() == passes(decoding=Decoding()) == 24
+    workspace.batch_size = 1
+    assert passes(watermark=mark(strength=0)) == 0
+    assert passes(model=tiny.model_copy(update={"name": "renamed"})) == 0
+    assert passes(length=Length(tokens=4, block=32, steps=4)) == 0
+    assert passes(decoding=Decoding(top_k=5, top_p=0.5), seed=9) == 0
+
+
+def test_all_that_decides_a_sample_starts_a_new_stage(passes, tiny):
+    changes = {"order": "margin", "temperature": 0.5, "top_k": 2, "top_p": 0.5, "repeat_penalty": 1.0}
+    changes |= {"guidance": 1.0, "eos": "ban", "eos_penalty": 1.0}
+    assert set(changes) == set(Decoding.model_fields), "classify the new field here"
+    assert passes()
+    for name, value in changes.items():
+        assert passes(decoding=SAMPLED.model_copy(update={name: value})), name
+    assert passes(seed=1)
+    assert passes(length=Length(tokens=4, block=2))
+    assert passes(model=tiny.model_copy(update={"dtype": "bfloat16"}), examples=EXAMPLES[:1])
+    assert passes(model=tiny.model_copy(update={"layers": 3}))
+    for key, watermark in ((Key("a"), mark()), (Key("b"), mark()), (Key("a"), mark(lookahead=2))):
+        assert passes(watermark=watermark, key=key)
+
+
+def test_results_follow_the_order_of_the_prompts(workspace, tiny):
+    whole = generate(workspace, tiny, EXAMPLES, Length(tokens=4), SAMPLED)
+    workspace.store = Store("another")
+    assert whole.texts == [generate(workspace, tiny, [each], Length(tokens=4), SAMPLED).texts[0] for each in EXAMPLES]
+
+
+def test_a_prompt_past_the_context_is_named(workspace, tiny):
+    with pytest.raises(TracemarkError, match=r"id long.*context of 1024"):
+        generate(workspace, tiny, [Example("long", "x" * 1021)], Length(tokens=4), SAMPLED)
+
+
+def test_batches_group_by_length_and_can_differ_between_halves(workspace):
+    assert list(workspace.batches(range(6), [1, 9, 2, 8, 3, 7])) == [[1, 3, 5, 4], [2, 0]]
+    assert list(workspace.batches(range(8), [1] * 8, vary=True)) == [[0, 2, 4, 6], [1, 3, 5], [7]]

@@ -1,0 +1,121 @@
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import torch
+
+from bench import cli
+from bench.models.tiny import Tiny
+from bench.store import Store
+from bench.workspace import Workspace
+
+SHARED = Path(os.environ.get("TRACEMARK_DATA") or Path(__file__).parents[2] / "shared" / "data").resolve()
+cli.prepare_process()
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path):
+    """No test sees the user's key, data, store or W&B login, or writes outside its own folder."""
+    for name in list(os.environ):
+        if name.startswith(("TRACEMARK_", "WANDB_")) and name not in cli.QUIET:
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("TRACEMARK_STORE", str(tmp_path / "store"))
+    for name in ("NETRC", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / "home" / name))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def public_data(monkeypatch):
+    """Only an absent folder skips. Where it is present, a missing file fails the test."""
+    if not SHARED.is_dir():
+        pytest.skip("needs the public data sets; set TRACEMARK_DATA")
+    monkeypatch.setenv("TRACEMARK_DATA", str(SHARED))
+    return SHARED
+
+
+@pytest.fixture
+def checkpoint_files(public_data):
+    folder = public_data.parent / "checkpoints"
+    if public_data.parent.name != "shared" and not folder.is_dir():
+        pytest.skip("needs LLaDA's and Dream's configs in checkpoints/, beside TRACEMARK_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    return Tiny(name="tiny", lora_targets=("Wqkv",))
+
+
+@pytest.fixture(scope="session")
+def denoiser(tiny):
+    return tiny.load()
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return Workspace(Store(tmp_path / "store"), torch.device("cpu"), batch_size=4)
+
+
+@dataclass
+class Reply:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        assert self.code == 0, self.err
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    @property
+    def error(self):
+        """The one line that ends a refused command."""
+        assert self.code == 2, self.out + self.err
+        assert "Traceback" not in self.err
+        last = self.err.splitlines()[-1]
+        assert last.startswith("tracemark: ")
+        return last
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    def call(*arguments):
+        monkeypatch.setattr("sys.argv", ["tracemark"])
+        capsys.readouterr()
+        code = cli.main([str(argument) for argument in arguments])
+        return Reply(code, *capsys.readouterr())
+
+    return call
+
+
+class Run:
+    def __init__(self, folder):
+        self.folder = folder
+        self.results = json.loads((folder / "results.json").read_text())
+        self.rows, self.cost = self.results["rows"], self.results["cost"]
+
+    def jsonl(self, name):
+        with (self.folder / f"{name}.jsonl").open() as file:
+            return [json.loads(line) for line in file]
+
+
+@pytest.fixture
+def run(command, tmp_path):
+    """Runs one job on the tiny model, with short answers and without W&B."""
+    folders = (tmp_path / f"run{number}" for number in range(1000))
+
+    def call(*overrides):
+        folder = next(folders)
+        defaults = ["model=tiny", "logger=none", "length.tokens=16", "length.block=8", "data.limit=12"]
+        given = {override.partition("=")[0] for override in overrides}
+        kept = [default for default in defaults if default.partition("=")[0] not in given]
+        reply = command("run", *kept, *overrides, f"hydra.run.dir={folder}")
+        assert reply.code == 0, reply.err
+        return Run(folder)
+
+    return call

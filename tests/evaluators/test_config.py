@@ -1,0 +1,90 @@
+import pytest
+from omegaconf import OmegaConf
+
+from evaluators.config import CONF
+from evaluators.setup import Setup
+
+OPTIONS = sorted(f"{file.parent.name}={file.stem}" for file in CONF.glob("*/[!_]*.yaml"))
+NEEDS = {"data=file": ["data.path=p.csv"], "scenario=custom": ["scenario.models=[tiny,tiny_deep]"]}
+
+
+@pytest.mark.parametrize("option", OPTIONS)
+def test_every_option_composes_and_builds(option):
+    setup = Setup.compose([option, *NEEDS.get(option, [])])
+    setup.check()
+    group, _, name = option.partition("=")
+    built = setup.group("experiment").name if group == "experiment" else setup.values[group].get("name", name)
+    assert built == name or group == "logger"
+
+
+@pytest.mark.parametrize("file", sorted(CONF.glob("experiment/*.yaml")), ids=lambda file: file.stem)
+def test_experiments_choose_groups_but_set_no_key_inside_one(file):
+    """Such a key would beat the group that the user chose on the command line."""
+    keys = set(OmegaConf.load(file))
+    assert keys <= {"defaults", "experiment"} or "_target_" in keys
+
+
+def test_the_command_line_beats_experiments_and_their_arms():
+    setup = Setup.compose(["experiment=watermark", "model=tiny", "length=t32_b16", "decoding=margin"])
+    assert (setup.model.name, setup.length.label, setup.decoding.order) == ("tiny", "t32_b16", "margin")
+    arm = setup.arm(["model=modernbert", "length.tokens=8", "seed=4"])
+    assert (arm.model.name, arm.length.tokens, arm.general.seed) == ("tiny", 32, 4)
+
+
+def test_a_study_is_at_the_papers_scale_unless_one_override_says_otherwise():
+    paper, cpu = (Setup.compose(["experiment=attribution_confusion", *extra]) for extra in ([], ["scale=cpu"]))
+    assert (paper.scenario.models, paper.data.limit, paper.recipe.epochs) == (("llada", "dream"), 2242, 20)
+    assert (cpu.scenario.models, cpu.data.limit, cpu.data.prompt_tokens) == (("distilroberta", "modernbert"), 128, 32)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("model=lada", "Could not find 'model/lada'"),
+        ("decoding.temprature=1", "decoding.temprature'. There is no such key"),
+        ("+decoding.heat=1", "decoding.heat is not a setting"),
+        ("decoding.temperature=-1", "decoding.temperature=-1: Input should be greater than or equal to 0"),
+        ("decoding.temperature=nan", "finite"),
+        ("length.tokens=many", "length.tokens=many: Input should be a valid integer"),
+        ("length.steps=1", "2 blocks need at least 2 steps"),
+        ("effects.alpha=high", "effects.alpha=high"),
+        ("batch_size=0", "batch_size=0"),
+        ("protocol=best", "'disjoint' or 'paper'"),
+        ("data=file", "data.path has no default"),
+        ("data.shares=[1,1,1,1]", "add up to 1"),
+        ("scenario=cma scenario.models=[tiny]", "two candidates or more"),
+        ("scenario=cma scenario.models=[tiny,tinny]", "'tinny' is not a folder"),
+        ("experiment=watermark detector=best", "Choose from exact, z"),
+        ("watermark=dgmark watermark.lookahead=3 length.steps=4", "one token per step"),
+        ("feature=summaries attribution=gta_row", "no rows or columns"),
+        ("experiment=attribution_pooling scenario=multi", "two candidates"),
+        ("model._target_=os.system", "must name a subclass"),
+        ("device=abacus", "device=abacus is not usable"),
+        ("seed=1,2", "multirun"),
+        ("seed=[", "no viable alternative"),
+    ],
+)
+def test_bad_settings_get_one_line_before_any_weights_load(command, monkeypatch, overrides, message):
+    monkeypatch.setattr("bench.models.hub.locate", lambda *_: pytest.fail("a model was looked up"))
+    assert message in command("run", "logger=none", *overrides.split()).error
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("data.limit=99999", "Lower data.limit"),
+        ("data.reference_limit=1", "needs 2 references"),
+        ("scenario=cca trainer.max_steps=1", "two checkpoints"),
+        ("data.subset=prose data.limit=4", "needs answers"),
+        ("length.tokens=1024", "leave no room"),
+        ("protocol=paper data.limit=100", "fine-tuned on 64"),
+        ("model.path=/no/such/folder", "is not a folder"),
+    ],
+)
+def test_what_the_data_cannot_support_stops_the_job_before_training(command, tmp_path, overrides, message):
+    assert message in command("run", "experiment=attribution", "model=tiny", "logger=none", *overrides.split()).error
+    assert not (tmp_path / "store").exists()
+
+
+def test_an_unknown_command_lists_the_known_ones(command):
+    assert "attribute, detect, run" in command("train").error

@@ -1,0 +1,59 @@
+"""These start the real command, and read its offline W&B runs back."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+BIN = Path(sys.executable).parent
+SMALL = ["model=tiny", "experiment=attribution", "data.limit=12", "length.tokens=8"]
+
+
+def tracemark(*arguments):
+    return subprocess.run([BIN / "tracemark", *arguments], capture_output=True, text=True, stdin=subprocess.DEVNULL)
+
+
+def leet(*arguments):
+    return json.loads(subprocess.run([BIN / "wandb", "leet", *arguments], capture_output=True, check=True).stdout)
+
+
+def test_a_sweep_logs_one_offline_run_per_job_and_marks_the_failed_one():
+    done = tracemark("run", "-m", *SMALL, "effects.alpha=7,oops,8", "hydra.sweep.dir=sweep")
+    assert done.returncode == 2
+    assert "Traceback" not in done.stderr and "Warning" not in done.stderr
+    assert "Job 1 failed: effects.alpha=oops" in done.stderr
+    statuses = [json.loads(Path(f"sweep/{job}/status.json").read_text())["status"] for job in range(3)]
+    assert statuses == ["finished", "failed", "finished"]
+    assert [len(list(Path(f"sweep/{job}/wandb").glob("offline-run-*"))) for job in range(3)] == [1, 1, 1]
+    runs = [leet("summary", f"sweep/{job}/wandb", "--keys", "*") for job in range(3)]
+    assert [run["state"] for run in runs] == ["finished", "failed", "finished"]
+
+    for job, alpha in ((0, 7), (2, 8)):
+        results, logged = json.loads(Path(f"sweep/{job}/results.json").read_text()), runs[job]
+        assert logged["config"]["effects.alpha"] == alpha
+        for name in ("auc", "auc_lo", "accuracy", "val/auc", "scenario"):
+            assert logged["summary"][name] == pytest.approx(results["rows"][0][name])
+        assert logged["summary"]["cost/train_steps"] == results["cost"]["train_steps"] == (16 if job == 0 else 0)
+        history = json.dumps(leet("history", f"sweep/{job}/wandb", "--keys", "tiny-seed1/val_loss"))
+        assert "tiny-seed1/val_loss" in history
+        media = Path(f"sweep/{job}/wandb/latest-run/files/media")
+        assert len(list(media.rglob("*.png"))) == 2
+        table = json.loads(next(media.rglob("results*.table.json")).read_text())
+        assert [row[table["columns"].index("auc")] for row in table["data"]] == [row["auc"] for row in results["rows"]]
+
+
+def test_a_failure_of_wandb_loses_no_result(monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "sideways")
+    done = tracemark("run", *SMALL, "hydra.run.dir=run")
+    assert done.returncode == 0
+    assert "W&B failed" in done.stderr
+    assert json.loads(Path("run/results.json").read_text())["rows"][0]["n_positive"] == 12
+
+
+def test_help_and_cfg_need_no_torch():
+    code = "import sys; from bench.cli import main; main(['run', '--cfg', 'job']); sys.exit('torch' in sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0
+    assert "name: quickstart" in done.stdout
