@@ -2,9 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar, cast
 
 from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
@@ -23,6 +24,7 @@ from bench.settings import Settings
 
 T = TypeVar("T")
 CONF = Path(conf.__file__).parent
+METHOD_GROUPS = ("feature", "attribution", "effects")  # they choose how trajectories are scored, not made
 SUGGESTS = "suggests"  # values that other groups take as their defaults; not arguments
 
 
@@ -63,7 +65,7 @@ def build(node: Any, where: str, target: Callable[..., T] | None = None) -> T:
     if inspect.isabstract(make):
         raise TracemarkError(f"{where}._target_ is abstract; it lacks {', '.join(make.__abstractmethods__)}")
     try:
-        return make(**arguments)
+        return cast(T, make(**arguments))
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(filter(None, [where, *map(str, problem["loc"])]))
@@ -107,20 +109,39 @@ class Config:
                 raise TracemarkError(f"{key} has no default. Give it as {key}=...")
         return values
 
+    @property
+    def loggable(self) -> dict[str, Any]:
+        """The values, or where they do not resolve the config as written, so that a failure is logged too."""
+        try:
+            return self.values
+        except TracemarkError:
+            return cast(dict[str, Any], OmegaConf.to_container(self.composed))
+
     def arm(self, overrides: Sequence[str]) -> Self:
         """This config with a study's overrides beneath the user's own.
 
         A key or group that the user chose is left alone, and so is every key inside such a group.
         """
         chosen = set(keys_of(self.overrides))
-        free = [
-            override
+        free = {
+            override: key.partition(".")[0]
             for override, key in zip(overrides, keys_of(overrides), strict=True)
             if key not in chosen and key.partition(".")[0] not in chosen - {"experiment"}
-        ]
-        if free and tuple(free) not in self._arms:
-            self._arms[tuple(free)] = self.compose([*free, *self.overrides])
-        return self._arms.get(tuple(free), self)
+        }
+        method = tuple(override for override, group in free.items() if group in METHOD_GROUPS)
+        rest = tuple(override for override in free if override not in method)
+        if method and rest and method + rest not in self._arms:
+            # Composing is slow, so a grid composes each side once and joins them.
+            joined = deepcopy(self._beneath(rest).composed)
+            for group in METHOD_GROUPS:
+                joined[group] = self._beneath(method).composed[group]
+            self._arms[method + rest] = type(self)(joined, [*free, *self.overrides])
+        return self._beneath(method + rest)
+
+    def _beneath(self, overrides: tuple[str, ...]) -> Self:
+        if overrides not in self._arms:
+            self._arms[overrides] = self.compose([*overrides, *self.overrides]) if overrides else self
+        return self._arms[overrides]
 
     @cached_property
     def general(self) -> General:

@@ -18,9 +18,6 @@ from evaluators.metrics import Scores
 from evaluators.setup import Setup
 from trainers.finetune import hold_out
 
-# Settings that choose the method. Arms that differ only in these share one contest.
-METHOD_KEYS = ("feature", "attribution", "effects", "experiment")
-
 
 @dataclass(frozen=True)
 class Contest:

@@ -14,6 +14,7 @@ from bench.errors import TracemarkError, first_line
 from bench.files import remove, write_json
 from bench.settings import Settings
 from bench.workspace import Workspace
+from evaluators.config import build
 from evaluators.results import Outcome, write_results
 from evaluators.setup import Setup
 from evaluators.tables import Rows, console, print_rows, write_csv
@@ -61,8 +62,9 @@ def run_job(setup: Setup, folder: Path) -> None:
         remove(folder / name)
     write_json(folder / "status.json", {"status": "running"})
     try:
-        name = "-".join(override for override in setup.overrides if not override.startswith("logger")) or "quickstart"
-        tracker.start(setup.group("logger", Logger), folder, setup.values, setup.values["experiment"]["name"], name)
+        config = setup.loggable
+        logger = build(config["logger"], "logger", Logger)
+        tracker.start(logger, folder, config, config["experiment"]["name"], setup.overrides)
         experiment: Experiment = setup.group("experiment")
         experiment.check(setup)
         workspace = setup.workspace()

@@ -13,8 +13,24 @@ from rich.text import Text
 from bench.files import atomic
 
 Rows = Sequence[Mapping[str, Any]]
-LABELS = ("model", "data", "length", "scenario", "protocol", "feature", "attribution", "access", "control")
-LABELS += ("effects", "pooled", "outsider", "watermark", "detector", "negatives", "step")
+LABELS = (
+    "model",
+    "data",
+    "length",
+    "scenario",
+    "protocol",
+    "feature",
+    "attribution",
+    "access",
+    "control",
+    "effects",
+    "pooled",
+    "outsider",
+    "watermark",
+    "detector",
+    "negatives",
+    "step",
+)
 HEADLINES = {
     "auc": "AUC",
     "accuracy": "accuracy",

@@ -32,12 +32,15 @@ class Tracker:
         self.failure: str | None = None
         self._curves: set[str] = set()
 
-    def start(self, logger: Logger, folder: Path, config: dict[str, Any], job_type: str, name: str) -> None:
+    def start(
+        self, logger: Logger, folder: Path, config: dict[str, Any], job_type: str, overrides: Sequence[str]
+    ) -> None:
         if not logger.enabled:
             return
         with self._guarded():
             import wandb
 
+            name = " ".join(each for each in overrides if not each.startswith("logger")) or job_type
             settings = wandb.setup().settings
             offline = settings.mode == "online" and not wandb.login(prompt=False, verify=False)
             self.run = wandb.init(
@@ -108,5 +111,5 @@ class Tracker:
 def _table(rows: Sequence[dict[str, Any]]) -> Any:
     import wandb
 
-    columns = list(dict.fromkeys(name for row in rows for name in row))
+    columns: list[Any] = list(dict.fromkeys(name for row in rows for name in row))
     return wandb.Table(columns=columns, data=[[row.get(name) for name in columns] for row in rows])

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from bench.hashing import digest
 from evaluators.comparison import compare, controls, enter
-from evaluators.config import expand
-from evaluators.contest import METHOD_KEYS, Contest, prompts_of
+from evaluators.config import METHOD_GROUPS, expand
+from evaluators.contest import Contest, prompts_of
 from evaluators.job import Experiment, Job
 from evaluators.results import Outcome
 from evaluators.setup import Setup
@@ -34,17 +34,17 @@ class Attribution(Experiment):
         grouped: dict[str, dict[str, Setup]] = {}
         for choice in product(*map(_entries, self.grid.values())):
             arm = setup.arm(list(chain(*choice)))
-            shared = {key: value for key, value in arm.values.items() if key not in METHOD_KEYS}
+            shared = {key: value for key, value in arm.values.items() if key not in (*METHOD_GROUPS, "experiment")}
             method = [arm.scorer.identity(), None if arm.scorer.access else arm.feature.identity()]
             grouped.setdefault(digest(shared), {}).setdefault(digest(method), arm)
         return [list(arms.values()) for arms in grouped.values()]
 
     def check(self, setup: Setup) -> None:
-        for arms in self.contests(setup):
-            for arm in arms:
-                arm.check()
-                for view in self.views:
-                    view.check(arm)
+        setup.check()
+        for arm in chain(*self.contests(setup)):
+            arm.check()
+            for view in self.views:
+                view.check(arm)
 
     def run(self, setup: Setup, job: Job) -> Outcome:
         contests, outcome = self.contests(setup), Outcome(provenance={"data": {}, **setup.marking()})

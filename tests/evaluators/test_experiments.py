@@ -62,7 +62,7 @@ def test_the_protocols_use_the_prompts_that_they_claim(run, tiny):
 
 
 def test_a_model_against_itself_is_at_chance_while_two_models_are_not(run):
-    sizes = "data.limit=400", "data.calibration_limit=0", "length.tokens=8"
+    sizes = "data.limit=400", "data.calibration_limit=0", "length.tokens=8", "attribution=logistic"
     result = run("experiment=attribution", "scenario=custom", "scenario.models=[tiny,tiny_deep]", *sizes)
     assert result.cost["train_steps"] == 0
     assert result.rows[0]["auc"] > 0.75

@@ -20,10 +20,10 @@ def leet(*arguments):
 
 
 def test_a_sweep_logs_one_offline_run_per_job_and_marks_the_failed_one():
-    done = tracemark("run", "-m", *SMALL, "effects.alpha=7,oops,8", "hydra.sweep.dir=sweep")
+    done = tracemark("run", "-m", *SMALL, "effects.alpha=7,'${missing}',8", "hydra.sweep.dir=sweep")
     assert done.returncode == 2
     assert "Traceback" not in done.stderr and "Warning" not in done.stderr
-    assert "Job 1 failed: effects.alpha=oops" in done.stderr
+    assert "Job 1 failed: Interpolation key 'missing' not found" in done.stderr
     statuses = [json.loads(Path(f"sweep/{job}/status.json").read_text())["status"] for job in range(3)]
     assert statuses == ["finished", "failed", "finished"]
     assert [len(list(Path(f"sweep/{job}/wandb").glob("offline-run-*"))) for job in range(3)] == [1, 1, 1]

@@ -40,7 +40,9 @@ def test_the_loss_equals_its_definition(denoiser):
         canvas = answers[row].masked_fill(masked[row], denoiser.codec.mask_id).tolist()
         log_probs = denoiser.network(torch.tensor([prompt + canvas])).logits[0, -3:].log_softmax(-1)
         expected -= sum(log_probs[j, answers[row, j]] for j in range(3) if masked[row, j]) / rate[row] / 3 / 2
-    assert diffusion_loss(denoiser, Batch(prompts, answers, masked, rate)).item() == pytest.approx(float(expected), rel=1e-4)
+    assert diffusion_loss(denoiser, Batch(prompts, answers, masked, rate)).item() == pytest.approx(
+        float(expected), rel=1e-4
+    )
     assert diffusion_loss(denoiser, Batch(prompts, answers, masked & False, rate)) == 0
 
 
