@@ -3,12 +3,13 @@
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from bench.cli import prepare_process
@@ -24,8 +25,9 @@ def app(config: DictConfig) -> None:
     from evaluators.setup import Setup
 
     state = HydraConfig.get()
+    overrides: Any = OmegaConf.to_container(state.overrides.task)  # as typed: reading them would interpolate
     try:
-        run_job(Setup(config, state.overrides.task), Path(state.runtime.output_dir))
+        run_job(Setup(config, overrides), Path(state.runtime.output_dir))
     except Exception as error:
         if state.mode == RunMode.MULTIRUN:  # Hydra reports only the first failure, and only at the end
             log.error("Job %s failed: %s", state.job.num, first_line(error))
