@@ -70,7 +70,9 @@ class Stage:
                 for index in wanted.pop(key, ()):
                     for name, array in arrays.items():
                         if name not in result:
-                            result[name] = np.empty((len(keys), *array.shape[1:]), array.dtype)
+                            result[name] = np.zeros((len(keys), *array.shape[1:]), array.dtype)
+                        if array.itemsize > result[name].itemsize:  # texts, longer than any so far
+                            result[name] = result[name].astype(array.dtype)
                         result[name][index] = array[row]
 
         with self.locked():

@@ -22,6 +22,7 @@ class Cost:
     forward_passes: int = 0
     train_steps: int = 0
     judge_passes: int = 0
+    paraphrases: int = 0
 
 
 def choose_device(name: str) -> torch.device:

@@ -13,6 +13,7 @@ defaults:
   - feature: ddm
   - attribution: gta
   - watermark: none
+  - attack: none
   - scale: null
   - experiment: quickstart
 
@@ -22,6 +23,11 @@ device: auto
 detector: default # the watermark's own first choice
 protocol: disjoint # or paper: test on fine-tuning prompts, with thresholds from the test set
 confidence_digits: null # round trajectories' probabilities before scoring, as an API might
+min_tokens: ${oc.select:experiment.suggests.min_tokens,0} # watermark runs drop and count shorter answers
+human_texts: ${oc.select:attack.suggests.human_texts,2000} # human negatives per part, at most
+
+meaning:
+  path: ${model.suggests.encoder}
 
 judge:
   path: ${model.suggests.judge}

@@ -19,12 +19,13 @@ from pydantic import NonNegativeInt, PositiveInt, ValidationError
 
 import conf
 from bench.errors import TracemarkError, first_line
+from bench.hashing import digest
 from bench.progress import log
 from bench.settings import Settings
 
 T = TypeVar("T")
 CONF = Path(conf.__file__).parent
-METHOD_GROUPS = ("feature", "attribution", "effects")  # they choose how trajectories are scored, not made
+METHOD_GROUPS = ("feature", "attribution", "effects", "attack")  # they act on what is already generated
 SUGGESTS = "suggests"  # values that other groups take as their defaults; not arguments
 
 
@@ -37,6 +38,8 @@ class General(Settings):
     detector: str
     protocol: Literal["disjoint", "paper"]
     confidence_digits: NonNegativeInt | None
+    min_tokens: NonNegativeInt
+    human_texts: NonNegativeInt
 
 
 def explain(error: HydraException | OmegaConfBaseException) -> TracemarkError:
@@ -108,6 +111,10 @@ class Config:
             if value == "???":
                 raise TracemarkError(f"{key} has no default. Give it as {key}=...")
         return values
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.values)
 
     @property
     def loggable(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from rich.text import Text
@@ -47,10 +47,13 @@ class Job:
 
 class Experiment(Settings):
     name: str
+    attacks: ClassVar[bool] = False
 
     def check(self, setup: Setup) -> None:
         """Refuse bad settings, before any weights load."""
         setup.check()
+        if setup.attack.kind != "none" and not self.attacks:
+            raise TracemarkError(f"experiment={self.name} applies no attack. Use experiment=watermark")
 
     @abstractmethod
     def run(self, setup: Setup, job: Job) -> Outcome: ...

@@ -6,6 +6,7 @@ from typing import Any
 
 from hydra.core.global_hydra import GlobalHydra
 
+from bench.attacks.base import Attack
 from bench.attribution.base import Scorer
 from bench.attribution.features import Effects, Feature
 from bench.data.base import Data
@@ -20,6 +21,7 @@ from bench.watermarks.keys import environment_key
 from bench.workspace import Workspace, choose_device
 from evaluators.config import CONF, Config, build
 from evaluators.judge import Judge
+from evaluators.meaning import Meaning
 from trainers.recipe import Recipe
 from trainers.scenarios import Scenario
 
@@ -28,13 +30,12 @@ class Setup(Config):
     def check(self) -> None:
         """Build every group, so that a bad setting stops the job before any work is done."""
         self.group("effects", Effects)
-        for name in ("general", "model", "data", "decoding", "recipe", "scenario_models", "judge"):
+        for name in ("general", "model", "data", "decoding", "recipe", "scenario_models", "judge", "attack", "meaning"):
             getattr(self, name)
         self.scorer.check(self.feature)
-        check_lookahead(self.watermark.channel.lookahead if self.watermark else 1, self.length)
         if self.watermark:
             self.watermark.detector(self.general.detector)
-            environment_key()
+            check_lookahead(self.watermark.steering(environment_key()).lookahead, self.length)
 
     @cached_property
     def model(self) -> Model:
@@ -50,7 +51,9 @@ class Setup(Config):
 
     @cached_property
     def decoding(self) -> Decoding:
-        return self.group("decoding", Decoding)
+        """As both arms use it: a watermark may need an order of its own."""
+        asked = self.group("decoding", Decoding)
+        return self.watermark.decoding(asked) if self.watermark else asked
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -75,12 +78,18 @@ class Setup(Config):
     @cached_property
     def watermark(self) -> Watermark | None:
         node = dict(self.values["watermark"])
-        shared = node.pop("strength"), node.pop("lookahead")  # every preset has these; its channel reads them
-        if "rule" in node:
-            return build(node, "watermark", Watermark)
-        if shared != (None, 1):
-            log.warning("watermark=%s ignores watermark.strength and watermark.lookahead", node["name"])
-        return None
+        for name, unset in (("strength", None), ("lookahead", 1)):  # every preset has these; its channel may read them
+            if node.pop(name) != unset and name not in node.get("channel", {}):
+                log.warning("watermark=%s ignores watermark.%s", node["name"], name)
+        return build(node, "watermark", Watermark) if "rule" in node else None
+
+    @cached_property
+    def attack(self) -> Attack:
+        return self.group("attack")
+
+    @cached_property
+    def meaning(self) -> Meaning:
+        return self.group("meaning", Meaning)
 
     @cached_property
     def scenario_models(self) -> list[Model]:

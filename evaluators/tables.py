@@ -27,6 +27,13 @@ LABELS = (
     "pooled",
     "outsider",
     "watermark",
+    "strength",
+    "lookahead",
+    "decoding",
+    "temperature",
+    "attack",
+    "amount",
+    "n_seen",
     "detector",
     "negatives",
     "step",
@@ -39,9 +46,13 @@ HEADLINES = {
     "fpr_at_1pct": "FPR reached",
     "ppl": "perplexity",
     "distinct_bigrams": "distinct bigrams",
+    "meaning_kept": "meaning kept",
+    "recovery": "rule recovered (AUC)",
+    "worst_key_fpr": "worst key's FPR",
     "train_loss": "train loss",
     "val/loss": "val loss",
 }
+TITLES = HEADLINES | {"tpr_at_10pct": "TPR at 10%", "tpr_at_0p1pct": "TPR at 0.1%", "tpr_at_0p01pct": "TPR at 0.01%"}
 
 
 def write_csv(path: Path, rows: Rows) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import svdvals
 
 from bench.attribution.base import moments
-from bench.attribution.features import DDM, Feature, Summaries
+from bench.attribution.features import DDM, Feature
 from bench.settings import Settings
 from evaluators.comparison import Entry
 from evaluators.contest import Contest
@@ -46,7 +46,7 @@ def panel(entry: Entry) -> str:
 
 def _cells(entry: Entry) -> Feature:
     """The entry's feature if it is a steps × positions matrix, else the DDM."""
-    return DDM() if isinstance(entry.feature, Summaries) else entry.feature
+    return entry.feature if entry.feature.has_cells else DDM()
 
 
 class Roc(View):

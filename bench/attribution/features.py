@@ -1,11 +1,10 @@
-"""Features of a trajectory. All but `Summaries` are from "Every Step Counts" (arXiv 2510.05148)."""
+"""A feature's interface, and the features of "Every Step Counts" (arXiv 2510.05148)."""
 
 from abc import abstractmethod
 from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import NonNegativeFloat
-from scipy.special import logit
 
 from bench.attribution.trajectories import Trajectories
 from bench.settings import Method, Settings
@@ -13,10 +12,11 @@ from bench.settings import Method, Settings
 
 class Feature(Method):
     access: ClassVar[str] = "confidence"
+    has_cells: ClassVar[bool] = True
 
     @abstractmethod
     def extract(self, trajectories: Trajectories) -> np.ndarray:
-        """[N, T, L] cells, or [N, D] numbers with no such layout."""
+        """[N, T, L] cells, or without `has_cells` any [N, D] numbers."""
 
     def flat(self, trajectories: Trajectories) -> np.ndarray:
         """[N, D], derived chunk by chunk."""
@@ -28,7 +28,7 @@ class Feature(Method):
         return result
 
 
-def _age(trajectories: Trajectories) -> np.ndarray:
+def ages(trajectories: Trajectories) -> np.ndarray:
     """[N, T, L] steps since each position's commit: 0 at that step, negative before."""
     steps = np.arange(trajectories.shape[0], dtype=np.int32)
     return steps[:, None] - trajectories.commit_step[:, None, :]
@@ -48,7 +48,7 @@ class History(Feature):
     access = "history"
 
     def extract(self, trajectories: Trajectories) -> np.ndarray:
-        return (_age(trajectories) >= 0).astype(np.float32)
+        return (ages(trajectories) >= 0).astype(np.float32)
 
 
 class Filtered(Feature):
@@ -57,7 +57,7 @@ class Filtered(Feature):
     kind = "filtered"
 
     def extract(self, trajectories: Trajectories) -> np.ndarray:
-        return trajectories.confidence * (_age(trajectories) >= 0)
+        return trajectories.confidence * (ages(trajectories) >= 0)
 
 
 class Effects(Settings):
@@ -83,7 +83,7 @@ class DDM(Feature):
     """A change no larger than this is a tie."""
 
     def extract(self, trajectories: Trajectories) -> np.ndarray:
-        age = _age(trajectories)
+        age = ages(trajectories)
         change = np.diff(trajectories.confidence, axis=1, prepend=trajectories.confidence[:, :1])
         rose, fell = ((age > 0) & moved for moved in (change > self.tolerance, change < -self.tolerance))
         signs = rose.astype(np.int8) - fell
@@ -103,22 +103,3 @@ def _overwritten(signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mixed = np.where(sign != 0, ~mixed & (direction == -sign), mixed)
         direction = np.where(sign != 0, sign, direction)
     return mixed, direction
-
-
-class Summaries(Feature):
-    """A few numbers per step and per position, for learned scorers. They need no more access than GTA.
-
-    Confidences crowd against 1, and models differ there, so these use their log-odds.
-    """
-
-    kind = "summaries"
-    CLIP: ClassVar[float] = 1e-7  # about the last float32 below 1
-
-    def extract(self, trajectories: Trajectories) -> np.ndarray:
-        confidence = trajectories.confidence.astype(np.float64).clip(self.CLIP, 1 - self.CLIP)
-        odds, commit_step = logit(confidence), trajectories.commit_step
-        at_commit = np.take_along_axis(confidence, commit_step[:, None, :], axis=1)[:, 0]
-        ddm = DDM().extract(trajectories)
-        columns = [commit_step, np.log(at_commit), odds[:, 0], odds[:, -1], logit(at_commit)]
-        columns += [matrix.mean(axis) for matrix in (odds, ddm) for axis in (1, 2)]
-        return np.concatenate(columns, axis=1).astype(np.float32)

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from bench.attribution.base import Candidate, Fitted, Scorer, by_chunks, moments
-from bench.attribution.features import Feature, History, Summaries
+from bench.attribution.features import Feature, History
 from bench.errors import TracemarkError
 
 
@@ -24,8 +24,10 @@ class GTA(Scorer):
     sigma_floor: PositiveFloat = 0.1
 
     def check(self, feature: Feature) -> None:
-        if self.by != "cell" and isinstance(feature, Summaries):
-            raise TracemarkError("feature=summaries has no rows or columns. Use attribution=gta, or another feature")
+        if self.by != "cell" and not feature.has_cells:
+            raise TracemarkError(
+                f"feature={feature.kind} has no rows or columns. Use attribution=gta, or another feature"
+            )
 
     def learn(self, candidates: Sequence[Candidate], feature: Feature, workspace: Any) -> Fitted:
         gaussians = [self._gaussian(*moments(feature, candidate.references)) for candidate in candidates]

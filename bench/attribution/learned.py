@@ -65,8 +65,8 @@ class Logistic(Learned):
 
 class Boosted(Learned):
     kind = "boosted"
-    depths: tuple[PositiveInt, ...] = (2, 4)
-    rounds: PositiveInt = 150
+    depths: tuple[PositiveInt, ...] = (1, 3)
+    rounds: PositiveInt = 300
 
     def learn(self, candidates: Sequence[Candidate], feature: Feature, workspace: Any) -> Fitted:
         from sklearn.ensemble import HistGradientBoostingClassifier
@@ -74,7 +74,7 @@ class Boosted(Learned):
         trees = HistGradientBoostingClassifier(
             max_iter=self.rounds,
             max_bins=32,
-            max_features=0.3,
+            max_features=0.1,
             min_samples_leaf=min(10, min(len(candidate.references) for candidate in candidates) // FOLDS),
             l2_regularization=1.0,
             early_stopping=False,

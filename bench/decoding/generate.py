@@ -1,7 +1,7 @@
 """The generate stage: decode prompts in batches, and store each sample once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -34,6 +34,13 @@ class Generation:
     @cached_property
     def texts(self) -> list[str]:
         return [self.codec.decode(ids) for ids in self.arrays["token_ids"]]
+
+    def at_least(self, tokens: int) -> "Generation":
+        """Only the answers of that many tokens or more."""
+        kept = [i for i, ids in enumerate(self.arrays["token_ids"]) if len(self.codec.answer_ids(ids)) >= tokens]
+        examples, prompts = [self.examples[i] for i in kept], [self.prompt_ids[i] for i in kept]
+        arrays = {name: array[kept] for name, array in self.arrays.items()}
+        return replace(self, examples=examples, prompt_ids=prompts, arrays=arrays)
 
     def samples(self) -> list[dict[str, Any]]:
         """The lines of samples.jsonl."""
@@ -77,6 +84,7 @@ def generate(
     """Decode what the store lacks. Weights are loaded only if something is missing."""
     prompts = template_prompts(model, examples, length.tokens)
     names = [str(example.id) for example in examples]
+    decoding = watermark.decoding(decoding) if watermark else decoding
     settings = {
         "length": length.effective(),
         "decoding": decoding.effective().model_dump(),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -108,7 +109,7 @@ class _Canvas:
             self.prediction = self._run(self.ids, self.attention)
         decoded = self.commit_step >= 0
         positions = _where(~decoded[:, slot.start : slot.stop]) + slot.start
-        return Step(self.answer, decoded, positions, self.prediction)
+        return Step(self.answer, decoded, positions, self.prediction, slot.stop, self.decoding.temperature)
 
     def advance(self, step: Step, log_probs: Tensor, uniform: Tensor, slot: Slot, number: int) -> None:
         for_token, for_order = (draw.gather(1, step.positions) for draw in uniform.unbind(1))
@@ -116,7 +117,7 @@ class _Canvas:
         reward = position_reward(self.decoding.order, steered, step.positions, for_order)
         steered[..., self.denoiser.codec.size :] = -torch.inf  # the head may be wider than the tokenizer
         steered[..., self.barred_ids] = -torch.inf
-        candidates = sample(steered, for_token, self.decoding)
+        candidates = sample(steered, for_token, self.decoding, partial(self.steering.noise, step))
         own, confidence = (each.gather(-1, candidates[..., None]).squeeze(-1) for each in (log_probs, steered))
         reward = confidence if reward is None else reward
 
@@ -168,7 +169,8 @@ class _Canvas:
         others = step.positions[rows][step.positions[rows] != position].view(len(rows), -1)
         future = self._run(ids, self.attention[rows])
         guesses = future.top(others)[1]
-        branch = Step(answer, step.decoded[rows].scatter(1, position, True), others, future)
+        decoded = step.decoded[rows].scatter(1, position, True)
+        branch = replace(step, answer=answer, decoded=decoded, positions=others, prediction=future)
         favoured = self.steering.favour(branch, guesses, torch.zeros_like(guesses, dtype=torch.float32))
         assert favoured is not None
         counted = (favoured > 0) & ~torch.isin(guesses, torch.cat([self.end_ids, self.barred_ids]))

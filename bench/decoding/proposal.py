@@ -1,30 +1,40 @@
 """A candidate token and a reward for each masked position."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
 from bench.decoding.settings import Decoding
 
 
-def sample(log_probs: Tensor, uniform: Tensor, decoding: Decoding) -> Tensor:
+def sample(
+    log_probs: Tensor,
+    uniform: Tensor,
+    decoding: Decoding,
+    noise: Callable[[Tensor], Tensor | None] = lambda tokens: None,
+) -> Tensor:
     """[B, M] candidates from [B, M, V] log-probabilities, by inverting the CDF at `uniform`.
 
     Temperature applies first, then top-k, then top-p on what is left. One number per draw keeps
     a sample's randomness apart from its batch and device. Sums are in float64, as LLaDA's are.
+    A watermark's `noise` for each token replaces that number, by the Gumbel-max trick.
     """
     if decoding.temperature == 0:
         return log_probs.argmax(-1)
-    tokens = None
+    tokens = torch.arange(log_probs.shape[-1], device=log_probs.device).expand_as(log_probs)
     if decoding.top_k or decoding.top_p:
         size = log_probs.shape[-1]
         log_probs, tokens = log_probs.topk(min(decoding.top_k or size, size))
     probs = (log_probs.double() / decoding.temperature).softmax(-1)
     if decoding.top_p:
         probs = probs * (probs.cumsum(-1) - probs < decoding.top_p)
-    cumulative = probs.cumsum(-1)
-    drawn = (cumulative <= uniform[..., None] * cumulative[..., -1:]).sum(-1, keepdim=True)
-    drawn = drawn.clamp(max=probs.shape[-1] - 1)
-    return (drawn if tokens is None else tokens.gather(-1, drawn)).squeeze(-1)
+    if (keyed := noise(tokens)) is not None:
+        drawn = (keyed.log() / probs).argmax(-1, keepdim=True)
+    else:
+        cumulative = probs.cumsum(-1)
+        drawn = (cumulative <= uniform[..., None] * cumulative[..., -1:]).sum(-1, keepdim=True)
+    return tokens.gather(-1, drawn.clamp(max=probs.shape[-1] - 1)).squeeze(-1)
 
 
 def position_reward(order: str, log_probs: Tensor, positions: Tensor, uniform: Tensor) -> Tensor | None:

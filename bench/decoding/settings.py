@@ -6,6 +6,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model
 
 from bench.settings import Settings
 
+Order = Literal["confidence", "entropy", "margin", "random", "left_to_right"]
+
 
 class Slot(NamedTuple):
     """One step of the schedule: fill `commits` of the positions `start` to `stop`."""
@@ -54,7 +56,7 @@ class Length(Settings):
 
 
 class Decoding(Settings):
-    order: Literal["confidence", "entropy", "margin", "random", "left_to_right"] = "confidence"
+    order: Order = "confidence"
     temperature: NonNegativeFloat = 0.0
     """0 is greedy."""
     top_k: NonNegativeInt | None = None

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from bench.decoding.prediction import Prediction
@@ -18,6 +19,25 @@ class Step:
     positions: Tensor
     """[B, M] the masked positions of the current block, from the left."""
     prediction: Prediction
+    stop: int
+    """The position just after the block."""
+    temperature: float
+
+    @property
+    def vocabulary(self) -> int:
+        return self.prediction.denoiser.codec.size
+
+    def beside(self, values: Tensor, offset: int) -> Tensor:
+        """[B, L, ...] values at `positions` + `offset`; zero or false outside the answer."""
+        places = self.positions + offset
+        inside = (places >= 0) & (places < values.shape[1])
+        found = values[torch.arange(len(places), device=places.device)[:, None], places * inside]
+        return found * inside.view(*inside.shape, *[1] * (values.ndim - 2))
+
+    @staticmethod
+    def holds(items: Tensor, row_items: Tensor, valid: Tensor) -> Tensor:
+        """Whether each of [B, M, K] items is among the valid ones of its own row's [B, n]."""
+        return torch.stack([torch.isin(own, held[ok]) for own, held, ok in zip(items, row_items, valid, strict=True)])
 
 
 class Steering:
@@ -28,6 +48,10 @@ class Steering:
 
     def bias(self, step: Step, log_probs: Tensor) -> Tensor | None:
         """[B, M, V] to add to the logits, for sampling and ordering alike."""
+        return None
+
+    def noise(self, step: Step, tokens: Tensor) -> Tensor | None:
+        """A number in (0, 1) for each of [B, M, K] tokens, to draw candidates with in place of the seed."""
         return None
 
     def favour(self, step: Step, candidates: Tensor, shortfall: Tensor) -> Tensor | None:

@@ -1,61 +1,46 @@
 """A watermark is a rule (which tokens are green) and a channel (how decoding favours them)."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+import torch
+from pydantic import Field
 from torch import Tensor
 
+from bench.decoding.settings import Decoding, Order
 from bench.decoding.steering import Steering, Step
 from bench.errors import TracemarkError
 from bench.settings import Method, Settings
+from bench.watermarks.detectors import Cells, Detector
 from bench.watermarks.keys import Key
 
-MIN_TOKENS = 8
-PUBLISHED_Z = 4.0
-
-
-@dataclass(frozen=True)
-class Evidence:
-    score: float
-    """Higher means more likely marked."""
-    p_value: float
-    tokens_scored: int
-    marks: np.ndarray
-    """Per token: 1 for the mark, −1 against it, 0 not counted."""
-
-
-@dataclass(frozen=True)
-class Detector:
-    """Sees the key and the answer's token ids; never the prompt or the model."""
-
-    name: str
-    statistic: Callable[[Key, np.ndarray], Evidence]
-    exact: bool
-    """The p-value holds over a random key for any fixed text, and the score is −log10 of it."""
-    threshold: float | None
-    """The score that corresponds to the published z > 4."""
-
-    def test(self, key: Key, token_ids: Sequence[int]) -> Evidence | None:
-        """None for a text too short to score."""
-        return self.statistic(key, np.asarray(token_ids)) if len(token_ids) >= MIN_TOKENS else None
+Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Rule(Method):
     @abstractmethod
     def green(self, key: Key, step: Step, tokens: Tensor) -> Tensor:
-        """How green each of [B, M, K] tokens would be at its masked position; above 0 is green."""
+        """The evidence that each of [B, M, K] tokens would add at its masked position.
+
+        +1 for each green draw and −1 for each red one, so 0 where context is still masked.
+        """
+
+    @abstractmethod
+    def cells(self, key: Key, ids: np.ndarray) -> Cells:
+        """The same rule on a finished text."""
 
     @abstractmethod
     def detectors(self) -> list[Detector]:
         """The default comes first."""
 
+    def green_everywhere(self, key: Key, step: Step, log_probs: Tensor) -> Tensor:
+        """`green` for the whole vocabulary. A rule may use the [B, M, V] predictions to look past masks."""
+        tokens = torch.arange(log_probs.shape[-1], device=log_probs.device)
+        return self.green(key, step, tokens.expand_as(log_probs))
+
 
 class Channel(Method):
-    lookahead: int = 1
-
     @abstractmethod
     def steering(self, rule: Rule, key: Key) -> Steering: ...
 
@@ -64,11 +49,21 @@ class Channel(Method):
         """True at zero strength, where decoding is that of the unmarked control."""
         return False
 
+    def check(self, rule: Rule, decoding: Decoding) -> None:
+        """Refuse a rule or a decoding under which this channel would leave no mark."""
+
 
 class Watermark(Settings):
     name: str
     rule: Rule
     channel: Channel
+    order: Order | None = None
+    """An order of decoding that the method needs. Its control is decoded in that order too."""
+
+    def decoding(self, asked: Decoding) -> Decoding:
+        decoding = asked.model_copy(update={"order": self.order or asked.order})
+        self.channel.check(self.rule, decoding.effective())
+        return decoding
 
     def identity(self, key: Key) -> dict[str, Any] | None:
         if self.channel.idle:
@@ -85,3 +80,7 @@ class Watermark(Settings):
                 return detector
         names = ", ".join(detector.name for detector in detectors)
         raise TracemarkError(f"watermark={self.name} has no detector={name}. Choose from {names}")
+
+
+def signed(green: Tensor) -> Tensor:
+    return green.to(torch.int8) * 2 - 1

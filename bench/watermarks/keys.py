@@ -6,13 +6,18 @@ The hash is frozen: text marked by any release must stay detectable.
 import hashlib
 import os
 from functools import cache, cached_property, lru_cache
+from typing import TypeVar
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from bench.errors import TracemarkError
 from bench.progress import log
 
 DEMO_KEY = "tracemark public demo key"
+DRAWS = 1 << 52
+Ids = TypeVar("Ids", np.ndarray, Tensor)  # int64
 
 
 class Key:
@@ -52,3 +57,32 @@ def _key(secret: str | None) -> Key:
     if secret is None:
         log.warning("TRACEMARK_KEY is not set: using the public demo key, which anyone can detect or forge")
     return Key(DEMO_KEY if secret is None else secret)
+
+
+@lru_cache(maxsize=16)
+def device_words(key: Key, purpose: str, size: int, device: torch.device) -> Tensor:
+    return torch.from_numpy(key.words(purpose, size).copy()).to(device)
+
+
+def lookup(key: Key, purpose: str, ids: Ids, size: int | None = None) -> Ids:
+    """Each id's keyed word. On a device, give the vocabulary's `size`."""
+    if isinstance(ids, np.ndarray):
+        return key.words(purpose, int(ids.max(initial=0)) + 1)[ids]
+    return device_words(key, purpose, size, ids.device)[ids]
+
+
+def mix(words: Ids) -> Ids:
+    """SplitMix64's finaliser, in wrapping int64 arithmetic that numpy and every torch device share."""
+    words = (words ^ (words >> 30 & (1 << 34) - 1)) * (0xBF58476D1CE4E5B9 - (1 << 64))
+    words = (words ^ (words >> 27 & (1 << 37) - 1)) * (0x94D049BB133111EB - (1 << 64))
+    return words ^ (words >> 31 & (1 << 33) - 1)
+
+
+def draw(words: Ids) -> Ids:
+    """A word's top 52 bits: a uniform integer below `DRAWS`."""
+    return words >> 12 & DRAWS - 1
+
+
+def below(words: Ids, share: float) -> Ids:
+    """True for that share of all words."""
+    return draw(words) < int(share * DRAWS)

@@ -9,6 +9,8 @@ from bench.decoding.steering import Steering, Step
 from bench.watermarks.base import Channel, Rule
 from bench.watermarks.keys import Key
 
+OUT_OF_REACH = -127  # below any rule's evidence
+
 
 class Order(Channel):
     """Commit the best-rewarded of the greenest candidates (dgMARK, arXiv 2601.22985).
@@ -38,4 +40,4 @@ class _OrderSteering(Steering):
 
     def favour(self, step: Step, candidates: Tensor, shortfall: Tensor) -> Tensor:
         tier = self.rule.green(self.key, step, candidates[..., None]).squeeze(-1).long()
-        return tier if self.strength is None else tier.masked_fill(shortfall > self.strength, -3)
+        return tier if self.strength is None else tier.masked_fill(shortfall > self.strength, OUT_OF_REACH)

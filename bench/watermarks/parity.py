@@ -1,68 +1,115 @@
-"""dgMARK's rule (arXiv 2601.22985): a token is green where its keyed bit equals its position mod 2.
+"""Position parity: a token is green where its keyed bit equals its position mod 2.
 
-Unlike the released code, the bit depends on the key, and positions count from 0 at the answer's
-first token, because a detector never sees the prompt.
+It is the rule of dgMARK (arXiv 2601.22985) and, with two alternating colours, of PATTERN-MARK
+(arXiv 2410.13805). Positions count from 0 at the answer's first token, because a detector never
+sees the prompt; PATTERN-MARK's random start is fixed there too.
 """
 
 import math
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
-import torch
-from scipy import special, stats
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import stats
 from torch import Tensor
 
 from bench.decoding.steering import Step
-from bench.watermarks.base import PUBLISHED_Z, Detector, Evidence, Rule
-from bench.watermarks.keys import Key
+from bench.hashing import generator
+from bench.watermarks.base import Rule, signed
+from bench.watermarks.detectors import PUBLISHED_LOG_P, Cells, Detector, Evidence, published_z
+from bench.watermarks.keys import Key, lookup
 
 PURPOSE = "parity"
-SMALLEST_P = 1e-300
+WINDOW = 8
+DECOYS = 1999  # the smallest p-value is 1 / 2000
+DECOY_CELLS = 1 << 22  # decoy bits held at once
 
 
 class Parity(Rule):
     kind = "parity"
 
     def green(self, key: Key, step: Step, tokens: Tensor) -> Tensor:
-        bits = _bit_table(key, step.prediction.denoiser.codec.size, tokens.device)
-        return bits[tokens] == step.positions[..., None] % 2
+        return signed(lookup(key, PURPOSE, tokens, step.vocabulary) & 1 == step.positions[..., None] % 2)
+
+    def bits(self, key: Key, ids: np.ndarray) -> np.ndarray:
+        return lookup(key, PURPOSE, ids) & 1
+
+    def cells(self, key: Key, ids: np.ndarray) -> Cells:
+        odd = np.arange(len(ids)) % 2
+        return Cells(2 * ids + odd, self.bits(key, ids) == odd)
 
     def detectors(self) -> list[Detector]:
-        return [
-            Detector("exact", _exact, exact=True, threshold=-math.log10(special.ndtr(-PUBLISHED_Z))),
-            Detector("z", _published_z, exact=False, threshold=PUBLISHED_Z),
-        ]
+        window = Detector("window", self._window, None, valid=True)
+        return [Detector.with_exact_null(self._exact), published_z(self.cells, 0.5), window]
+
+    def matches(self, key: Key, ids: np.ndarray) -> np.ndarray:
+        """1 where a token matches its position, −1 where it does not."""
+        return np.where(self.cells(key, ids).green, 1, -1)
+
+    def _exact(self, key: Key, ids: np.ndarray) -> Evidence:
+        """Matches minus misses against its exact null, in both phases, since a text may start anywhere.
+
+        Let d_v be token v's count at even positions minus its count at odd ones. Over a random key
+        the statistic is Σ ±d_v with independent fair signs, however much the text repeats.
+        """
+        marks = self.matches(key, ids)
+        lead = int(marks.sum())
+        imbalance = np.bincount(np.unique(ids, return_inverse=True)[1], weights=1 - 2 * (np.arange(len(ids)) % 2))
+        return Evidence.of(
+            2 * signed_sum_tail(np.abs(imbalance).astype(int), abs(lead)), marks if lead >= 0 else -marks
+        )
+
+    def _window(self, key: Key, ids: np.ndarray) -> Evidence:
+        """The mean of z² over all windows of 8, which also sees stretches whose phase an edit has flipped.
+
+        The paper gives no p-value. This one ranks the score among those under decoy keys.
+        """
+        marks = self.matches(key, ids)
+        distinct, token = np.unique(ids, return_inverse=True)
+        stream, phase = generator("decoy keys"), (1 - 2 * (np.arange(len(ids)) % 2)).astype(np.int8)
+        own, reached, chunk = int(_window_energy(marks)), 0, max(1, DECOY_CELLS // len(ids))
+        for start in range(0, DECOYS, chunk):
+            signs = stream.integers(2, size=(len(distinct), min(chunk, DECOYS - start)), dtype=np.int8) * 2 - 1
+            reached += int((_window_energy(signs[token] * phase[:, None]) >= own).sum())
+        local = np.convolve(marks, np.ones(WINDOW), "same")
+        score = own / WINDOW / (len(ids) - WINDOW + 1)
+        return Evidence(score, (reached + 1) / (DECOYS + 1), len(ids), np.where(local < 0, -marks, marks))
 
 
-@lru_cache(maxsize=8)
-def _bit_table(key: Key, size: int, device: torch.device) -> Tensor:
-    return torch.from_numpy(key.words(PURPOSE, size) & 1).to(device)
+class UnkeyedParity(Parity):
+    """The released code's rule: the bit is the token id mod 2. With no secret, no null holds over keys."""
+
+    kind = "unkeyed_parity"
+
+    def green(self, key: Key, step: Step, tokens: Tensor) -> Tensor:
+        return signed(tokens % 2 == step.positions[..., None] % 2)
+
+    def bits(self, key: Key, ids: np.ndarray) -> np.ndarray:
+        return ids % 2
+
+    def detectors(self) -> list[Detector]:
+        return [published_z(self.cells, 0.5), Detector("window", self._window, None)]
 
 
-def matches(key: Key, ids: np.ndarray) -> np.ndarray:
-    """1 where a token matches its position, −1 where it does not."""
-    bits = key.words(PURPOSE, int(ids.max()) + 1)[ids] & 1
-    return np.where(bits == np.arange(len(ids)) % 2, 1, -1)
+class Pattern(Parity):
+    """The same colours, with PATTERN-MARK's own detector at two window lengths."""
+
+    def detectors(self) -> list[Detector]:
+        own = [Detector(f"pattern{m}", partial(self._pattern, m), PUBLISHED_LOG_P) for m in (4, 2)]
+        return [*super().detectors(), *own]
+
+    def _pattern(self, size: int, key: Key, ids: np.ndarray) -> Evidence:
+        """Counts windows of alternating colours. The tail is exact only if no token repeats."""
+        changes = np.diff(self.bits(key, ids)) != 0
+        count = int(sliding_window_view(changes, size - 1).all(1).sum())
+        return Evidence.of(pattern_tail(len(ids), size)[count], np.append(0, np.where(changes, 1, -1)))
 
 
-def _published_z(key: Key, ids: np.ndarray) -> Evidence:
-    """z = (G − n/2) / √(n/4). Its normal p-value is too small on text that repeats itself."""
-    marks = matches(key, ids)
-    z = float(marks.sum() / math.sqrt(len(ids)))
-    return Evidence(z, float(special.ndtr(-z)), len(ids), marks)
-
-
-def _exact(key: Key, ids: np.ndarray) -> Evidence:
-    """The same count against its exact null, in both phases, since a text may start anywhere.
-
-    Let d_v be token v's count at even positions minus its count at odd ones. Over a random key,
-    matches minus misses is Σ ±d_v with independent fair signs, however much the text repeats.
-    """
-    marks = matches(key, ids)
-    lead = int(marks.sum())
-    imbalance = np.bincount(np.unique(ids, return_inverse=True)[1], weights=1 - 2 * (np.arange(len(ids)) % 2))
-    p_value = min(1.0, max(2 * signed_sum_tail(np.abs(imbalance).astype(int), abs(lead)), SMALLEST_P))
-    return Evidence(abs(math.log10(p_value)), p_value, len(ids), marks if lead >= 0 else -marks)
+def _window_energy(marks: np.ndarray) -> np.ndarray:
+    """Σ over windows of the squared sum of ±1, along the first axis."""
+    windows = len(marks) - WINDOW + 1
+    sums = sum(marks[start : start + windows] for start in range(WINDOW))
+    return np.square(sums).sum(0, dtype=np.int64)
 
 
 def signed_sum_tail(sizes: np.ndarray, observed: int) -> float:
@@ -78,3 +125,17 @@ def signed_sum_tail(sizes: np.ndarray, observed: int) -> float:
 @lru_cache(maxsize=1024)
 def _fair_binomial(count: int) -> np.ndarray:
     return stats.binom.pmf(np.arange(count + 1), count, 0.5)
+
+
+@lru_cache(maxsize=1024)
+def pattern_tail(length: int, size: int) -> np.ndarray:
+    """P(at least c alternating windows of `size`) for each c, under independent fair colours."""
+    mass = np.zeros((size - 1, length + 1))  # by the run of changes so far, capped, and the count
+    mass[0, 0] = 1
+    for _ in range(length - 1):
+        after = np.zeros_like(mass)
+        after[0] = mass.sum(0)
+        after[1:] += mass[:-1]
+        after[-1, 1:] += mass[-1, :-1]
+        mass = after / 2
+    return mass.sum(0)[::-1].cumsum()[::-1]

@@ -4,5 +4,5 @@ defaults:
 
 attribution:
   _target_: bench.attribution.learned.Boosted
-  depths: [2, 4]
-  rounds: 150
+  depths: [1, 3]
+  rounds: 300

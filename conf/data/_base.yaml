@@ -1,4 +1,4 @@
-limit: ${oc.select:scale.prompts,${experiment.suggests.prompts}} # test prompts per model or arm
+limit: ${experiment.suggests.prompts} # test prompts per model or arm
 reference_limit: null # null: the same as limit
 calibration_limit: null
 prompt_tokens: ${model.suggests.prompt_tokens}

@@ -1,7 +1,7 @@
 # @package _global_
 # Figure 9: GTA on the decoding order alone, beside GTA on the DDM.
 defaults:
-  - _study
+  - _attribution_study
   - _self_
 
 experiment:

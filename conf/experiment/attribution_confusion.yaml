@@ -1,7 +1,7 @@
 # @package _global_
 # Figures 8 and 17: six-way confusion matrices.
 defaults:
-  - _study
+  - _attribution_study
   - _self_
   - override /scenario: multi
 

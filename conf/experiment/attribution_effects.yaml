@@ -1,7 +1,7 @@
 # @package _global_
 # Table 2: how far AUC moves while α, β or γ is swept.
 defaults:
-  - _study
+  - _attribution_study
   - _self_
   - override /length: t64_b64
 

@@ -1,7 +1,7 @@
 # @package _global_
 # Figure 7: one Gaussian per cell, against one per row or per column.
 defaults:
-  - _study
+  - _attribution_study
   - _self_
 
 experiment:

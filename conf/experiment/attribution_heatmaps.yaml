@@ -1,7 +1,7 @@
 # @package _global_
 # Figures 2 and 10 to 13: mean DDMs and their differences.
 defaults:
-  - _study
+  - _attribution_study
   - _self_
 
 experiment:

@@ -1,7 +1,7 @@
 # @package _global_
 # "None of these": each of a family's three variants plays the outsider in turn.
 defaults:
-  - _study
+  - _attribution_study
   - _self_
   - override /scenario: family
 

@@ -1,7 +1,7 @@
 # @package _global_
 # AUC against the number of responses pooled.
 defaults:
-  - _study
+  - _attribution_study
   - _self_
 
 experiment:

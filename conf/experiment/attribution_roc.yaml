@@ -1,7 +1,7 @@
 # @package _global_
 # Figure 5: ROC curves, with bands over the five length settings.
 defaults:
-  - _study
+  - _attribution_study
   - _self_
 
 experiment:

@@ -1,7 +1,7 @@
 # @package _global_
 # Figures 3 and 18: singular values of two runs' DDMs.
 defaults:
-  - _study
+  - _attribution_study
   - _self_
 
 experiment:

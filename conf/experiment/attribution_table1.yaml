@@ -1,7 +1,7 @@
 # @package _global_
 # Table 1 of "Every Step Counts", with the scorers that go past it.
 defaults:
-  - _study
+  - _attribution_study
   - _self_
 
 experiment:

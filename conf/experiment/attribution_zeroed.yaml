@@ -1,7 +1,7 @@
 # @package _global_
 # Figure 6: the DDM with its effect values zeroed, singly and in pairs.
 defaults:
-  - _study
+  - _attribution_study
   - _self_
 
 experiment:

@@ -1,1 +1,1 @@
-_target_: bench.attribution.features.Summaries
+_target_: bench.attribution.summaries.Summaries

@@ -6,6 +6,9 @@ suggests: # defaults for other groups: the papers' settings
   prompt_tokens: null
   tagged: true
   judge: google/gemma-3-12b-it
+  encoder: sentence-transformers/all-MiniLM-L6-v2
+  rewriter: distilbert/distilroberta-base
+  paraphraser: meta-llama/Llama-3.1-8B-Instruct
   judge_dtype: bfloat16
   judge_separator: "\n\n"
   repeat_penalty: 0.0

@@ -6,6 +6,9 @@ suggests: # defaults for other groups
   prompt_tokens: 32
   tagged: false
   judge: openai-community/gpt2
+  encoder: sentence-transformers/all-MiniLM-L6-v2
+  rewriter: distilbert/distilroberta-base
+  paraphraser: google/flan-t5-base
   judge_dtype: float32
   judge_separator: ""
   # Committing the surest candidate favours copying, and these models then loop, greedy or at any

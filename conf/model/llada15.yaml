@@ -1,13 +1,4 @@
 # @package _global_
 defaults:
-  - _large@model
-  - _self_
+  - _watermark_paper@model
   - override /trainer: paper
-
-model:
-  _target_: bench.models.decoder.LLaDA
-  name: llada15
-  path: GSAI-ML/LLaDA-1.5
-  context: 4096
-  suggests:
-    rival: dream

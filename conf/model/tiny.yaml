@@ -15,4 +15,7 @@ model:
     prompt_tokens: 96
     rival: tiny_deep
     judge: tiny
+    encoder: tiny
+    rewriter: tiny
+    paraphraser: tiny
     repeat_penalty: 0.0

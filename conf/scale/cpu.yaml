@@ -6,6 +6,8 @@ defaults:
 scale:
   name: cpu
   prompts: 128
+  watermark_prompts: 32
+  min_tokens: 0
   data: [data=gsm8k]
   replay_steps: 3
   likelihood_draws: 8

@@ -6,6 +6,8 @@ defaults:
 scale:
   name: paper
   prompts: 2242
+  watermark_prompts: 300
+  min_tokens: 200
   data: [data=gsm8k, data=code_alpaca]
   replay_steps: null
   likelihood_draws: 128

@@ -1,11 +1,15 @@
 """`tracemark detect`: test texts for a watermark. It loads the tokenizer, never weights."""
 
-from collections.abc import Iterator
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from omegaconf import OmegaConf
 
+from bench.attribution.conformal import calibration_needed
 from bench.data.reader import read_records
 from bench.errors import TracemarkError
 from bench.files import write_text
@@ -29,6 +33,9 @@ def _parser() -> Parser:
     parser.add_argument("--column", default="text", help="the field that holds the text (default: text)")
     parser.add_argument("--encoding", help="for files that are not UTF-8, UTF-16 or UTF-32, such as cp1252")
     parser.add_argument("--fpr", type=rate, default=0.001, help="flag at this false-positive rate (default: 0.001)")
+    parser.add_argument(
+        "--calibration", metavar="FILE", help="unmarked texts like yours; p-values become ranks among them"
+    )
     parser.add_argument("--html", metavar="FILE", type=Path, help=f"colour the tokens of the first {HTML_TEXTS} texts")
     return parser
 
@@ -51,13 +58,17 @@ def main(arguments: list[str]) -> None:
         environment_key(),
     )
     log.info("Testing for %s: detector %s, %s's tokenizer", setup.watermark.name, detector.name, setup.model.name)
-    if not detector.exact:
+    null = _null_scores(options, lambda text: detector.test(key, codec.encode(text)))
+    if not detector.valid and null is None:
         log.warning("detector=%s flags repetitive text more often than --fpr says", detector.name)
     sections: list[str] = []
 
     def lines() -> Iterator[dict[str, Any]]:
         for record in read_records(options.file, options.column, options.encoding):
             evidence = detector.test(key, codec.encode(record.text))
+            if evidence and null is not None:
+                at_least = len(null) - np.searchsorted(null, evidence.score)
+                evidence = replace(evidence, p_value=float(at_least + 1) / (len(null) + 1))
             if options.html and len(sections) < HTML_TEXTS:
                 sections.append(article(str(record.id), "", record.text, codec, evidence))
             if evidence:
@@ -76,6 +87,20 @@ def main(arguments: list[str]) -> None:
     emit(lines(), FIELDS, lambda line: list(line.values()))
     if options.html:
         write_text(options.html, page(sections))
+
+
+def _null_scores(options: Namespace, test: Callable[[str], Any]) -> np.ndarray | None:
+    """The sorted scores of the user's own unmarked texts. They show what this one key does on such text."""
+    if not options.calibration:
+        return None
+    found = (test(record.text) for record in read_records(options.calibration, options.column, options.encoding))
+    scores = np.sort([evidence.score for evidence in found if evidence])
+    if len(scores) < (needed := calibration_needed(options.fpr)):
+        raise TracemarkError(
+            f"{options.calibration}: {len(scores)} scored texts cannot resolve --fpr {options.fpr:g}. "
+            f"Give at least {needed}, or raise --fpr"
+        )
+    return scores
 
 
 def _from_run(folder: Path, overrides: list[str]) -> "Setup":

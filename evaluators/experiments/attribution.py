@@ -1,30 +1,17 @@
 """`experiment=attribution`, and the named studies, which are the same with a grid of arms."""
 
-import shlex
-from itertools import chain, product
-
-from pydantic import Field
-
 from bench.hashing import digest
 from evaluators.comparison import compare, controls, enter
-from evaluators.config import METHOD_GROUPS, expand
+from evaluators.config import METHOD_GROUPS
 from evaluators.contest import Contest, prompts_of
-from evaluators.job import Experiment, Job
+from evaluators.grid import Study
+from evaluators.job import Job
 from evaluators.results import Outcome
 from evaluators.setup import Setup
 from evaluators.views import Heatmaps, Roc, SavedTrajectories, View
 
 
-def _entries(axis: list[str]) -> list[tuple[str, ...]]:
-    return [entry for line in axis for entry in product(*map(expand, shlex.split(line)))]
-
-
-class Attribution(Experiment):
-    grid: dict[str, list[str]] = Field(default_factory=dict)
-    """Axes of overrides, whose product gives the arms. An axis that the user sets collapses.
-
-    An entry holds overrides that go together; `key=a,b` stands for one entry per value.
-    """
+class Attribution(Study):
     views: tuple[View, ...] = (Roc(), Heatmaps(), SavedTrajectories())
     self_controls: tuple[str, ...] = ()
     """Scorers, besides the first arm's, that also face a model against itself."""
@@ -32,17 +19,15 @@ class Attribution(Experiment):
     def contests(self, setup: Setup) -> list[list[Setup]]:
         """The arms, grouped by the trajectories that they share. The job's own config is the first."""
         grouped: dict[str, dict[str, Setup]] = {}
-        for choice in product(*map(_entries, self.grid.values())):
-            arm = setup.arm(list(chain(*choice)))
+        for arm in self.arms(setup):
             shared = {key: value for key, value in arm.values.items() if key not in (*METHOD_GROUPS, "experiment")}
             method = [arm.scorer.identity(), None if arm.scorer.access else arm.feature.identity()]
             grouped.setdefault(digest(shared), {}).setdefault(digest(method), arm)
         return [list(arms.values()) for arms in grouped.values()]
 
     def check(self, setup: Setup) -> None:
-        setup.check()
-        for arm in chain(*self.contests(setup)):
-            arm.check()
+        super().check(setup)
+        for arm in self.arms(setup):
             for view in self.views:
                 view.check(arm)
 

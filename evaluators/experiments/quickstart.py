@@ -19,7 +19,9 @@ class Quickstart(Experiment):
 
     def run(self, setup: Setup, job: Job) -> Outcome:
         second = self._second(setup)
-        first = Setup.compose([each for each in setup.overrides if not each.startswith(("watermark", "detector"))])
+        first = Setup.compose(
+            [each for each in setup.overrides if not each.startswith(("watermark", "detector", "attack"))]
+        )
         outcome = Attribution(name="attribution").run(first, job)
         outcome.extend(Watermarking(name="watermark").run(second, job))
         outcome.provenance["watermark_config"] = second.values

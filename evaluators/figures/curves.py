@@ -8,8 +8,10 @@ import numpy as np
 
 from evaluators.figures.canvas import panels
 from evaluators.metrics import Scores, roc, tallies
+from evaluators.tables import TITLES
 
 Values = Mapping[str, Any]
+Points = Sequence[tuple[float, Values]]
 
 
 def _style(number: int) -> dict[str, str]:
@@ -47,9 +49,9 @@ def roc_bands(shown: Mapping[str, Mapping[str, Sequence[Scores]]], path: Path) -
             _roc_frame(axes, title)
 
 
-def _auc_and_errors(rows: Sequence[Values]) -> tuple[np.ndarray, np.ndarray]:
-    auc, low, high = np.array([[row.get(name) for name in ("auc", "auc_lo", "auc_hi")] for row in rows], float).T
-    return auc, np.stack([auc - low, high - auc])
+def _with_errors(rows: Sequence[Values], metric: str = "auc") -> tuple[np.ndarray, np.ndarray]:
+    value, low, high = np.array([[row.get(metric + end) for end in ("", "_lo", "_hi")] for row in rows], float).T
+    return value, np.stack([value - low, high - value])
 
 
 def auc_points(shown: Mapping[str, Mapping[str, Mapping[str, Values]]], path: Path) -> None:
@@ -58,7 +60,7 @@ def auc_points(shown: Mapping[str, Mapping[str, Mapping[str, Values]]], path: Pa
         for axes, (title, series) in zip(frames, shown.items(), strict=True):
             labels = list(dict.fromkeys(label for rows in series.values() for label in rows))
             for number, (name, rows) in enumerate(series.items()):
-                auc, errors = _auc_and_errors(list(rows.values()))
+                auc, errors = _with_errors(list(rows.values()))
                 places = [labels.index(label) + 0.14 * (number - (len(series) - 1) / 2) for label in rows]
                 axes.errorbar(auc, places, xerr=errors, fmt="o", markersize=4, linewidth=1, label=name)
             axes.axvline(0.5, color="0.8", linewidth=1, zorder=0)
@@ -67,18 +69,19 @@ def auc_points(shown: Mapping[str, Mapping[str, Mapping[str, Values]]], path: Pa
             axes.legend(fontsize=7, frameon=False)
 
 
-def auc_lines(shown: Mapping[str, Mapping[str, Mapping[float, Values]]], path: Path, doubling: bool = False) -> None:
-    """Panel, whose name labels the x axis, then series, then x."""
+def lines(shown: Mapping[str, Mapping[str, Points]], path: Path, metric: str = "auc", doubling: bool = False) -> None:
+    """Panel, whose name labels the x axis, then series, then points."""
+    names = list(dict.fromkeys(name for series in shown.values() for name in series))
     with panels(path, len(shown)) as frames:
         for axes, (title, series) in zip(frames, shown.items(), strict=True):
-            for number, (name, rows) in enumerate(series.items()):
-                places = sorted(rows)
-                auc, errors = _auc_and_errors([rows[place] for place in places])
-                axes.errorbar(places, auc, errors, marker="o", markersize=3, linewidth=1, label=name, **_style(number))
+            for name, points in series.items():
+                places, rows = zip(*sorted(points, key=lambda point: point[0]), strict=True)
+                style = {"marker": "o", "markersize": 3, "linewidth": 1, **_style(names.index(name))}
+                axes.errorbar(places, *_with_errors(rows, metric), label=name, **style)
                 if doubling:
                     axes.set_xscale("log", base=2)
                     axes.set_xticks(places, [f"{place:g}" for place in places])
-            axes.set(xlabel=title, ylabel="AUC, with 95% interval")
+            axes.set(xlabel=title, ylabel=f"{TITLES[metric]}, with 95% interval")
             axes.legend(fontsize=7, frameon=False)
 
 

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from html import escape
 from pathlib import Path
 
+from bench.data.base import Example
 from bench.decoding.generate import Generation
 from bench.files import write_text
 from bench.models.codec import Codec
-from bench.watermarks.base import Detector, Evidence
+from bench.watermarks.detectors import Detector, Evidence
 from bench.watermarks.keys import Key
 
 SHOWN = 8
@@ -48,9 +49,9 @@ def page(sections: Iterable[str]) -> str:
 def marked_text(marked: Generation, control: Generation, detector: Detector, key: Key, path: Path) -> None:
     """The first prompts' marked and unmarked answers, side by side."""
 
-    def side(arm: Generation, index: int) -> str:
-        text = arm.texts[index]
-        title = "unmarked" if arm is control else arm.watermark
-        return article(title, arm.examples[index].prompt, text, arm.codec, detector.test(key, arm.codec.encode(text)))
+    def side(arm: Generation, example: Example) -> str:
+        text, title = arm.texts[arm.examples.index(example)], "unmarked" if arm is control else arm.watermark
+        return article(title, example.prompt, text, arm.codec, detector.test(key, arm.codec.encode(text)))
 
-    write_text(path, page(side(marked, i) + side(control, i) for i in range(min(SHOWN, len(marked.texts)))))
+    both = [example for example in marked.examples if example in control.examples]
+    write_text(path, page(side(marked, example) + side(control, example) for example in both[:SHOWN]))

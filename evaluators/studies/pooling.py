@@ -13,7 +13,7 @@ from bench.hashing import generator
 from evaluators.bootstrap import weights
 from evaluators.comparison import Entry
 from evaluators.contest import Contest
-from evaluators.figures.curves import auc_lines
+from evaluators.figures.curves import lines
 from evaluators.job import Job
 from evaluators.metrics import Scores, auc_estimate
 from evaluators.results import Row
@@ -68,7 +68,7 @@ class Pooling(View):
             raise TracemarkError("pooling needs two candidates, and calibration prompts to set its scale")
 
     def of_contest(self, contest: Contest, entries: Sequence[Entry], job: Job, suffix: str) -> list[Row]:
-        rows, lines = [], dict[str, dict]()
+        rows, series = [], dict[str, list]()
         for entry in entries:
             test, calibration = entry.row.scores, entry.verdicts and entry.verdicts.binary("calibration")
             if entry["auc"] is None or not test or not calibration:
@@ -78,7 +78,7 @@ class Pooling(View):
                 independent = max(1, min(test.positives, test.negatives) // size)
                 counts = {"pooled": size, "n_positive": test.positives, "n_negative": test.negatives}
                 rows.append(Row(entry.labels | counts | auc_estimate(column, independent), scores))
-                lines.setdefault(entry.method, {})[size] = rows[-1].values
-        shown = {f"responses pooled ({panel(entries[0])})": lines}
-        job.draw(f"pooling{suffix}.png", partial(auc_lines, shown, doubling=True))
+                series.setdefault(entry.method, []).append((size, rows[-1].values))
+        shown = {f"responses pooled ({panel(entries[0])})": series}
+        job.draw(f"pooling{suffix}.png", partial(lines, shown, doubling=True))
         return rows

@@ -1,13 +1,11 @@
 """Table 1, with the paper's own figures beside ours and named as the paper's."""
 
-import csv
 from collections.abc import Sequence
-from functools import cache
-from importlib.resources import files
 
 from bench.files import write_text
 from evaluators.comparison import Entry
 from evaluators.job import Job
+from evaluators.studies.published import published
 from evaluators.tables import counts, markdown, with_interval
 from evaluators.views import View, grouped, panel
 
@@ -17,19 +15,11 @@ PUBLISHED_LENGTH = "t32_b16"
 ACCESS = ("confidence", "history", "replay", "text")
 
 
-@cache
-def published() -> dict[tuple[str, ...], str]:
-    lines = (files("evaluators.studies") / "published_table1.csv").read_text(encoding="utf-8").splitlines()
-    return {
-        tuple(row[name] for name in KEY): " / ".join(f"{float(row[name]) / 100:.3f}" for name in METRICS)
-        for row in csv.DictReader(line for line in lines if not line.startswith("#"))
-    }
-
-
 def _paper(entry: Entry) -> str:
     if entry["control"] or entry["length"] != PUBLISHED_LENGTH:
         return ""
-    return published().get(tuple(entry[name] or "" for name in KEY), "")
+    row = published("every_step_table1", KEY).get(tuple(entry[name] or "" for name in KEY))
+    return " / ".join(f"{float(row[name]) / 100:.4f}" for name in METRICS) if row else ""
 
 
 class Table1(View):

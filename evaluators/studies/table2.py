@@ -8,7 +8,7 @@ import numpy as np
 from bench.attribution.features import Effects
 from evaluators.bootstrap import estimate
 from evaluators.comparison import Entry
-from evaluators.figures.curves import auc_lines
+from evaluators.figures.curves import lines
 from evaluators.job import Job
 from evaluators.metrics import auc_draws
 from evaluators.views import View, grouped, panel
@@ -48,8 +48,8 @@ class Table2(View):
                     }
                 )
         job.table("table2", rows)
-        lines = {
-            name: {title: {x: entry.row.values for x, entry in sweep.items()} for title, sweep in series.items()}
+        shown = {
+            name: {title: [(x, entry.row.values) for x, entry in sweep.items()] for title, sweep in series.items()}
             for name, series in sweeps.items()
         }
-        job.draw("effect_sweeps.png", partial(auc_lines, lines))
+        job.draw("effect_sweeps.png", partial(lines, shown))

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from bench.attribution import trajectories as module
-from bench.attribution.features import DDM, Confidence, Effects, Filtered, History, Summaries
+from bench.attribution.features import DDM, Confidence, Effects, Filtered, History
+from bench.attribution.summaries import Summaries
 from bench.attribution.trajectories import Trajectories
 from tests.stubs import synthetic
 
@@ -55,3 +56,4 @@ def test_summaries_by_hand_and_at_certainty():
     assert summaries[4:8] == pytest.approx(np.log([0.6, 0.9, 0.9, 0.7]))
     assert summaries[8] == pytest.approx(np.log(0.3 / 0.7))
     assert np.isfinite(Summaries().extract(synthetic(5, 0, levels=1))).all()
+    assert np.isfinite(Summaries().extract(synthetic(5, 0, steps=1))).all()

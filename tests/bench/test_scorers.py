@@ -9,9 +9,10 @@ from sklearn.naive_bayes import GaussianNB
 from bench.attribution.base import Candidate, margins
 from bench.attribution.baselines import Clustering, Distance, Perplexity
 from bench.attribution.conformal import calibration_needed, conformal_p_values
-from bench.attribution.features import DDM, Confidence, History, Summaries
+from bench.attribution.features import DDM, Confidence, History
 from bench.attribution.gta import GTA, BlackBox
 from bench.attribution.learned import BagOfTokens, Boosted, Logistic
+from bench.attribution.summaries import Summaries
 from bench.errors import TracemarkError
 from tests.stubs import synthetic
 

@@ -11,7 +11,7 @@ from bench.errors import TracemarkError
 from bench.watermarks.base import Watermark
 from bench.watermarks.keys import Key, environment_key
 from bench.watermarks.order import Order
-from bench.watermarks.parity import Parity, matches, signed_sum_tail
+from bench.watermarks.parity import Parity, signed_sum_tail
 from tests.stubs import Fixed
 
 KEY = Key("test key")
@@ -28,7 +28,7 @@ def write(denoiser, length, decoding, watermark=None, count=64):
 
 
 def match_rate(texts):
-    return np.mean([matches(KEY, ids) > 0 for ids in texts])
+    return np.mean([Parity().matches(KEY, ids) > 0 for ids in texts])
 
 
 def test_the_keyed_hash_is_frozen():

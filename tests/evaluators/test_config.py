@@ -5,7 +5,11 @@ from evaluators.config import CONF
 from evaluators.setup import Setup
 
 OPTIONS = sorted(f"{file.parent.name}={file.stem}" for file in CONF.glob("*/[!_]*.yaml"))
-NEEDS = {"data=file": ["data.path=p.csv"], "scenario=custom": ["scenario.models=[tiny,tiny_deep]"]}
+NEEDS = {
+    "data=file": ["data.path=p.csv"],
+    "watermark=gumbel": ["sampling=top3"],
+    "scenario=custom": ["scenario.models=[tiny,tiny_deep]"],
+}
 
 
 @pytest.mark.parametrize("option", OPTIONS)
@@ -58,6 +62,10 @@ def test_a_study_is_at_the_papers_scale_unless_one_override_says_otherwise():
         ("watermark=dgmark watermark.lookahead=3 length.steps=4", "one token per step"),
         ("feature=summaries attribution=gta_row", "no rows or columns"),
         ("experiment=attribution_pooling scenario=multi", "two candidates"),
+        ("experiment=watermark watermark=gumbel decoding.temperature=0", "greedy decoding has none"),
+        ("experiment=watermark watermark=gumbel decoding.top_k=1", "greedy decoding has none"),
+        ("experiment=watermark watermark=kgw watermark.strength=null", "strength=None"),
+        ("experiment=attribution attack=delete", "applies no attack"),
         ("model._target_=os.system", "must name a subclass"),
         ("device=abacus", "device=abacus is not usable"),
         ("seed=1,2", "multirun"),

@@ -21,7 +21,7 @@ def test_detect_repeats_the_runs_scores_without_weights(command, marked, monkeyp
     assert command("detect", file, "model=tiny", "watermark=dgmark").lines == lines
     assert command("detect", file, "--run", marked.folder, "model=tiny", "watermark.lookahead=1").lines == lines
     z = command("detect", file, "--run", marked.folder, "detector=z").lines
-    assert [line["score"] for line in z] == [line["score"] for line in scores[8:]]
+    assert [line["score"] for line in z] == [line["score"] for line in scores[8:16]]
 
 
 def test_settings_that_differ_from_the_runs_are_errors(command, marked, monkeypatch, tiny):
@@ -45,6 +45,16 @@ def test_unscored_texts_keep_their_place(command):
         ("score", "p_value", "watermarked")
     )
     assert "<b>" not in Path("page.html").read_text()
+
+
+def test_the_users_own_unmarked_texts_can_set_the_p_values(command, marked):
+    file = marked.folder / "samples.jsonl"
+    Path("own.jsonl").write_text("".join(file.read_text().splitlines(keepends=True)[4:]))
+    options = file, "--run", marked.folder, "--calibration", "own.jsonl"
+    lines = command("detect", *options, "--fpr", "0.2").lines
+    assert [line["p_value"] for line in lines[:4]] == [1 / 5] * 4
+    assert [line["watermarked"] for line in lines] == [True] * 4 + [False] * 4
+    assert "Give at least 999" in command("detect", *options).error
 
 
 def test_a_terminal_gets_a_table(command, monkeypatch):

@@ -97,7 +97,7 @@ def test_a_watermark_run_beside_its_control(run, monkeypatch, tmp_path, workspac
 
     monkeypatch.setenv("TRACEMARK_KEY", "a-very-secret-key")
     result = run("experiment=watermark", "length.tokens=48", "decoding.eos=ban")
-    marked, published, control = result.rows
+    marked, published, _, control = result.rows
     assert (marked["detector"], marked["threshold_source"], marked["auc"]) == ("exact", "exact", 1)
     assert (published["detector"], published["threshold_source"], published["fpr"]) == ("z", "calibration", 0)
     assert published["tpr_at_1pct"] is None

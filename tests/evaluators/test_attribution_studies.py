@@ -81,7 +81,7 @@ def test_table_1_covers_all_scenarios_and_says_what_it_could_not_score(study):
 def test_the_papers_figures_stand_beside_their_own_setting(run, public_data):
     pinned = "scenario=ira", "attribution=gta", "feature=ddm", "length.tokens=32", "length.block=16"
     table = (run("experiment=attribution_table1", "scale=cpu", *pinned).folder / "tables" / "table1.md").read_text()
-    assert table.count("| 0.818 / 0.382 / 0.038 / 0.740 |") == 1
+    assert table.count("| 0.8175 / 0.3822 / 0.0384 / 0.7400 |") == 1
 
 
 def test_table_2_is_the_spread_of_its_rows(study):

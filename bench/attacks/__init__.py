@@ -1,0 +1,1 @@
+"""Attacks on text. A detector sees their output re-tokenised."""

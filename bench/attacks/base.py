@@ -1,0 +1,71 @@
+"""The interface of an attack."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from bench.hashing import digest, generator
+from bench.models.codec import Codec
+from bench.progress import progress
+from bench.settings import Method
+from bench.store import Batches
+from bench.workspace import Workspace
+
+Rate = Annotated[float, Field(ge=0, le=1)]
+
+
+@dataclass(frozen=True)
+class Means:
+    """What an attacker has. The key is not among it."""
+
+    workspace: Workspace
+    codec: Codec
+    seed: int
+    donors: Sequence[str]
+    """The data set's own texts, from a part that no negative comes from."""
+
+    def stream(self, text: str) -> np.random.Generator:
+        """Randomness of the text's own, so that equal texts are attacked alike in any arm."""
+        return generator("attack", self.seed, text)
+
+
+class Attack(Method):
+    @abstractmethod
+    def apply(self, texts: Sequence[str], means: Means) -> list[str]: ...
+
+    @property
+    def label(self) -> str:
+        return self.kind
+
+    @property
+    def amount(self) -> float | None:
+        """The one number that says how hard it is, for tables and plots."""
+        return None
+
+
+class NoAttack(Attack):
+    kind = "none"
+
+    def apply(self, texts: Sequence[str], means: Means) -> list[str]:
+        return list(texts)
+
+
+def stored(
+    identity: dict[str, Any], texts: Sequence[str], means: Means, rewrite: Callable[[list[str]], list[str]]
+) -> list[str]:
+    """The attack stage, for attacks that run a model. Empty texts stay as they are."""
+    workspace, filled = means.workspace, [text for text in texts if text.strip()]
+
+    def compute(missing: list[int]) -> Batches:
+        with progress(identity["kind"], len(missing), unit="texts") as bar:
+            for batch in workspace.batches(missing, [len(text) for text in filled]):
+                yield batch, {"text": np.array(rewrite([filled[index] for index in batch]), dtype=str)}
+                bar.update(len(batch))
+
+    found = workspace.store.stage("attack", identity).collect([digest(text) for text in filled], compute)
+    rewritten = dict(zip(filled, found["text"].tolist() if filled else [], strict=True))
+    return [rewritten.get(text, text) for text in texts]

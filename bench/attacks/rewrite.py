@@ -1,0 +1,45 @@
+"""Masked-LM rewriting: hide a share of the tokens, and let another model fill them differently."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+
+from bench.attacks.base import Attack, Means, Rate, stored
+from bench.attacks.edits import choose, spell
+from bench.errors import TracemarkError
+from bench.models import tiny
+from bench.models.base import Model
+from bench.models.masked_lm import MaskedLM
+
+
+class Rewrite(Attack):
+    """Each hidden token becomes the likeliest one other than itself, all in one pass."""
+
+    kind = "rewrite"
+    path: str
+    rate: Rate = 0.2
+
+    @property
+    def amount(self) -> float:
+        return self.rate
+
+    def apply(self, texts: Sequence[str], means: Means) -> list[str]:
+        model = tiny.Tiny(name=self.path) if self.path == tiny.PATH else MaskedLM(name=self.path, path=self.path)
+        identity = self.identity() | means.workspace.numerics(model) | {"path": None, "seed": means.seed}
+        return stored(identity, texts, means, partial(self._fill, model, means))
+
+    @torch.inference_mode()
+    def _fill(self, model: Model, means: Means, texts: list[str]) -> list[str]:
+        denoiser, codec = means.workspace.denoiser(model), model.codec
+        rows = [codec.template(text) for text in texts]
+        if max(map(len, rows)) >= codec.context:
+            raise TracemarkError(f"a text exceeds the context of attack.path={self.path}. Choose a longer model")
+        ids, attention = denoiser.pad(rows, torch.full((len(rows), 1), codec.end_ids[0]))
+        hidden = torch.zeros_like(ids, dtype=torch.bool)
+        for number, (text, row) in enumerate(zip(texts, rows, strict=True)):
+            hidden[number, [place - len(row) for place in choose(len(row) - 1, self.rate, means.stream(text))]] = True
+        logits = denoiser.logits(denoiser.hidden(ids.masked_fill(hidden, codec.mask_id), attention)[hidden])
+        logits[:, [*codec.barred_ids, *codec.end_ids]] = -torch.inf
+        ids[hidden] = logits.scatter(1, ids[hidden][:, None], -torch.inf)[:, : codec.size].argmax(-1)
+        return [spell(codec, ids[number, -len(row) : -1].tolist()) for number, row in enumerate(rows)]

@@ -1,0 +1,57 @@
+"""TANGO's rule (arXiv 2609.35224): the colours of tokens two apart add up to 0 mod 3.
+
+The paper colours by a keyed direction in embedding space, which also resists synonyms. A detector
+here loads no weights, so each token gets an independent keyed colour instead.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.decoding.steering import Step
+from bench.watermarks.base import Rule, signed
+from bench.watermarks.detectors import NO_CELL, Cells, Detector, Evidence, binomial_evidence, published_z
+from bench.watermarks.keys import Ids, Key, draw, lookup
+from bench.watermarks.pairs import pair_code
+
+LAG = 2
+COLOURS = 3
+
+
+def colour(key: Key, ids: Ids, size: int | None = None) -> Ids:
+    return draw(lookup(key, "colour", ids, size)) % COLOURS
+
+
+class Checksum(Rule):
+    kind = "checksum"
+
+    def green(self, key: Key, step: Step, tokens: Tensor) -> Tensor:
+        """Completes the checksum with the token two to the left, or failing that two to the right."""
+        left, right = (step.beside(step.decoded, offset) for offset in (-LAG, LAG))
+        partner = torch.where(left, step.beside(step.answer, -LAG), step.beside(step.answer, LAG))
+        total = colour(key, tokens, step.vocabulary) + colour(key, partner, step.vocabulary)[..., None]
+        return signed(total % COLOURS == 0) * (left | right)[..., None]
+
+    def cells(self, key: Key, ids: np.ndarray) -> Cells:
+        colours, ends = colour(key, ids), np.sort([ids[:-LAG], ids[LAG:]], axis=0)
+        holds = (colours[:-LAG] + colours[LAG:]) % COLOURS == 0
+        return Cells(np.append([NO_CELL] * LAG, pair_code(ends[0], ends[1])), np.append([False] * LAG, holds))
+
+    def detectors(self) -> list[Detector]:
+        return [Detector.with_exact_null(self._exact), published_z(self.cells, 1 / COLOURS)]
+
+    def _exact(self, key: Key, ids: np.ndarray) -> Evidence:
+        """Pairs share tokens, so their checksums are not independent; those on a spanning forest are."""
+        parent: dict[int, int] = {}
+
+        def root(token: int) -> int:
+            while (above := parent.get(token, token)) != token:
+                parent[token] = token = parent.get(above, above)
+            return token
+
+        counted, tokens = np.zeros(len(ids), bool), ids.tolist()
+        for position in range(LAG, len(tokens)):
+            first, second = root(tokens[position - LAG]), root(tokens[position])
+            if first != second:
+                parent[second], counted[position] = first, True
+        return binomial_evidence(self.cells(key, ids).green, counted, 1 / COLOURS)

@@ -1,0 +1,97 @@
+"""A detector's interface, and the statistics that several rules share."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from bench.watermarks.keys import Key
+
+MIN_TOKENS = 8
+PUBLISHED_Z = 4.0
+PUBLISHED_LOG_P = -math.log10(special.ndtr(-PUBLISHED_Z))
+SMALLEST_P = 1e-300
+NO_CELL = -1
+
+
+class Cells(NamedTuple):
+    """What a rule makes of each token of a text."""
+
+    cell: np.ndarray
+    """Names the keyed draw that decides the token's colour; `NO_CELL` where context is lacking."""
+    green: np.ndarray
+
+
+@dataclass(frozen=True)
+class Evidence:
+    score: float
+    """Higher means more likely marked."""
+    p_value: float
+    tokens_scored: int
+    marks: np.ndarray
+    """Per token: 1 for the mark, −1 against it, 0 not counted."""
+
+    @classmethod
+    def of(cls, p_value: float, marks: np.ndarray) -> "Evidence":
+        """Evidence whose score is −log10 p."""
+        p_value = min(1.0, max(float(p_value), SMALLEST_P))
+        return cls(abs(math.log10(p_value)), p_value, int(np.count_nonzero(marks)), marks)
+
+
+@dataclass(frozen=True)
+class Detector:
+    """Sees the key and the answer's token ids; never the prompt or the model."""
+
+    name: str
+    statistic: Callable[[Key, np.ndarray], Evidence]
+    threshold: float | None
+    """The score that corresponds to the published z > 4."""
+    valid: bool = False
+    """The p-value holds over a random key for any fixed text."""
+    exact: bool = False
+    """It is also exact, and the score is −log10 of it, so thresholds need no negatives."""
+
+    @classmethod
+    def with_exact_null(cls, statistic: Callable[[Key, np.ndarray], Evidence]) -> "Detector":
+        return cls("exact", statistic, PUBLISHED_LOG_P, valid=True, exact=True)
+
+    def test(self, key: Key, token_ids: Sequence[int]) -> Evidence | None:
+        """None for a text too short to score."""
+        return self.statistic(key, np.asarray(token_ids, np.int64)) if len(token_ids) >= MIN_TOKENS else None
+
+
+def first_uses(cell: np.ndarray) -> np.ndarray:
+    """True where a cell is met for the first time: a repeat is the same draw, not new evidence."""
+    first = np.zeros(len(cell), bool)
+    first[np.unique(cell, return_index=True)[1]] = True
+    return first & (cell != NO_CELL)
+
+
+def binomial_evidence(green: np.ndarray, counted: np.ndarray, share: float) -> Evidence:
+    """For counted tokens that are green independently, each with probability `share`."""
+    hits, trials = int((green & counted).sum()), int(counted.sum())
+    return Evidence.of(special.bdtrc(hits - 1, trials, share) if hits else 1.0, np.where(green, 1, -1) * counted)
+
+
+def distinct_binomial(cells: Callable[[Key, np.ndarray], Cells], share: float) -> Detector:
+    def statistic(key: Key, ids: np.ndarray) -> Evidence:
+        cell, green = cells(key, ids)
+        return binomial_evidence(green, first_uses(cell), share)
+
+    return Detector.with_exact_null(statistic)
+
+
+def published_z(cells: Callable[[Key, np.ndarray], Cells], share: float) -> Detector:
+    """z = (G − γn) / √(nγ(1 − γ)), repeats included. Its p-value is too small on repetitive text."""
+
+    def statistic(key: Key, ids: np.ndarray) -> Evidence:
+        cell, green = cells(key, ids)
+        counted = cell != NO_CELL
+        trials = int(counted.sum())
+        z = float(((green & counted).sum() - share * trials) / math.sqrt(trials * share * (1 - share)))
+        return Evidence(z, float(special.ndtr(-z)), trials, np.where(green, 1, -1) * counted)
+
+    return Detector("z", statistic, PUBLISHED_Z)

@@ -1,0 +1,74 @@
+"""Position-keyed Gumbel noise (arXiv 2511.02083): a rule of uniform numbers, and its channel."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import PositiveInt
+from scipy import special
+from torch import Tensor
+
+from bench.decoding.settings import Decoding
+from bench.decoding.steering import Steering, Step
+from bench.errors import TracemarkError
+from bench.watermarks.base import Channel, Rule, signed
+from bench.watermarks.detectors import Cells, Detector, Evidence, first_uses
+from bench.watermarks.keys import DRAWS, Ids, Key, draw, lookup, mix
+
+
+class Position(Rule):
+    """Token v at position j has a keyed number u(j mod period, v); above a half counts as green."""
+
+    kind = "position"
+    period: PositiveInt = 16
+    """Not a published value. A longer period repeats less, and has more offsets to try."""
+
+    def draws(self, key: Key, positions: Ids, tokens: Ids, size: int | None = None) -> Ids:
+        slots = lookup(key, "gumbel position", positions % self.period, self.period)
+        return draw(mix(slots + lookup(key, "gumbel token", tokens, size)))
+
+    def green(self, key: Key, step: Step, tokens: Tensor) -> Tensor:
+        return signed(self.draws(key, step.positions[..., None], tokens, step.vocabulary) >= DRAWS // 2)
+
+    def cells(self, key: Key, ids: np.ndarray) -> Cells:
+        positions = np.arange(len(ids))
+        return Cells(ids * self.period + positions % self.period, self.draws(key, positions, ids) >= DRAWS // 2)
+
+    def detectors(self) -> list[Detector]:
+        return [Detector.with_exact_null(self._exact)]
+
+    def _exact(self, key: Key, ids: np.ndarray) -> Evidence:
+        """Σ −log(1 − u) over n distinct cells is Gamma(n, 1). Every offset is tried, and paid for."""
+        counted = first_uses(self.cells(key, ids).cell)
+        shifted = np.arange(len(ids)) + np.arange(self.period)[:, None]
+        uniform = (self.draws(key, shifted, ids) + 0.5) / DRAWS
+        sums = -np.log1p(-uniform[:, counted]).sum(1)
+        marks = np.where(uniform[sums.argmax()] >= 0.5, 1, -1) * counted
+        return Evidence.of(self.period * special.gammaincc(counted.sum(), sums.max()), marks)
+
+
+class Gumbel(Channel):
+    """The candidate is argmax log(u) / p, which over keys is an ordinary draw from p."""
+
+    kind = "gumbel"
+
+    def check(self, rule: Rule, decoding: Decoding) -> None:
+        if not isinstance(rule, Position):
+            raise TracemarkError("the gumbel channel needs the position rule")
+        if decoding.temperature == 0:
+            raise TracemarkError(
+                "gumbel marks the sampling noise, and greedy decoding has none. Raise decoding.temperature"
+            )
+
+    def steering(self, rule: Rule, key: Key) -> Steering:
+        assert isinstance(rule, Position)
+        return _GumbelSteering(rule, key)
+
+
+@dataclass
+class _GumbelSteering(Steering):
+    rule: Position
+    key: Key
+
+    def noise(self, step: Step, tokens: Tensor) -> Tensor:
+        known = tokens.clamp(max=step.vocabulary - 1)  # ids past the tokenizer have probability 0
+        return (self.rule.draws(self.key, step.positions[..., None], known, step.vocabulary).double() + 0.5) / DRAWS

@@ -1,0 +1,32 @@
+"""One keyed green list for every position: the rule of Unigram, and of our `listmark`.
+
+Each token is green independently, so the list's size is γ of the vocabulary only on average.
+That is what makes the count of distinct green tokens exactly binomial.
+"""
+
+import numpy as np
+from torch import Tensor
+
+from bench.decoding.steering import Step
+from bench.watermarks.base import Rule, Share, signed
+from bench.watermarks.detectors import Cells, Detector, distinct_binomial, published_z
+from bench.watermarks.keys import Key, below, lookup
+
+PURPOSE = "list"
+
+
+class TokenList(Rule):
+    kind = "token_list"
+    gamma: Share = 0.5
+    fresh: bool = False
+    """A token that the answer already holds is no new evidence, so it scores 0."""
+
+    def green(self, key: Key, step: Step, tokens: Tensor) -> Tensor:
+        evidence = signed(below(lookup(key, PURPOSE, tokens, step.vocabulary), self.gamma))
+        return evidence * ~step.holds(tokens, step.answer, step.decoded) if self.fresh else evidence
+
+    def cells(self, key: Key, ids: np.ndarray) -> Cells:
+        return Cells(ids, below(lookup(key, PURPOSE, ids), self.gamma))
+
+    def detectors(self) -> list[Detector]:
+        return [distinct_binomial(self.cells, self.gamma), published_z(self.cells, self.gamma)]

@@ -1,0 +1,2 @@
+_target_: bench.attacks.edits.Crop
+rate: 0.5 # the share lost

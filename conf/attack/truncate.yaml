@@ -1,0 +1,2 @@
+_target_: bench.attacks.edits.Truncate
+tokens: 32

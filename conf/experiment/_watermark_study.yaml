@@ -1,0 +1,18 @@
+# @package _global_
+# What the watermark studies share. The first entry of each axis must be the study's own choice,
+# so that a run's first row is its own config.
+defaults:
+  - override /scale: paper
+  - override /model: _watermark_${scale}
+  - override /length: _watermark_${scale}
+  - override /data: c4
+  - override /sampling: model
+  - override /watermark: dgmark
+
+experiment:
+  _target_: evaluators.experiments.watermark.Watermarking
+  suggests:
+    prompts: ${scale.watermark_prompts}
+    min_tokens: ${scale.min_tokens}
+    builtin: prose
+    presets: ["watermark=dgmark,listmark,pairmark,kgw,pattern_mark,dmark,eth,unigram,tango,gumbel"]

@@ -1,0 +1,18 @@
+# @package _global_
+# False positives at p ≤ 0.01 on unmarked prose, maths and code, over many keys. Only a tokenizer loads.
+defaults:
+  - override /model: modernbert
+  - override /data: c4
+  - override /length: t256_b32
+  - override /sampling: model
+  - override /watermark: dgmark
+
+experiment:
+  _target_: evaluators.experiments.calibration.Calibration
+  name: calibration
+  keys: 200
+  detectors: [z] # besides each preset's default
+  grid:
+    preset: ["watermark=dgmark,listmark,pairmark,kgw,pattern_mark,dmark,eth,unigram,tango,gumbel"]
+    data: ["data=c4,gsm8k,code_alpaca"]
+  suggests: { prompts: 200, builtin: problems }

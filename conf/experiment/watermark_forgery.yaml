@@ -1,0 +1,11 @@
+# @package _global_
+# How well each rule is recovered from N marked texts, without the key.
+defaults:
+  - _watermark_study
+  - _self_
+
+experiment:
+  name: watermark_forgery
+  _target_: evaluators.experiments.forgery.Forgery
+  grid:
+    preset: ${experiment.suggests.presets}

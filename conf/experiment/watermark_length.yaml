@@ -1,0 +1,13 @@
+# @package _global_
+# TPR against the number of tokens that the detector is given.
+defaults:
+  - _watermark_study
+  - _self_
+
+experiment:
+  name: watermark_length
+  grid:
+    preset: ${experiment.suggests.presets}
+    tokens: [attack=none, "attack=truncate attack.tokens=8,16,24,32,48,64,128,256"]
+  views:
+    - { _target_: evaluators.studies.watermark_views.Plot, name: length, x: [amount] }

@@ -1,0 +1,13 @@
+# @package _global_
+# Every preset: clean, paraphrased, and with a fifth of its tokens deleted.
+defaults:
+  - _watermark_study
+  - _self_
+
+experiment:
+  name: watermark_ranking
+  grid:
+    preset: ${experiment.suggests.presets}
+    attack: ["attack=none,paraphrase,delete"]
+  views:
+    - _target_: evaluators.studies.watermark_views.Ranking

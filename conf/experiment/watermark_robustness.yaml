@@ -1,0 +1,19 @@
+# @package _global_
+# Every preset under every attack.
+defaults:
+  - _watermark_study
+  - _self_
+
+experiment:
+  name: watermark_robustness
+  grid:
+    preset: ${experiment.suggests.presets}
+    attack:
+      - attack=none
+      - attack=delete,insert,substitute attack.unit=token,word attack.rate=0.1,0.2,0.3,0.4
+      - attack=rewrite attack.rate=0.1,0.2,0.3,0.4
+      - attack=crop,paste attack.rate=0.25,0.5,0.75
+      - attack=paraphrase
+  views:
+    - { _target_: evaluators.studies.watermark_views.Plot, name: robustness, x: [amount] }
+    - { _target_: evaluators.studies.watermark_views.Plot, name: robustness_auc, x: [amount], y: auc }

@@ -1,0 +1,15 @@
+# @package _global_
+# dgMARK's Table 1.
+defaults:
+  - _watermark_study
+  - _self_
+
+experiment:
+  name: watermark_table1
+  grid:
+    sampling: ["sampling=model,steady"]
+    method:
+      - watermark=dgmark watermark.lookahead=1,3,5,8
+      - watermark=kgw,pattern_mark watermark.strength=1,2,3
+  views:
+    - _target_: evaluators.studies.watermark_views.Table1

@@ -1,0 +1,1 @@
+defaults: [t64_b32]

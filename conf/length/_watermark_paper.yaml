@@ -1,0 +1,1 @@
+defaults: [t256_b32]

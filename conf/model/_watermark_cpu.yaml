@@ -1,0 +1,2 @@
+# What `scale=cpu` means in a watermark study.
+defaults: [modernbert]

@@ -1,0 +1,9 @@
+# Position-keyed Gumbel noise. It has no strength, and needs a temperature above 0.
+name: gumbel
+strength: null
+lookahead: 1
+rule:
+  _target_: bench.watermarks.gumbel.Position
+  period: 16
+channel:
+  _target_: bench.watermarks.gumbel.Gumbel

@@ -1,0 +1,12 @@
+# dgMARK's channel with a token list: no position, so a deletion costs one token's evidence.
+name: listmark
+strength: null
+lookahead: 1
+rule:
+  _target_: bench.watermarks.token_list.TokenList
+  gamma: 0.5
+  fresh: true
+channel:
+  _target_: bench.watermarks.order.Order
+  strength: ${watermark.strength}
+  lookahead: ${watermark.lookahead}

@@ -1,0 +1,10 @@
+# One green list everywhere, at the values that TANGO's comparison uses.
+name: unigram
+strength: 5.0
+lookahead: 1
+rule:
+  _target_: bench.watermarks.token_list.TokenList
+  gamma: 0.25
+channel:
+  _target_: bench.watermarks.bias.Bias
+  strength: ${watermark.strength}

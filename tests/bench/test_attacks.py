@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+from bench.attacks.base import Means
+from bench.attacks.edits import Crop, Edit, Paste, Truncate
+from bench.attacks.paraphrase import Paraphrase
+from bench.attacks.rewrite import Rewrite
+from bench.store import Store
+from evaluators.meaning import Meaning
+
+TEXT = "".join(f" {number}" for number in range(10, 60))  # 50 words, each one token
+
+
+@pytest.fixture
+def means(workspace, tiny):
+    return Means(workspace, tiny.codec, 0, ["the box is new", "it was old"])
+
+
+def in_order(part, whole):
+    rest = iter(whole)
+    return all(item in rest for item in part)
+
+
+@pytest.mark.parametrize("unit", ["token", "word"])
+def test_edits_change_exactly_their_share(means, unit):
+    def edited(operation, rate=0.2):
+        return Edit(operation=operation, unit=unit, rate=rate).apply([TEXT], means)[0]
+
+    split = means.codec.encode if unit == "token" else str.split
+    whole, (fewer, more, other) = split(TEXT), (split(edited(each)) for each in ("delete", "insert", "substitute"))
+    assert (len(fewer), len(more), len(other)) == (40, 60, 50)
+    assert in_order(fewer, whole) and in_order(whole, more)
+    assert sum(a != b for a, b in zip(whole, other, strict=True)) == 10
+    assert (edited("delete", 0), edited("delete", 1)) == (TEXT, "")
+
+
+def test_short_texts_get_the_rate_on_average(means):
+    texts = [f" {number} the box" for number in range(300)]
+    kept = [len(text.split()) for text in Edit(operation="delete", unit="word", rate=0.1).apply(texts, means)]
+    assert np.mean(kept) == pytest.approx(2.7, abs=0.08)
+
+
+def test_crop_truncate_and_paste(means):
+    cropped, pasted = (attack.apply([TEXT], means)[0] for attack in (Crop(rate=0.6), Paste(rate=0.75)))
+    assert cropped in TEXT and len(cropped.split()) == 20
+    assert TEXT in pasted and len(pasted.split()) == 200
+    assert Truncate(tokens=2).apply([TEXT, ""], means) == [" 10 11", ""]
+
+
+def test_rewriting_replaces_its_share_with_other_tokens(means):
+    rewritten = means.codec.encode(Rewrite(path="tiny", rate=0.3).apply([TEXT], means)[0])
+    assert sum(a != b for a, b in zip(rewritten, means.codec.encode(TEXT), strict=True)) == 15
+
+
+@pytest.mark.parametrize("attack", [Rewrite(path="tiny", rate=0.5), Paraphrase(path="tiny")], ids=lambda a: a.kind)
+def test_model_attacks_are_stored_and_blind_to_their_batch(means, attack):
+    texts, workspace = [" the box is", TEXT, "", " 1 2 3 4 5 6 7 8"], means.workspace
+    together = attack.apply(texts, means)
+    assert together[2] == "" and together[1] != TEXT
+    assert attack.apply(texts[::-1], means) == together[::-1]
+    assert workspace.cost.forward_passes + workspace.cost.paraphrases == 3
+    workspace.store = Store("another")
+    assert [attack.apply([text], means)[0] for text in texts] == together
+
+
+def test_what_an_attack_kept(workspace, tiny):
+    kept = Meaning(path="tiny").kept(workspace, tiny.codec, [0, 1], [TEXT, TEXT], [TEXT, ""])
+    assert (kept["meaning_kept"], kept["tokens_kept"]) == pytest.approx((0.5, 0.5))
+    assert Meaning(path=None).kept(workspace, tiny.codec, [0], [" 1 2 3 4"], [" 1 9 3 4"])["tokens_kept"] == 0.75
