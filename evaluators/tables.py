@@ -38,6 +38,7 @@ LABELS = (
     "negatives",
     "step",
 )
+SETS_APART = ("feature", "control", "pooled", "outsider", "strength")  # labels whose absence says something
 HEADLINES = {
     "auc": "AUC",
     "accuracy": "accuracy",
@@ -104,9 +105,10 @@ def print_rows(rows: Rows) -> None:
     for experiment in dict.fromkeys(row["experiment"] for row in rows):
         own = [row for row in rows if row["experiment"] == experiment]
         present = [name for name in LABELS if any(row.get(name) is not None for row in own)]
-        varying = [name for name in present if len({row.get(name) for row in own}) > 1]
+        levels = {name: {row.get(name) for row in own} - (set() if name in SETS_APART else {None}) for name in present}
+        varying = [name for name in present if len(levels[name]) > 1]
         metrics = [name for name in HEADLINES if any(row.get(name) is not None for row in own)]
-        title = ", ".join(f"{name}={own[0][name]}" for name in present if name not in varying)
+        title = ", ".join(f"{name}={levels[name].pop()}" for name in present if name not in varying)
         screen.print(Text(f"\n{experiment}: {title}", style="bold"))
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
         for heading in (*varying, "n", *(HEADLINES[name] for name in metrics)):

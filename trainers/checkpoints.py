@@ -38,11 +38,14 @@ class Checkpoints:
 
     def save_resume(self, step: int, write: Callable[[Path], None], curve: Curve) -> None:
         """Keep only the furthest state. A rerun for an earlier checkpoint leaves that one alone."""
-        older = self._resume_points()
-        if all(number < step for number in older):
+        if step > self.furthest():
+            older = self._resume_points()
             _write(self.folder / f"resume-{step}", lambda folder: write(folder / "state.ckpt"), curve)
             for folder in older.values():
                 remove(folder)
+
+    def furthest(self) -> int:
+        return max(self._resume_points(), default=0)
 
     def resume_before(self, step: int) -> tuple[Path | None, Curve]:
         """The latest state from which `step` can still be reached."""

@@ -29,7 +29,8 @@ class Variant:
 @dataclass(frozen=True)
 class Tuned:
     final: Variant
-    early: Variant
+    early: Variant | None
+    """Absent only if nobody asked for it, and the run went on from a later step."""
 
 
 def hold_out(examples: Sequence[Example], recipe: Recipe) -> tuple[list[Example], list[Example]]:
@@ -64,6 +65,7 @@ def finetune(
     examples: Sequence[Example],
     recipe: Recipe,
     listener: Listener = lambda name, point: None,
+    need_early: bool = False,
 ) -> Tuned:
     """Train, resume or just look up one run. `listener` hears each point of its curve, stored or new."""
     if recipe.lora_rank and not model.lora_targets:
@@ -98,11 +100,17 @@ def finetune(
             heard.add(point["step"])
             listener(name, point)
 
+    early = recipe.early_step(len(pairs))
     with stage.locked():
-        if missing := {step for step in recipe.kept_steps(len(pairs)) if not checkpoints.has(step)}:
-            from trainers.fit import fit  # Lightning takes seconds to import
+        missing = {step for step in recipe.kept_steps(len(pairs)) | {early} if not checkpoints.has(step)}
+        behind = {step for step in missing if step <= checkpoints.furthest()}  # these need a run from the start
+        spared = set() if need_early else {early} - recipe.kept_steps(len(pairs))
+        for steps in (behind, missing - behind):
+            if steps - spared:
+                from trainers.fit import fit  # Lightning takes seconds to import
 
-            fit(workspace, start, recipe, pairs, held_out, checkpoints, missing, name, tell)
+                steps = {step for step in steps if step <= max(steps - spared)}
+                fit(workspace, start, recipe, pairs, held_out, checkpoints, steps, name, tell)
         for point in checkpoints.curve(total):
             tell(point)
-        return Tuned(variant(total), variant(recipe.early_step(len(pairs))))
+        return Tuned(variant(total), variant(early) if checkpoints.has(early) else None)

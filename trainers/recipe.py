@@ -49,7 +49,7 @@ class Recipe(Settings):
     save_every_steps: PositiveInt | None = None
     save_every_epochs: PositiveInt | None = None
     early_share: Annotated[float, Field(gt=0, lt=1)] = 0.75
-    """Every run also keeps the checkpoint at this share of its steps. CCA compares it with the last."""
+    """A run that passes this share of its steps keeps a checkpoint there. CCA compares it with the last."""
 
     @model_validator(mode="after")
     def _has_an_end(self) -> Self:
@@ -69,7 +69,7 @@ class Recipe(Settings):
 
     def kept_steps(self, examples: int) -> set[int]:
         total = self.total_steps(examples)
-        kept = {total, self.early_step(examples)}
+        kept = {total}
         if self.save_every_steps:
             kept.update(range(self.save_every_steps, total, self.save_every_steps))
         if every := self.save_every_epochs:

@@ -61,7 +61,9 @@ class Scenario(Settings):
         for model in models:
             for role in self.variants:
                 seed = recipe.seed + (role == "independent")
-                tuned = finetune(workspace, model, examples, recipe.model_copy(update={"seed": seed}), listener)
-                variant = tuned.early if role == "checkpoint" else tuned.final
+                early = role == "checkpoint"
+                tuned = finetune(workspace, model, examples, recipe.model_copy(update={"seed": seed}), listener, early)
+                variant = tuned.early if early else tuned.final
+                assert variant is not None
                 candidates.append(variant.model.model_copy(update={"name": f"{model.name}-{SUFFIX[role]}"}))
         return candidates

@@ -123,7 +123,7 @@ class Paste(Attack):
         stream, host = means.stream(text), list[int]()
         needed = round(len(means.codec.encode(text)) * self.rate / (1 - self.rate))
         while len(host) < needed:
-            host += means.codec.encode(" " + means.donors[stream.integers(len(means.donors))].strip())
+            host += means.codec.encode(" " + means.donors[int(stream.integers(len(means.donors)))].strip())
         cut = int(stream.integers(needed + 1))
         gap = " " if cut and not text[:1].isspace() else ""
         return spell(means.codec, host[:cut]) + gap + text + spell(means.codec, host[cut:needed])

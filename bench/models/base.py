@@ -99,7 +99,7 @@ class Model(Method):
     def load(self, device: torch.device | str = "cpu", trainable: bool = False) -> Denoiser:
         denoiser = self.make_denoiser(self.folder(), torch.device(device))
         if self.adapter:
-            denoiser.network = _merge_adapter(denoiser.network, hub.locate(self.adapter))
+            denoiser.network = _adapt(denoiser.network, hub.locate(self.adapter))
         denoiser.eval().requires_grad_(trainable)
         if not trainable:
             pack_linears(denoiser.network)
@@ -111,7 +111,7 @@ def _codec(model: Model, folder: Path) -> Codec:
     return model.make_codec(folder)
 
 
-def _merge_adapter(network: Any, folder: Path) -> Any:
+def _adapt(network: Any, folder: Path) -> Any:
     from peft import PeftConfig, get_peft_model
 
     try:
@@ -121,4 +121,5 @@ def _merge_adapter(network: Any, folder: Path) -> Any:
         raise TracemarkError(f"the adapter in {folder} does not fit this model: {first_line(error)}") from error
     if strays := [*report.missing_keys, *report.unexpected_keys]:
         raise TracemarkError(f"the adapter in {folder} does not fit this model, at {strays[0]}")
-    return adapted.merge_and_unload()
+    # Merged into 16-bit weights, a small update would be lost to rounding.
+    return adapted.merge_and_unload() if network.dtype == torch.float32 else adapted.get_base_model()

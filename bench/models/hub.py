@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from bench.errors import TracemarkError, first_line
 from bench.hashing import digest, file_digest
 from bench.progress import log
@@ -37,7 +39,9 @@ def _download(repo: str, revision: str | None, weights: bool) -> Path:
             return cached  # so a run never waits on the network, or changes weights behind the user's back
     log.info("Downloading %s%s", repo, "" if weights else "'s tokenizer")
     try:
-        return Path(snapshot_download(repo, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"))
+        return Path(
+            snapshot_download(repo, revision=revision, allow_patterns=patterns, ignore_patterns="*/*", tqdm_class=tqdm)
+        )
     except Exception as error:  # the client's errors share no base class
         raise TracemarkError(
             f"{repo} is not a folder, and the hub did not supply it ({first_line(error)}). "

@@ -23,6 +23,8 @@ def pack_linears(module: nn.Module) -> None:
     x86 = platform.machine().lower() in ("x86_64", "amd64")
     if not (x86 and torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")):
         return
+    if hasattr(module, "base_layer"):  # an unmerged adapter reads its layers' weights
+        return
     for name, child in module.named_children():
         if type(child) is nn.Linear and child.weight.is_cpu and child.weight.dtype == torch.float32:
             setattr(module, name, PackedLinear(child))

@@ -54,12 +54,10 @@ class Pairs(Rule):
         used = pair_code(step.answer[:, :-1], step.answer[:, 1:]), step.decoded[:, :-1] & step.decoded[:, 1:]
         for offset in (-1, 1) if self.bidirectional else (-1,):
             neighbour, present = step.beside(answer, offset)[..., None], step.beside(known, offset)
-            order = slice(None, None, -offset)  # the neighbour first if it lies to the left
+            left, right = (neighbour, tokens) if offset < 0 else (tokens, neighbour)
             evidence = torch.zeros_like(total)
-            evidence[present] = signed(
-                self.is_green(key, *(neighbour[present], tokens[present])[order], step.vocabulary)
-            )
-            total += evidence * ~step.holds(pair_code(*(neighbour, tokens)[order]), *used) if self.fresh else evidence
+            evidence[present] = signed(self.is_green(key, left[present], right[present], step.vocabulary))
+            total += evidence * ~step.holds(pair_code(left, right), *used) if self.fresh else evidence
         return total
 
 
@@ -75,8 +73,9 @@ class ExpectedPairs(Pairs):
         own = step.beside(tokens, 0)[..., :, None]  # [B, M, K, 1]
         expected = torch.zeros_like(own[..., 0], dtype=torch.float32)
         for offset in (-1, 1) if self.bidirectional else (-1,):
-            pair = (step.beside(tokens, offset)[..., None, :], own)[::-offset]
-            green = self.is_green(key, pair[0], pair[1], step.vocabulary)
+            neighbours = step.beside(tokens, offset)[..., None, :]
+            left, right = (neighbours, own) if offset < 0 else (own, neighbours)
+            green = self.is_green(key, left, right, step.vocabulary)
             expected += (green * step.beside(weights, offset)[..., None, :]).sum(-1)
         return torch.zeros_like(log_probs).scatter_(-1, own[..., 0], expected)
 

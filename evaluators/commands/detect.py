@@ -113,7 +113,8 @@ def _from_run(folder: Path, overrides: list[str]) -> "Setup":
     if "key_fingerprint" not in recorded:
         raise TracemarkError(f"the run in {folder} used no watermark. Give a marked run, or leave out --run")
     if keys := keys_of(overrides):
-        groups = [f"{name}={values[name]['name']}" for name in ("model", "watermark") if name not in keys]
+        inside = {key.partition(".")[0] for key in keys}
+        groups = [f"{name}={values[name]['name']}" for name in ("model", "watermark") if name in inside - set(keys)]
         asked = Setup.compose(["experiment=watermark", *groups, *overrides]).values
         given, stored = flatten(asked), flatten(values)
         for key in keys:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,8 @@ def app(config: DictConfig) -> None:
     state = HydraConfig.get()
     overrides: Any = OmegaConf.to_container(state.overrides.task)  # as typed: reading them would interpolate
     try:
-        run_job(Setup(config, overrides), Path(state.runtime.output_dir))
+        with chdir(state.runtime.cwd):  # even under hydra.job.chdir, jobs share one store
+            run_job(Setup(config, overrides), Path(state.runtime.output_dir))
     except Exception as error:
         if state.mode == RunMode.MULTIRUN:  # Hydra reports only the first failure, and only at the end
             log.error("Job %s failed: %s", state.job.num, first_line(error))

@@ -32,5 +32,5 @@ class Train(Experiment):
             }
             return Row(values)
 
-        variants = {variant.step: variant for variant in (tuned.final, tuned.early)}.values()
+        variants = {variant.step: variant for variant in (tuned.final, tuned.early) if variant}.values()
         return Outcome([row(variant) for variant in variants], provenance={"data": {split.label: split.provenance()}})

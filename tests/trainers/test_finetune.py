@@ -71,6 +71,22 @@ def test_resumed_training_equals_unbroken_training(workspace, tiny, changes):
     assert_same(resumed, straight)
 
 
+def test_a_slightly_longer_run_goes_back_only_for_a_checkpoint_that_is_needed(workspace, tiny):
+    finetune(workspace, tiny, EXAMPLES, changed(max_steps=7))
+    assert finetune(workspace, tiny, EXAMPLES, RECIPE).early is None
+    assert workspace.cost.train_steps == 7 + 1
+    assert finetune(workspace, tiny, EXAMPLES, RECIPE, need_early=True).early.step == 6
+    assert workspace.cost.train_steps == 7 + 1 + 6
+
+
+@torch.no_grad()
+def test_a_small_adapter_is_not_rounded_away_in_bfloat16(workspace, tiny):
+    with torch.enable_grad():
+        tuned = finetune(workspace, tiny, EXAMPLES, changed(max_steps=1, lora_rank=2, learning_rate=1e-7)).final
+    layer = tuned.model.model_copy(update={"dtype": "bfloat16"}).load().network.model.layers[0].attn.Wqkv
+    assert 0 < layer.lora_B["default"].weight.abs().max() < 1e-6
+
+
 def test_a_killed_run_resumes_from_its_last_checkpoint(workspace, tiny):
     def kill(name, point):
         if point["step"] == 5:
