@@ -1,6 +1,7 @@
 """The `tracemark` command. Its subcommands are entry points, so `bench` imports no evaluator."""
 
 import ctypes
+import io
 import logging
 import os
 import platform
@@ -59,6 +60,8 @@ def prepare_process() -> None:
     """Process-wide choices, which suit a command but are not a library's to make."""
     for name, value in QUIET.items():
         os.environ.setdefault(name, value)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks α must not end a finished job
+        sys.stdout.reconfigure(errors="replace")
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
     if not log.handlers:

@@ -105,8 +105,9 @@ class Run:
 
 
 @pytest.fixture
-def run(command, tmp_path):
-    """Runs one job on the tiny model, with short answers and without W&B."""
+def run(command, tmp_path, monkeypatch):
+    """Runs one job on the tiny model, with short answers, few resamples and no W&B."""
+    monkeypatch.setattr("evaluators.bootstrap.RESAMPLES", 100)
     folders = (tmp_path / f"run{number}" for number in range(1000))
 
     def call(*overrides):

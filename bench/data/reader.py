@@ -134,7 +134,7 @@ def _text_rows(binary: Any, name: str, suffix: str, column: str, encoding: str |
         suffix = ".jsonl" if "".join(head).lstrip().startswith('{"') else ".txt"
         lines = chain(head, lines)
     if suffix in PLAIN:
-        yield name, _whole(lines, name, MAX_RECORD).removesuffix("\n")
+        yield name, _whole(lines, name, MAX_RECORD).rstrip("\n")
     elif suffix == ".json":
         yield from _json_rows(_whole(lines, name, MAX_JSON), name)
     elif suffix in (".csv", ".tsv"):
@@ -191,8 +191,8 @@ def _json_rows(text: str, name: str) -> Rows:
 
 def _table_rows(lines: Iterator[str], name: str, column: str) -> Rows:
     csv.field_size_limit(MAX_RECORD)
-    above, delimiter, header = _find_header(lines, name, column)
-    reader = csv.reader(lines, delimiter=delimiter, strict=True)
+    above, delimiter, spaced, header = _find_header(lines, name, column)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)
     while True:
         place = f"{name}, line {above + reader.line_num + 1}"
         try:
@@ -211,15 +211,15 @@ def _table_rows(lines: Iterator[str], name: str, column: str) -> Rows:
         yield place, dict(named)
 
 
-def _find_header(lines: Iterator[str], name: str, column: str) -> tuple[int, str, list[str]]:
-    """The first line that names the column, which also shows the delimiter."""
+def _find_header(lines: Iterator[str], name: str, column: str) -> tuple[int, str, bool, list[str]]:
+    """The first line that names the column, which also shows the delimiter and whether a space follows it."""
     for number, line in enumerate(islice(lines, HEADER_WITHIN), 1):
         for delimiter in ("\x1f", ",", ";", "\t", "|"):  # the first fits a file of one column
             header = [_fold(cell) for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
             if header.count(column) > 1:
                 raise TracemarkError(f"{name}, line {number}: two columns are named '{column}'. Rename one")
             if column in header:
-                return number, delimiter, header
+                return number, delimiter, line.count(f"{delimiter} ") == line.count(delimiter) > 0, header
     raise TracemarkError(
         f"{name}: no header with a '{column}' column in the first {HEADER_WITHIN} lines. "
         "Add one, or name the column (--column or data.column)"

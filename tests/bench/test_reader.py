@@ -21,6 +21,7 @@ FILES = {
     "lines.json": JSONL.encode(),
     "plain.csv": CSV.encode(),
     "windows.csv": CSV.replace("\n", "\r\n").encode("utf-8-sig"),
+    "spaced.csv": CSV.replace("id,", "id, ").replace("007,", "007, ").replace("b,=", "b, =").encode(),
     "semicolons.csv": ("sep=;\n" + SEMICOLONS).encode(),
     "titled.csv": ("My texts,,\n\n" + CSV.replace("id,text", " ID , Text ,").replace("\nb,", "\n,,\n\nb,")).encode(),
     "excel.tsv": SEMICOLONS.replace(";", "\t").replace("\t lait", "; lait").encode("utf-16"),
@@ -49,7 +50,7 @@ def test_parquet_stdin_and_a_named_encoding(tmp_path, monkeypatch):
 
 def test_a_folder_gives_a_record_per_text_file(tmp_path):
     (tmp_path / "texts" / "more").mkdir(parents=True)
-    for name, content in {"a.txt": b" one\r\ntwo\r\n", "more/b.txt": b"", ".DS_Store": b"\xff"}.items():
+    for name, content in {"a.txt": b" one\r\ntwo\r\n\r\n", "more/b.txt": b"", ".DS_Store": b"\xff"}.items():
         (tmp_path / "texts" / name).write_bytes(content)
     assert read("texts") == [("a.txt", " one\ntwo"), ("more/b.txt", "")]
 
