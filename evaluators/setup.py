@@ -35,6 +35,8 @@ class Setup(Config):
         self.scorer.check(self.feature)
         if self.watermark:
             self.watermark.detector(self.general.detector)
+            if reason := self.watermark.channel.powerless(self.length):
+                log.warning("watermark=%s will leave no mark: %s", self.watermark.name, reason)
             check_lookahead(self.watermark.steering(environment_key()).lookahead, self.length)
 
     @cached_property
@@ -93,7 +95,9 @@ class Setup(Config):
 
     @cached_property
     def scenario_models(self) -> list[Model]:
-        return [self.model_at(entry) for entry in self.scenario.models]
+        if self.scenario.used != self.scenario.models:
+            log.warning("scenario=%s compares variants of %s alone", self.scenario.name, self.scenario.used[0])
+        return [self.model_at(entry) for entry in self.scenario.used]
 
     def model_at(self, entry: str) -> Model:
         """An option of `model=`, or a checkpoint or adapter of the job's own family.

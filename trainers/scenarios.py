@@ -27,6 +27,8 @@ class Scenario(Settings):
     name: str
     models: tuple[str, ...]
     variants: tuple[Role, ...] = ()
+    first_only: bool = False
+    """Use only the first of `models`, so that one list can serve a study of several scenarios."""
 
     @model_validator(mode="after")
     def _distinct_candidates(self) -> Self:
@@ -34,13 +36,15 @@ class Scenario(Settings):
             raise ValueError("a model or variant is listed twice")
         if self.size < 2:
             raise ValueError("attribution needs two candidates or more; list them as scenario.models=[a,b]")
-        if self.name in ("ira", "cca") and len(self.models) > 1:
-            raise ValueError(f"{self.name} compares variants of one model; for several, use scenario=multi")
         return self
 
     @property
+    def used(self) -> tuple[str, ...]:
+        return self.models[:1] if self.first_only else self.models
+
+    @property
     def size(self) -> int:
-        return len(self.models) * max(len(self.variants), 1)
+        return len(self.used) * max(len(self.variants), 1)
 
     def check(self, recipe: Recipe, examples: int) -> None:
         if "checkpoint" in self.variants and recipe.total_steps(examples) < 2:

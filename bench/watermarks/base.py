@@ -8,7 +8,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from bench.decoding.settings import Decoding, Order
+from bench.decoding.settings import Decoding, Length, Order
 from bench.decoding.steering import Steering, Step
 from bench.errors import TracemarkError
 from bench.settings import Method, Settings
@@ -48,6 +48,10 @@ class Channel(Method):
     def idle(self) -> bool:
         """True at zero strength, where decoding is that of the unmarked control."""
         return False
+
+    def powerless(self, length: Length) -> str | None:
+        """Why settings that look valid would leave no mark, if they would."""
+        return "its strength is 0" if self.idle else None
 
     def check(self, rule: Rule, decoding: Decoding) -> None:
         """Refuse a rule or a decoding under which this channel would leave no mark."""

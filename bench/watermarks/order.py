@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
+from bench.decoding.settings import Length
 from bench.decoding.steering import Steering, Step
 from bench.watermarks.base import Channel, Rule
 from bench.watermarks.keys import Key
@@ -26,6 +27,11 @@ class Order(Channel):
     @property
     def idle(self) -> bool:
         return self.strength == 0
+
+    def powerless(self, length: Length) -> str | None:
+        if all(slot.commits in (0, slot.stop - slot.start) for slot in length.schedule()):
+            return "each block is filled in one step, so there is no order to choose"
+        return super().powerless(length)
 
     def steering(self, rule: Rule, key: Key) -> Steering:
         return _OrderSteering(rule, key, self.strength, self.lookahead)

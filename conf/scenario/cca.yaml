@@ -2,3 +2,4 @@
 name: cca
 models: ["${model.name}"]
 variants: [reference, checkpoint]
+first_only: true

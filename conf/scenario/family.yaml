@@ -2,3 +2,4 @@
 name: family
 models: ["${model.name}"]
 variants: [reference, checkpoint, independent]
+first_only: true

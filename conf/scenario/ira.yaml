@@ -2,3 +2,4 @@
 name: ira
 models: ["${model.name}"]
 variants: [reference, independent]
+first_only: true

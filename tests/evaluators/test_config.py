@@ -94,5 +94,17 @@ def test_what_the_data_cannot_support_stops_the_job_before_training(command, tmp
     assert not (tmp_path / "store").exists()
 
 
+@pytest.mark.parametrize("override", ["length.block=1", "length.steps=2", "watermark.strength=0", "length.steps=3"])
+def test_a_setting_that_turns_the_mark_off_gets_a_warning(override, caplog):
+    Setup.compose(["experiment=watermark", override]).check()
+    assert ("will leave no mark" in caplog.text) == (override != "length.steps=3")
+
+
+def test_one_list_of_models_serves_every_scenario():
+    listed = Setup.compose(["experiment=attribution", "scenario.models=[tiny_deep,tiny]"])
+    names = [[model.name for model in listed.arm([f"scenario={name}"]).scenario_models] for name in ("ira", "cma")]
+    assert names == [["tiny_deep"], ["tiny_deep", "tiny"]]
+
+
 def test_an_unknown_command_lists_the_known_ones(command):
     assert "attribute, detect, run" in command("train").error
