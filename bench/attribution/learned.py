@@ -71,14 +71,15 @@ class Boosted(Learned):
     def learn(self, candidates: Sequence[Candidate], feature: Feature, workspace: Any) -> Fitted:
         from sklearn.ensemble import HistGradientBoostingClassifier
 
+        sizes = {len(candidate.references) for candidate in candidates}
         trees = HistGradientBoostingClassifier(
             max_iter=self.rounds,
             max_bins=32,
             max_features=0.1,
-            min_samples_leaf=min(10, min(len(candidate.references) for candidate in candidates) // FOLDS),
+            min_samples_leaf=min(10, min(sizes) // FOLDS),
             l2_regularization=1.0,
             early_stopping=False,
-            class_weight="balanced",
+            class_weight="balanced" if len(sizes) > 1 else None,  # weights make binning slow
             random_state=0,
         )
         points = _references(candidates, feature)
