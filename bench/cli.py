@@ -27,7 +27,6 @@ QUIET = {
     "HF_HUB_VERBOSITY": "error",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
-    "TOKENIZERS_PARALLELISM": "false",
     "WANDB_SILENT": "true",
     "WANDB_ERROR_REPORTING": "false",
 }

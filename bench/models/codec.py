@@ -39,7 +39,11 @@ class Codec:
 
     def encode(self, text: str) -> list[int]:
         """Bare text, as a detector sees it. A special token's spelling is ordinary text here."""
-        return self.tokenizer(text, add_special_tokens=False, split_special_tokens=True)["input_ids"]
+        return self.encode_all([text])[0]
+
+    def encode_all(self, texts: list[str]) -> list[list[int]]:
+        options = {"add_special_tokens": False, "split_special_tokens": True, "return_attention_mask": False}
+        return self.tokenizer(texts, **options)["input_ids"]
 
     def encode_answer(self, answer: str) -> list[int]:
         """A training target, with its ending."""

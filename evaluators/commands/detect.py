@@ -1,8 +1,9 @@
 """`tracemark detect`: test texts for a watermark. It loads the tokenizer, never weights."""
 
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from omegaconf import OmegaConf
 
 from bench.attribution.conformal import calibration_needed
-from bench.data.reader import read_records
+from bench.data.reader import Record, read_records
 from bench.errors import TracemarkError
 from bench.files import write_text
 from bench.progress import log
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 FIELDS = ("id", "status", "tokens_scored", "score", "p_value", "watermarked")
 HTML_TEXTS = 500
+BATCH = 32
 
 
 def _parser() -> Parser:
@@ -58,14 +60,20 @@ def main(arguments: list[str]) -> None:
         environment_key(),
     )
     log.info("Testing for %s: detector %s, %s's tokenizer", setup.watermark.name, detector.name, setup.model.name)
-    null = _null_scores(options, lambda text: detector.test(key, codec.encode(text)))
+
+    def tested(path: str) -> Iterator[tuple[Record, Any]]:
+        records = read_records(path, options.column, options.encoding)
+        while batch := list(islice(records, BATCH)):
+            for record, ids in zip(batch, codec.encode_all([record.text for record in batch]), strict=True):
+                yield record, detector.test(key, ids)
+
+    null = _null_scores(options, tested(options.calibration)) if options.calibration else None
     if not detector.valid and null is None:
         log.warning("detector=%s flags repetitive text more often than --fpr says", detector.name)
     sections: list[str] = []
 
     def lines() -> Iterator[dict[str, Any]]:
-        for record in read_records(options.file, options.column, options.encoding):
-            evidence = detector.test(key, codec.encode(record.text))
+        for record, evidence in tested(options.file):
             if evidence and null is not None:
                 at_least = len(null) - np.searchsorted(null, evidence.score)
                 evidence = replace(evidence, p_value=float(at_least + 1) / (len(null) + 1))
@@ -89,12 +97,9 @@ def main(arguments: list[str]) -> None:
         write_text(options.html, page(sections))
 
 
-def _null_scores(options: Namespace, test: Callable[[str], Any]) -> np.ndarray | None:
+def _null_scores(options: Namespace, tested: Iterator[tuple[Record, Any]]) -> np.ndarray:
     """The sorted scores of the user's own unmarked texts. They show what this one key does on such text."""
-    if not options.calibration:
-        return None
-    found = (test(record.text) for record in read_records(options.calibration, options.column, options.encoding))
-    scores = np.sort([evidence.score for evidence in found if evidence])
+    scores = np.sort([evidence.score for _, evidence in tested if evidence])
     if len(scores) < (needed := calibration_needed(options.fpr)):
         raise TracemarkError(
             f"{options.calibration}: {len(scores)} scored texts cannot resolve --fpr {options.fpr:g}. "
