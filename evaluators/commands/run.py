@@ -19,6 +19,10 @@ from bench.progress import log
 from evaluators.config import CONF, explain
 
 
+class _Refused(BaseException):
+    """Carries a single job's error past Hydra, which would put a line of its own before it."""
+
+
 @hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")
 def app(config: DictConfig) -> None:
     prepare_process()  # a launcher may have started this job in a process of its own
@@ -33,6 +37,8 @@ def app(config: DictConfig) -> None:
     except Exception as error:
         if state.mode == RunMode.MULTIRUN:  # Hydra reports only the first failure, and only at the end
             log.error("Job %s failed: %s", state.job.num, first_line(error))
+        elif isinstance(error, TracemarkError):
+            raise _Refused(str(error)) from error
         raise
 
 
@@ -42,6 +48,8 @@ def main(arguments: list[str]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"
     try:
         app()
+    except _Refused as refusal:
+        raise TracemarkError(str(refusal)) from refusal
     except (HydraException, OmegaConfBaseException) as error:
         raise explain(error) from error
     except (PermissionError, NotADirectoryError, FileExistsError) as error:

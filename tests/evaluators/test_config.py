@@ -74,7 +74,9 @@ def test_a_study_is_at_the_papers_scale_unless_one_override_says_otherwise():
 )
 def test_bad_settings_get_one_line_before_any_weights_load(command, monkeypatch, overrides, message):
     monkeypatch.setattr("bench.models.hub.locate", lambda *_: pytest.fail("a model was looked up"))
-    assert message in command("run", "logger=none", *overrides.split()).error
+    reply = command("run", "logger=none", *overrides.split())
+    assert message in reply.error
+    assert [line for line in reply.err.splitlines() if "demo key" not in line] == [reply.error]
 
 
 @pytest.mark.parametrize(
