@@ -96,11 +96,12 @@ def auc_draws(scores: Scores) -> np.ndarray:
 
 
 def auc_estimate(draws: np.ndarray | None, pairs: int) -> Metrics:
-    """A perfect sample resamples perfectly; `pairs` independent pairs in order bound it instead."""
-    if draws is None or draws[0] not in (0, 1):
-        return estimate("auc", draws)
-    bound = TAIL ** (1 / pairs)
-    return estimate("auc", draws, (bound, 1.0) if draws[0] else (0.0, 1 - bound))
+    """A nearly perfect sample resamples nearly perfectly, so no bound is tighter than `pairs` pairs in order give."""
+    metrics = estimate("auc", draws)
+    if metrics["auc"] is not None:
+        bound = TAIL ** (1 / pairs)
+        metrics |= {"auc_lo": min(metrics["auc_lo"], bound), "auc_hi": max(metrics["auc_hi"], 1 - bound)}
+    return metrics
 
 
 def evaluate(

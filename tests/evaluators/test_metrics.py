@@ -77,6 +77,7 @@ def test_a_perfect_sample_still_has_an_interval():
     metrics = evaluate(scores([9] * 20, [0] * 20), None, "exact")
     assert metrics["tpr_at_1pct_lo"] == pytest.approx(stats.binomtest(20, 20).proportion_ci(method="wilson").low)
     assert metrics["auc_lo"] == pytest.approx(stats.binomtest(20, 20).proportion_ci().low)
+    assert evaluate(scores([9] * 19 + [1], [0] * 19 + [2]), None, "exact")["auc_lo"] <= metrics["auc_lo"]
 
 
 def test_intervals_resample_prompts_not_texts():
