@@ -30,7 +30,18 @@ class Setup(Config):
     def check(self) -> None:
         """Build every group, so that a bad setting stops the job before any work is done."""
         self.group("effects", Effects)
-        for name in ("general", "model", "data", "length", "decoding", "recipe", "scenario_models", "judge", "attack", "meaning"):
+        for name in (
+            "general",
+            "model",
+            "data",
+            "length",
+            "decoding",
+            "recipe",
+            "scenario_models",
+            "judge",
+            "attack",
+            "meaning",
+        ):
             getattr(self, name)
         self.scorer.check(self.feature)
         if self.watermark:

@@ -76,7 +76,9 @@ class Pooling(View):
             pools, draws = pooled_auc(test, 2 * float(np.nanmedian(np.abs(calibration.values))) or 1.0, self.sizes)
             for size, scores, column in zip(self.sizes, pools, draws.T, strict=True):
                 counts = {"pooled": size, "n_positive": test.positives, "n_negative": test.negatives}
-                rows.append(Row(entry.labels | counts | auc_estimate(column, min(test.positives, test.negatives)), scores))
+                rows.append(
+                    Row(entry.labels | counts | auc_estimate(column, min(test.positives, test.negatives)), scores)
+                )
                 series.setdefault(entry.method, []).append((size, rows[-1].values))
         shown = {f"responses pooled ({panel(entries[0])})": series}
         job.draw(f"pooling{suffix}.png", partial(lines, shown, doubling=True))
