@@ -53,6 +53,8 @@ HEADLINES = {
     "train_loss": "train loss",
     "val/loss": "val loss",
 }
+KEPT_WHEN_NARROW = ("auc", "tpr_at_5pct", "ppl")  # results.csv has them all
+LABEL_WIDTH, METRIC_WIDTH = 28, 17
 TITLES = HEADLINES | {"tpr_at_10pct": "TPR at 10%", "tpr_at_0p1pct": "TPR at 0.1%", "tpr_at_0p01pct": "TPR at 0.01%"}
 
 
@@ -110,13 +112,27 @@ def print_rows(rows: Rows) -> None:
         metrics = [name for name in HEADLINES if any(row.get(name) is not None for row in own)]
         title = ", ".join(f"{name}={levels[name].pop()}" for name in present if name not in varying)
         screen.print(Text(f"\n{experiment}: {title}", style="bold"))
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
-        for heading in (*varying, "n", *(HEADLINES[name] for name in metrics)):
-            table.add_column(heading, overflow="fold")
-        for row in own:
-            labels = ["" if row.get(name) is None else str(row[name]) for name in varying]
-            table.add_row(*map(Text, (*labels, counts(row), *(with_interval(row, name) for name in metrics))))
+        labels = [["" if row.get(name) is None else str(row[name]) for name in varying] for row in own]
+        table = _table(own, varying, labels, metrics, " ")
+        if screen.measure(table, options=screen.options.update_width(999)).maximum > screen.width:
+            room = max(1, (screen.width - LABEL_WIDTH) // METRIC_WIDTH)
+            kept = sorted(metrics, key=lambda name: name not in KEPT_WHEN_NARROW)[:room]
+            joined = [[" ".join(filter(None, each))] for each in labels]
+            table = _table(own, [""], joined, [name for name in metrics if name in kept], "\n")
         screen.print(table)
         for note in dict.fromkeys(row["note"] for row in own if row.get("note")):
             screen.print(Text(f"Note: {note}"))
     screen.print(Text("\nBrackets are 95% intervals; – is what the sample cannot support.", style="dim"))
+
+
+def _table(rows: Rows, headings: list[str], labels: list[list[str]], metrics: list[str], gap: str) -> Table:
+    """`gap` goes between a value and its interval."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for heading in ("n", *(HEADLINES[name] for name in metrics)):
+        table.add_column(heading, no_wrap=True)
+    for row, own in zip(rows, labels, strict=True):
+        cells = (with_interval(row, name).replace(" ", gap, 1) for name in metrics)
+        table.add_row(*map(Text, (*own, counts(row), *cells)))
+    return table

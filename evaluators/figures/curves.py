@@ -66,7 +66,7 @@ def auc_points(shown: Mapping[str, Mapping[str, Mapping[str, Values]]], path: Pa
             axes.axvline(0.5, color="0.8", linewidth=1, zorder=0)
             axes.set_yticks(range(len(labels)), labels)
             axes.set(title=title, xlabel="AUC, with 95% interval", ylim=(len(labels) - 0.5, -0.5))
-            axes.legend(fontsize=7, frameon=False)
+            axes.legend(fontsize=7, loc="upper left", bbox_to_anchor=(1, 1))  # inside, its key would pass for a point
 
 
 def lines(shown: Mapping[str, Mapping[str, Points]], path: Path, metric: str = "auc", doubling: bool = False) -> None:

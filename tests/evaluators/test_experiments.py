@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from rich.console import Console
 from sklearn.metrics import roc_auc_score
 
 from bench.attribution.trajectories import load_trajectories
-from evaluators.tables import markdown, write_csv
+from evaluators.tables import markdown, print_rows, write_csv
 
 
 def assert_aucs_follow_from_scores(result):
@@ -133,3 +134,15 @@ def test_users_text_stays_text(run, tmp_path):
     write_csv(tmp_path / "t.csv", [{"name": "=1+1", "gap": -1, "n": None}, {"name": "b", "gap": 0.5, "n": 3}])
     assert (tmp_path / "t.csv").read_text().splitlines()[1:] == ["'=1+1,-1,", "b,0.5,3"]
     assert markdown("t", [], ["h"], [["a|<b> *c* d_e"]]).splitlines()[-1] == r"| a\|\<b\> \*c\* d_e |"
+
+
+@pytest.mark.parametrize("width", [80, 240])
+def test_the_terminal_never_breaks_a_number(width, monkeypatch, capsys):
+    monkeypatch.setattr("evaluators.tables.console", lambda: Console(width=width))
+    names = "auc", "accuracy", "tpr_at_5pct", "tpr_at_1pct", "fpr_at_1pct"
+    metrics = {name + end: value for name in names for end, value in (("", 0.5), ("_lo", 0.25), ("_hi", 0.75))}
+    shared = {"experiment": "attribution", "n_positive": 128, "n_negative": 128, **metrics}
+    print_rows([shared | {"attribution": name} for name in ("gta", "bag_of_tokens")])
+    out = capsys.readouterr().out
+    assert out.count("[0.250, 0.750]") == 2 * (3 if width == 80 else 5)
+    assert "bag_of_tokens" in out and "128+128" in out and "TPR at 5%" in out
