@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from bench.attacks.base import Means, NoAttack
-from bench.attacks.edits import spell
 from bench.data.base import Part
 from bench.decoding.generate import Generation, generate
 from bench.errors import TracemarkError
@@ -107,7 +106,7 @@ class Trial:
         for example in self.split.pools[part]:
             ids = self.codec.encode(example.answer[: 20 * tokens])[:tokens]
             if len(ids) >= max(general.min_tokens, 1):
-                texts[example.id] = spell(self.codec, ids)
+                texts[example.id] = self.codec.spell(ids)
             if len(texts) == general.human_texts:
                 break
         return texts

@@ -14,10 +14,6 @@ from bench.errors import TracemarkError
 from bench.models.codec import Codec
 
 
-def spell(codec: Codec, ids: Sequence[int]) -> str:
-    return codec.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False)
-
-
 def choose(places: int, rate: float, stream: np.random.Generator) -> set[int]:
     """That share of the places, rounded at random so that short texts get the rate too."""
     return set(stream.permutation(places)[: int(rate * places + stream.random())].tolist())
@@ -64,7 +60,7 @@ class Edit(Attack):
             if place not in chosen or self.operation == "insert":
                 edited.append(unit)
         if self.unit == "token":
-            return spell(means.codec, edited)
+            return means.codec.spell(edited)
         return "".join(word if word[0].isspace() or not place else f" {word}" for place, word in enumerate(edited))
 
 
@@ -83,7 +79,7 @@ class Crop(Attack):
             ids = means.codec.encode(text)
             lost = round(self.rate * len(ids))
             start = int(means.stream(text).integers(lost + 1))
-            return spell(means.codec, ids[start : start + len(ids) - lost])
+            return means.codec.spell(ids[start : start + len(ids) - lost])
 
         return [crop(text) for text in texts]
 
@@ -99,7 +95,7 @@ class Truncate(Attack):
         return self.tokens
 
     def apply(self, texts: Sequence[str], means: Means) -> list[str]:
-        return [spell(means.codec, means.codec.encode(text)[: self.tokens]) for text in texts]
+        return [means.codec.spell(means.codec.encode(text)[: self.tokens]) for text in texts]
 
 
 class Paste(Attack):
@@ -126,4 +122,4 @@ class Paste(Attack):
             host += means.codec.encode(" " + means.donors[int(stream.integers(len(means.donors)))].strip())
         cut = int(stream.integers(needed + 1))
         gap = " " if cut and not text[:1].isspace() else ""
-        return spell(means.codec, host[:cut]) + gap + text + spell(means.codec, host[cut:needed])
+        return means.codec.spell(host[:cut]) + gap + text + means.codec.spell(host[cut:needed])

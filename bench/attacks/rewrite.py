@@ -6,7 +6,7 @@ from functools import partial
 import torch
 
 from bench.attacks.base import Attack, Means, Rate, stored
-from bench.attacks.edits import choose, spell
+from bench.attacks.edits import choose
 from bench.errors import TracemarkError
 from bench.models import tiny
 from bench.models.base import Model
@@ -42,4 +42,4 @@ class Rewrite(Attack):
         logits = denoiser.logits(denoiser.hidden(ids.masked_fill(hidden, codec.mask_id), attention)[hidden])
         logits[:, [*codec.barred_ids, *codec.end_ids]] = -torch.inf
         ids[hidden] = logits.scatter(1, ids[hidden][:, None], -torch.inf)[:, : codec.size].argmax(-1)
-        return [spell(codec, ids[number, -len(row) : -1].tolist()) for number, row in enumerate(rows)]
+        return [codec.spell(ids[number, -len(row) : -1].tolist()) for number, row in enumerate(rows)]

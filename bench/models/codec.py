@@ -56,7 +56,11 @@ class Codec:
         return ids[: next((i for i, token in enumerate(ids) if token in self.end_ids), len(ids))]
 
     def decode(self, token_ids: Sequence[int]) -> str:
-        return self.tokenizer.decode(self.answer_ids(token_ids), clean_up_tokenization_spaces=False)
+        return self.spell(self.answer_ids(token_ids))
+
+    def spell(self, ids: Sequence[int]) -> str:
+        """All the tokens as text, with their spacing untouched."""
+        return self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False)
 
     def spans(self, texts: list[str]) -> list[list[tuple[int, int]]]:
         """For each text, the characters that each token of `encode(text)` covers."""
