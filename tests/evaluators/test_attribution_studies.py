@@ -57,7 +57,16 @@ def test_studies_give_a_distinct_score_for_each_arm(study, name, methods):
     assert len({first[i] for i, row in enumerate(result.rows) if not row["control"]} - {None}) == methods
 
 
-def test_bands_span_several_lengths(run):
+def test_bands_span_several_lengths(command, tmp_path):
+    axis = "experiment.suggests.lengths=['length=t32_b16','length=t16_b8']"
+    small = "model=tiny", "data=builtin", "data.limit=12", "logger=none", "hydra.run.dir=run"
+    pinned = "scenario=cca", "attribution=gta", "feature=ddm"
+    assert command("run", "experiment=attribution_roc", "scale=cpu", axis, *small, *pinned).code == 0
+    assert pd.read_csv("run/results.csv")["length"].tolist() == ["t32_b16"] * 3 + ["t16_b8"] * 3
+    assert (tmp_path / "run" / "figures" / "roc_bands.png").exists()
+
+
+def test_the_users_own_length_collapses_that_axis(run):
     axis = "experiment.suggests.lengths=['length=t16_b8','length=t32_b16']"
     pinned = "scenario=cca", "attribution=gta", "feature=ddm", "length.tokens=16"
     result = run("experiment=attribution_roc", "scale=cpu", "data=builtin", axis, *pinned, "length.block=4")
