@@ -117,7 +117,7 @@ def evaluate(
     holds the expected FPR at α or less; `exact` reads scores as −log10 p; `test_roc` takes the
     test's last ROC point at α, or with `strict` below it. A rate needs 1/α negatives to resolve.
     """
-    usable = calibration if calibration and calibration.positives and calibration.negatives else None
+    usable = calibration if calibration and calibration.negatives else None
     fitted = test if source == "test_roc" else usable
     resolved = {
         name: rate
@@ -135,7 +135,7 @@ def evaluate(
                 tpr, fpr = tally.flagged(threshold)
                 collected[f"tpr{suffix}"].append(tpr)
                 collected[f"fpr{suffix}"].append(fpr)
-            if basis:
+            if basis and fitted and fitted.positives:
                 tpr, fpr = tally.flagged(basis.best_threshold())
                 collected["accuracy"].append((tpr + 1 - fpr) / 2)
     draws = {name: np.concatenate(parts) for name, parts in collected.items()}

@@ -31,6 +31,7 @@ class Trial:
     def __init__(self, setup: Setup, workspace: Workspace, parts: Sequence[Part] = ("test", "calibration")) -> None:
         self.setup, self.workspace, self.codec = setup, workspace, setup.model.codec
         self.split = setup.data.split(self.codec)
+        self.parts = parts
         self.prompts = {part: examples for part in parts if (examples := self.split.take(part))}
 
     @cached_property
@@ -55,7 +56,7 @@ class Trial:
         """A row for each detector, the job's own first, and each kind of negative."""
         texts = {"marked": _texts(self.marked), "unmarked": _texts(self.control)}
         if self.split.corpus.authors == "human" and self.setup.general.human_texts:
-            texts["human"] = {part: self._human(part) for part in self.prompts}
+            texts["human"] = {part: self._human(part) for part in self.parts}  # even with no calibration prompts
         shared = self.labels() | self._quality(self.marked)
         attacked = {kind: {part: self._attack(each) for part, each in parts.items()} for kind, parts in texts.items()}
         if not isinstance(self.setup.attack, NoAttack):
@@ -63,17 +64,21 @@ class Trial:
             shared |= self.setup.meaning.kept(
                 self.workspace, self.codec, [*before], [*before.values()], [*after.values()]
             )
-        tokens = {
-            kind: {part: {name: self.codec.encode(text) for name, text in each.items()} for part, each in parts.items()}
-            for kind, parts in attacked.items()
-        }
-        positives, own = tokens.pop("marked"), watermark.detector(self.setup.general.detector)
+        tokens = {kind: {part: self._encode(each) for part, each in parts.items()} for kind, parts in attacked.items()}
+        own = watermark.detector(self.setup.general.detector)
         rows = []
         for detector in [own, *(each for each in watermark.rule.detectors() if each.name != own.name)]:
-            for kind, negatives in tokens.items():
-                scores = {part: _scores(detector, positives[part], negatives[part]) for part in self.prompts}
-                rows.append(_row(shared | {"detector": detector.name, "negatives": kind}, detector, scores))
+            tested = {
+                kind: {part: score_all(detector, each) for part, each in parts.items()} for kind, parts in tokens.items()
+            }
+            positives = tested.pop("marked")
+            for kind, negatives in tested.items():
+                scores = {part: against(positives.get(part, {}), each) for part, each in negatives.items()}
+                rows.append(detection_row(shared | {"detector": detector.name, "negatives": kind}, detector, scores))
         return rows
+
+    def _encode(self, texts: Texts) -> Tokens:
+        return dict(zip(texts, self.codec.encode_all(list(texts.values())) if texts else [], strict=True))
 
     def _generate(self, watermark: Watermark | None) -> Arm:
         setup, arm = self.setup, {}
@@ -124,13 +129,17 @@ def _texts(arm: Arm) -> dict[Part, Texts]:
     }
 
 
-def _scores(detector: Detector, positives: Tokens, negatives: Tokens) -> Scores:
-    found = [detector.test(environment_key(), ids) for ids in (*positives.values(), *negatives.values())]
-    values = np.array([evidence.score if evidence else np.nan for evidence in found])
-    return Scores([*positives, *negatives], np.arange(len(found)) < len(positives), values)
+def score_all(detector: Detector, texts: Tokens) -> dict[str | int, float]:
+    found = {name: detector.test(environment_key(), ids) for name, ids in texts.items()}
+    return {name: evidence.score if evidence else np.nan for name, evidence in found.items()}
 
 
-def _row(labels: dict[str, Any], detector: Detector, scores: dict[Part, Scores]) -> Row:
+def against(positives: dict[str | int, float], negatives: dict[str | int, float]) -> Scores:
+    values = np.array([*positives.values(), *negatives.values()])
+    return Scores([*positives, *negatives], np.arange(len(values)) < len(positives), values)
+
+
+def detection_row(labels: dict[str, Any], detector: Detector, scores: dict[Part, Scores]) -> Row:
     source: Source = "exact" if detector.exact else "calibration"
     test, calibration = scores["test"], scores.get("calibration")
     metrics = evaluate(test, calibration, source, detector.threshold)

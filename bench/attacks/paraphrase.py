@@ -19,7 +19,7 @@ class Paraphrase(Attack):
     path: str
     revision: str | None = None
     dtype: Literal["float32", "bfloat16", "float16"] = "float32"
-    instruction: str = "Rewrite this text in other words, keeping its meaning. Give only the new text.\n\n"
+    instruction: str = "Paraphrase the following passage.\n\n"
     growth: PositiveFloat = 1.5
     """The paraphrase may be this many times as long as the text."""
 

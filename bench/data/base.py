@@ -102,8 +102,12 @@ class Split:
 
 
 def describe(corpus: Corpus, counts: dict[str, int]) -> dict[str, object]:
-    content = digest(sorted((example.prompt, example.answer) for example in corpus.examples))
-    return {"source": corpus.source, "authors": corpus.authors, "fingerprint": content, **counts}
+    return {"source": corpus.source, "authors": corpus.authors, "fingerprint": _fingerprint(corpus), **counts}
+
+
+@lru_cache(maxsize=4)
+def _fingerprint(corpus: Corpus) -> str:
+    return digest(sorted((example.prompt, example.answer) for example in corpus.examples))
 
 
 def head_of(text: str, characters: int) -> str:

@@ -1,7 +1,7 @@
 _target_: bench.attacks.paraphrase.Paraphrase
 path: ${model.suggests.paraphraser}
 revision: null
-dtype: ${model.suggests.judge_dtype}
-instruction: "Paraphrase this text: "
+dtype: ${model.dtype}
+instruction: "Paraphrase the following passage. Use different words and sentence structure, and keep every fact.\n\n"
 growth: 1.5
 suggests: { human_texts: 100 }

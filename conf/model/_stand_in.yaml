@@ -8,7 +8,7 @@ suggests: # defaults for other groups
   judge: openai-community/gpt2
   encoder: sentence-transformers/all-MiniLM-L6-v2
   rewriter: distilbert/distilroberta-base
-  paraphraser: google/flan-t5-base
+  paraphraser: HuggingFaceTB/SmolLM2-360M-Instruct
   judge_dtype: float32
   judge_separator: ""
   # Committing the surest candidate favours copying, and these models then loop, greedy or at any

@@ -119,15 +119,18 @@ def _from_run(folder: Path, overrides: list[str]) -> "Setup":
         raise TracemarkError(f"the run in {folder} used no watermark. Give a marked run, or leave out --run")
     if keys := keys_of(overrides):
         inside = {key.partition(".")[0] for key in keys}
-        groups = [f"{name}={values[name]['name']}" for name in ("model", "watermark") if name in inside - set(keys)]
+        named = ("model", "watermark", "data")
+        groups = [f"{name}={values[name]['name']}" for name in named if name in inside - set(keys)]
         asked = Setup.compose(["experiment=watermark", *groups, *overrides]).values
         given, stored = flatten(asked), flatten(values)
         for key in keys:
-            name = "watermark.name" if key == "watermark" else key
-            if key == "detector" or key.partition(".")[0] == "model":
-                values[key.partition(".")[0]] = asked[key.partition(".")[0]]
-            elif name.startswith("watermark.") and given.get(name) != stored.get(name):
-                raise TracemarkError(f"{key}={given.get(name)} disagrees with the run, which has {stored.get(name)}")
+            if (group := key.partition(".")[0]) in ("detector", "model"):
+                values[group] = asked[group]
+                continue
+            inner = [name for name in given if name.startswith(f"{key}.")] or [key]
+            for name in [f"{key}.name"] if f"{key}.name" in inner else inner:
+                if (found := stored.get(name)) != given.get(name):
+                    raise TracemarkError(f"{name}={given.get(name)} disagrees with the run, which has {found}")
     setup = Setup(OmegaConf.create(), overrides)
     setup.values = values  # already resolved, and never interpolated again
     now = setup.marking()

@@ -72,7 +72,7 @@ def auc_points(shown: Mapping[str, Mapping[str, Mapping[str, Values]]], path: Pa
 def lines(shown: Mapping[str, Mapping[str, Points]], path: Path, metric: str = "auc", doubling: bool = False) -> None:
     """Panel, whose name labels the x axis, then series, then points."""
     names = list(dict.fromkeys(name for series in shown.values() for name in series))
-    with panels(path, len(shown)) as frames:
+    with panels(path, len(shown), (6.6, 4.2)) as frames:
         for axes, (title, series) in zip(frames, shown.items(), strict=True):
             for name, points in series.items():
                 places, rows = zip(*sorted(points, key=lambda point: point[0]), strict=True)
@@ -82,7 +82,7 @@ def lines(shown: Mapping[str, Mapping[str, Points]], path: Path, metric: str = "
                     axes.set_xscale("log", base=2)
                     axes.set_xticks(places, [f"{place:g}" for place in places])
             axes.set(xlabel=title, ylabel=f"{TITLES[metric]}, with 95% interval")
-            axes.legend(fontsize=7, frameon=False)
+            axes.legend(fontsize=7, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def spectra(values: Mapping[str, np.ndarray], title: str, path: Path) -> None:

@@ -23,7 +23,7 @@ p { white-space: pre-wrap; overflow-wrap: anywhere } .prompt { color: #666 }
 </style>
 <h1>Watermark evidence</h1>
 <p><span class="for">Green</span> tokens count for the mark and <span class="against">red</span> ones against it. \
-Unmarked text has about as many of each. A <span class="prompt">grey</span> prompt is not scored.</p>
+Unmarked text has some of each by chance. A <span class="prompt">grey</span> prompt is not scored.</p>
 """
 
 

@@ -26,8 +26,9 @@ def test_detect_repeats_the_runs_scores_without_weights(command, marked, monkeyp
 
 def test_settings_that_differ_from_the_runs_are_errors(command, marked, monkeypatch, tiny):
     given = marked.folder / "samples.jsonl", "--run", marked.folder
-    assert "disagrees with the run" in command("detect", *given, "watermark.lookahead=3").error
-    assert "disagrees with the run" in command("detect", *given, "watermark=none").error
+    for override in ("watermark.lookahead=3", "watermark=none", "seed=4", "length=t32_b16", "decoding=margin"):
+        assert "disagrees with the run" in command("detect", *given, override).error
+    assert command("detect", *given, "seed=0", "length.tokens=96", "data=builtin").code == 0
     tokenizer = Path(shutil.copytree(tiny.folder(), "other")) / "tokenizer.json"
     tokenizer.write_text(tokenizer.read_text().replace('" box"', '" bag"'))
     assert "tokenizer differs" in command("detect", *given, "model.path=other").error

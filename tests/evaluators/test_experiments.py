@@ -126,6 +126,16 @@ def test_human_text_serves_as_negatives(run, public_data):
     assert human["fpr_at_1pct"] < 0.03
 
 
+def test_human_text_sets_thresholds_with_no_calibration_prompts_decoded(run, public_data):
+    shared = "experiment=watermark", "data=c4", "length.tokens=32", "detector=z", "human_texts=120"
+    without, with_them = (run(*shared, f"data.calibration_limit={count}").rows[1] for count in (0, 2))
+    assert (without["negatives"], without["accuracy"]) == ("human", None)
+    assert without["fpr_at_5pct"] is not None
+    assert [without[name] for name in ("tpr_at_5pct", "fpr_at_5pct")] == [
+        with_them[name] for name in ("tpr_at_5pct", "fpr_at_5pct")
+    ]
+
+
 def test_users_text_stays_text(run, tmp_path):
     Path("p.jsonl").write_text("".join(json.dumps({"prompt": f"<script>{n}</script>"}) + "\n" for n in range(8)))
     result = run("experiment=watermark", "data=file", "data.path=p.jsonl", "data.limit=2")
