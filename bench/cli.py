@@ -18,6 +18,10 @@ usage: tracemark COMMAND ...
   run [-m] [OVERRIDE...]                     run an experiment, or with -m a sweep
   detect FILE [--run DIR] [OVERRIDE...]      test texts for a watermark
   attribute FILE --reference NAME=FILE...    name the model behind each trajectory
+  report DIR...                              leaderboards, charts and tables from runs
+  check [OVERRIDE...]                        test a method of your own
+  store [list | prune ...]                   show or delete stored stages
+  leaderboard --entity NAME                  save leaderboard views in a W&B project
 
 `tracemark COMMAND --help` says more.
 """

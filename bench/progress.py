@@ -2,19 +2,40 @@
 
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
 
 from tqdm import tqdm
 
 log = logging.getLogger("tracemark")
+_shown = ContextVar("progress bars are shown", default=True)
 
 
-def progress(label: str, total: int, done: int = 0, unit: str = "it") -> tqdm:
+@cache
+def notice(message: str) -> None:
+    """A warning that is given once, however many of a study's arms would give it."""
+    log.warning("%s", message)
+
+
+@contextmanager
+def bars_hidden() -> Iterator[None]:
+    token = _shown.set(False)
+    try:
+        yield
+    finally:
+        _shown.reset(token)
+
+
+def progress(label: str, total: int, done: int = 0, unit: str = "it", shown: bool = True) -> tqdm:
     """A bar with the time left. In a log file it is redrawn twice a minute."""
     return tqdm(
         desc=label,
         total=total,
         initial=done,
         unit=unit,
+        disable=not (shown and _shown.get()),
         smoothing=0,
         mininterval=0.2 if sys.stderr.isatty() else 30,
         dynamic_ncols=True,

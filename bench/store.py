@@ -5,7 +5,8 @@ import os
 import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,27 +17,39 @@ from bench.errors import TracemarkError
 from bench.files import PARTIAL, check_format, remove, write_arrays, write_json
 from bench.hashing import digest
 from bench.progress import log
+from bench.team import Team
 
 FORMAT_VERSION = 1
+LOCK, DESCRIPTION = ".lock", "stage.json"
 Arrays = dict[str, np.ndarray]
 Batches = Iterable[tuple[Sequence[int], Arrays]]
 UNREADABLE = (zipfile.BadZipFile, EOFError, KeyError, ValueError, NotImplementedError, OSError)
 
 
+class Pending(Exception):
+    """What a dry store raises in place of doing a stage's work."""
+
+    def __init__(self, kind: str, missing: int = 0) -> None:
+        self.kind, self.missing = kind, missing
+
+
 class Stage:
     """One folder of the store."""
 
-    def __init__(self, root: Path, kind: str, identity: Mapping[str, Any]) -> None:
-        self.kind = kind
+    def __init__(self, store: "Store", kind: str, identity: Mapping[str, Any]) -> None:
+        self.kind, self.team, self.dry = kind, store.team, store.dry
         self.identity = dict(identity)
-        self.path = root / kind / digest(self.identity)
+        self.path = store.root / kind / digest(self.identity)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Hold the stage. Other jobs wait, and the system frees the lock of a killed holder."""
+        if self.dry or not self.team.leads:
+            yield
+            return
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.path / ".lock")
+            lock = FileLock(self.path / LOCK)
             try:
                 lock.acquire(timeout=0)
             except Timeout:
@@ -58,7 +71,7 @@ class Stage:
         """Arrays with one row per key, in order; only the missing rows are computed.
 
         `compute` takes the indices of the missing keys and yields (indices, arrays) batch by batch.
-        Each batch is stored as it arrives, so a killed run loses at most one.
+        In a team, each member yields its share. Each batch is stored as it arrives, so a killed run loses at most one.
         """
         wanted: dict[str, list[int]] = defaultdict(list)
         for index, key in enumerate(keys):
@@ -76,13 +89,20 @@ class Stage:
                         result[name][index] = array[row]
 
         with self.locked():
-            for file in sorted(self.path.glob("batch-*.npz")):
+            for file in sorted(self.path.glob("batch-*.npz")) if self.team.leads else ():
                 take(*self._read(file, wanted))
+            wanted, result = self.team.share((wanted, result))
+            if wanted and self.dry:
+                raise Pending(self.kind, len(wanted))
             if wanted:
+                own = []
                 for indices, arrays in compute(sorted(places[0] for places in wanted.values())):
                     found = [keys[index] for index in indices]
                     write_arrays(self.path / f"batch-{digest(found)}.npz", {"key": found, **arrays})
                     take(found, arrays)
+                    own += [(found, arrays)] * (self.team.size > 1)
+                for batch in chain(*self.team.gather(own)):
+                    take(*batch)
         if wanted:
             raise RuntimeError(f"the {self.kind} stage left {len(wanted)} items uncomputed")
         return result
@@ -97,25 +117,30 @@ class Stage:
                 return found, {name: stored[name] for name in stored.files if name != "key"}
             except UNREADABLE:
                 log.warning("%s is damaged; its batch will be redone", file)
-        file.unlink()
+        if not self.dry:
+            file.unlink()
         return [], {}
 
     def _describe(self) -> None:
-        file = self.path / "stage.json"
+        file = self.path / DESCRIPTION
         try:
             check_format(json.loads(file.read_bytes())["format_version"], FORMAT_VERSION, file)
-        except (FileNotFoundError, ValueError, KeyError):
+            with suppress(OSError):  # in a shared store the file may be someone else's
+                file.touch()  # its time is the stage's last use
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
             write_json(file, {"format_version": FORMAT_VERSION, "kind": self.kind, "identity": self.identity})
 
 
 class Store:
     """A folder of stages, shared between runs: TRACEMARK_STORE, or outputs/store."""
 
-    def __init__(self, root: Path | str | None = None) -> None:
+    def __init__(self, root: Path | str | None = None, team: Team | None = None, dry: bool = False) -> None:
+        self.team, self.dry = team or Team(), dry
         self.root = Path(root or os.environ.get("TRACEMARK_STORE") or "outputs/store").expanduser().resolve()
-        self.used: dict[str, str] = {}
+        self.used: dict[str, str] = {}  # each stage's hash and kind
+        self.variants: dict[str, str] = {}  # each checkpoint's place in the store, and its name
 
     def stage(self, kind: str, identity: Mapping[str, Any]) -> Stage:
-        stage = Stage(self.root, kind, identity)
+        stage = Stage(self, kind, identity)
         self.used[stage.path.name] = kind
         return stage

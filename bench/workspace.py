@@ -1,18 +1,30 @@
 """What a job's stages share: the store, the device, one loaded model and the count of work done."""
 
 import gc
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, Literal, TypeVar
 
 import torch
+from tqdm import tqdm
 
-from bench.errors import TracemarkError, first_line
+from bench.devices import choose_device, free_memory, out_of_memory, total_memory
+from bench.errors import TracemarkError
 from bench.hashing import digest
+from bench.models import adapters, hub
 from bench.models.base import Denoiser, Model
-from bench.store import Store
+from bench.models.shape import Shape
+from bench.progress import log, progress
+from bench.store import Arrays, Batches, Pending, Store
+from bench.team import Team
 
 T = TypeVar("T")
+LARGEST_BATCH = {"cuda": 64, "cpu": 16}  # past these, the matmuls get no faster
+GIGABYTE = 10**9
+SLOW_ON_A_CPU = 10**9  # parameters
+SMALLER = "For the CPU-sized stand-ins, give a study scale=cpu, or a single job model=modernbert"
 
 
 @dataclass
@@ -25,26 +37,41 @@ class Cost:
     paraphrases: int = 0
 
 
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        return torch.zeros(1, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise TracemarkError(f"device={name} is not usable ({first_line(error)}). Try device=auto") from None
-
-
 @dataclass
 class Workspace:
     store: Store = field(default_factory=Store)
     device: torch.device = field(default_factory=lambda: choose_device("auto"))
-    batch_size: int = 16
+    batch_size: int | Literal["auto"] = "auto"
     cost: Cost = field(default_factory=Cost)
+    on_progress: Callable[[float], None] = field(default=lambda share: None, repr=False)
+    """Lets slow work say what share of its batch is done."""
     _resident: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def team(self) -> Team:
+        return self.store.team
 
     def numerics(self, model: Model) -> dict[str, Any]:
         """The part of a stage's identity that says whose arithmetic this is."""
-        return {"model": model.fingerprint(), "dtype": model.dtype, "device": self.device.type}
+        if not model.is_local():
+            self.before_download(model.path, lambda: (model.shape(), model.on(self.device).dtype))
+        return {"model": model.fingerprint(), "dtype": model.on(self.device).dtype, "device": self.device.type}
+
+    def before_download(self, path: str, size: Callable[[], tuple[Shape | None, str]]) -> None:
+        if self.store.dry:
+            raise Pending("download")
+        shape, dtype = size()
+        self.require_room(path, shape, dtype)
+        if shape and shape.parameters > SLOW_ON_A_CPU and self.device.type == "cpu":
+            log.warning("%s is meant for a GPU, and will be very slow on this CPU. %s", path, SMALLER)
+
+    def require_room(self, path: str, shape: Shape | None, dtype: str) -> None:
+        needed = shape.parameters * getattr(torch, dtype).itemsize if shape else 0
+        if needed > (room := total_memory(self.device)):
+            raise TracemarkError(
+                f"{path} needs {needed / GIGABYTE:.1f} GB for its weights in {dtype}, and device {self.device} "
+                f"has {room / GIGABYTE:.1f} GB. {SMALLER}"
+            )
 
     def resident(self, key: Any, load: Callable[[], T]) -> T:
         """Models take turns on the device: loading one frees the last."""
@@ -55,30 +82,94 @@ class Workspace:
         return self._resident[name]
 
     def denoiser(self, model: Model) -> Denoiser:
-        denoiser = self.resident(self.numerics(model), lambda: model.load(self.device))
+        """LoRA variants of one base share it: only their adapters change places."""
+        model = model.on(self.device)
+        adapter = hub.locate(model.adapter) if model.adapter else None
+        shared = adapter is None or adapters.removable(adapter)
+        base = model.model_copy(update={"adapter": None}) if shared else model
+
+        def load() -> Denoiser:
+            self.require_room(model.path, model.shape(), model.dtype)
+            return base.load(self.device)
+
+        denoiser = self.resident(self.numerics(base), load)
+        try:
+            denoiser.wear(adapter)
+        except TracemarkError:
+            self.release()  # it may be half adapted
+            raise
         denoiser.on_pass = self._count
         return denoiser
 
     def release(self) -> None:
         if self._resident:
             self._resident.clear()
-            gc.collect()
-            torch.cuda.empty_cache()
+            _reclaim()
 
-    def batches(self, indices: Sequence[int], lengths: Sequence[int], vary: bool = False) -> Iterator[list[int]]:
-        """Group by length to save padding. Longest first, so a lack of memory shows at once.
+    def in_batches(
+        self,
+        label: str,
+        indices: Sequence[int],
+        lengths: Sequence[int],
+        work: Callable[[list[int]], Arrays],
+        row_bytes: int = 0,
+        vary: bool = False,
+        size: int | None = None,
+    ) -> Batches:
+        """Do this member's share of the batches. Under batch_size=auto, one that runs out of memory is halved.
 
+        Items are grouped by length to save padding; longest first, so a lack of memory shows at once.
         With `vary`, odd indices go in batches of another size than even ones. A control that
         compares the two halves then shows whether batching leaves a trace.
         """
+        most = size = size or self.fitting_size(len(indices), row_bytes)
         ordered = sorted(indices, key=lambda index: -lengths[index])
-        groups = [(ordered, self.batch_size)]
+        groups = [(ordered, size)]
         if vary:
-            sizes = self.batch_size, self.batch_size * 3 // 4 or 2
+            sizes = size, size * 3 // 4 or 2
             groups = [([index for index in ordered if index % 2 == odd], sizes[odd]) for odd in (0, 1)]
-        for group, size in groups:
-            for start in range(0, len(group), size):
-                yield group[start : start + size]
+            most = max(sizes)
+        batches = [group[start : start + step] for group, step in groups for start in range(0, len(group), step)]
+        own, done = batches[self.team.rank :: self.team.size], 0
+        with progress(label, sum(map(len, own)), unit="texts", shown=self.team.leads) as bar:
+            while own:
+                batch = own[0][:most]
+                self.on_progress = partial(_show, bar, done, len(batch))
+                if (arrays := self._attempt(work, batch)) is None:
+                    most = len(batch) // 2
+                    log.warning("The device ran out of memory; going on with batches of %d", most)
+                    _reclaim()
+                    continue
+                self.on_progress(1)
+                own, done = list(filter(None, [own[0][len(batch) :], *own[1:]])), done + len(batch)
+                yield batch, arrays
+
+    def _attempt(self, work: Callable[[list[int]], Arrays], batch: list[int]) -> Arrays | None:
+        try:
+            return work(batch)
+        except (RuntimeError, MemoryError) as error:
+            if out_of_memory(error) and self.batch_size == "auto" and len(batch) > 1:
+                return None
+            raise
+
+    def fitting_size(self, items: int, row_bytes: int = 0) -> int:
+        if self.batch_size != "auto":
+            return self.batch_size
+        size = min(LARGEST_BATCH.get(self.device.type, 16), math.ceil(items / self.team.size))
+        if row_bytes:
+            sharing = self.team.size if self.device.type == "cpu" else 1
+            size = min(size, int(0.8 * free_memory(self.device) / sharing / row_bytes))
+        return max(1, min(self.team.gather(size)))
 
     def _count(self, sequences: int) -> None:
         self.cost.forward_passes += sequences
+
+
+def _show(bar: tqdm, done: int, batch: int, share: float) -> None:
+    bar.update(done + share * batch - bar.n if share < 1 else 0)
+    bar.n = done + batch if share == 1 else bar.n
+
+
+def _reclaim() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()

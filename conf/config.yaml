@@ -4,9 +4,11 @@ defaults:
   - logger: wandb
   - trainer: stand_in
   - model: distilroberta
+  - task: builtin
   - data: builtin
   - length: t32_b16
   - sampling: greedy
+  - mode: exact
   - decoding: confidence
   - scenario: ira
   - effects: paper
@@ -16,15 +18,24 @@ defaults:
   - attack: none
   - scale: null
   - experiment: quickstart
+  - launcher: null
+  - multirun: null
 
 seed: 0 # of decoding; data.seed and trainer.seed are apart, so this retrains nothing
-batch_size: 16 # of decoding
+batch_size: auto # of decoding; auto fits the memory, and backs off if it runs out
 device: auto
+devices: ${oc.select:trainer.suggests.devices,1} # processes on each node that share the job; auto is every GPU
+nodes: 1
+dry_run: false # list the stages, which are stored already, and the time that the rest would take
 detector: default # the watermark's own first choice
 protocol: disjoint # or paper: test on fine-tuning prompts, with thresholds from the test set
 confidence_digits: null # round trajectories' probabilities before scoring, as an API might
 min_tokens: ${oc.select:experiment.suggests.min_tokens,0} # watermark runs drop and count shorter answers
 human_texts: ${oc.select:attack.suggests.human_texts,2000} # human negatives per part, at most
+
+watermark: # every preset accepts these, so that mixed grids compose
+  strength: null
+  lookahead: 1
 
 meaning:
   path: ${model.suggests.encoder}

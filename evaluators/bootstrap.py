@@ -15,9 +15,13 @@ Z = 1.959963984540054
 Metrics = dict[str, Any]
 
 
-def weights(prompts: Sequence[Any], purpose: str = "test") -> Iterator[np.ndarray]:
-    """[R, n] times that each text is drawn. The very first row is the sample itself."""
-    names, group = np.unique([str(prompt) for prompt in prompts], return_inverse=True)
+def weights(prompts: Sequence[Any], purpose: str = "test", among: Sequence[Any] = ()) -> Iterator[np.ndarray]:
+    """[R, n] times that each text is drawn. The very first row is the sample itself.
+
+    Samples drawn `among` the same larger set of prompts get the same resamples.
+    """
+    names, group = np.unique([str(prompt) for prompt in (*prompts, *set(among))], return_inverse=True)
+    group = group[: len(prompts)]
     stream = generator("bootstrap", purpose)
     yield np.ones((1, len(group)))
     for _ in range(RESAMPLES // CHUNK):
@@ -45,11 +49,27 @@ def rate_estimate(name: str, draws: np.ndarray | None, count: int) -> Metrics:
     """A bootstrap of 32 hits in 32 says [1, 1], so a rate's interval also spans Wilson's."""
     if draws is None or not np.isfinite(draws[0]):
         return estimate(name)
-    rate, weight = float(draws[0]), Z * Z / count
+    return estimate(name, draws, wilson(float(draws[0]), count))
+
+
+def difference_estimate(name: str, first: np.ndarray, second: np.ndarray) -> Metrics:
+    """The paired difference of two rates. Equal outcomes resample as [0, 0], so it also spans a score interval.
+
+    That one combines Wilson's bounds for the shares gained and lost.
+    """
+    count, gained, lost = len(first), float((first > second).mean()), float((first < second).mean())
+    (gain_low, gain_high), (loss_low, loss_high) = wilson(gained, count), wilson(lost, count)
+    down, up = math.hypot(gained - gain_low, loss_high - lost), math.hypot(gain_high - gained, lost - loss_low)
+    draws = ratio_draws(first - second, np.ones(count), range(count))
+    return estimate(name, draws, (gained - lost - down, gained - lost + up))
+
+
+def wilson(rate: float, count: int) -> tuple[float, float]:
+    weight = Z * Z / count
     centre, half = rate + weight / 2, math.sqrt(weight * rate * (1 - rate) + weight * weight / 4)
-    return estimate(name, draws, (max(0.0, (centre - half) / (1 + weight)), min(1.0, (centre + half) / (1 + weight))))
+    return max(0.0, (centre - half) / (1 + weight)), min(1.0, (centre + half) / (1 + weight))
 
 
-def ratio_draws(top: np.ndarray, bottom: np.ndarray, prompts: Sequence[Any]) -> np.ndarray:
+def ratio_draws(top: np.ndarray, bottom: np.ndarray, prompts: Sequence[Any], among: Sequence[Any] = ()) -> np.ndarray:
     """Σ top / Σ bottom, for the sample and each resample."""
-    return np.concatenate([divide(drawn @ top, drawn @ bottom) for drawn in weights(prompts)])
+    return np.concatenate([divide(drawn @ top, drawn @ bottom) for drawn in weights(prompts, among=among)])

@@ -10,6 +10,7 @@ from bench.attribution.features import DDM, Feature
 from bench.attribution.gta import GTA
 from bench.attribution.learned import BagOfTokens
 from bench.workspace import Workspace
+from evaluators import arms
 from evaluators.bootstrap import Metrics, divide, estimate, rate_estimate, ratio_draws
 from evaluators.contest import Contest, Verdicts
 from evaluators.metrics import auc_draws, evaluate, validation
@@ -58,6 +59,22 @@ def method_labels(setup: Setup, scorer: Scorer, feature: Feature) -> dict[str, A
     }
 
 
+def _arm(setup: Setup, contest: Contest, scorer: Scorer, feature: Feature) -> arms.Arm:
+    conditions = {
+        "model": {
+            "weights": "+".join(each.fingerprint() for each in setup.scenario_models),
+            "dtype": setup.model.dtype,
+        },
+        "scenario": {"variants": "+".join(setup.scenario.variants)},
+        "trainer": arms.training(setup) if setup.scenario.variants else {},
+        "confidence_digits": setup.general.confidence_digits,
+        **arms.marking(setup),
+    }
+    method = {"attribution": scorer.identity(), "feature": {} if scorer.access else feature.identity()}
+    method["effects"] = method["feature"].pop("effects", {})
+    return arms.describe(setup, contest.data, conditions, method)
+
+
 def enter(
     setup: Setup,
     contest: Contest,
@@ -70,10 +87,11 @@ def enter(
         "control": control,
         "candidates": ", ".join(contest.names),
     }
+    arm = _arm(setup, contest, scorer, feature)
     labels["n_reference"] = references = min(map(len, contest.parts.get("reference", [[]])))
     if control and (references < max(scorer.min_references, 1) or "test" not in contest.parts):
         note = f"too few prompts for the {control} control; raise data.limit"
-        return Entry(Row(labels | estimate("auc") | {"note": note}), labels, setup, scorer, feature, None)
+        return Entry(Row(labels | estimate("auc") | {"note": note}, arm=arm), labels, setup, scorer, feature, None)
     verdicts = contest.score(scorer, feature, workspace)
     test, calibration = verdicts.binary("test"), verdicts.binary("calibration")
     assert test is not None
@@ -83,7 +101,7 @@ def enter(
     if len(contest.names) > 2 and metrics["auc"] is not None:
         metrics |= _top_choice(verdicts, "test", "accuracy")
         metrics |= _top_choice(verdicts, "calibration", "val/accuracy") if calibration else {}
-    return Entry(Row(labels | metrics | {"note": verdicts.note}, test), labels, setup, scorer, feature, verdicts)
+    return Entry(Row(labels | metrics | {"note": verdicts.note}, test, arm), labels, setup, scorer, feature, verdicts)
 
 
 def _top_choice(verdicts: Verdicts, part: str, name: str) -> Metrics:

@@ -1,10 +1,10 @@
 """From Hydra's config to checked, typed objects. Nothing here loads weights."""
 
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import cache, cached_property
-from pathlib import Path
 from typing import Any, Literal, Self, TypeVar, cast
 
 from hydra import compose, initialize_config_dir
@@ -17,14 +17,14 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import NonNegativeInt, PositiveInt, ValidationError
 
-import conf
 from bench.errors import TracemarkError, first_line
 from bench.hashing import digest
+from bench.plugins import load_class
 from bench.progress import log
 from bench.settings import Settings
+from evaluators.search_path import CONF, method_file, register
 
 T = TypeVar("T")
-CONF = Path(conf.__file__).parent
 METHOD_GROUPS = ("feature", "attribution", "effects", "attack")  # they act on what is already generated
 SUGGESTS = "suggests"  # values that other groups take as their defaults; not arguments
 
@@ -33,8 +33,11 @@ class General(Settings):
     """The keys outside any group."""
 
     seed: int
-    batch_size: PositiveInt
+    batch_size: PositiveInt | Literal["auto"]
     device: str
+    devices: PositiveInt | Literal["auto"]
+    nodes: PositiveInt
+    dry_run: bool
     detector: str
     protocol: Literal["disjoint", "paper"]
     confidence_digits: NonNegativeInt | None
@@ -60,22 +63,31 @@ def build(node: Any, where: str, target: Callable[..., T] | None = None) -> T:
         name: _nested(value, f"{where}.{name}") for name, value in node.items() if name not in ("_target_", SUGGESTS)
     }
     try:
-        make: Any = target or get_object(node["_target_"])
+        make: Any = target or _named(str(node["_target_"]), where.partition(".")[0])
     except (ImportError, KeyError, ValueError) as error:
-        raise TracemarkError(f"{where}._target_ does not name a class: {first_line(error)}") from error
+        raise TracemarkError(
+            f"{where}._target_ is neither an import path nor FILE.py:Class ({first_line(error)})"
+        ) from error
     if not (isinstance(make, type) and issubclass(make, Settings)):  # a stored config must not run just anything
-        raise TracemarkError(f"{where}._target_ must name a subclass of bench.settings.Settings")
+        raise TracemarkError(f"{where}._target_ must name a subclass of one of bench's classes, such as bench.Rule")
     if inspect.isabstract(make):
         raise TracemarkError(f"{where}._target_ is abstract; it lacks {', '.join(make.__abstractmethods__)}")
     try:
         return cast(T, make(**arguments))
     except ValidationError as error:
         problem = error.errors()[0]
-        key = ".".join(filter(None, [where, *map(str, problem["loc"])]))
+        path = (str(part) for part in problem["loc"] if not re.search(r"[-\[]", str(part)))  # less a union's branch
+        key = ".".join(filter(None, [where, *path]))
         if problem["type"] == "extra_forbidden":
             raise TracemarkError(f"{key} is not a setting; `tracemark run --cfg job` lists them") from None
         shown = f"{key}={problem['input']}" if problem["loc"] and problem["type"] != "missing" else key
         raise TracemarkError(f"{shown}: {problem['msg'].removeprefix('Value error, ')}") from None
+
+
+def _named(target: str, group: str) -> Any:
+    """An import path, or a user's file and a class in it, as `mine.py:Mine`."""
+    file, colon, name = target.rpartition(":")
+    return load_class(method_file(file, group), name) if colon else get_object(target)
 
 
 def _nested(value: Any, where: str) -> Any:
@@ -96,10 +108,30 @@ class Config:
         try:
             if GlobalHydra.instance().is_initialized():
                 return cls(compose("config", list(overrides)), overrides)
+            register()
             with initialize_config_dir(str(CONF), version_base="1.3"):
                 return cls(compose("config", list(overrides)), overrides)
         except (HydraException, OmegaConfBaseException) as error:
             raise explain(error) from error
+
+    @classmethod
+    def resolved(cls, values: dict[str, Any], overrides: Sequence[str]) -> Self:
+        """From values that were resolved before, and are never interpolated again."""
+        config = cls(OmegaConf.create(), overrides)
+        config.values = values
+        return config
+
+    def check_plain_groups(self) -> None:
+        """Build the groups that need no torch, so that a slip in one is answered at once."""
+        from bench.attribution.features import Effects
+        from bench.decoding.settings import Decoding, Length
+        from evaluators.tracking import Logger
+        from trainers.recipe import Recipe
+
+        self.group("decoding", Decoding).check(self.group("length", Length))
+        for name, kind in (("trainer", Recipe), ("effects", Effects), ("logger", Logger), ("data", None)):
+            self.group(name, kind)
+        _ = self.general
 
     @cached_property
     def values(self) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """One attribution contest: its candidates, their trajectories, and the scores of a method on them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from bench.decoding.generate import generate, template_prompts
 from bench.errors import TracemarkError
 from bench.models.base import Model
 from bench.workspace import Workspace
-from evaluators.job import Job
 from evaluators.metrics import Scores
+from evaluators.plan import Planned, decoding_stage, training_stage
 from evaluators.setup import Setup
-from trainers.finetune import hold_out
+from trainers.finetune import Listener, hold_out, silent
+from trainers.scenarios import Role, alike, seed_of, tuned_variant
 
 
 @dataclass(frozen=True)
@@ -25,28 +27,28 @@ class Contest:
     models: list[Model]
     parts: dict[str, list[Trajectories]]
     """`reference`, `test` and perhaps `calibration`, each with one set per candidate."""
+    data: object = None
+    """The prompts' fingerprint."""
 
     @classmethod
-    def hold(cls, setup: Setup, job: Job, split: Split) -> "Contest":
+    def hold(cls, setup: Setup, workspace: Workspace, split: Split, listener: Listener = silent) -> "Contest":
         """Train and decode whatever the store lacks."""
         prompts = prompts_of(setup, split)
         tuning = split.take("finetune") if setup.scenario.variants else []
-        models = setup.scenario.candidates(
-            job.workspace, setup.scenario_models, tuning, setup.recipe, job.tracker.curve_point
-        )
+        models = setup.scenario.candidates(workspace, setup.scenario_models, tuning, setup.recipe, listener)
         how = setup.length, setup.decoding, setup.general.seed, setup.watermark
         parts: dict[str, list[Trajectories]] = {part: [] for part in prompts}
         for model in models:
             for part, examples in prompts.items():
                 name = f"{model.name}, {part}"
-                generation = generate(job.workspace, model, examples, *how, record=True, label=name)
+                generation = generate(workspace, model, examples, *how, record=True, label=name)
                 parts[part].append(Trajectories.of(generation, name).rounded(setup.general.confidence_digits))
-        return cls([model.name for model in models], models, parts)
+        return cls([model.name for model in models], models, parts, split.provenance()["fingerprint"])
 
     def against_itself(self) -> "Contest":
         """The first candidate's even prompts against its odd ones, which were batched differently."""
         parts = {part: [sets[0][0::2], sets[0][1::2]] for part, sets in self.parts.items() if len(sets[0]) > 1}
-        return Contest([f"{self.names[0]}/{half}" for half in ("even", "odd")], self.models[:1] * 2, parts)
+        return Contest([f"{self.names[0]}/{half}" for half in ("even", "odd")], self.models[:1] * 2, parts, self.data)
 
     def score(self, scorer: Scorer, feature: Feature, workspace: Workspace, without: int | None = None) -> "Verdicts":
         """Fit on the references, and score the other parts. `without` leaves a candidate out of the fit."""
@@ -99,6 +101,41 @@ class Verdicts:
 
     def sources(self, part: str) -> np.ndarray:
         return np.repeat(np.arange(len(self.names)), [len(each) for each in self.scores[part]])
+
+
+def contest_stages(arms: Sequence[Setup], workspace: Workspace) -> Iterator[Planned]:
+    """The stages of the contest that these arms share."""
+    setup, scenario = arms[0], arms[0].scenario
+    split = setup.data.split(setup.scenario_models[0].codec, setup.length.tokens)
+    prompts, tuning = prompts_of(setup, split), split.take("finetune") if scenario.variants else []
+    how, keys = (setup.length, setup.decoding, setup.general.seed, setup.watermark), []
+
+    def decode(model: Model, role: Role | None, examples: Sequence[Example]) -> object:
+        return generate(workspace, variant(model, role), examples, *how, record=True)
+
+    def score(arm: Setup) -> object:
+        return Contest.hold(arm, workspace, split).score(arm.scorer, arm.feature, workspace)
+
+    @cache
+    def variant(model: Model, role: Role | None) -> Model:
+        return tuned_variant(workspace, model, role, tuning, setup.recipe) if role else model
+
+    for model in alike(setup.scenario_models, workspace):
+        for role in scenario.variants or (None,):
+            tuned = None
+            if role:
+                stage = training_stage(setup, model, tuning, seed_of(role, setup.recipe), partial(variant, model, role))
+                tuned = [stage.key, role]
+                yield stage
+            for part, examples in prompts.items():
+                label, attempt = f"{model.name}, {role or 'as it is'}, {part}", partial(decode, model, role, examples)
+                stage = decoding_stage(setup, label, examples, setup.watermark, attempt, model, tuned, record=True)
+                keys.append(stage.key)
+                yield stage
+    for arm in (arm for arm in arms if arm.scorer.runs_models):
+        texts = scenario.size**2 * sum(len(examples) for part, examples in prompts.items() if part != "reference")
+        attempt = partial(score, arm)
+        yield Planned(arm.scorer.kind, f"scenario {scenario.name}", [keys, arm.scorer.identity()], texts, attempt)
 
 
 def prompts_of(setup: Setup, split: Split) -> dict[str, Sequence[Example]]:

@@ -1,26 +1,19 @@
-"""One Hydra job: check, run, write, then mirror to W&B."""
+"""What an experiment is, and what it is given."""
 
-import time
 from abc import abstractmethod
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
-import torch
-from rich.text import Text
-
-from bench.errors import TracemarkError, first_line
-from bench.files import remove, write_json
+from bench.errors import TracemarkError
 from bench.settings import Settings
 from bench.workspace import Workspace
-from evaluators.config import build
-from evaluators.results import Outcome, write_results
+from evaluators.plan import Planned
+from evaluators.results import Matrix, Outcome
 from evaluators.setup import Setup
-from evaluators.tables import Rows, console, print_rows, write_csv
-from evaluators.tracking import Logger, Tracker
-
-RESULT_FILES = ("results.json", "results.csv", "scores.jsonl", "samples.jsonl")
+from evaluators.tables import Rows, write_csv
+from evaluators.tracking import Tracker
 
 
 @dataclass
@@ -30,6 +23,7 @@ class Job:
     tracker: Tracker
     drawings: list[tuple[Path, Callable[[Path], None]]] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
+    matrices: list[Matrix] = field(default_factory=list)
 
     def file(self, name: str) -> Path:
         """The place of a file or folder that the closing lines will name."""
@@ -55,59 +49,9 @@ class Experiment(Settings):
         if setup.attack.kind != "none" and not self.attacks:
             raise TracemarkError(f"experiment={self.name} applies no attack. Use experiment=watermark")
 
+    def stages(self, setup: Setup, workspace: Workspace) -> Iterable[Planned]:
+        """The stored stages that `run` goes through, for a dry run."""
+        return ()
+
     @abstractmethod
     def run(self, setup: Setup, job: Job) -> Outcome: ...
-
-
-def run_job(setup: Setup, folder: Path) -> None:
-    started, tracker = time.monotonic(), Tracker()
-    for name in RESULT_FILES:  # an earlier job's numbers must not pass for this one's
-        remove(folder / name)
-    write_json(folder / "status.json", {"status": "running"})
-    try:
-        config = setup.loggable
-        logger = build(config["logger"], "logger", Logger)
-        tracker.start(logger, folder, config, config["experiment"]["name"], setup.overrides)
-        experiment: Experiment = setup.group("experiment")
-        experiment.check(setup)
-        workspace = setup.workspace()
-        job = Job(folder, workspace, tracker)
-        outcome = experiment.run(setup, job)
-        workspace.release()
-        outcome.provenance |= {"device": _device_name(workspace.device), "stages": workspace.store.used}
-        cost: dict[str, Any] = {**asdict(workspace.cost), "seconds": round(time.monotonic() - started, 1)}
-        write_results(folder, outcome, setup.values, cost)
-        for path, draw in job.drawings:
-            draw(path)
-    except BaseException as error:
-        tracker.finish(failed=True)
-        write_json(folder / "status.json", {"status": "failed", "error": first_line(error)})
-        if isinstance(error, torch.OutOfMemoryError):
-            raise TracemarkError(
-                "the device ran out of memory. Lower batch_size or trainer.batch_size; finished work is stored"
-            ) from error
-        raise
-    write_json(folder / "status.json", {"status": "finished"})
-    print_rows(outcome.table)
-    tracker.publish(outcome, cost, [path for path, _ in job.drawings])
-    whereabouts = tracker.whereabouts()
-    tracker.finish(failed=False)
-    _print_places(job, cost, whereabouts)
-
-
-def _device_name(device: torch.device) -> str:
-    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-
-
-def _print_places(job: Job, cost: dict[str, Any], wandb: str | None) -> None:
-    files = [name for name in RESULT_FILES if (job.folder / name).exists()]
-    lines = {
-        "Cost": f"{cost['train_steps']} training steps, {cost['forward_passes']} forward passes, {cost['seconds']} s",
-        "Run": str(job.folder),
-        "Files": ", ".join(files + job.files + [f"figures/{path.name}" for path, _ in job.drawings]),
-        "Store": str(job.workspace.store.root),
-        "W&B": wandb,
-    }
-    for title, line in lines.items():
-        if line:
-            console().print(Text.assemble((f"{title:6}", "bold"), line), soft_wrap=True)

@@ -1,8 +1,7 @@
 """Perplexity under a causal language model, of each answer given its prompt."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,9 +11,8 @@ from torch.nn.functional import cross_entropy
 from bench.decoding.prediction import require_finite
 from bench.errors import TracemarkError
 from bench.hashing import digest
-from bench.models import hub, tiny
-from bench.progress import progress
-from bench.settings import Settings
+from bench.models.auxiliary import Auxiliary
+from bench.settings import Dtype, Settings
 from bench.store import Arrays, Batches
 from bench.workspace import Workspace
 
@@ -27,39 +25,32 @@ class Judge(Settings):
     path: str | None
     """A hub id or folder. None leaves perplexity out."""
     revision: str | None = None
-    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+    dtype: Dtype = "float32"
     separator: str = ""
     """Between prompt and answer, for answers that do not continue their prompt's sentence."""
     batch_size: PositiveInt = 8
 
-    def folder(self) -> Path:
-        assert self.path is not None
-        return tiny.judge_folder() if self.path == tiny.PATH else hub.locate(self.path, self.revision)
-
     def losses(self, workspace: Workspace, prompts: Sequence[str], answers: Sequence[str]) -> Arrays:
         """Each answer's summed negative log-likelihood (`loss`) and its number of `tokens`."""
-        folder = self.folder()
-        numerics = {"model": hub.fingerprint(folder), "dtype": self.dtype, "device": workspace.device.type}
+        assert self.path is not None
+        model = Auxiliary(workspace, self.path, self.revision, self.dtype)
         pairs = [(prompt + self.separator, answer) for prompt, answer in zip(prompts, answers, strict=True)]
 
-        def load() -> Any:
+        def compute(missing: list[int]) -> Batches:
             from transformers import AutoModelForCausalLM
 
-            network = hub.load_network(AutoModelForCausalLM, folder, dtype=getattr(torch, self.dtype))
-            return network.to(workspace.device), hub.load_tokenizer(folder)
-
-        def compute(missing: list[int]) -> Batches:
-            network, tokenizer = workspace.resident(["judge", numerics], load)
+            network, tokenizer = model.load(lambda config: AutoModelForCausalLM)
             context = getattr(network.config.get_text_config(), "max_position_embeddings", 1 << 30)
-            missing.sort(key=lambda index: -len("".join(pairs[index])))
-            with progress("judge", len(missing), unit="texts") as bar:
-                for start in range(0, len(missing), self.batch_size):
-                    batch = missing[start : start + self.batch_size]
-                    workspace.cost.judge_passes += len(batch)
-                    yield batch, _losses(network, [_encode(tokenizer, *pairs[i], context) for i in batch])
-                    bar.update(len(batch))
 
-        stage = workspace.store.stage("judge", {"version": VERSION, **numerics})
+            def work(batch: list[int]) -> Arrays:
+                found = _losses(network, [_encode(tokenizer, *pairs[i], context) for i in batch])
+                workspace.cost.judge_passes += len(batch)
+                return found
+
+            lengths = [len(prompt + answer) for prompt, answer in pairs]
+            return workspace.in_batches("judge", missing, lengths, work, size=self.batch_size)
+
+        stage = workspace.store.stage("judge", {"version": VERSION, **model.numerics})
         return stage.collect([digest(pair) for pair in pairs], compute)
 
 

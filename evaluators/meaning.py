@@ -8,10 +8,11 @@ import numpy as np
 import torch
 
 from bench.hashing import digest
-from bench.models import hub, tiny
+from bench.models import tiny
+from bench.models.auxiliary import Auxiliary
 from bench.models.codec import Codec
 from bench.settings import Settings
-from bench.store import Batches
+from bench.store import Arrays, Batches
 from bench.workspace import Workspace
 from evaluators.bootstrap import Metrics, estimate, ratio_draws
 
@@ -39,25 +40,23 @@ class Meaning(Settings):
     def embed(self, workspace: Workspace, texts: Sequence[str]) -> np.ndarray:
         """Unit vectors; an empty text's is 0. Text past the encoder's context is not read."""
         assert self.path is not None
-        folder = tiny.Tiny(name=self.path).folder() if self.path == tiny.PATH else hub.locate(self.path)
-        identity = {"version": VERSION, "model": hub.fingerprint(folder), "device": workspace.device.type}
+        model = Auxiliary(workspace, str(tiny.Tiny(name=self.path).folder()) if self.path == tiny.PATH else self.path)
 
-        def load() -> Any:
+        @torch.inference_mode()
+        def work(batch: list[int]) -> Arrays:
             from transformers import AutoModel
 
-            network = hub.load_network(AutoModel, folder, ("head.", "decoder.", "position_ids"), dtype=torch.float32)
-            return network.to(workspace.device), hub.load_tokenizer(folder)
+            network, tokenizer = model.load(lambda config: AutoModel, ("head.", "decoder.", "position_ids"))
+            limit = min(tokenizer.model_max_length, network.config.max_position_embeddings)
+            given = [texts[index] or " " for index in batch]
+            inputs = tokenizer(given, padding=True, truncation=True, max_length=limit, return_tensors="pt")
+            ids, mask = (inputs[name].to(workspace.device) for name in ("input_ids", "attention_mask"))
+            sums = (network(input_ids=ids, attention_mask=mask)[0] * mask[..., None]).sum(1)
+            return {"vector": torch.nn.functional.normalize(sums).cpu().numpy()}
 
         def compute(missing: list[int]) -> Batches:
-            network, tokenizer = workspace.resident(["encoder", identity], load)
-            limit = min(tokenizer.model_max_length, network.config.max_position_embeddings)
-            for batch in workspace.batches(missing, [len(text) for text in texts]):
-                given = [texts[index] or " " for index in batch]
-                inputs = tokenizer(given, padding=True, truncation=True, max_length=limit, return_tensors="pt")
-                ids, mask = (inputs[name].to(workspace.device) for name in ("input_ids", "attention_mask"))
-                with torch.inference_mode():
-                    sums = (network(input_ids=ids, attention_mask=mask)[0] * mask[..., None]).sum(1)
-                yield batch, {"vector": torch.nn.functional.normalize(sums).cpu().numpy()}
+            return workspace.in_batches("embed", missing, list(map(len, texts)), work)
 
-        vectors = workspace.store.stage("embed", identity).collect([digest(text) for text in texts], compute)["vector"]
+        stage = workspace.store.stage("embed", {"version": VERSION, **model.numerics})
+        vectors = stage.collect([digest(text) for text in texts], compute)["vector"]
         return vectors * np.array([bool(text.strip()) for text in texts])[:, None]

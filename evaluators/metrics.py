@@ -72,27 +72,32 @@ class Tally:
         return middles[gain.argmax(1)]
 
 
-def tallies(scores: Scores, purpose: str = "test") -> Iterator[Tally]:
+def tallies(scores: Scores, purpose: str = "test", among: Sequence[str | int] = ()) -> Iterator[Tally]:
     """The sample itself, then its resamples in chunks."""
     values = np.where(np.isnan(scores.values), -np.inf, scores.values)
     order = np.argsort(values)
     levels, starts = np.unique(values[order], return_index=True)
     labels = scores.labels[order]
-    for drawn in weights(scores.ids, purpose):
+    for drawn in weights(scores.ids, purpose, among):
         ranked = drawn[:, order]
         yield Tally(levels, *(np.add.reduceat(ranked * side, starts, axis=1) for side in (labels, ~labels)))
 
 
-def roc(scores: Scores) -> tuple[np.ndarray, np.ndarray]:
-    """FPR and TPR from (0, 0) to (1, 1), with one point per distinct score."""
+def roc(scores: Scores, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """FPR and TPR from (0, 0) to (1, 1), with one point per distinct score; or for drawing, at `most` corners."""
     tally = next(tallies(scores))
     fpr, tpr = (np.append(0, each[0, ::-1].cumsum()) / each.sum() for each in (tally.negative, tally.positive))
-    return fpr, tpr
+    if most is None:
+        return fpr, tpr
+    across, up = np.diff(fpr), np.diff(tpr)
+    corners = np.flatnonzero(np.r_[True, ~np.isclose(across[1:] * up[:-1], across[:-1] * up[1:], atol=0), True])
+    kept = corners[np.unique(np.linspace(0, len(corners) - 1, most).round().astype(int))]
+    return fpr[kept], tpr[kept]
 
 
-def auc_draws(scores: Scores) -> np.ndarray:
+def auc_draws(scores: Scores, among: Sequence[str | int] = ()) -> np.ndarray:
     """Scores over the same prompts get the same resamples, so differences of these are paired."""
-    return np.concatenate([tally.auc() for tally in tallies(scores)])
+    return np.concatenate([tally.auc() for tally in tallies(scores, among=among)])
 
 
 def auc_estimate(draws: np.ndarray | None, pairs: int) -> Metrics:

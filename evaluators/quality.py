@@ -16,10 +16,12 @@ def text_statistics(generation: Generation) -> Metrics:
     lengths = np.array([len(answer) for answer in answers])
     distinct = np.array([len(set(pairwise(answer))) for answer in answers])
     same = [codec.encode(text) == answer for text, answer in zip(generation.texts, answers, strict=True)]
+    steps = np.array([len(set(row)) for row in generation.arrays["commit_step"].tolist()])
     return {
         "n_texts": len(answers),
         **estimate("answer_tokens", ratio_draws(lengths, np.ones(len(ids)), ids)),
         **estimate("distinct_bigrams", ratio_draws(distinct, np.maximum(lengths - 1, 0), ids)),
+        **estimate("commit_steps", ratio_draws(steps, np.ones(len(ids)), ids)),
         "n_retokenised_alike": sum(same),
     }
 

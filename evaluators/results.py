@@ -5,13 +5,15 @@ import math
 import platform
 import subprocess
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from bench.errors import TracemarkError, first_line
-from bench.files import check_format, write_json, write_jsonl
+from bench.files import check_format, write_json, write_jsonl, write_text
+from bench.hashing import digest
+from evaluators.arms import Arm
 from evaluators.metrics import Scores
 from evaluators.tables import write_csv
 
@@ -23,6 +25,20 @@ LIBRARIES = ("tracemark", "torch", "transformers", "lightning", "datasets", "pef
 class Row:
     values: dict[str, Any]
     scores: Scores | None = None
+    arm: Arm | None = None
+
+    def __post_init__(self) -> None:
+        if self.arm:
+            self.values["arm"] = digest(asdict(self.arm))[:16]
+
+
+@dataclass(frozen=True)
+class Matrix:
+    kind: Literal["heatmap", "confusion"]
+    title: str
+    values: list[list[float]]
+    """Steps × positions; or sources × choices, both in the order of `names`."""
+    names: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -38,20 +54,34 @@ class Outcome:
             earlier = self.provenance.get(key)
             self.provenance[key] = earlier | value if isinstance(earlier, dict) else value
 
+    def drop_repeats(self) -> None:
+        """Arms share controls and texts. Keep each once, and put the controls last."""
+        controls = {row.values["generation"]: row for row in self.rows if row.values["watermark"] == "none"}
+        self.rows = [row for row in self.rows if row.values["watermark"] != "none"] + list(controls.values())
+        samples: dict[tuple[str, Any], dict[str, Any]] = {}
+        for sample in self.samples:
+            samples.setdefault((sample["generation"], sample["id"]), sample)
+        self.samples = list(samples.values())
+
     @property
     def table(self) -> list[dict[str, Any]]:
         return [row.values for row in self.rows]
 
 
-def write_results(folder: Path, outcome: Outcome, config: dict[str, Any], cost: dict[str, Any]) -> None:
+def write_results(
+    folder: Path, outcome: Outcome, matrices: list[Matrix], config: dict[str, Any], cost: dict[str, Any]
+) -> None:
     """results.json comes last: where it exists, the other files are whole."""
     write_jsonl(folder / "scores.jsonl", _score_lines(outcome))
     if outcome.samples:
         write_jsonl(folder / "samples.jsonl", outcome.samples)
+    if matrices:
+        write_text(folder / "matrices.json", json.dumps([asdict(each) for each in matrices], allow_nan=False))
     write_csv(folder / "results.csv", outcome.table)
     provenance = {**_code_state(), "python": platform.python_version(), **outcome.provenance}
     provenance["versions"] = {name: version(name) for name in LIBRARIES}
     contents = {"config": config, "provenance": provenance, "cost": cost, "rows": outcome.table}
+    contents["arms"] = {row.values["arm"]: asdict(row.arm) for row in outcome.rows if row.arm}
     write_json(folder / "results.json", {"format_version": FORMAT_VERSION, **contents})
 
 

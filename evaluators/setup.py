@@ -1,27 +1,30 @@
 """The objects that one config describes."""
 
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from hydra.core.global_hydra import GlobalHydra
+import torch
 
 from bench.attacks.base import Attack
 from bench.attribution.base import Scorer
 from bench.attribution.features import Effects, Feature
 from bench.data.base import Data
-from bench.decoding.loop import check_lookahead
 from bench.decoding.settings import Decoding, Length
+from bench.devices import choose_device
 from bench.errors import TracemarkError
 from bench.models.base import Model
-from bench.progress import log
+from bench.progress import log, notice
 from bench.store import Store
+from bench.team import Team
 from bench.watermarks.base import Watermark
 from bench.watermarks.keys import environment_key
-from bench.workspace import Workspace, choose_device
-from evaluators.config import CONF, Config, build
+from bench.workspace import Workspace
+from evaluators.config import Config, build
 from evaluators.judge import Judge
 from evaluators.meaning import Meaning
+from evaluators.search_path import CONF, user_folders
+from evaluators.tasks.base import Task
 from trainers.recipe import Recipe
 from trainers.scenarios import Scenario
 
@@ -30,25 +33,24 @@ class Setup(Config):
     def check(self) -> None:
         """Build every group, so that a bad setting stops the job before any work is done."""
         self.group("effects", Effects)
-        for name in (
-            "general",
-            "model",
-            "data",
-            "length",
-            "decoding",
-            "recipe",
-            "scenario_models",
-            "judge",
-            "attack",
-            "meaning",
-        ):
+        for name in ("general", "model", "data", "decoding", "recipe", "scenario_models", "judge", "attack", "meaning"):
             getattr(self, name)
+        for name, kind in (
+            ("model", Model),
+            ("attack", Attack),
+            ("feature", Feature),
+            ("attribution", Scorer),
+            ("task", Task),
+        ):
+            if not isinstance(self.group(name), kind):
+                raise TracemarkError(f"{name}._target_ must name a subclass of {kind.__name__}")
         self.scorer.check(self.feature)
         if self.watermark:
             self.watermark.detector(self.general.detector)
             if reason := self.watermark.channel.powerless(self.length):
                 log.warning("watermark=%s will leave no mark: %s", self.watermark.name, reason)
-            check_lookahead(self.watermark.steering(environment_key()).lookahead, self.length)
+            self.decoding.check(self.length, self.watermark.steering(environment_key()).lookahead)
+        self.decoding.check(self.length)
 
     @cached_property
     def model(self) -> Model:
@@ -65,8 +67,25 @@ class Setup(Config):
     @cached_property
     def decoding(self) -> Decoding:
         """As both arms use it: a watermark may need an order of its own."""
-        asked = self.group("decoding", Decoding)
-        return self.watermark.decoding(asked) if self.watermark else asked
+        return self.watermark.decoding(self.asked_decoding) if self.watermark else self.asked_decoding
+
+    @cached_property
+    def asked_decoding(self) -> Decoding:
+        return self.group("decoding", Decoding)
+
+    @cached_property
+    def task(self) -> Task:
+        return self.group("task")
+
+    @cached_property
+    def device(self) -> torch.device:
+        return choose_device(self.general.device)
+
+    @cached_property
+    def devices(self) -> int:
+        if self.general.devices != "auto":
+            return self.general.devices
+        return torch.cuda.device_count() if self.device == torch.device("cuda") else 1
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -92,8 +111,8 @@ class Setup(Config):
     def watermark(self) -> Watermark | None:
         node = dict(self.values["watermark"])
         for name, unset in (("strength", None), ("lookahead", 1)):  # every preset has these; its channel may read them
-            if node.pop(name) != unset and name not in node.get("channel", {}):
-                log.warning("watermark=%s ignores watermark.%s", node["name"], name)
+            if node.pop(name, unset) != unset and name not in node.get("channel", {}):
+                notice(f"watermark={node['name']} ignores watermark.{name}")
         return build(node, "watermark", Watermark) if "rule" in node else None
 
     @cached_property
@@ -118,15 +137,20 @@ class Setup(Config):
         if entry == self.model.name:
             return self.model
         if entry in _model_options():
-            return _model_option(entry).model_copy(update={"dtype": self.model.dtype})
+            return Setup.compose([f"model={entry}"]).model.model_copy(update={"dtype": self.model.dtype})
         if "/" not in entry and not Path(entry).is_dir():
             raise TracemarkError(f"'{entry}' is not a folder, a hub id or one of {', '.join(_model_options())}")
         is_adapter = (Path(entry).expanduser() / "adapter_config.json").is_file()
         place = {"adapter": entry} if is_adapter else {"path": entry, "revision": None, "adapter": None}
         return self.model.model_copy(update={"name": entry, **place})
 
-    def workspace(self) -> Workspace:
-        return Workspace(Store(), choose_device(self.general.device), self.general.batch_size)
+    def workspace(self, team: Team | None = None, device: torch.device | None = None, dry: bool = False) -> Workspace:
+        return Workspace(Store(team=team, dry=dry), device or self.device, self.general.batch_size)
+
+    def tuning(self) -> dict[str, Any]:
+        """The labels for the keys that every preset accepts, as far as its channel reads them."""
+        channel = self.watermark.channel.model_dump() if self.watermark else {}
+        return {name: channel.get(name) for name in ("strength", "lookahead")}
 
     def marking(self) -> dict[str, Any]:
         """The provenance that `tracemark detect --run` checks its own key and tokenizer against."""
@@ -142,18 +166,11 @@ class Setup(Config):
             "length": self.length.label,
             "decoding": self.decoding.order,
             "temperature": self.decoding.effective().temperature,
+            "mode": self.decoding.mode,
             "watermark": self.watermark.name if self.watermark else "none",
             "seed": self.general.seed,
         }
 
 
 def _model_options() -> list[str]:
-    hydra = GlobalHydra.instance()
-    if hydra.is_initialized():  # includes the user's own --config-dir
-        return [name for name in hydra.config_loader().get_group_options("model") if name[0] != "_"]
-    return sorted(file.stem for file in (CONF / "model").glob("[!_]*.yaml"))
-
-
-@cache
-def _model_option(name: str) -> Model:
-    return Setup.compose([f"model={name}"]).model
+    return sorted({file.stem for folder in (CONF, *user_folders()) for file in folder.glob("model/[!_]*.yaml")})

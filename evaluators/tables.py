@@ -1,9 +1,9 @@
 """Rows as CSV and on the terminal."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from rich import box
 from rich.console import Console
@@ -12,10 +12,13 @@ from rich.text import Text
 
 from bench.files import atomic
 
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
 Rows = Sequence[Mapping[str, Any]]
 LABELS = (
     "model",
     "data",
+    "timed",
     "length",
     "scenario",
     "protocol",
@@ -31,6 +34,7 @@ LABELS = (
     "lookahead",
     "decoding",
     "temperature",
+    "mode",
     "attack",
     "amount",
     "n_seen",
@@ -40,6 +44,8 @@ LABELS = (
 )
 SETS_APART = ("feature", "control", "pooled", "outsider", "strength")  # labels whose absence says something
 HEADLINES = {
+    "task_accuracy": "task accuracy",
+    "task_accuracy_change": "change",
     "auc": "AUC",
     "accuracy": "accuracy",
     "tpr_at_5pct": "TPR at 5%",
@@ -50,12 +56,25 @@ HEADLINES = {
     "meaning_kept": "meaning kept",
     "recovery": "rule recovered (AUC)",
     "worst_key_fpr": "worst key's FPR",
+    "tokens_per_second": "tokens/s",
+    "speedup": "× plain loop",
+    "time_over_base": "time × its base",
+    "share_of_floor": "share of floor",
+    "peak_mb": "peak MB",
     "train_loss": "train loss",
     "val/loss": "val loss",
 }
-KEPT_WHEN_NARROW = ("auc", "tpr_at_5pct", "ppl")  # results.csv has them all
+KEPT_WHEN_NARROW = ("task_accuracy", "auc", "tpr_at_5pct", "ppl", "speedup")  # results.csv has them all
+DIGITS = {"ppl": 1, "tokens_per_second": 1, "speedup": 2, "peak_mb": 0, "commit_steps": 1}
 LABEL_WIDTH, METRIC_WIDTH = 28, 17
 TITLES = HEADLINES | {"tpr_at_10pct": "TPR at 10%", "tpr_at_0p1pct": "TPR at 0.1%", "tpr_at_0p01pct": "TPR at 0.01%"}
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
 
 
 def write_csv(path: Path, rows: Rows) -> None:
@@ -73,13 +92,15 @@ def write_csv(path: Path, rows: Rows) -> None:
 def with_interval(row: Mapping[str, Any], name: str) -> str:
     if row.get(name) is None:
         return "–"
-    digits = 1 if name == "ppl" else 3
+    digits = DIGITS.get(name.removeprefix("val/"), 3)
     value = f"{row[name]:.{digits}f}"
     low, high = row.get(f"{name}_lo"), row.get(f"{name}_hi")
     return value if low is None else f"{value} [{low:.{digits}f}, {high:.{digits}f}]"
 
 
 def counts(row: Mapping[str, Any]) -> str:
+    if "n_problems" in row:
+        return str(row["n_problems"])
     if "n_positive" in row:
         return f"{row['n_positive']}+{row['n_negative']}"
     return str(row.get("n_texts", row.get("n_examples", "")))
@@ -123,6 +144,15 @@ def print_rows(rows: Rows) -> None:
         for note in dict.fromkeys(row["note"] for row in own if row.get("note")):
             screen.print(Text(f"Note: {note}"))
     screen.print(Text("\nBrackets are 95% intervals; – is what the sample cannot support.", style="dim"))
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], closing: str) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for heading in header:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    console().print(table, Text(f"\n{closing}"))
 
 
 def _table(rows: Rows, headings: list[str], labels: list[list[str]], metrics: list[str], gap: str) -> Table:

@@ -1,9 +1,8 @@
 """What an attribution experiment shows besides its rows. Its YAML file lists the views."""
 
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 from scipy.linalg import svdvals
@@ -15,10 +14,9 @@ from evaluators.comparison import Entry
 from evaluators.contest import Contest
 from evaluators.figures import curves, matrices
 from evaluators.job import Job
-from evaluators.results import Row
+from evaluators.results import Matrix, Row
 from evaluators.setup import Setup
-
-K = TypeVar("K", bound=Hashable)
+from evaluators.tables import grouped
 
 
 class View(Settings):
@@ -33,13 +31,6 @@ class View(Settings):
         """Called once, with every contest's entries."""
 
 
-def grouped(entries: Sequence[Entry], key: Callable[[Entry], K]) -> dict[K, list[Entry]]:
-    groups: dict[K, list[Entry]] = {}
-    for entry in entries:
-        groups.setdefault(key(entry), []).append(entry)
-    return groups
-
-
 def panel(entry: Entry) -> str:
     return f"{entry['scenario'].upper()}, {entry['data']}"
 
@@ -47,6 +38,19 @@ def panel(entry: Entry) -> str:
 def _cells(entry: Entry) -> Feature:
     """The entry's feature if it is a steps × positions matrix, else the DDM."""
     return entry.feature if entry.feature.has_cells else DDM()
+
+
+def matrices_of(contest: Contest, entries: Sequence[Entry]) -> list[Matrix]:
+    """For the report: each candidate's mean reference, and the first method's confusion."""
+    first, feature = entries[0], _cells(entries[0])
+    where, found = f"{panel(first)}, {first['length']}", []
+    for name, references in zip(contest.names, contest.parts["reference"], strict=True):
+        mean = moments(feature, references)[0].round(3).tolist()
+        found.append(Matrix("heatmap", f"{name}: mean {feature.kind} of {len(references)} ({where})", mean))
+    if first.verdicts and first["auc"] is not None:
+        title = f"{first.method}, {len(first.verdicts.ids['test'][0])} responses each ({where})"
+        found.append(Matrix("confusion", title, first.verdicts.confusion().tolist(), contest.names))
+    return found
 
 
 class Roc(View):

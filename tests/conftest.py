@@ -1,13 +1,17 @@
 import json
 import os
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 
 from bench import cli
 from bench.models.tiny import Tiny
+from bench.progress import notice
 from bench.store import Store
 from bench.workspace import Workspace
 
@@ -26,7 +30,9 @@ def isolated(monkeypatch, tmp_path):
     for name in ("NETRC", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
         monkeypatch.setenv(name, str(tmp_path / "home" / name))
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     monkeypatch.chdir(tmp_path)
+    notice.cache_clear()
 
 
 @pytest.fixture
@@ -44,6 +50,20 @@ def checkpoint_files(public_data):
     if public_data.parent.name != "shared" and not folder.is_dir():
         pytest.skip("needs LLaDA's and Dream's configs in checkpoints/, beside TRACEMARK_DATA")
     return folder
+
+
+def require(found, what):
+    """.ci/run installs the programs that tests need, so there a missing one is a failure."""
+    if not found:
+        (pytest.fail if os.environ.get("REQUIRE_PROGRAMS") else pytest.skip)(f"needs {what}")
+    return found
+
+
+@pytest.fixture
+def isolation():
+    from evaluators.tasks.sandbox import _isolated
+
+    require(not isinstance(_isolated(), str), f"bubblewrap ({_isolated()})")
 
 
 @pytest.fixture(scope="session")
@@ -87,15 +107,25 @@ def command(capsys, monkeypatch):
     def call(*arguments):
         monkeypatch.setattr("sys.argv", ["tracemark"])
         capsys.readouterr()
-        code = cli.main([str(argument) for argument in arguments])
+        with mock.patch.dict(os.environ):
+            code = cli.main([str(argument) for argument in arguments])
         return Reply(code, *capsys.readouterr())
 
     return call
 
 
+BIN = Path(sys.executable).parent
+
+
+def tracemark(*arguments, before=()):
+    """The real command, in a process of its own."""
+    command = [*before, BIN / "tracemark", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=400)
+
+
 class Run:
     def __init__(self, folder):
-        self.folder = folder
+        self.folder = folder = Path(folder)
         self.results = json.loads((folder / "results.json").read_text())
         self.rows, self.cost = self.results["rows"], self.results["cost"]
 

@@ -6,6 +6,7 @@ state, for the latest step only. Each has a manifest of digests, so damage is se
 
 import json
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -13,35 +14,38 @@ from safetensors import SafetensorError
 from bench.files import atomic, remove, write_json
 from bench.hashing import file_digest
 from bench.progress import log
+from bench.team import Team
 
 MANIFEST = "manifest"
 Curve = list[dict[str, float]]
 
 
 class Checkpoints:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    """In a team the leader alone reads and tidies the folder, and tells the others. All call every method."""
+
+    def __init__(self, folder: Path, team: Team | None = None, tidy: bool = True) -> None:
+        self.folder, self.team, self.tidy = folder, team or Team(), tidy
 
     def weights(self, step: int) -> Path:
         return self.folder / f"step-{step}"
 
     def has(self, step: int) -> bool:
-        return _intact(self.weights(step))
+        return self._intact(self.weights(step))
 
     def curve(self, step: int) -> Curve:
         """The losses up to a stored step."""
-        return json.loads((self.weights(step) / MANIFEST).read_bytes())["curve"]
+        return self._curve(self.weights(step))
 
     def save(self, step: int, write: Callable[[Path], None], curve: Curve) -> None:
         if not self.has(step):
-            _write(self.weights(step), write, curve)
+            self._write(self.weights(step), write, curve)
 
     def save_resume(self, step: int, write: Callable[[Path], None], curve: Curve) -> None:
         """Keep only the furthest state. A rerun for an earlier checkpoint leaves that one alone."""
         if step > self.furthest():
             older = self._resume_points()
-            _write(self.folder / f"resume-{step}", lambda folder: write(folder / "state.ckpt"), curve)
-            for folder in older.values():
+            self._write(self.folder / f"resume-{step}", lambda folder: write(folder / "state.ckpt"), curve)
+            for folder in older.values() if self.team.leads else ():
                 remove(folder)
 
     def furthest(self) -> int:
@@ -50,34 +54,42 @@ class Checkpoints:
     def resume_before(self, step: int) -> tuple[Path | None, Curve]:
         """The latest state from which `step` can still be reached."""
         for number, folder in sorted(self._resume_points().items(), reverse=True):
-            if number < step and _intact(folder):
-                return folder / "state.ckpt", json.loads((folder / MANIFEST).read_bytes())["curve"]
+            if number < step and self._intact(folder):
+                return folder / "state.ckpt", self._curve(folder)
         return None, []
 
     def _resume_points(self) -> dict[int, Path]:
-        return {int(folder.name.removeprefix("resume-")): folder for folder in self.folder.glob("resume-*")}
+        found = self.folder.glob("resume-*")
+        return self.team.share({int(folder.name.removeprefix("resume-")): folder for folder in found})
+
+    def _curve(self, folder: Path) -> Curve:
+        return self.team.share(json.loads((folder / MANIFEST).read_bytes())["curve"] if self.team.leads else [])
+
+    def _write(self, folder: Path, write: Callable[[Path], None], curve: Curve) -> None:
+        with atomic(folder) if self.team.leads else nullcontext(folder) as scratch:
+            if self.team.leads:
+                scratch.mkdir()
+            try:
+                write(self.team.share(scratch))
+            except (SafetensorError, RuntimeError) as error:  # how these libraries report a full disk
+                raise OSError(str(error)) from error
+            self.team.gather(None)
+            if self.team.leads:
+                written = (file for file in scratch.rglob("*") if file.is_file())
+                files = {file.relative_to(scratch).as_posix(): file_digest(file) for file in written}
+                write_json(scratch / MANIFEST, {"files": files, "curve": curve})
+
+    def _intact(self, folder: Path) -> bool:
+        whole = self.team.leads and _matches_manifest(folder)
+        if self.team.leads and self.tidy and not whole and folder.exists():
+            log.warning("%s is damaged and will be redone", folder)
+            remove(folder)
+        return self.team.share(whole)
 
 
-def _write(folder: Path, write: Callable[[Path], None], curve: Curve) -> None:
-    with atomic(folder) as scratch:
-        scratch.mkdir()
-        try:
-            write(scratch)
-        except (SafetensorError, RuntimeError) as error:  # how these libraries report a full disk
-            raise OSError(str(error)) from error
-        files = {file.name: file_digest(file) for file in scratch.iterdir()}
-        write_json(scratch / MANIFEST, {"files": files, "curve": curve})
-
-
-def _intact(folder: Path) -> bool:
-    if not folder.exists():
-        return False
+def _matches_manifest(folder: Path) -> bool:
     try:
         files = json.loads((folder / MANIFEST).read_bytes())["files"]
-        if all(file_digest(folder / name) == expected for name, expected in files.items()):
-            return True
-    except (FileNotFoundError, ValueError, KeyError):
-        pass
-    log.warning("%s is damaged and will be redone", folder)
-    remove(folder)
-    return False
+        return all(file_digest(folder / name) == expected for name, expected in files.items())
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return False

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.data.base import Example
+from bench.devices import fast_at_bfloat16
 from bench.errors import TracemarkError
 from bench.hashing import digest
 from bench.models.base import Model
 from bench.progress import log
+from bench.store import Pending
 from bench.workspace import Workspace
 from trainers.checkpoints import Checkpoints, Curve
 from trainers.loss import Pair
@@ -16,6 +18,10 @@ from trainers.recipe import Recipe
 
 VERSION = 1
 Listener = Callable[[str, dict[str, float]], None]
+
+
+def silent(name: str, point: dict[str, float]) -> None:
+    """The listener for when nobody is."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +70,7 @@ def finetune(
     model: Model,
     examples: Sequence[Example],
     recipe: Recipe,
-    listener: Listener = lambda name, point: None,
+    listener: Listener = silent,
     need_early: bool = False,
 ) -> Tuned:
     """Train, resume or just look up one run. `listener` hears each point of its curve, stored or new."""
@@ -72,6 +78,11 @@ def finetune(
         raise TracemarkError(f"LoRA needs the names of {model.name}'s projections. Set model.lora_targets")
     if recipe.lora_rank and model.adapter:
         raise TracemarkError("LoRA cannot be stacked on model.adapter. Merge the adapter, or tune every weight")
+    model, team = model.on(workspace.device), workspace.team
+    if recipe.precision == "auto":
+        recipe = recipe.model_copy(
+            update={"precision": "bf16-mixed" if fast_at_bfloat16(workspace.device) else "32-true"}
+        )
     trained_on, kept_back = hold_out(examples, recipe)
     encoded = encode_pairs(model, trained_on + kept_back, recipe)
     pairs, held_out = encoded[: len(trained_on)], encoded[len(trained_on) :]
@@ -84,13 +95,20 @@ def finetune(
         "recipe": recipe.identity(len(pairs)),
         "lora_targets": model.lora_targets if recipe.lora_rank else None,
     }
+    if recipe.splits_rows(team.size):  # dropout then falls differently
+        identity["row_shares"] = team.size
+    if team.size > 1 and recipe.strategy != "ddp":  # these keep the optimiser's state in forms of their own
+        identity["strategy"] = [recipe.strategy, team.size]
     stage = workspace.store.stage("train", identity)
-    checkpoints, name = Checkpoints(stage.path), f"{model.name}-seed{recipe.seed}"
+    checkpoints, name = Checkpoints(stage.path, team, tidy=not stage.dry), f"{model.name}-seed{recipe.seed}"
 
     def variant(step: int) -> Variant:
         folder = checkpoints.weights(step)
-        place = {"adapter": str(folder)} if recipe.lora_rank else {"path": str(folder), "adapter": None}
+        place = (
+            {"adapter": str(folder)} if recipe.lora_rank else {"path": str(folder), "adapter": None, "revision": None}
+        )
         tuned = model.model_copy(update={"name": f"{name}-step{step}", **place})
+        workspace.store.variants[folder.relative_to(workspace.store.root).as_posix()] = tuned.name
         return Variant(tuned, step, folder, checkpoints.curve(step))
 
     total, heard = recipe.total_steps(len(pairs)), set[float]()
@@ -105,6 +123,8 @@ def finetune(
         missing = {step for step in recipe.kept_steps(len(pairs)) | {early} if not checkpoints.has(step)}
         behind = {step for step in missing if step <= checkpoints.furthest()}  # these need a run from the start
         spared = set() if need_early else {early} - recipe.kept_steps(len(pairs))
+        if stage.dry and missing - spared:
+            raise Pending("train", max(missing - spared) - (0 if behind - spared else checkpoints.furthest()))
         for steps in (behind, missing - behind):
             if steps - spared:
                 from trainers.fit import fit  # Lightning takes seconds to import

@@ -1,7 +1,6 @@
 """One call to Lightning's trainer, with our checkpoints, curve and progress bar."""
 
 import gc
-import logging
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,13 +8,13 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from bench.errors import TracemarkError, first_line
 from bench.models.base import Denoiser, Model
 from bench.progress import progress
 from bench.workspace import Workspace
 from trainers.checkpoints import Checkpoints
+from trainers.cluster import placement
 from trainers.loss import Pair
 from trainers.module import FineTuning, seed_torch
 from trainers.recipe import Recipe
@@ -35,21 +34,22 @@ def fit(
     tell: Callable[[dict[str, float]], None],
 ) -> None:
     """Train until a checkpoint is stored for each of `steps`."""
-    for library in ("lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(library).setLevel(logging.ERROR)
+    team, where = workspace.team, placement(workspace, recipe.strategy)
     workspace.release()
+    workspace.require_room(model.path, model.shape(), model.dtype)
     denoiser = model.load(workspace.device, trainable=True)
     saved = _add_lora(denoiser, model, recipe) if recipe.lora_rank else denoiser.network
-    module = FineTuning(denoiser.train(), recipe, pairs, held_out)
+    module = FineTuning(denoiser.train(), recipe, pairs, held_out, team)
     state, curve = checkpoints.resume_before(min(steps))
     for point in curve:
         tell(point)
 
     def write_weights(folder: Path) -> None:
-        if recipe.lora_rank:
-            saved.save_pretrained(folder)
-        else:  # under the native names, which match the config that is saved with them
-            saved.save_pretrained(folder, save_original_format=False)
+        state = _gathered(saved, bool(recipe.lora_rank), team.leads) if module.sharded else None
+        if team.leads and recipe.lora_rank:
+            saved.save_pretrained(folder, state_dict=state)
+        elif team.leads:  # under the native names, which match the config that is saved with them
+            saved.save_pretrained(folder, state_dict=state, save_original_format=False)
             denoiser.codec.tokenizer.save_pretrained(folder)
 
     class Keeper(Callback):
@@ -59,27 +59,26 @@ def fit(
             step = trainer.global_step
             if step == len(curve):
                 return  # still accumulating
-            workspace.cost.train_steps += 1
+            workspace.cost.train_steps += team.leads
             rate = trainer.optimizers[0].param_groups[0]["lr"]
-            curve.append({"step": step, "train_loss": module.step_loss, "learning_rate": rate})
+            loss = sum(team.gather(module.step_loss)) / team.size
+            curve.append({"step": step, "train_loss": loss, "learning_rate": rate})
             if held_out and (step in steps or step % recipe.val_every_steps == 0):
                 curve[-1]["val_loss"] = module.validation_loss()
                 bar.set_postfix_str(f"val loss {curve[-1]['val_loss']:.3f}", refresh=False)
             if step in steps:
                 checkpoints.save(step, write_weights, curve)
-            if step in steps or time.monotonic() - self.saved_at > RESUME_EVERY_SECONDS:
+            if step in steps or team.share(time.monotonic() - self.saved_at > RESUME_EVERY_SECONDS):
                 checkpoints.save_resume(step, trainer.save_checkpoint, curve)
                 self.saved_at = time.monotonic()
             tell(curve[-1])
             bar.update()
 
     trainer = Trainer(
-        accelerator=workspace.device.type,
-        devices=1 if workspace.device.type == "cpu" else [workspace.device.index or 0],
-        plugins=[LightningEnvironment()],  # one process, even inside a cluster's job
-        precision=recipe.precision,
+        **where,
+        precision="bf16-mixed" if recipe.precision == "bf16-mixed" else "32-true",
         max_steps=max(steps),
-        accumulate_grad_batches=recipe.accumulate,
+        accumulate_grad_batches=module.accumulate,
         gradient_clip_val=recipe.gradient_clip or None,
         callbacks=[Keeper()],
         logger=False,
@@ -87,12 +86,23 @@ def fit(
         enable_progress_bar=False,
         enable_model_summary=False,
     )
-    with progress(f"train {name}", max(steps), len(curve), "steps") as bar:
+    with progress(f"train {name}", max(steps), len(curve), "steps", team.leads) as bar:
         trainer.fit(module, ckpt_path=state, weights_only=True)
     trainer.optimizers = []
     module.zero_grad()
     gc.collect()
     torch.cuda.empty_cache()
+
+
+def _gathered(network: Any, tuned_only: bool, keep: bool) -> dict[str, torch.Tensor]:
+    """A sharded network's whole weights, tied ones once. Every member must call it."""
+    state = {}
+    for name, weight in network.named_parameters():
+        if weight.requires_grad or not tuned_only:
+            whole = weight.full_tensor().detach()
+            if keep:
+                state[name] = whole.cpu()
+    return state
 
 
 def _add_lora(denoiser: Denoiser, model: Model, recipe: Recipe) -> Any:

@@ -1,7 +1,7 @@
-"""LLaDA's fine-tuning loss."""
+"""The masked-diffusion fine-tuning loss: LLaDA's, and Dream's variations on it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -11,7 +11,9 @@ from torch.nn.functional import cross_entropy
 from bench.models.base import Denoiser
 
 MIN_MASK_RATE = 0.001
+CART_DECAY = 0.3
 Pair = tuple[list[int], list[int]]  # a templated prompt and its answer
+Weighting = Literal["inverse_rate", "cart", "one_minus_rate", "uniform"]
 
 
 class Batch(NamedTuple):
@@ -33,10 +35,33 @@ def corrupt(pairs: Sequence[Pair], end_id: int, streams: Sequence[np.random.Gene
     return Batch([prompt for prompt, _ in pairs], answers, draws[:, 1:] < rate[:, None], rate.float())
 
 
-def diffusion_loss(denoiser: Denoiser, batch: Batch) -> Tensor:
-    """Cross-entropy / rate, summed over masked tokens, per answer position. No masks give 0."""
-    answers, masked, rate = (each.to(denoiser.device) for each in (batch.answers, batch.masked, batch.rate))
-    ids, attention = denoiser.pad(batch.prompts, answers.masked_fill(masked, denoiser.codec.mask_id))
-    states = denoiser.hidden(ids, attention)[:, -answers.shape[1] :]
-    losses = cross_entropy(denoiser.logits(states[masked]), answers[masked], reduction="none")
-    return (losses / rate[:, None].expand_as(masked)[masked]).sum() / masked.numel()
+def token_weights(batch: Batch, weighting: Weighting) -> Tensor:
+    """[B, L]. CART weighs a masked token by how near the unmasked ones are, the prompt's included."""
+    rate, width = batch.rate[:, None].expand_as(batch.masked), batch.masked.shape[1]
+    if weighting != "cart":
+        return {"inverse_rate": 1 / rate, "one_minus_rate": 1 - rate, "uniform": torch.ones_like(rate)}[weighting]
+    lengths = torch.tensor([len(prompt) for prompt in batch.prompts])
+    places = torch.arange(-int(lengths.max()), width)
+    seen = torch.cat([places[:-width] >= -lengths[:, None], ~batch.masked], dim=1)
+    distance = (places[:, None] - places[-width:]).abs()
+    return seen.float() @ (0.5 * CART_DECAY * (1 - CART_DECAY) ** (distance - 1) * (distance > 0))
+
+
+def diffusion_loss(
+    denoiser: Denoiser,
+    batch: Batch,
+    weighting: Weighting = "inverse_rate",
+    per_masked: bool = False,
+    rows: slice = slice(None),
+) -> Tensor:
+    """Weighted cross-entropy, summed over masked tokens, per answer position or per masked one. No masks give 0.
+
+    `rows` gives those rows' part of the whole batch's loss.
+    """
+    count = max(int(batch.masked.sum()), 1) if per_masked else batch.masked.numel()
+    parts = batch.answers, batch.masked, token_weights(batch, weighting)
+    answers, masked, weights = (each[rows].to(denoiser.device) for each in parts)
+    ids, attention = denoiser.pad(batch.prompts[rows], answers.masked_fill(masked, denoiser.codec.mask_id))
+    chosen = torch.nn.functional.pad(masked, (ids.shape[1] - masked.shape[1], 0))
+    losses = cross_entropy(denoiser(ids, attention, chosen), answers[masked], reduction="none")
+    return (losses * weights[masked]).sum() / count

@@ -6,13 +6,16 @@ from typing import Any
 
 import torch
 from lightning.pytorch import LightningModule
-from torch import Tensor
+from torch import Tensor, nn
 
 from bench.errors import TracemarkError
 from bench.hashing import generator
 from bench.models.base import Denoiser
+from bench.team import Team
 from trainers.loss import Batch, Pair, corrupt, diffusion_loss
 from trainers.recipe import Recipe
+
+ALONE = Team()
 
 
 def seed_torch(*parts: str | int) -> None:
@@ -20,25 +23,44 @@ def seed_torch(*parts: str | int) -> None:
 
 
 class FineTuning(LightningModule):
-    def __init__(self, denoiser: Denoiser, recipe: Recipe, pairs: Sequence[Pair], held_out: Sequence[Pair]) -> None:
+    def __init__(
+        self, denoiser: Denoiser, recipe: Recipe, pairs: Sequence[Pair], held_out: Sequence[Pair], team: Team = ALONE
+    ) -> None:
         super().__init__()
+        self.team, self.row_shares = team, team.size if recipe.splits_rows(team.size) else 1
+        self.turns = team.size // self.row_shares
+        self.accumulate = recipe.accumulate // self.turns  # this member's batches in a step
+        self.sharded = team.size > 1 and recipe.strategy == "fsdp"
         self.denoiser, self.recipe, self.pairs, self.held_out = denoiser, recipe, pairs, held_out
         self.strict_loading = False  # checkpoints leave out the frozen weights
         self.step_loss = 0.0
+
+    def configure_model(self) -> None:
+        if self.sharded:
+            from torch.distributed.fsdp import fully_shard
+
+            assert self.device_mesh is not None
+            mesh = self.device_mesh["data_parallel"]
+            for layer in max((each for each in self.denoiser.modules() if isinstance(each, nn.ModuleList)), key=len):
+                fully_shard(layer, mesh=mesh)
+            fully_shard(self.denoiser, mesh=mesh, reshard_after_forward=True)
 
     def train_dataloader(self) -> "_Batches":
         return _Batches(self)
 
     def batches_from(self, first: int) -> Iterator[tuple[int, Batch]]:
-        """Numbered batches, cut from an endless row of shuffled epochs."""
+        """This member's numbered batches, cut from an endless row of shuffled epochs."""
         size, seed = self.recipe.batch_size, self.recipe.seed
         shuffled = -1
-        for number in count(first):
+        for number in count(first + self.team.rank % self.turns, self.turns):
             places, pairs = range(number * size, (number + 1) * size), []
             for epoch, offset in (divmod(place, len(self.pairs)) for place in places):
                 if epoch != shuffled:
                     shuffled, order = epoch, generator("order", seed, epoch).permutation(len(self.pairs))
                 pairs.append(self.pairs[order[offset]])
+            if self.recipe.trim:
+                width = len(pairs[generator("trim", seed, number).integers(size)][1])
+                pairs = [(prompt, answer[:width]) for prompt, answer in pairs]
             streams = [generator("masks", seed, place) for place in places]
             yield number, corrupt(pairs, self.denoiser.codec.end_ids[0], streams)
 
@@ -47,17 +69,19 @@ class FineTuning(LightningModule):
 
     def training_step(self, numbered: tuple[int, Batch]) -> Tensor:
         number, batch = numbered
-        seed_torch("dropout", self.recipe.seed, number)
-        loss = diffusion_loss(self.denoiser, batch)
+        recipe, share = self.recipe, self.team.rank % self.row_shares
+        seed_torch("dropout", recipe.seed, number, *[share] * (share > 0))
+        rows = slice(share, None, self.row_shares)  # the members' gradients are averaged
+        loss = diffusion_loss(self.denoiser, batch, recipe.weighting, recipe.per_masked, rows) * self.row_shares
         if not loss.isfinite():
             raise TracemarkError(f"the loss is not finite at step {self.global_step + 1}. Lower trainer.learning_rate")
-        earlier = self.step_loss if number % self.recipe.accumulate else 0.0
-        self.step_loss = earlier + loss.item() / self.recipe.accumulate
+        earlier = self.step_loss if number // self.turns % self.accumulate else 0.0
+        self.step_loss = earlier + loss.item() / self.accumulate
         return loss
 
     @torch.no_grad()
     def validation_loss(self) -> float:
-        """The same masks at every step and for every seed, so that curves can be compared."""
+        """LLaDA's loss, with the same masks at every step and for every seed, so that curves can be compared."""
         training = self.denoiser.training
         self.denoiser.eval()
         total, size = 0.0, self.recipe.batch_size
@@ -90,7 +114,7 @@ class FineTuning(LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         for name, weight in self.named_parameters(remove_duplicate=False):
             if not weight.requires_grad:
-                del checkpoint["state_dict"][name]
+                checkpoint.get("state_dict", {}).pop(name, None)
 
 
 class _Batches:

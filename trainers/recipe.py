@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from bench.errors import TracemarkError
 from bench.settings import Settings
 
 # These change which checkpoints are kept or what is logged, never the weights at a given step.
@@ -15,6 +16,7 @@ NOT_IDENTITY = {
     "save_every_epochs",
     "early_share",
     "val_every_steps",
+    "strategy",
 }
 # These act through the pairs, which are hashed themselves.
 IN_THE_PAIRS = {"max_examples", "val_examples", "answer_tokens"}
@@ -36,7 +38,16 @@ class Recipe(Settings):
     gradient_clip: NonNegativeFloat = 1.0
     answer_tokens: PositiveInt | None = None
     """Longer answers are cut, and then carry no end-of-text."""
-    precision: Literal["32-true", "bf16-mixed"] = "32-true"
+    weighting: Literal["inverse_rate", "cart", "one_minus_rate", "uniform"] = "inverse_rate"
+    """Of each masked token's loss. The first is LLaDA's, and only it bounds the likelihood."""
+    per_masked: bool = False
+    """Divide the loss by the batch's masked tokens, and not by all its answer positions."""
+    trim: bool = False
+    """Cut each batch's answers to the length of one of them, picked at random, as Dream does."""
+    precision: Literal["auto", "32-true", "bf16-mixed"] = "32-true"
+    """`auto` is bf16-mixed where the device is fast at that."""
+    strategy: Literal["ddp", "fsdp", "zero2"] = "ddp"
+    """How several devices share the work. The examples of a step stay the same."""
     lora_rank: PositiveInt | None = None
     """None tunes every weight."""
     lora_alpha: PositiveFloat = 256
@@ -86,4 +97,14 @@ class Recipe(Settings):
     def identity(self, examples: int) -> dict[str, Any]:
         idle = set() if self.lora_rank else {"lora_alpha", "lora_dropout"}
         horizon = self.total_steps(examples) if self.schedule == "linear" else None
-        return {**self.model_dump(exclude=NOT_IDENTITY | IN_THE_PAIRS | idle), "horizon": horizon}
+        own = self.dump_without_defaults("weighting", "per_masked", "trim")
+        return {**{key: own[key] for key in own.keys() - NOT_IDENTITY - IN_THE_PAIRS - idle}, "horizon": horizon}
+
+    def splits_rows(self, members: int) -> bool:
+        """Members take turns at a step's batches where those divide evenly, and else split each batch's rows."""
+        if self.accumulate % members and self.batch_size < members:
+            raise TracemarkError(
+                f"{members} devices cannot share steps of {self.accumulate} × {self.batch_size} examples. "
+                f"Make trainer.accumulate a multiple of {members}"
+            )
+        return self.accumulate % members > 0

@@ -10,7 +10,7 @@ from bench.errors import TracemarkError
 from bench.models.base import Model
 from bench.settings import Settings
 from bench.workspace import Workspace
-from trainers.finetune import Listener, finetune
+from trainers.finetune import Listener, finetune, silent
 from trainers.recipe import Recipe
 
 Role = Literal["reference", "checkpoint", "independent"]
@@ -59,15 +59,32 @@ class Scenario(Settings):
         listener: Listener,
     ) -> list[Model]:
         """Trains whichever variants the store lacks."""
+        models = alike(models, workspace)
         if not self.variants:
             return list(models)
-        candidates = []
-        for model in models:
-            for role in self.variants:
-                seed = recipe.seed + (role == "independent")
-                early = role == "checkpoint"
-                tuned = finetune(workspace, model, examples, recipe.model_copy(update={"seed": seed}), listener, early)
-                variant = tuned.early if early else tuned.final
-                assert variant is not None
-                candidates.append(variant.model.model_copy(update={"name": f"{model.name}-{SUFFIX[role]}"}))
-        return candidates
+        return [tuned_variant(workspace, m, role, examples, recipe, listener) for m in models for role in self.variants]
+
+
+def alike(models: Sequence[Model], workspace: Workspace) -> list[Model]:
+    """All in the first one's dtype, so that rounding cannot tell them apart."""
+    dtype = models[0].on(workspace.device).dtype
+    return [model.model_copy(update={"dtype": dtype}) for model in models]
+
+
+def seed_of(role: Role, recipe: Recipe) -> int:
+    return recipe.seed + (role == "independent")
+
+
+def tuned_variant(
+    workspace: Workspace,
+    model: Model,
+    role: Role,
+    examples: Sequence[Example],
+    recipe: Recipe,
+    listener: Listener = silent,
+) -> Model:
+    early, seeded = role == "checkpoint", recipe.model_copy(update={"seed": seed_of(role, recipe)})
+    tuned = finetune(workspace, model, examples, seeded, listener, early)
+    variant = tuned.early if early else tuned.final
+    assert variant is not None
+    return variant.model.model_copy(update={"name": f"{model.name}-{SUFFIX[role]}"})

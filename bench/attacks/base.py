@@ -3,16 +3,15 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from bench.hashing import digest, generator
 from bench.models.codec import Codec
-from bench.progress import progress
 from bench.settings import Method
-from bench.store import Batches
+from bench.store import Arrays, Batches
 from bench.workspace import Workspace
 
 Rate = Annotated[float, Field(ge=0, le=1)]
@@ -34,6 +33,9 @@ class Means:
 
 
 class Attack(Method):
+    runs_model: ClassVar[bool] = False
+    """It is costly, and keeps its results through `stored`."""
+
     @abstractmethod
     def apply(self, texts: Sequence[str], means: Means) -> list[str]: ...
 
@@ -60,11 +62,11 @@ def stored(
     """The attack stage, for attacks that run a model. Empty texts stay as they are."""
     workspace, filled = means.workspace, [text for text in texts if text.strip()]
 
+    def work(batch: list[int]) -> Arrays:
+        return {"text": np.array(rewrite([filled[index] for index in batch]), dtype=str)}
+
     def compute(missing: list[int]) -> Batches:
-        with progress(identity["kind"], len(missing), unit="texts") as bar:
-            for batch in workspace.batches(missing, [len(text) for text in filled]):
-                yield batch, {"text": np.array(rewrite([filled[index] for index in batch]), dtype=str)}
-                bar.update(len(batch))
+        return workspace.in_batches(identity["kind"], missing, list(map(len, filled)), work)
 
     found = workspace.store.stage("attack", identity).collect([digest(text) for text in filled], compute)
     rewritten = dict(zip(filled, found["text"].tolist() if filled else [], strict=True))

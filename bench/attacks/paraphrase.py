@@ -1,49 +1,40 @@
 """Paraphrase by a language model: any causal or encoder-decoder checkpoint."""
 
 from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from pydantic import PositiveFloat
 
 from bench.attacks.base import Attack, Means, stored
-from bench.models import hub, tiny
+from bench.models.auxiliary import Auxiliary
+from bench.settings import Dtype
 
 
 class Paraphrase(Attack):
     """Greedy, so it needs no seed. A weak model may copy or drift: read `meaning_kept` and `tokens_kept`."""
 
     kind = "paraphrase"
+    runs_model = True
     path: str
     revision: str | None = None
-    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+    dtype: Dtype = "float32"
     instruction: str = "Paraphrase the following passage.\n\n"
     growth: PositiveFloat = 1.5
     """The paraphrase may be this many times as long as the text."""
 
     def apply(self, texts: Sequence[str], means: Means) -> list[str]:
-        folder = tiny.judge_folder() if self.path == tiny.PATH else hub.locate(self.path, self.revision)
-        numerics = {"model": hub.fingerprint(folder), "dtype": self.dtype, "device": means.workspace.device.type}
+        model = Auxiliary(means.workspace, self.path, self.revision, self.dtype)
 
         def rewrite(batch: list[str]) -> list[str]:
-            load = partial(self._load, folder, means.workspace.device)
+            network, tokenizer = model.load(_loader)
+            tokenizer.padding_side = "right" if network.config.is_encoder_decoder else "left"
+            tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+            rewritten = self._generate(network, tokenizer, batch)
             means.workspace.cost.paraphrases += len(batch)
-            return self._generate(*means.workspace.resident(["paraphraser", numerics], load), batch)
+            return rewritten
 
-        return stored(self.identity() | numerics | {"path": None, "revision": None}, texts, means, rewrite)
-
-    def _load(self, folder: Path, device: torch.device) -> tuple[Any, Any]:
-        from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
-
-        two_sided = AutoConfig.from_pretrained(folder, trust_remote_code=False).is_encoder_decoder
-        loader = AutoModelForSeq2SeqLM if two_sided else AutoModelForCausalLM
-        network = hub.load_network(loader, folder, dtype=getattr(torch, self.dtype), device_map=device)
-        tokenizer = hub.load_tokenizer(folder)
-        tokenizer.padding_side = "right" if two_sided else "left"
-        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-        return network, tokenizer
+        return stored(self.identity() | model.numerics | {"path": None, "revision": None}, texts, means, rewrite)
 
     @torch.inference_mode()
     def _generate(self, network: Any, tokenizer: Any, texts: list[str]) -> list[str]:
@@ -64,3 +55,9 @@ class Paraphrase(Attack):
         start = 1 if network.config.is_encoder_decoder else inputs["input_ids"].shape[1]
         rows = [row[start : start + limit] for row, limit in zip(output.tolist(), limits, strict=True)]
         return tokenizer.batch_decode(rows, skip_special_tokens=True)  # each cut to its own limit, whatever its batch
+
+
+def _loader(config: Any) -> Any:
+    from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
+
+    return AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM

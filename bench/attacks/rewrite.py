@@ -17,6 +17,7 @@ class Rewrite(Attack):
     """Each hidden token becomes the likeliest one other than itself, all in one pass."""
 
     kind = "rewrite"
+    runs_model = True
     path: str
     rate: Rate = 0.2
 

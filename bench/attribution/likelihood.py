@@ -14,8 +14,7 @@ from bench.decoding.prediction import HEAD_ROWS, require_finite
 from bench.errors import TracemarkError
 from bench.hashing import digest, generator
 from bench.models.base import Denoiser, Model
-from bench.progress import progress
-from bench.store import Batches
+from bench.store import Arrays, Batches
 from bench.workspace import Workspace
 
 
@@ -56,15 +55,14 @@ def likelihood_bound(
 
     def compute(missing: list[int]) -> Batches:
         denoiser = workspace.denoiser(model)
-        with progress(f"likelihood under {model.name}", len(missing), unit="texts") as bar:
-            for batch in workspace.batches(missing, lengths):
-                rows = [scored[item] for item in batch]
-                masks = [
-                    draw_masks(len(pairs[i][1]), draws, generator("likelihood", prompts[i], texts[i])) for i in rows
-                ]
-                terms = [_term(denoiser, [pairs[i] for i in rows], each) for each in zip(*masks, strict=True)]
-                yield batch, {"bound": np.mean(terms, axis=0)}
-                bar.update(len(batch))
+
+        def work(batch: list[int]) -> Arrays:
+            rows = [scored[item] for item in batch]
+            masks = [draw_masks(len(pairs[i][1]), draws, generator("likelihood", prompts[i], texts[i])) for i in rows]
+            terms = [_term(denoiser, [pairs[i] for i in rows], each) for each in zip(*masks, strict=True)]
+            return {"bound": np.mean(terms, axis=0)}
+
+        return workspace.in_batches(f"likelihood under {model.name}", missing, lengths, work)
 
     bounds = np.full(len(pairs), np.nan)
     if scored:

@@ -14,11 +14,10 @@ from pydantic import PositiveInt
 from bench.attribution.base import Candidate, Fitted, Scorer
 from bench.attribution.features import Feature
 from bench.attribution.trajectories import PROMPT_PAD, Trajectories
-from bench.decoding.prediction import Prediction, require_finite
+from bench.decoding.prediction import Predictor, require_finite
 from bench.errors import TracemarkError
 from bench.hashing import digest
 from bench.models.base import Denoiser, Model
-from bench.progress import progress
 from bench.store import Arrays, Batches
 from bench.workspace import Workspace
 
@@ -73,13 +72,11 @@ def replay_step(workspace: Workspace, model: Model, observed: Trajectories, step
 
     def compute(missing: list[int]) -> Batches:
         denoiser = workspace.denoiser(model)
-        with progress(f"replay step {step} on {model.name}", len(missing), unit="texts") as bar:
-            for batch in workspace.batches(missing, [len(prompt) for prompt in prompts]):
-                yield (
-                    batch,
-                    _pass(denoiser, [prompts[i] for i in batch], canvas[batch], tokens[batch], guidance),
-                )
-                bar.update(len(batch))
+
+        def work(batch: list[int]) -> Arrays:
+            return _pass(denoiser, [prompts[i] for i in batch], canvas[batch], tokens[batch], guidance)
+
+        return workspace.in_batches(f"replay step {step} on {model.name}", missing, list(map(len, prompts)), work)
 
     identity = {
         "version": Replay.version,
@@ -96,7 +93,8 @@ def _pass(
     denoiser: Denoiser, prompts: list[list[int]], canvas: np.ndarray, tokens: np.ndarray, guidance: float
 ) -> Arrays:
     length = canvas.shape[1]
-    prediction = Prediction.of(denoiser, *denoiser.pad(prompts, torch.from_numpy(canvas)), length, guidance)
+    ids, attention = denoiser.pad(prompts, torch.from_numpy(canvas))
+    prediction = Predictor(denoiser, attention, length, guidance)(ids)
     final = torch.from_numpy(tokens).to(denoiser.device)
     confidence, logprob = (
         torch.empty_like(final, dtype=torch.float32),

@@ -24,6 +24,8 @@ class Example:
     id: str | int
     prompt: str
     answer: str = ""
+    shots: tuple[tuple[str, str], ...] = ()
+    """Worked prompts and answers that the model sees first."""
 
 
 @dataclass(frozen=True)
@@ -61,13 +63,13 @@ class Data(Settings):
     @abstractmethod
     def read(self) -> Corpus: ...
 
-    def split(self, codec: Codec) -> "Split":
+    def split(self, codec: Codec, answer_tokens: int = 0) -> "Split":
         corpus = self.read()
         return Split(self, corpus, *_pools(corpus, codec, self.seed, self.shares, self.prompt_tokens))
 
-    def prompts(self, codec: Codec) -> tuple[list[Example], dict[str, object]]:
+    def prompts(self, codec: Codec, answer_tokens: int = 0) -> tuple[list[Example], dict[str, object]]:
         """What `experiment=generate` decodes, and its provenance."""
-        split = self.split(codec)
+        split = self.split(codec, answer_tokens)
         return split.take("test"), split.provenance()
 
 

@@ -1,10 +1,13 @@
 """The user's own prompts, with answers where they are to be fine-tuned on."""
 
-from bench.data.base import Corpus, Data, Example, describe, prepare
+from dataclasses import replace
+from itertools import compress
+
+from bench.data.base import Corpus, Data, Example, Split, describe, prepare
 from bench.data.reader import read_records, text_field
 from bench.errors import TracemarkError
 from bench.models.codec import Codec
-from bench.progress import log
+from bench.progress import notice
 
 
 class File(Data):
@@ -22,13 +25,44 @@ class File(Data):
             examples.append(Example(record.id, record.text, text_field(fields, self.answer_column, record.place)))
         return Corpus(tuple(examples), f"file: {self.path}")
 
-    def prompts(self, codec: Codec) -> tuple[list[Example], dict[str, object]]:
-        """Every row in the file's own order, duplicates included. Only empty prompts are left out."""
+    def split(self, codec: Codec, answer_tokens: int = 0) -> Split:
+        """Prompts that are too long leave after the split, so the others keep their parts at any length."""
+        split = super().split(codec)
+        kept, counts = self._usable(
+            [example for pool in split.pools.values() for example in pool], codec, answer_tokens
+        )
+        names = {example.id for example in kept}
+        pools = {part: [example for example in pool if example.id in names] for part, pool in split.pools.items()}
+        return replace(split, pools=pools, counts=split.counts | counts)
+
+    def prompts(self, codec: Codec, answer_tokens: int = 0) -> tuple[list[Example], dict[str, object]]:
+        """Every row in the file's own order, duplicates included. Only empty and overlong prompts are left out."""
         corpus = self.read()
         filled = [example for example in corpus.examples if example.prompt.strip()]
         if not filled:
             raise TracemarkError(f"{self.path}: every '{self.column}' is empty")
         if empty := len(corpus.examples) - len(filled):
-            log.warning("%s: left out %d empty prompts", self.path, empty)
+            notice(f"{self.path}: left out {empty} empty prompts")
         examples, cut = prepare(corpus, filled[: self.limit], codec, self.prompt_tokens)
-        return examples, describe(corpus, {"rows": len(corpus.examples), "empty": empty, "cut": cut})
+        examples, counts = self._usable(examples, codec, answer_tokens)
+        return examples, describe(corpus, {"rows": len(corpus.examples), "empty": empty, "cut": cut, **counts})
+
+    def _usable(
+        self, examples: list[Example], codec: Codec, answer_tokens: int
+    ) -> tuple[list[Example], dict[str, int]]:
+        room = codec.context - answer_tokens
+        surely = room - len(codec.template("")) - 1  # no text has more tokens than bytes, and one for a space
+        fits = [len(each.prompt.encode()) <= surely or len(codec.template(each.prompt)) <= room for each in examples]
+        kept = list(compress(examples, fits))
+        if long := len(examples) - len(kept):
+            problem = (
+                f"{self.path}: {long} prompts (such as id {examples[fits.index(False)].id}) leave no room for "
+                f"{answer_tokens} answer tokens in a context of {codec.context}"
+            )
+            if not kept:
+                raise TracemarkError(f"{problem}. Set data.prompt_tokens to cut them")
+            notice(f"{problem}, and are left out. Set data.prompt_tokens to cut them instead")
+        mask = codec.spell([codec.mask_id])
+        if masked := sum(mask in example.prompt for example in kept if mask):
+            notice(f"{self.path}: {masked} prompts spell {mask}, which is read as ordinary text")
+        return kept, {"too_long": long, "with_mask_token": masked}

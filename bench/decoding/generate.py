@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 from bench.data.base import Example
@@ -12,7 +12,6 @@ from bench.errors import TracemarkError
 from bench.hashing import digest
 from bench.models.base import Model
 from bench.models.codec import Codec
-from bench.progress import progress
 from bench.store import Arrays, Batches
 from bench.watermarks.base import Watermark
 from bench.watermarks.keys import Key, environment_key
@@ -30,6 +29,8 @@ class Generation:
     codec: Codec
     watermark: str
     settings: dict[str, Any]
+    name: str
+    """The same for the same prompts, decoded in the same way by the same weights."""
 
     @cached_property
     def texts(self) -> list[str]:
@@ -42,24 +43,10 @@ class Generation:
         arrays = {name: array[kept] for name, array in self.arrays.items()}
         return replace(self, examples=examples, prompt_ids=prompts, arrays=arrays)
 
-    def samples(self) -> list[dict[str, Any]]:
-        """The lines of samples.jsonl."""
-        return [
-            {
-                "id": example.id,
-                "watermark": self.watermark,
-                "prompt": example.prompt,
-                "prompt_ids": self.prompt_ids[index],
-                "text": self.texts[index],
-                "token_ids": self.arrays["token_ids"][index].tolist(),
-            }
-            for index, example in enumerate(self.examples)
-        ]
-
 
 def template_prompts(model: Model, examples: Sequence[Example], tokens: int) -> list[list[int]]:
     """The prompts as the model sees them. Each must leave room for the answer."""
-    prompts = [model.codec.template(example.prompt) for example in examples]
+    prompts = [model.codec.template(example.prompt, example.shots) for example in examples]
     context = model.codec.context
     if over := [example.id for example, ids in zip(examples, prompts, strict=True) if len(ids) + tokens > context]:
         raise TracemarkError(
@@ -85,9 +72,10 @@ def generate(
     prompts = template_prompts(model, examples, length.tokens)
     names = [str(example.id) for example in examples]
     decoding = watermark.decoding(decoding) if watermark else decoding
+    decoding.check(length, record=record)
     settings = {
         "length": length.effective(),
-        "decoding": decoding.effective().model_dump(),
+        "decoding": decoding.identity(),
         "seed": seed if decoding.is_random else None,
         "watermark": None,
     }
@@ -95,18 +83,23 @@ def generate(
     if watermark:
         key = key or environment_key()
         settings["watermark"], steering = watermark.identity(key), watermark.steering(key)
-    steps = length.effective()["steps"]
 
     def compute(missing: list[int]) -> Batches:
         denoiser = workspace.denoiser(model)
-        with progress(f"decode {label or model.name}", len(examples), len(examples) - len(missing), "texts") as bar:
-            for batch in workspace.batches(missing, [len(prompt) for prompt in prompts], vary=record):
-                inputs = [prompts[i] for i in batch], [names[i] for i in batch]
-                tick = partial(bar.update, len(batch) / (steps + 1))
-                yield batch, decode(denoiser, *inputs, length, decoding, seed, steering, record, tick)
-                bar.n = round(bar.n + len(batch) / (steps + 1))
+
+        def work(batch: list[int]) -> Arrays:
+            inputs = [prompts[i] for i in batch], [names[i] for i in batch]
+            return decode(denoiser, *inputs, length, decoding, seed, steering, record, workspace.on_progress)
+
+        lengths, shape, row_bytes = list(map(len, prompts)), model.shape(), 0
+        if shape:
+            copies = (steering.lookahead if steering else 1) * (2 if decoding.guidance else 1)
+            block, cached = length.effective()["block"], decoding.cache != "none"
+            row_bytes = copies * shape.row_bytes(max(lengths) + length.tokens, block, cached)
+        return workspace.in_batches(f"decode {label or model.name}", missing, lengths, work, row_bytes, vary=record)
 
     identity = {"version": VERSION, **workspace.numerics(model), **settings, "record": record}
     keys = [digest([name if decoding.is_random else None, ids]) for name, ids in zip(names, prompts, strict=True)]
     arrays = workspace.store.stage("generate", identity).collect(keys, compute)
-    return Generation(examples, prompts, arrays, model.codec, watermark.name if watermark else "none", settings)
+    mark = watermark.name if watermark else "none"
+    return Generation(examples, prompts, arrays, model.codec, mark, settings, digest([identity, keys, mark])[:16])

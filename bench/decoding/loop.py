@@ -1,6 +1,9 @@
-"""The denoising loop: predict, propose, select, commit."""
+"""The denoising loop: predict, propose, select, commit.
 
-from collections.abc import Callable, Sequence
+On a fixed schedule and without lookahead, no step waits for the device.
+"""
+
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,16 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bench.decoding.prediction import Prediction, require_finite
-from bench.decoding.proposal import position_reward, rank, sample
+from bench.decoding.prediction import Prediction, Predictor, require_finite
+from bench.decoding.proposal import propose, rank
 from bench.decoding.settings import Decoding, Length, Slot
 from bench.decoding.steering import Steering, Step
-from bench.errors import TracemarkError
 from bench.hashing import generator
 from bench.models.base import Denoiser
+from bench.models.stack import Cache
+
+Arrays = dict[str, np.ndarray]
 
 
-@torch.inference_mode()
 def decode(
     denoiser: Denoiser,
     prompts: Sequence[Sequence[int]],
@@ -27,29 +31,58 @@ def decode(
     seed: int = 0,
     steering: Steering | None = None,
     record: bool = False,
-    on_step: Callable[[], object] = lambda: None,
-) -> dict[str, np.ndarray]:
+    on_step: Callable[[float], object] = lambda done: None,
+) -> Arrays:
     """Decode one batch of templated prompts. A row's randomness comes from `seed` and its id.
 
     Returns `token_ids`, `commit_step` and `token_logprob`, each [B, L], and with `record` also
     `confidence` [B, T, L]. Probabilities are the model's own, after guidance and before any
     temperature, penalty or watermark.
     """
-    schedule = length.schedule()
-    steering = steering or Steering()
-    check_lookahead(steering.lookahead, length)
-    canvas = _Canvas(denoiser, prompts, length.tokens, decoding.effective(), steering)
+    steps = decode_steps(denoiser, prompts, ids, length, decoding, seed, steering, record)
+    while True:
+        try:
+            on_step(next(steps))
+        except StopIteration as end:
+            return end.value
+
+
+@torch.inference_mode()
+def decode_steps(
+    denoiser: Denoiser,
+    prompts: Sequence[Sequence[int]],
+    ids: Sequence[str],
+    length: Length,
+    decoding: Decoding,
+    seed: int = 0,
+    steering: Steering | None = None,
+    record: bool = False,
+) -> Generator[float, None, Arrays]:
+    """`decode`, pausing after each step to yield the share that is done."""
+    steering, decoding = steering or Steering(), decoding.effective()
+    decoding.check(length, steering.lookahead, record)
+    canvas = _Canvas(denoiser, prompts, length.tokens, decoding, steering, record)
     streams = [generator("decode", seed, name) for name in ids]
     confidence = []
-    for number, slot in enumerate(schedule):
-        uniform = np.stack([stream.random((2, length.tokens)) for stream in streams])
-        step = canvas.predict(slot)
-        log_probs = step.prediction.log_probs(step.positions) if slot.commits else None
-        if record:
-            confidence.append(_confidence(step, log_probs))
-        if log_probs is not None:
-            canvas.advance(step, log_probs, torch.from_numpy(uniform).to(denoiser.device), slot, number)
-        on_step()
+    for slots in decoding.blocks(length):
+        start, stop = slots[0].start, slots[0].stop
+        # Drawn for the whole block, so that a row's numbers do not depend on when its batch finishes.
+        draws = np.stack([stream.random((len(slots), 2, length.tokens))[..., start:stop] for stream in streams])
+        uniform = torch.from_numpy(draws).to(denoiser.device)
+        canvas.open(start, stop)
+        for number, slot in enumerate(slots):
+            moves = slot.commits != 0 and canvas.left > 0
+            if moves or record:
+                step = canvas.predict()
+                log_probs = step.prediction.log_probs(step.positions) if moves else None
+                if record:
+                    confidence.append(_confidence(step, log_probs))
+                if log_probs is not None:
+                    canvas.advance(step, log_probs, uniform[canvas.rows, number], slot)
+            canvas.tick()
+            yield (stop - canvas.left) / length.tokens
+            if decoding.threshold is not None and not canvas.left:
+                break
     require_finite(canvas.token_logprob)
     result = {
         "token_ids": canvas.answer.int(),
@@ -62,24 +95,22 @@ def decode(
     return {name: value.cpu().numpy() for name, value in result.items()}
 
 
-def check_lookahead(lookahead: int, length: Length) -> None:
-    if lookahead > 1 and any(slot.commits > 1 for slot in length.schedule()):
-        raise TracemarkError("watermark.lookahead needs one token per step. Set length.steps to length.tokens")
+def _first_false(flags: Tensor, count: int) -> Tensor:
+    """The columns of each row's first `count` false flags; true ones fill up a row that has fewer."""
+    return flags.to(torch.uint8).argsort(dim=1, stable=True)[:, :count]
 
 
-def _where(mask: Tensor) -> Tensor:
-    """Column indices of a mask that is true equally often in each row."""
-    return mask.nonzero()[:, 1].view(len(mask), int(mask[0].sum()))
+def _among(tokens: Tensor, ids: Tensor) -> Tensor:
+    return (tokens[..., None] == ids).any(-1)
 
 
 def _confidence(step: Step, log_probs: Tensor | None) -> Tensor:
     """The largest probability at every answer position, reusing those already computed."""
-    row = torch.zeros_like(step.decoded, dtype=torch.float32)
-    unknown = torch.ones_like(step.decoded)
+    row, known = torch.zeros_like(step.decoded, dtype=torch.float32), torch.zeros_like(step.decoded)
     if log_probs is not None:
         row.scatter_(1, step.positions, log_probs.amax(-1).exp())
-        unknown.scatter_(1, step.positions, False)
-    rest = _where(unknown)
+        known.scatter_(1, step.positions, True)
+    rest = _first_false(known, row.shape[1] - (0 if log_probs is None else step.positions.shape[1]))
     return row.scatter_(1, rest, step.prediction.top(rest)[0]) if rest.numel() else row
 
 
@@ -93,49 +124,77 @@ class _Canvas:
         tokens: int,
         decoding: Decoding,
         steering: Steering,
+        record: bool,
     ) -> None:
-        codec = denoiser.codec
-        self.denoiser, self.decoding, self.steering, self.tokens = denoiser, decoding, steering, tokens
-        self.ids, self.attention = denoiser.pad(prompts, torch.full((len(prompts), tokens), codec.mask_id))
+        self.codec, self.decoding, self.steering = denoiser.codec, decoding, steering
+        self.tokens, self.record = tokens, record
+        self.ids, attention = denoiser.pad(prompts, torch.full((len(prompts), tokens), self.codec.mask_id))
+        self.whole = Predictor(denoiser, attention, tokens, decoding.guidance, len(set(map(len, prompts))) > 1)
         self.answer = self.ids[:, -tokens:]  # a view: commits land in `ids`
         self.commit_step = torch.full_like(self.answer, -1)
         self.token_logprob = torch.zeros_like(self.answer, dtype=torch.float32)
-        self.end_ids = torch.tensor(codec.end_ids, device=denoiser.device)
-        self.barred_ids = torch.tensor(codec.barred_ids, device=denoiser.device)
+        self.steps = torch.zeros_like(self.answer[:, :1])  # that each row has taken
+        self.end_ids = torch.tensor(self.codec.end_ids, device=denoiser.device)
+        self.barred_ids = torch.tensor(self.codec.barred_ids, device=denoiser.device)
         self.prediction: Prediction | None = None  # kept for as long as it is true of `ids`
 
-    def predict(self, slot: Slot) -> Step:
+    def open(self, start: int, stop: int) -> None:
+        """Begin a block. Its first pass is a full one, which fills any cache."""
+        self.start, self.stop, self.left = start, stop, stop - start
+        self.stretch = (0, self.tokens) if self.record else (start, min(stop + self.steering.reach, self.tokens))
+        self.rows = torch.arange(len(self.ids), device=self.ids.device)
+        prompt, cache = self.ids.shape[1] - self.tokens, self.decoding.cache
+        renewed = slice(prompt + start, prompt + (stop if cache == "dual" else self.tokens))
+        self.predictor = replace(self.whole, cache=None if cache == "none" else Cache(renewed))
+        if not self.record:
+            self.prediction = None
+
+    def predict(self) -> Step:
+        ids, decoded = self.ids[self.rows], self.commit_step[self.rows] >= 0
         if self.prediction is None:
-            self.prediction = self._run(self.ids, self.attention)
-        decoded = self.commit_step >= 0
-        positions = _where(~decoded[:, slot.start : slot.stop]) + slot.start
-        return Step(self.answer, decoded, positions, self.prediction, slot.stop, self.decoding.temperature)
+            self.prediction = self.predictor(ids, *self.stretch)
+        positions = _first_false(decoded[:, self.start : self.stop], self.left) + self.start
+        return Step(ids[:, -self.tokens :], decoded, positions, self.prediction, self.stop, self.decoding.temperature)
 
-    def advance(self, step: Step, log_probs: Tensor, uniform: Tensor, slot: Slot, number: int) -> None:
-        for_token, for_order = (draw.gather(1, step.positions) for draw in uniform.unbind(1))
-        steered = self._adjust(step, log_probs)
-        reward = position_reward(self.decoding.order, steered, step.positions, for_order)
-        steered[..., self.denoiser.codec.size :] = -torch.inf  # the head may be wider than the tokenizer
-        steered[..., self.barred_ids] = -torch.inf
-        candidates = sample(steered, for_token, self.decoding, partial(self.steering.noise, step))
+    def advance(self, step: Step, log_probs: Tensor, uniform: Tensor, slot: Slot) -> None:
+        for_token, for_order = (draw.gather(1, step.positions - self.start) for draw in uniform.unbind(1))
+        steered, noise = self._adjust(step, log_probs), partial(self.steering.noise, step)
+        candidates, reward = propose(steered, self._bar, step.positions, for_token, for_order, self.decoding, noise)
         own, confidence = (each.gather(-1, candidates[..., None]).squeeze(-1) for each in (log_probs, steered))
-        reward = confidence if reward is None else reward
 
-        early = torch.ones_like(candidates)
+        masked = ~step.decoded.gather(1, step.positions)
+        early = masked.long()
         if self.decoding.eos == "last":
-            early = (~torch.isin(candidates, self.end_ids)).long()
+            early = early * (2 - _among(candidates, self.end_ids).long())
         order = rank(early, reward)
         tier = self.steering.favour(step, candidates, confidence.gather(1, order[:, :1]) - confidence)
         if tier is not None:
             order = rank(early, tier, reward)
-        chosen, self.prediction = order[:, : slot.commits], None
+        self.prediction = None
         if tier is not None and self.steering.lookahead > 1 and order.shape[1] > 1:
-            chosen, self.prediction = self._look_ahead(step, candidates, order, [early, tier])
+            order, self.prediction = self._look_ahead(step, candidates, order, [early, tier])
 
-        positions = step.positions.gather(1, chosen)
-        self.answer.scatter_(1, positions, candidates.gather(1, chosen))
-        self.token_logprob.scatter_(1, positions, own.gather(1, chosen))
-        self.commit_step.scatter_(1, positions, number)
+        if slot.commits is not None:
+            taken = torch.zeros_like(masked).scatter_(1, order[:, : slot.commits], True)
+        elif self.decoding.threshold is not None:
+            taken = (confidence.exp() >= self.decoding.threshold) & (early == early.gather(1, order[:, :1]))
+            taken.scatter_(1, order[:, :1], True)
+        else:  # each masked position is filled by chance; a watermark then chooses which, but not how many
+            count = ((for_order >= 1 - slot.chance) & masked).sum(1, keepdim=True)
+            taken = order.argsort(1) < count
+        where = self.rows[:, None], step.positions
+        news = (self.answer, candidates), (self.token_logprob, own), (self.commit_step, self.steps[self.rows])
+        for array, new in news:
+            array[where] = torch.where(taken, new, array[where])
+        self.left = self.left - slot.commits if slot.commits is not None else int((masked & ~taken).sum(1).max())
+
+    def tick(self) -> None:
+        """End a step. Under a threshold, rows whose block is full leave the batch until the next block."""
+        self.steps[self.rows] += 1
+        if self.decoding.threshold is not None and self.left:
+            busy = (self.commit_step[self.rows, self.start : self.stop] < 0).any(1).nonzero()[:, 0]
+            if len(busy) < len(self.rows):
+                self.rows, self.predictor = self.rows[busy], self.predictor.take(busy)
 
     def _adjust(self, step: Step, log_probs: Tensor) -> Tensor:
         """The distribution that candidates and rewards come from."""
@@ -145,9 +204,12 @@ class _Canvas:
             return log_probs
         penalties = torch.zeros_like(log_probs[:, 0])  # [B, V]
         penalties.scatter_add_(1, step.answer, step.decoded * self.decoding.repeat_penalty)
-        penalties[:, self.end_ids] = penalty
-        adjusted = log_probs - penalties[:, None]
-        return (adjusted if bias is None else adjusted + bias).log_softmax(-1)
+        adjusted = log_probs - penalties.index_fill_(1, self.end_ids, penalty)[:, None]
+        return (adjusted if bias is None else adjusted.add_(bias)).log_softmax(-1)
+
+    def _bar(self, log_probs: Tensor) -> None:
+        log_probs[..., self.codec.size :] = -torch.inf  # the head may be wider than the tokenizer
+        log_probs.index_fill_(-1, self.barred_ids, -torch.inf)
 
     def _look_ahead(
         self, step: Step, candidates: Tensor, order: Tensor, tiers: list[Tensor]
@@ -166,14 +228,14 @@ class _Canvas:
 
         ids = self.ids[rows]
         answer = ids[:, -self.tokens :].scatter_(1, position, candidates[rows].gather(1, slots))
-        others = step.positions[rows][step.positions[rows] != position].view(len(rows), -1)
-        future = self._run(ids, self.attention[rows])
-        guesses = future.top(others)[1]
         decoded = step.decoded[rows].scatter(1, position, True)
+        others = _first_false(decoded[:, self.start : self.stop], self.left - 1) + self.start
+        future = self.predictor.take(rows)(ids, *self.stretch)
+        guesses = future.top(others)[1]
         branch = replace(step, answer=answer, decoded=decoded, positions=others, prediction=future)
         favoured = self.steering.favour(branch, guesses, torch.zeros_like(guesses, dtype=torch.float32))
         assert favoured is not None
-        counted = (favoured > 0) & ~torch.isin(guesses, torch.cat([self.end_ids, self.barred_ids]))
+        counted = (favoured > 0) & ~_among(guesses, torch.cat([self.end_ids, self.barred_ids]))
 
         counts, branch_of = torch.full_like(options, -1), torch.zeros_like(options)
         counts[rows, columns] = counted.sum(1)
@@ -181,6 +243,3 @@ class _Canvas:
         winner = rank(counts)[:, :1]  # ties go to the higher reward
         states = future.states[branch_of.gather(1, winner)[:, 0]]
         return options.gather(1, winner), replace(future, states=states)
-
-    def _run(self, ids: Tensor, attention: Tensor) -> Prediction:
-        return Prediction.of(self.denoiser, ids, attention, self.tokens, self.decoding.guidance)

@@ -1,12 +1,15 @@
 """How long an answer is, and how its tokens are proposed and ordered."""
 
-from typing import Annotated, Literal, NamedTuple, Self
+from itertools import groupby, pairwise
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
+from bench.errors import TracemarkError
 from bench.settings import Settings
 
 Order = Literal["confidence", "entropy", "margin", "random", "left_to_right"]
+DREAM_LAST_TIME = 0.001
 
 
 class Slot(NamedTuple):
@@ -14,7 +17,9 @@ class Slot(NamedTuple):
 
     start: int
     stop: int
-    commits: int
+    commits: int | None
+    """None where the number is settled only at the step: by a threshold, or by `chance`."""
+    chance: float = 0.0
 
 
 class Length(Settings):
@@ -69,6 +74,14 @@ class Decoding(Settings):
     """`last` lets end tokens be proposed, but commits them after every other candidate."""
     eos_penalty: NonNegativeFloat = 0.0
     """Subtracted from the end tokens' logits."""
+    sampler: Literal["llada", "dream"] = "llada"
+    """Whose schedule and rewards. With Dream's, the `random` order is its `origin` algorithm."""
+    order_temperature: NonNegativeFloat = 0.0
+    """Dream's alg_temp: above 0, positions are drawn from a softmax of their rewards."""
+    cache: Literal["none", "prefix", "dual"] = "none"
+    """Reuse keys and values before the block, or on both sides of it. This changes the output."""
+    threshold: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Commit every candidate at least this probable, and always the best. This changes the output."""
 
     def effective(self) -> "Decoding":
         """The same decoding with every idle setting at its default, so that equals share a stage."""
@@ -79,9 +92,60 @@ class Decoding(Settings):
                 "top_k": None if greedy else self.top_k or None,
                 "top_p": None if greedy or self.top_p == 1 else self.top_p,
                 "eos_penalty": 0.0 if self.eos == "ban" else self.eos_penalty,
+                "order_temperature": 0.0 if self.order in ("random", "left_to_right") else self.order_temperature,
             }
         )
 
     @property
     def is_random(self) -> bool:
-        return self.order == "random" or self.effective().temperature > 0
+        effective = self.effective()
+        return self.order == "random" or effective.temperature > 0 or effective.order_temperature > 0
+
+    @property
+    def mode(self) -> str:
+        """`exact`, or the lossy shortcuts in use."""
+        parts = [f"{self.cache} cache"] * (self.cache != "none") + [f"threshold {self.threshold}"] * bool(
+            self.threshold
+        )
+        return " + ".join(parts) or "exact"
+
+    def identity(self) -> dict[str, Any]:
+        return self.effective().dump_without_defaults("sampler", "order_temperature", "cache", "threshold")
+
+    def blocks(self, length: Length) -> list[list[Slot]]:
+        """Each block's steps. Under a threshold, these are the most that it can need."""
+        blocks = []
+        for (start, stop), own in groupby(length.schedule(), key=lambda slot: slot[:2]):
+            slots = list(own)
+            if self.threshold is not None:
+                slots = [Slot(start, stop, None)] * (stop - start)
+            elif self.sampler == "dream":
+                slots = _dream_slots(start, stop, len(slots), by_chance=self.order == "random")
+            blocks.append(slots)
+        return blocks
+
+    def check(self, length: Length, lookahead: int = 1, record: bool = False) -> None:
+        """Refuse what this way of decoding cannot supply."""
+        if self.threshold is not None and (length.effective()["steps"] != length.tokens or self.sampler == "dream"):
+            raise TracemarkError("decoding.threshold sets its own steps. Unset length.steps, and use LLaDA's sampler")
+        if record and self.mode != "exact":
+            raise TracemarkError(
+                f"a trajectory needs every position's confidence at every step, which decoding with {self.mode} "
+                "does not compute. Use mode=exact"
+            )
+        if lookahead > 1 and any(slot.commits not in (0, 1) for slots in self.blocks(length) for slot in slots):
+            raise TracemarkError(
+                "watermark.lookahead needs one token per step. Set length.steps to length.tokens, "
+                "and use neither a threshold nor Dream's sampler"
+            )
+
+
+def _dream_slots(start: int, stop: int, steps: int, by_chance: bool) -> list[Slot]:
+    """A step from time t to s fills 1 − s/t of what is left, rounded down; the last fills the rest."""
+    times = [1 - (1 - DREAM_LAST_TIME) * step / steps for step in range(steps)]
+    slots, left = [], stop - start
+    for now, then in pairwise([*times, 0.0]):
+        commits = int(left * (1 - then / now))
+        slots.append(Slot(start, stop, None, 1 - then / now) if by_chance else Slot(start, stop, commits))
+        left -= commits
+    return slots

@@ -17,7 +17,10 @@ class Step:
     decoded: Tensor
     """[B, L] true where a token is committed."""
     positions: Tensor
-    """[B, M] the masked positions of the current block, from the left."""
+    """[B, M] the masked positions of the current block, from the left.
+
+    Where rows have unequal numbers of them, decoded positions fill up the shorter rows.
+    """
     prediction: Prediction
     stop: int
     """The position just after the block."""
@@ -37,7 +40,9 @@ class Step:
     @staticmethod
     def holds(items: Tensor, row_items: Tensor, valid: Tensor) -> Tensor:
         """Whether each of [B, M, K] items is among the valid ones of its own row's [B, n]."""
-        return torch.stack([torch.isin(own, held[ok]) for own, held, ok in zip(items, row_items, valid, strict=True)])
+        held = torch.nn.functional.pad(row_items.masked_fill(~valid, -1), (1, 0), value=-1).sort().values
+        flat = items.flatten(1).contiguous()
+        return (held.gather(1, torch.searchsorted(held, flat, right=True) - 1) == flat).view(items.shape)
 
 
 class Steering:
@@ -45,6 +50,8 @@ class Steering:
 
     lookahead: int = 1
     """Above 1, that many of the best favoured candidates are tried, and the best future wins."""
+    reach: int = 0
+    """How many positions past the block a hook reads predictions at."""
 
     def bias(self, step: Step, log_probs: Tensor) -> Tensor | None:
         """[B, M, V] to add to the logits, for sampling and ordering alike."""

@@ -4,17 +4,22 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
-from bench.errors import TracemarkError, first_line
+from bench.devices import fast_at_bfloat16
+from bench.errors import TracemarkError
 from bench.hashing import digest
-from bench.models import hub
+from bench.models import adapters, hub
 from bench.models.codec import Codec
 from bench.models.packed import pack_linears
-from bench.settings import Method
+from bench.models.shape import Shape
+from bench.models.stack import Cache, Stack, stack_of
+from bench.settings import Dtype, Method
+
+NO_CACHE = "decoding.cache works with LLaDA, Dream, ModernBERT, Llama and Qwen networks only. Use mode=exact"
 
 
 class Denoiser(nn.Module):
@@ -33,6 +38,8 @@ class Denoiser(nn.Module):
         self.first_position = first_position
         self.shifted = shifted
         self.on_pass: Callable[[int], None] = lambda sequences: None
+        self.stack: Stack | None = None
+        self._worn: tuple[str, Any] | None = None  # an adapter's fingerprint, and peft's wrapper
 
     @property
     def device(self) -> torch.device:
@@ -48,6 +55,34 @@ class Denoiser(nn.Module):
         if self.shifted:  # a row's first real token keeps its own output
             states = torch.where((positions > 0)[..., None], states.roll(1, dims=1), states)
         return states
+
+    def read(self, ids: Tensor, attention: Tensor, padded: bool, wanted: slice, cache: Cache | None = None) -> Tensor:
+        """`hidden` at the `wanted` columns, which lie after a prompt's first token; faster where there is a stack."""
+        if self.stack is None:
+            if cache:
+                raise TracemarkError(NO_CACHE)
+            return self.hidden(ids, attention)[:, wanted]
+        self.on_pass(len(ids))
+        outputs = slice(wanted.start - self.shifted, wanted.stop - self.shifted)
+        return self.stack.read(ids, attention, padded, outputs, cache)
+
+    def forward(self, ids: Tensor, attention: Tensor, chosen: Tensor) -> Tensor:
+        """Logits where the [B, S] mask `chosen` is true. Training enters here, so that sharding can hook in."""
+        return self.logits(self.hidden(ids, attention)[chosen])
+
+    def wear(self, adapter: Path | None) -> None:
+        """Change the adapter. It stays unmerged: a small update would be lost in 16-bit weights."""
+        name = hub.fingerprint(adapter) if adapter else None
+        if self._worn and self._worn[0] != name:
+            self._worn[1].unload()
+            self._worn = None
+        if adapter and name and not self._worn:
+            self._worn = name, adapters.put_on(self.network, adapter)
+
+    def merge(self) -> None:
+        """Make the adapter part of the weights."""
+        if self._worn:
+            self.network, self._worn = self._worn[1].merge_and_unload(), None
 
     def logits(self, states: Tensor) -> Tensor:
         """[..., H] states to [..., V] float32 logits."""
@@ -73,7 +108,7 @@ class Model(Method):
     revision: str | None = None
     adapter: str | None = None
     """A peft LoRA adapter, applied to the weights at `path`."""
-    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+    dtype: Dtype = "float32"
     lora_targets: tuple[str, ...] = ()
 
     @abstractmethod
@@ -84,6 +119,20 @@ class Model(Method):
 
     def folder(self, weights: bool = True) -> Path:
         return hub.locate(self.path, self.revision, weights)
+
+    def config(self, folder: Path) -> Any:
+        """The transformers config, from which sizes and costs are worked out; None if there is none."""
+        return hub.load_config(folder) if (folder / "config.json").exists() else None
+
+    def shape(self) -> Shape | None:
+        return _shape(self, self.folder(weights=False))
+
+    def is_local(self) -> bool:
+        return hub.is_local(self.path, self.revision)
+
+    def on(self, device: torch.device) -> Self:
+        """This model with the dtype that it takes on that device."""
+        return self.model_copy(update={"dtype": concrete_dtype(self.dtype, lambda: self.folder(weights=False), device)})
 
     @property
     def codec(self) -> Codec:
@@ -97,12 +146,16 @@ class Model(Method):
         return digest([settings, hub.fingerprint(self.folder()), adapter])
 
     def load(self, device: torch.device | str = "cpu", trainable: bool = False) -> Denoiser:
-        denoiser = self.make_denoiser(self.folder(), torch.device(device))
-        if self.adapter:
-            denoiser.network = _adapt(denoiser.network, hub.locate(self.adapter))
+        device = torch.device(device)
+        denoiser = self.on(device).make_denoiser(self.folder(), device)
+        denoiser.wear(hub.locate(self.adapter) if self.adapter else None)
+        if trainable:
+            denoiser.merge()
         denoiser.eval().requires_grad_(trainable)
         if not trainable:
-            pack_linears(denoiser.network)
+            pack_linears(denoiser)
+            if type(denoiser).hidden is Denoiser.hidden:  # a subclass with its own pass keeps it
+                denoiser.stack = stack_of(denoiser.network)
         return denoiser
 
 
@@ -111,15 +164,17 @@ def _codec(model: Model, folder: Path) -> Codec:
     return model.make_codec(folder)
 
 
-def _adapt(network: Any, folder: Path) -> Any:
-    from peft import PeftConfig, get_peft_model
+@cache
+def _shape(model: Model, folder: Path) -> Shape | None:
+    config = model.config(folder)
+    return None if config is None else Shape.of(config)
 
-    try:
-        adapted = get_peft_model(network, PeftConfig.from_pretrained(str(folder)))
-        report = adapted.load_adapter(str(folder), "default")
-    except (ValueError, RuntimeError) as error:
-        raise TracemarkError(f"the adapter in {folder} does not fit this model: {first_line(error)}") from error
-    if strays := [*report.missing_keys, *report.unexpected_keys]:
-        raise TracemarkError(f"the adapter in {folder} does not fit this model, at {strays[0]}")
-    # Merged into 16-bit weights, a small update would be lost to rounding.
-    return adapted.merge_and_unload() if network.dtype == torch.float32 else adapted.get_base_model()
+
+def concrete_dtype(dtype: str, folder: Callable[[], Path], device: torch.device) -> str:
+    """`auto` is the checkpoint's own dtype, or float32 where the device is slow at that."""
+    if dtype != "auto":
+        return dtype
+    stored = hub.stored_config(folder())
+    own = stored.get("dtype") or stored.get("torch_dtype")
+    fast = {"bfloat16": fast_at_bfloat16(device), "float16": device.type == "cuda"}
+    return str(own) if fast.get(str(own)) else "float32"

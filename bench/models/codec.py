@@ -11,8 +11,8 @@ from bench.hashing import digest
 @dataclass(frozen=True, eq=False)
 class Codec:
     tokenizer: Any
-    template: Callable[[str], list[int]]
-    """A prompt's text to the whole input before the masks."""
+    frame: Callable[[Sequence[str]], list[int]]
+    """Alternating prompts and answers, ending with a prompt, to the whole input before the masks."""
     mask_id: int
     pad_id: int
     end_ids: tuple[int, ...]
@@ -36,6 +36,17 @@ class Codec:
     @cached_property
     def fingerprint(self) -> str:
         return digest(self.tokenizer.get_vocab())
+
+    def template(self, prompt: str, shots: Sequence[tuple[str, str]] = ()) -> list[int]:
+        """The whole input before the masks. `shots` are worked prompts and answers that come first."""
+        return self.frame([*(text for shot in shots for text in shot), prompt])
+
+    def running_text(self, turns: Sequence[str]) -> list[int]:
+        """The turns as one text, for a model with no chat template."""
+        shots = (
+            f"{prompt.rstrip()} {answer.strip()}" for prompt, answer in zip(turns[:-1:2], turns[1::2], strict=True)
+        )
+        return self.encode("\n\n".join([*shots, turns[-1]]))
 
     def encode(self, text: str) -> list[int]:
         """Bare text, as a detector sees it. A special token's spelling is ordinary text here."""
@@ -61,6 +72,16 @@ class Codec:
     def spell(self, ids: Sequence[int]) -> str:
         """All the tokens as text, with their spacing untouched."""
         return self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False)
+
+    def pieces(self, ids: Sequence[int]) -> list[str]:
+        """Each token's part of `spell(ids)`. A character split over several tokens goes to the last."""
+        pieces, done = [], 0
+        for count in range(1, len(ids) + 1):
+            text = self.spell(ids[:count])
+            text = text.rstrip("\ufffd") if count < len(ids) else text
+            pieces.append(text[done:])
+            done = max(done, len(text))
+        return pieces
 
     def spans(self, texts: list[str]) -> list[list[tuple[int, int]]]:
         """For each text, the characters that each token of `encode(text)` covers."""

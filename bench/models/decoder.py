@@ -1,71 +1,103 @@
-"""LLaDA and Dream: decoder-shaped networks with bidirectional attention.
+"""Decoder-shaped networks with bidirectional attention: LLaDA, Dream, and any Llama or Qwen checkpoint like them.
 
-Their own remote code fails on transformers 5, so they load into the native Llama and Qwen2
-classes. A fine-tuned copy is saved in the native format, and loads through the same family.
+The first two's own remote code fails on transformers 5, so they load into the native Llama and
+Qwen2 classes. A fine-tuned copy is saved in the native format, and loads through the same family.
 """
 
-import json
-from abc import abstractmethod
+import re
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
 from pydantic import PositiveInt
 
-from bench.errors import TracemarkError, first_line
+from bench.errors import TracemarkError
 from bench.models import hub
 from bench.models.base import Denoiser, Model
 from bench.models.codec import Codec
 
+SLOT = "\0tracemark\0"  # holds the place of a special token's spelling while the chat template is filled
+
 
 class Decoder(Model):
+    kind = "decoder"
     context: PositiveInt
     """The length trained on. Dream's config states a far larger one."""
+    chat: bool = True
+    """False for a base model, whose answer continues its prompt."""
+    mask_token: str | None = None
+    """By default, the config's mask_token_id, or else the tokenizer's mask token."""
+    turn_end: str | None = None
+    """What the chat template puts after an answer, if that is not end-of-text."""
+    shifted: bool = False
+    """Output i − 1 predicts position i, as in a model adapted from a causal one."""
 
-    own_type: ClassVar[str]
-    native_type: ClassVar[str]
-    tokenizer_class: ClassVar[str]
-    turn_end: ClassVar[str]
-    shifted: ClassVar[bool] = False
+    own_type: ClassVar[str | None] = None
+    native_types: ClassVar[tuple[str, ...]] = ("llama", "qwen2", "qwen3")
+    tokenizer_class: ClassVar[str] = "AutoTokenizer"
     renames: ClassVar[dict[str, str]] = {}
     """Patterns in the checkpoint's weight names, and their native replacements."""
 
-    @abstractmethod
     def native_settings(self, own: dict[str, Any]) -> dict[str, Any]:
-        """The checkpoint's config under the native class's keys."""
+        """A config of `own_type` under the native class's keys."""
+        return own
 
     def config(self, folder: Path) -> Any:
         from transformers import AutoConfig
 
-        stored = self._stored_config(folder)
-        if stored.pop("model_type") == self.own_type:
+        stored = hub.stored_config(folder)
+        kind = stored.pop("model_type", "unnamed")
+        if kind == self.own_type:
             try:
                 shared = {key: stored[key] for key in ("rms_norm_eps", "mask_token_id", "eos_token_id")}
                 rope = {"rope_type": "default", "rope_theta": stored["rope_theta"]}
                 stored = self.native_settings(stored) | shared | {"rope_parameters": rope, "bos_token_id": None}
             except KeyError as error:
                 raise TracemarkError(f"{folder / 'config.json'} lacks {error}") from None
-        return AutoConfig.for_model(self.native_type, **stored | {"is_causal": False, "use_cache": False})
+            kind = self.native_types[0]
+        elif kind not in self.native_types:
+            expected = self.own_type or " or ".join(self.native_types)
+            raise TracemarkError(f"{self.path} is a {kind} model, not {expected}. Choose another model=")
+        return AutoConfig.for_model(kind, **stored | {"is_causal": False, "use_cache": False})
 
     def make_codec(self, folder: Path) -> Codec:
         config, tokenizer = self.config(folder), hub.load_tokenizer(folder, self.tokenizer_class)
-        turn_end = tokenizer.get_vocab().get(self.turn_end)
-        if turn_end is None or not tokenizer.chat_template:
-            raise TracemarkError(f"the tokenizer in {folder} lacks a chat template or {self.turn_end}")
+        known = tokenizer.get_vocab()
+        if self.mask_token:
+            mask = known.get(self.mask_token)
+        elif (mask := getattr(config, "mask_token_id", None)) is None:
+            mask = tokenizer.mask_token_id
+        if mask is None:
+            raise TracemarkError(
+                f"the tokenizer in {folder} has no {self.mask_token or 'mask'} token. Set +model.mask_token"
+            )
+        if self.chat and (not tokenizer.chat_template or (self.turn_end and self.turn_end not in known)):
+            raise TracemarkError(
+                f"the tokenizer in {folder} lacks a chat template or {self.turn_end}. "
+                "A base model needs +model.chat=false"
+            )
+        ends = config.eos_token_id if isinstance(config.eos_token_id, list) else [config.eos_token_id]
+        if None in ends:
+            raise TracemarkError(f"{folder / 'config.json'} lacks 'eos_token_id'")
+        turn_end = (known[self.turn_end],) if self.chat and self.turn_end else ()
+        start = ends[0] if tokenizer.bos_token_id is None else tokenizer.bos_token_id
 
-        def template(prompt: str) -> list[int]:
-            turn = [{"role": "user", "content": prompt}]
-            text = tokenizer.apply_chat_template(turn, add_generation_prompt=True, tokenize=False)
-            return tokenizer(text, add_special_tokens=False, split_special_tokens=False)["input_ids"]
+        def plain(turns: Sequence[str]) -> list[int]:
+            return [start, *codec.running_text(turns)]
 
-        end = config.eos_token_id
-        return Codec(tokenizer, template, config.mask_token_id, end, (end, turn_end), self.context, (turn_end,), False)
+        special = re.compile("|".join(map(re.escape, tokenizer.get_added_vocab())) or "(?!)")
+        frame = partial(_chat, tokenizer, special) if self.chat else plain
+        end_ids = tuple(dict.fromkeys([*ends, *turn_end]))
+        codec = Codec(tokenizer, frame, mask, ends[0], end_ids, self.context, turn_end, not self.chat)
+        return codec
 
     def make_denoiser(self, folder: Path, device: torch.device) -> Denoiser:
         from transformers import MODEL_FOR_CAUSAL_LM_MAPPING
 
         config = self.config(folder)
-        own = self._stored_config(folder)["model_type"] == self.own_type
+        own = hub.stored_config(folder)["model_type"] == self.own_type
         network = hub.load_network(
             MODEL_FOR_CAUSAL_LM_MAPPING[type(config)],
             folder,
@@ -76,24 +108,28 @@ class Decoder(Model):
         )
         return Denoiser(network, ["lm_head"], self.codec, shifted=self.shifted)
 
-    def _stored_config(self, folder: Path) -> dict[str, Any]:
-        try:
-            stored = json.loads((folder / "config.json").read_bytes())
-        except (OSError, ValueError) as error:
-            raise TracemarkError(f"cannot read the config of {self.path}: {first_line(error)}") from error
-        if stored.get("model_type") not in (self.own_type, self.native_type):
-            raise TracemarkError(
-                f"{self.path} is a {stored.get('model_type')} model, not {self.own_type}. Choose another model="
-            )
-        return stored
+
+def _chat(tokenizer: Any, special: re.Pattern[str], turns: Sequence[str]) -> list[int]:
+    """Where the user's own text spells a special token, such as the mask, it stays text."""
+    spelled = [found for turn in turns for found in special.findall(turn.replace(SLOT, ""))]
+    messages = [
+        {"role": "assistant" if number % 2 else "user", "content": special.sub(SLOT, turn.replace(SLOT, ""))}
+        for number, turn in enumerate(turns)
+    ]
+    pieces = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False).split(SLOT)
+    ids: list[int] = []
+    for piece, literal in zip(pieces, [*spelled, ""], strict=True):
+        for text, as_text in ((piece, False), (literal, True)):
+            ids += tokenizer(text, add_special_tokens=False, split_special_tokens=as_text)["input_ids"]
+    return ids
 
 
 class LLaDA(Decoder):
     kind = "llada"
     own_type = "llada"
-    native_type = "llama"
+    native_types = ("llama",)
     tokenizer_class = "PreTrainedTokenizerFast"
-    turn_end = "<|eot_id|>"
+    turn_end: str | None = "<|eot_id|>"
     renames: ClassVar[dict[str, str]] = {
         r"^model\.transformer\.wte\.": "model.embed_tokens.",
         r"^model\.transformer\.ln_f\.": "model.norm.",
@@ -130,10 +166,10 @@ class LLaDA(Decoder):
 class Dream(Decoder):
     kind = "dream"
     own_type = "Dream"
-    native_type = "qwen2"
+    native_types = ("qwen2",)
     tokenizer_class = "Qwen2Tokenizer"
-    turn_end = "<|im_end|>"
-    shifted = True
+    turn_end: str | None = "<|im_end|>"
+    shifted: bool = True
 
     def native_settings(self, own: dict[str, Any]) -> dict[str, Any]:
         sizes = "vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads"

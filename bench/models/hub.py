@@ -1,6 +1,7 @@
 """Finds a checkpoint's files, by folder or hub id, and fingerprints them by content."""
 
 import json
+import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -32,21 +33,39 @@ def locate(path: str, revision: str | None = None, weights: bool = True) -> Path
 def _download(repo: str, revision: str | None, weights: bool) -> Path:
     from huggingface_hub import snapshot_download
 
-    patterns = [*SMALL_FILES, *(WEIGHT_FILES if weights else ())]
-    with suppress(Exception):
-        cached = Path(snapshot_download(repo, revision=revision, allow_patterns=patterns, local_files_only=True))
-        if _whole(cached, weights):
-            return cached  # so a run never waits on the network, or changes weights behind the user's back
+    if cached := _cached(repo, revision, weights):
+        return cached  # so a run never waits on the network, or changes weights behind the user's back
     log.info("Downloading %s%s", repo, "" if weights else "'s tokenizer")
     try:
+        files: dict[str, Any] = {"allow_patterns": _patterns(weights), "ignore_patterns": "*/*"}
         return Path(
-            snapshot_download(repo, revision=revision, allow_patterns=patterns, ignore_patterns="*/*", tqdm_class=tqdm)
+            snapshot_download(repo, revision=revision, tqdm_class=tqdm if sys.stderr.isatty() else None, **files)
         )
     except Exception as error:  # the client's errors share no base class
         raise TracemarkError(
             f"{repo} is not a folder, and the hub did not supply it ({first_line(error)}). "
-            "Check the name, or download the model and give its folder"
+            "Check the name, or download the model and give its folder. Studies run on small models with scale=cpu"
         ) from error
+
+
+def is_local(path: str, revision: str | None = None) -> bool:
+    """Whether `locate` has nothing to download."""
+    folder = Path(path).expanduser()
+    return folder.is_dir() or folder.is_absolute() or path.startswith(".") or bool(_cached(path, revision, True))
+
+
+def _patterns(weights: bool) -> list[str]:
+    return [*SMALL_FILES, *(WEIGHT_FILES if weights else ())]
+
+
+def _cached(repo: str, revision: str | None, weights: bool) -> Path | None:
+    from huggingface_hub import snapshot_download
+
+    with suppress(Exception):
+        found = snapshot_download(repo, revision=revision, allow_patterns=_patterns(weights), local_files_only=True)
+        if _whole(Path(found), weights):
+            return Path(found)
+    return None
 
 
 def _whole(folder: Path, weights: bool) -> bool:
@@ -62,6 +81,22 @@ def fingerprint(folder: Path) -> str:
     """A digest of weights, config and tokenizer: a copy elsewhere has the same one."""
     files = (file for pattern in (*SMALL_FILES, *WEIGHT_FILES) for file in folder.glob(pattern))
     return digest({file.name: file_digest(file) for file in files})
+
+
+def stored_config(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / "config.json").read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise TracemarkError(f"cannot read {folder / 'config.json'}: {first_line(error)}") from error
+
+
+def load_config(folder: Path) -> Any:
+    from transformers import AutoConfig
+
+    try:
+        return AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise TracemarkError(f"cannot use the config in {folder}: {first_line(error)}") from error
 
 
 def load_tokenizer(folder: Path, kind: str = "AutoTokenizer") -> Any:

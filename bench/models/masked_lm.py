@@ -21,16 +21,14 @@ class MaskedLM(Model):
     """The modules from hidden states to logits. By default, all that lies outside the encoder."""
 
     def make_codec(self, folder: Path) -> Codec:
-        from transformers import AutoConfig
-
         tokenizer = hub.load_tokenizer(folder)
         for role in ("mask", "cls", "sep", "pad"):
             if getattr(tokenizer, f"{role}_token_id") is None:
                 raise TracemarkError(f"{self.path} is not a masked LM: its tokenizer has no {role} token")
-        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        config = hub.load_config(folder)
         codec: Codec = Codec(
             tokenizer,
-            template=lambda prompt: [tokenizer.cls_token_id, *codec.encode(prompt)],
+            frame=lambda turns: [tokenizer.cls_token_id, *codec.running_text(turns)],
             mask_id=tokenizer.mask_token_id,
             pad_id=tokenizer.pad_token_id,
             end_ids=(tokenizer.sep_token_id,),

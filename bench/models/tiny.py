@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors.torch import save_file
 
 from bench.hashing import generator
 from bench.models.masked_lm import MaskedLM
@@ -30,6 +31,9 @@ class Tiny(MaskedLM):
 
     def folder(self, weights: bool = True) -> Path:
         return _denoiser_folder(self.layers) if self.path == PATH else super().folder(weights)
+
+    def is_local(self) -> bool:
+        return self.path == PATH or super().is_local()
 
 
 @cache
@@ -69,20 +73,33 @@ def _sizes() -> dict[str, int]:
     }
 
 
-def _write(build: Any, name: str) -> Path:
+def scratch_folder() -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="tracemark-tiny-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def write_tokenizer(folder: Path, size: int = 0) -> None:
+    """Characters and common words, filled up to `size` with made-up ones."""
     from tokenizers import Tokenizer, decoders, models
     from transformers import PreTrainedTokenizerFast
 
-    folder = Path(tempfile.mkdtemp(prefix="tracemark-tiny-"))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    pieces = _pieces()
+    pieces += [f" w{number}" for number in range(size - len(pieces))]
+    backend = Tokenizer(models.Unigram([(piece, -1.0) for piece in pieces], unk_id=4))
+    backend.decoder = decoders.Fuse()
+    tokens = {f"{role}_token": token for role, token in SPECIAL.items()}
+    PreTrainedTokenizerFast(tokenizer_object=backend, bos_token="[CLS]", **tokens).save_pretrained(folder)
+
+
+def _write(build: Any, name: str) -> Path:
+    folder = scratch_folder()
     with torch.random.fork_rng(devices=[]):
         network = build()
     for key, weight in network.named_parameters():
         if weight.ndim == 2:  # wide enough that context moves the predictions
             weight.data = torch.from_numpy(generator(name, key).normal(0, 0.25, weight.shape)).float()
-    network.save_pretrained(folder)
-    backend = Tokenizer(models.Unigram([(piece, -1.0) for piece in _pieces()], unk_id=4))
-    backend.decoder = decoders.Fuse()
-    tokens = {f"{role}_token": token for role, token in SPECIAL.items()}
-    PreTrainedTokenizerFast(tokenizer_object=backend, bos_token="[CLS]", **tokens).save_pretrained(folder)
+    network.config.to_json_file(folder / "config.json")  # save_pretrained writes nothing on a team's other members
+    save_file(network.state_dict(), folder / "model.safetensors", {"format": "pt"})
+    write_tokenizer(folder)
     return folder

@@ -30,6 +30,7 @@ class _BiasSteering(Steering):
     rule: Rule
     key: Key
     strength: float
+    reach: int = 1
 
     def bias(self, step: Step, log_probs: Tensor) -> Tensor:
         green = self.rule.green_everywhere(self.key, step, log_probs[..., : step.vocabulary])

@@ -55,8 +55,11 @@ class Pairs(Rule):
         for offset in (-1, 1) if self.bidirectional else (-1,):
             neighbour, present = step.beside(answer, offset)[..., None], step.beside(known, offset)
             left, right = (neighbour, tokens) if offset < 0 else (tokens, neighbour)
-            evidence = torch.zeros_like(total)
-            evidence[present] = signed(self.is_green(key, left[present], right[present], step.vocabulary))
+            if tokens.is_cpu and tokens.shape[-1] > 1:  # worth skipping rows for; a GPU would have to wait
+                evidence = torch.zeros_like(total)
+                evidence[present] = signed(self.is_green(key, left[present], right[present], step.vocabulary))
+            else:
+                evidence = signed(self.is_green(key, left, right, step.vocabulary)) * present[..., None]
             total += evidence * ~step.holds(pair_code(left, right), *used) if self.fresh else evidence
         return total
 
@@ -94,5 +97,6 @@ def likeliest(step: Step, log_probs: Tensor, count: int, temperature: float) -> 
     top = log_probs.topk(count).indices
     probs = (log_probs / temperature).softmax(-1).gather(-1, top) if temperature else one_hot.expand_as(top)
     index = positions[..., None].expand_as(top)
-    tokens = step.answer[..., None].repeat(1, 1, count).scatter_(1, index, top)
-    return tokens, (step.decoded[..., None] * one_hot).scatter_(1, index, probs)
+    decoded, own = step.decoded[..., None], step.answer[..., None].expand(-1, -1, count)
+    weights = torch.zeros_like(own, dtype=probs.dtype).scatter_(1, index, probs)
+    return torch.where(decoded, own, own.scatter(1, index, top)), torch.where(decoded, one_hot, weights)

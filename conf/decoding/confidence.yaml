@@ -6,3 +6,7 @@ repeat_penalty: ${sampling.repeat_penalty}
 guidance: 0.0
 eos: allow # or last, or ban
 eos_penalty: 0.0
+sampler: llada # or dream
+order_temperature: 0.0
+cache: ${mode.cache}
+threshold: ${mode.threshold}

@@ -1,3 +1,5 @@
 _target_: evaluators.experiments.train.Train
 name: train
+export: null # a new folder for a copy of the final checkpoint
+merge: false # export a LoRA variant as a whole model
 suggests: { prompts: null, builtin: problems }

@@ -1,6 +1,6 @@
 revision: null
 adapter: null
-dtype: bfloat16
+dtype: auto # the checkpoint's, or float32 where the device is slow at that
 lora_targets: [q_proj, k_proj, v_proj]
 suggests: # defaults for other groups: the papers' settings
   prompt_tokens: null
@@ -9,7 +9,7 @@ suggests: # defaults for other groups: the papers' settings
   encoder: sentence-transformers/all-MiniLM-L6-v2
   rewriter: distilbert/distilroberta-base
   paraphraser: meta-llama/Llama-3.1-8B-Instruct
-  judge_dtype: bfloat16
+  judge_dtype: auto
   judge_separator: "\n\n"
   repeat_penalty: 0.0
   temperature: 1.0

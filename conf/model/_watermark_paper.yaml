@@ -7,3 +7,4 @@ path: GSAI-ML/LLaDA-1.5
 context: 4096
 suggests:
   rival: dream
+  blocks: { gsm8k: 16 }

@@ -11,3 +11,4 @@ model:
   context: 2048
   suggests:
     rival: llada
+    blocks: { gsm8k: 32, humaneval: 32 }

@@ -11,3 +11,5 @@ scale:
   data: [data=gsm8k]
   replay_steps: 3
   likelihood_draws: 8
+  task_models: [model=distilroberta]
+  tasks: [task=builtin]

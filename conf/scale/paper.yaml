@@ -11,3 +11,5 @@ scale:
   data: [data=gsm8k, data=code_alpaca]
   replay_steps: null
   likelihood_draws: 128
+  task_models: ["model=llada,llada15,dream"]
+  tasks: ["task=mmlu,gsm8k,humaneval"]

@@ -1,5 +1,5 @@
-# "Every Step Counts", Table 3, with LoRA and bf16 from its code. The paper spreads a step's
-# 32 examples over 8 processes; here one device accumulates them.
+# "Every Step Counts", Table 3, with LoRA and bf16 from its code. A step has 32 examples
+# on any number of devices that divides 32; the paper used 8.
 defaults: [stand_in, _self_]
 
 max_steps: null
@@ -10,7 +10,7 @@ accumulate: 32
 learning_rate: 1.0e-5
 warmup_steps: 0
 answer_tokens: null
-precision: bf16-mixed
+precision: auto # bf16-mixed where the device is fast at it
 lora_rank: 128
 val_every_steps: 100
 save_every_steps: 100

@@ -10,7 +10,11 @@ schedule: constant
 weight_decay: 0.1
 gradient_clip: 1.0
 answer_tokens: 32
+weighting: inverse_rate # LLaDA's; or cart, one_minus_rate, uniform
+per_masked: false
+trim: false
 precision: 32-true
+strategy: ddp # on several devices; or fsdp, zero2
 lora_rank: null
 lora_alpha: 256
 lora_dropout: 0.05

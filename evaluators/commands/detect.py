@@ -1,14 +1,13 @@
 """`tracemark detect`: test texts for a watermark. It loads the tokenizer, never weights."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from omegaconf import OmegaConf
 
 from bench.attribution.conformal import calibration_needed
 from bench.data.reader import Record, read_records
@@ -16,7 +15,7 @@ from bench.errors import TracemarkError
 from bench.files import write_text
 from bench.progress import log
 from evaluators.commands.output import Parser, emit, rate
-from evaluators.config import flatten, keys_of
+from evaluators.config import Config, flatten, keys_of
 from evaluators.results import read_results
 
 if TYPE_CHECKING:
@@ -108,6 +107,30 @@ def _null_scores(options: Namespace, tested: Iterator[tuple[Record, Any]]) -> np
     return scores
 
 
+def _refuse_unknown_files(values: dict[str, Any], folder: Path) -> None:
+    """A run may be a stranger's, so a Python file that it names runs only if the user's own config names it too."""
+    for group in ("model", "watermark"):
+        named = {value for value in _targets(values[group]) if ":" in value}
+        try:
+            own: Iterable[str] = (
+                _targets(Config.compose([f"{group}={values[group]['name']}"]).values[group]) if named else ()
+            )
+        except TracemarkError:
+            own = ()
+        if strange := named - set(own):
+            raise TracemarkError(
+                f"the run in {folder} uses {strange.pop()}, and no {group}/{values[group]['name']}.yaml of yours does. "
+                "Run this from the method's folder, or set TRACEMARK_CONF"
+            )
+
+
+def _targets(node: Any) -> Iterator[str]:
+    if isinstance(node, dict) and "_target_" in node:
+        yield str(node["_target_"])
+    for inner in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        yield from _targets(inner)
+
+
 def _from_run(folder: Path, overrides: list[str]) -> "Setup":
     """The run's settings. An override must agree with them, except for the detector and the tokenizer's place."""
     from evaluators.setup import Setup
@@ -131,8 +154,8 @@ def _from_run(folder: Path, overrides: list[str]) -> "Setup":
             for name in [f"{key}.name"] if f"{key}.name" in inner else inner:
                 if (found := stored.get(name)) != given.get(name):
                     raise TracemarkError(f"{name}={given.get(name)} disagrees with the run, which has {found}")
-    setup = Setup(OmegaConf.create(), overrides)
-    setup.values = values  # already resolved, and never interpolated again
+    _refuse_unknown_files(values, folder)
+    setup = Setup.resolved(values, overrides)
     now = setup.marking()
     if now["key_fingerprint"] != recorded["key_fingerprint"]:
         raise TracemarkError(f"the run in {folder} was marked with another key. Set TRACEMARK_KEY to that one")

@@ -1,4 +1,4 @@
-"""What `detect` and `attribute` share: their argument errors and their two forms of output."""
+"""What the subcommands share: their argument errors and their two forms of output."""
 
 import argparse
 import json

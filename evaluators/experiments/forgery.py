@@ -1,24 +1,29 @@
 """`experiment=watermark_forgery`: how well a rule can be learnt from marked texts, without the key."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
+from bench.data.base import Part
 from bench.decoding.generate import Generation
 from bench.errors import TracemarkError
 from bench.watermarks.base import Rule
 from bench.watermarks.detectors import Cells, first_uses
 from bench.watermarks.keys import environment_key
+from bench.workspace import Workspace
 from evaluators.bootstrap import estimate
 from evaluators.figures.curves import lines
 from evaluators.grid import Study
 from evaluators.job import Job
 from evaluators.metrics import Scores, auc_draws
+from evaluators.plan import Planned
 from evaluators.results import Outcome, Row
 from evaluators.setup import Setup
 from evaluators.trial import Trial
+
+PARTS: tuple[Part, ...] = ("reference", "test")
 
 
 def recovery(marked: Sequence[np.ndarray], plain: Sequence[np.ndarray], fresh: Sequence[Cells]) -> np.ndarray:
@@ -46,6 +51,12 @@ def _cells(rule: Rule, generation: Generation) -> list[Cells]:
 class Forgery(Study):
     """The forger's texts answer the reference prompts. The rule is then guessed on unmarked test answers."""
 
+    def stages(self, setup: Setup, workspace: Workspace) -> Iterator[Planned]:
+        for arm in self.arms(setup):
+            seen, fresh = (Trial(arm, workspace, [part]).stages() for part in PARTS)
+            yield from (stage for stage in seen if stage.kind == "generate")
+            yield from [stage for stage in fresh if stage.kind == "generate"][-1:]  # the unmarked texts alone
+
     def run(self, setup: Setup, job: Job) -> Outcome:
         outcome, series = Outcome(provenance=setup.marking()), dict[str, list]()
         for arm in self.arms(setup):
@@ -61,7 +72,7 @@ class Forgery(Study):
             for count in sorted({most, *(2**power for power in range(most.bit_length()))}, reverse=True):
                 counts = {"experiment": "forgery", "n_seen": count, "n_texts": len(fresh)}
                 found = estimate("recovery", recovery(marked[:count], plain[:count], fresh))
-                outcome.rows.append(Row(seen.labels() | counts | found))
+                outcome.rows.append(Row(seen.labels() | counts | found, arm=seen.arm()))
                 series.setdefault(arm.watermark.name, []).append((count, outcome.rows[-1].values))
             outcome.provenance["data"] = {seen.split.label: seen.split.provenance()}
         job.draw("forgery.png", partial(lines, {"marked texts seen": series}, metric="recovery", doubling=True))

@@ -19,6 +19,7 @@ def panels(path: Path, count: int = 1, size: tuple[float, float] = (5.2, 4.2), c
     rows = max(1, math.ceil(count / columns))
     style: Any = {
         "text.parse_math": False,
+        "pdf.fonttype": 42,  # venues refuse Type 3 fonts
         "font.size": 9,
         "axes.spines.top": False,
         "axes.spines.right": False,

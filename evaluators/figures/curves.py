@@ -14,7 +14,7 @@ Values = Mapping[str, Any]
 Points = Sequence[tuple[float, Values]]
 
 
-def _style(number: int) -> dict[str, str]:
+def line_style(number: int) -> dict[str, str]:
     return {"color": f"C{number % 10}", "linestyle": ("-", "--", ":")[number // 10 % 3]}
 
 
@@ -30,7 +30,7 @@ def roc_curves(curves: Mapping[str, Scores | None], title: str, path: Path) -> N
             if scores and scores.positives and scores.negatives:
                 auc = next(tallies(scores)).auc()[0]
                 label = f"{name}: AUC {auc:.3f}, n = {scores.positives}+{scores.negatives}"
-                axes.plot(*roc(scores), label=label, **_style(number))
+                axes.plot(*roc(scores), label=label, **line_style(number))
         _roc_frame(axes, title)
 
 
@@ -42,7 +42,7 @@ def roc_bands(shown: Mapping[str, Mapping[str, Sequence[Scores]]], path: Path) -
             for method, settings in curves.items():
                 rates, style = (
                     np.stack([np.interp(grid, *roc(each)) for each in settings]),
-                    _style(methods.index(method)),
+                    line_style(methods.index(method)),
                 )
                 axes.plot(grid, rates.mean(0), label=f"{method} ({len(settings)} settings)", **style)
                 axes.fill_between(grid, rates.min(0), rates.max(0), color=style["color"], alpha=0.12, linewidth=0)
@@ -76,7 +76,7 @@ def lines(shown: Mapping[str, Mapping[str, Points]], path: Path, metric: str = "
         for axes, (title, series) in zip(frames, shown.items(), strict=True):
             for name, points in series.items():
                 places, rows = zip(*sorted(points, key=lambda point: point[0]), strict=True)
-                style = {"marker": "o", "markersize": 3, "linewidth": 1, **_style(names.index(name))}
+                style = {"marker": "o", "markersize": 3, "linewidth": 1, **line_style(names.index(name))}
                 axes.errorbar(places, *_with_errors(rows, metric), label=name, **style)
                 if doubling:
                     axes.set_xscale("log", base=2)

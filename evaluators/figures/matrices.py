@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +17,19 @@ def heatmaps(means: Mapping[str, np.ndarray], label: str, path: Path) -> None:
     shown.append((f"{first} − {second}", a - b, np.abs(a - b).max(), "difference"))
     with panels(path, len(shown), (4.3, 3.5)) as frames:
         for axes, (title, matrix, limit, scale) in zip(frames, shown, strict=True):
-            image = axes.imshow(matrix, cmap="RdBu_r", vmin=-(limit or 1), vmax=limit or 1, aspect="auto")
-            axes.figure.colorbar(image, ax=axes, label=scale)
-            axes.locator_params(integer=True)
-            axes.set(title=title, xlabel="position", ylabel="step")
+            _cells(axes, matrix, title, limit, scale)
+
+
+def heatmap(matrix: np.ndarray, title: str, path: Path) -> None:
+    with panels(path) as (axes,):
+        _cells(axes, matrix, title, np.abs(matrix).max(), "")
+
+
+def _cells(axes: Any, matrix: np.ndarray, title: str, limit: float, scale: str) -> None:
+    image = axes.imshow(matrix, cmap="RdBu_r", vmin=-(limit or 1), vmax=limit or 1, aspect="auto")
+    axes.figure.colorbar(image, ax=axes, label=scale)
+    axes.locator_params(integer=True)
+    axes.set(title=title, xlabel="position", ylabel="step")
 
 
 def confusion(matrices: Mapping[str, np.ndarray], names: Sequence[str], path: Path) -> None:

@@ -33,12 +33,13 @@ class OpenSet(View):
                 for outsider, name in enumerate(contest.names):
                     verdicts = contest.score(entry.scorer, entry.feature, job.workspace, without=outsider)
                     known = ", ".join(each for each in contest.names if each != name)
-                    rows.append(_row(entry.labels | {"outsider": name, "candidates": known}, verdicts, outsider))
+                    labels = entry.labels | {"outsider": name, "candidates": known}
+                    rows.append(Row(*_rejections(labels, verdicts, outsider), entry.row.arm))
         job.table(f"open_set{suffix}", [row.values for row in rows])
         return rows
 
 
-def _row(labels: dict[str, object], verdicts: Verdicts, outsider: int) -> Row:
+def _rejections(labels: dict[str, object], verdicts: Verdicts, outsider: int) -> tuple[dict[str, object], Scores]:
     calibration = [scores for source, scores in enumerate(verdicts.scores["calibration"]) if source != outsider]
     own = [scores[:, column] for column, scores in enumerate(calibration)]
     p_values = conformal_p_values(np.concatenate(verdicts.scores["test"]), own)
@@ -47,4 +48,4 @@ def _row(labels: dict[str, object], verdicts: Verdicts, outsider: int) -> Row:
     for name, rate in RATES.items():
         if min(map(len, own)) < calibration_needed(rate):
             metrics |= estimate(f"tpr_at_{name}") | estimate(f"fpr_at_{name}")
-    return Row(labels | metrics, test)
+    return labels | metrics, test

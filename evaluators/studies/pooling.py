@@ -77,7 +77,11 @@ class Pooling(View):
             for size, scores, column in zip(self.sizes, pools, draws.T, strict=True):
                 counts = {"pooled": size, "n_positive": test.positives, "n_negative": test.negatives}
                 rows.append(
-                    Row(entry.labels | counts | auc_estimate(column, min(test.positives, test.negatives)), scores)
+                    Row(
+                        entry.labels | counts | auc_estimate(column, min(test.positives, test.negatives)),
+                        scores,
+                        entry.row.arm,
+                    )
                 )
                 series.setdefault(entry.method, []).append((size, rows[-1].values))
         shown = {f"responses pooled ({panel(entries[0])})": series}

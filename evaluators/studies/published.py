@@ -4,9 +4,15 @@ import csv
 from functools import cache
 from importlib.resources import files
 
+TABLES = {"every_step_table1": "attribution", "dgmark_table1": "watermark", "dgmark_table2": "tasks"}
+
 
 @cache
+def as_printed(table: str) -> tuple[str, list[dict[str, str]]]:
+    """Its caption and its rows."""
+    caption, *lines = (files("evaluators.studies") / f"{table}.csv").read_text(encoding="utf-8").splitlines()
+    return caption.removeprefix("# "), list(csv.DictReader(lines))
+
+
 def published(table: str, key: tuple[str, ...]) -> dict[tuple[str, ...], dict[str, str]]:
-    lines = (files("evaluators.studies") / f"{table}.csv").read_text(encoding="utf-8").splitlines()
-    rows = csv.DictReader(line for line in lines if not line.startswith("#"))
-    return {tuple(row[name] for name in key): row for row in rows}
+    return {tuple(row[name] for name in key): row for row in as_printed(table)[1]}

@@ -6,8 +6,8 @@ from bench.files import write_text
 from evaluators.comparison import Entry
 from evaluators.job import Job
 from evaluators.studies.published import published
-from evaluators.tables import counts, markdown, with_interval
-from evaluators.views import View, grouped, panel
+from evaluators.tables import counts, grouped, markdown, with_interval
+from evaluators.views import View, panel
 
 METRICS = {"auc": "AUC", "tpr_at_5pct": "TPR at 5%", "tpr_at_1pct": "TPR at 1%", "accuracy": "Accuracy"}
 KEY = ("scenario", "attribution", "feature", "data")

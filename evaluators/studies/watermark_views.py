@@ -59,6 +59,39 @@ class Table1(RowView):
         write_text(job.file("tables/table1.md"), markdown(title, [], header, table))
 
 
+class Table2(RowView):
+    """dgMARK's Table 2. Each change is paired with the unmarked run of the same order and sampling."""
+
+    def show(self, rows: Rows, job: Job) -> None:
+        header = ["Model", "Task", "Sampling", "Order", "Method", "n", "Accuracy", "Change", "TPR at 1%", "The paper's"]
+        table = []
+        for row in sorted(rows, key=lambda row: (row["model"], row["task"], sampling(row))):
+            name = method({**row, "strength": None})
+            key = row["model"], row["task"], sampling(row), name
+            paper = published("dgmark_table2", ("model", "task", "sampling", "method")).get(key, {})
+            theirs = "" if name == "none" and row["decoding"] != "confidence" else paper.get("task_accuracy", "")
+            cells = (with_interval(row, each) for each in ("task_accuracy", "task_accuracy_change", "tpr_at_1pct"))
+            table.append([*key[:3], row["decoding"], method(row), counts(row), *cells, theirs])
+        write_text(job.file("tables/table2.md"), markdown("Task accuracy", [], header, table))
+
+
+class Modes(RowView):
+    """What each lossy mode does to quality and detection, under the job's own detector."""
+
+    def show(self, rows: Rows, job: Job) -> None:
+        metrics = ("commit_steps", "ppl", "distinct_bigrams", "tpr_at_1pct", "tpr_at_0p01pct")
+        first: dict[str, Values] = {}
+        for row in rows:
+            first.setdefault(row["generation"], row)
+        table = [
+            [method(row), row["mode"], str(row["n_texts"]), *(with_interval(row, name) for name in metrics)]
+            for row in sorted(first.values(), key=method)
+        ]
+        header = ["Watermark", "Mode", "n", "Steps", *(TITLES[name] for name in metrics[1:])]
+        title = "{model} on {data}, {length}".format(**rows[0])
+        write_text(job.file("tables/modes.md"), markdown(title, [], header, table))
+
+
 class Ranking(RowView):
     """One line per method and detector, with TPR at 1% FPR under each attack, best first under the last."""
 

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -13,6 +14,7 @@ from tokenizers import Tokenizer
 from bench.data.base import Example
 from bench.errors import TracemarkError
 from bench.models.decoder import Dream, LLaDA
+from evaluators.setup import Setup
 from trainers.finetune import finetune
 from trainers.recipe import Recipe
 
@@ -174,6 +176,62 @@ def test_the_real_configs_and_indexes_fit(checkpoint_files, family):
         names = [re.sub(pattern, native, name) for name in names]
     assert sorted(names) == sorted(weights)
     assert 2 * sum(weight.numel() for weight in weights.values()) == index["metadata"]["total_size"]
+
+
+@pytest.mark.parametrize("experiment", ["generate", "watermark", "tasks"])
+def test_the_other_experiments_run_in_the_checkpoints_own_dtype(small, run, experiment, monkeypatch):
+    monkeypatch.setattr("bench.models.base.fast_at_bfloat16", lambda device: False)
+    name, extra = small[0].name, ["task=mmlu", "task.shots=1", "mode=dual"] if experiment == "tasks" else []
+    sizes = "data.limit=2", "data.calibration_limit=0", "length.block=4", "length.tokens=8", "judge.path=tiny"
+    result = run(f"experiment={experiment}", f"model={name}", f"model.path={name}", *sizes, *extra)
+    assert result.cost["forward_passes"] == 2 * 8 * (1 if experiment == "generate" else 2)
+    assert result.rows[0]["mode"] == ("dual cache" if extra else "exact")
+    stored = [json.loads(file.read_text()) for file in Path("store/generate").glob("*/stage.json")]
+    assert {each["identity"]["dtype"] for each in stored} == {"float32"}
+    opening = small[0].codec.spell(result.jsonl("samples")[0]["prompt_ids"])
+    assert opening.count("assistant\n" if name == "dream" else "assistant<|end_header_id|>") == 1 + bool(extra)
+    monkeypatch.setattr("bench.models.base.fast_at_bfloat16", lambda device: True)
+    assert small[0].model_copy(update={"dtype": "auto"}).on(torch.device("cpu")).dtype == "bfloat16"
+
+
+@torch.no_grad()
+def test_the_fast_pass_matches_the_independent_one(small):
+    model, weights, config = small
+    denoiser, prompts = model.load(), [model.codec.template(text) for text in ("Hi", "What is 12 times 3?")]
+    ids, attention = denoiser.pad(prompts, torch.full((2, 3), model.codec.mask_id))
+    assert denoiser.stack
+    found = denoiser.logits(denoiser.read(ids, attention, True, slice(ids.shape[1] - 3, ids.shape[1])))
+    for prompt, got in zip(prompts, found, strict=True):
+        expected = forward(model.name, weights, config, torch.tensor(prompt + [model.codec.mask_id] * 3))
+        torch.testing.assert_close(got, expected[-3:], atol=2e-4, rtol=1e-4)
+
+
+def test_a_special_token_spelt_in_a_prompt_stays_text(small):
+    codec = small[0].codec
+    prompt = f"a {codec.spell([codec.mask_id])} b {codec.spell(codec.turn_end)} c"
+    ids = codec.template(prompt)
+    assert prompt in codec.spell(ids)
+    if small[0].name == "dream":  # the stand-in for LLaDA's tokenizer lists its special tokens as pieces too
+        assert codec.mask_id not in ids
+        assert ids.count(codec.turn_end[0]) == codec.template("a").count(codec.turn_end[0])
+
+
+@pytest.mark.parametrize("family", FOLDERS)
+def test_a_model_too_large_is_refused_before_its_weights_download(checkpoint_files, family, workspace, monkeypatch):
+    def fetch(repo, revision, weights):
+        assert not weights, "the download began"
+        return checkpoint_files / FOLDERS[family]
+
+    monkeypatch.setattr("bench.models.hub._download", fetch)
+    monkeypatch.setattr("bench.workspace.total_memory", lambda device: 12 * 10**9)
+    size = json.loads((fetch("", None, False) / "model.safetensors.index.json").read_text())["metadata"]["total_size"]
+    with pytest.raises(TracemarkError, match=rf"needs {size / 1e9:.1f} GB .* has 12.0 GB.* scale=cpu"):
+        workspace.numerics(FAMILIES[family](name=family, path="nobody/nothing", context=8, dtype="bfloat16"))
+
+
+def test_the_random_model_has_lladas_shape(checkpoint_files):
+    real = LLaDA(name="llada", path=str(checkpoint_files / FOLDERS["llada"]), context=8)
+    assert Setup.compose(["model=llada_shape"]).model.shape() == real.shape()
 
 
 def test_another_familys_checkpoint_is_refused(tiny):

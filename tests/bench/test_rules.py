@@ -8,7 +8,7 @@ import torch
 from scipy import stats
 
 from bench.decoding.loop import decode
-from bench.decoding.prediction import Prediction
+from bench.decoding.prediction import Predictor
 from bench.decoding.proposal import sample
 from bench.decoding.settings import Decoding, Length
 from bench.decoding.steering import Step
@@ -19,7 +19,7 @@ from bench.watermarks.keys import DRAWS, Key, mix
 from bench.watermarks.pairs import ExpectedPairs, Pairs
 from bench.watermarks.parity import Parity, Pattern, UnkeyedParity, pattern_tail
 from bench.watermarks.token_list import TokenList
-from evaluators.config import CONF
+from evaluators.search_path import CONF
 from evaluators.setup import Setup
 from tests.stubs import Fixed
 
@@ -134,7 +134,7 @@ ANSWER = [None, 40, None, 41, None, None, None, None]
 def step(tiny):
     table = np.random.default_rng(0).normal(0, 2, (8, tiny.codec.size))
     answer = torch.tensor([[token or tiny.codec.mask_id for token in ANSWER]])
-    prediction = Prediction.of(Fixed(tiny.codec, table), answer, torch.ones_like(answer), 8, 0)
+    prediction = Predictor(Fixed(tiny.codec, table), torch.ones_like(answer), 8)(answer)
     return Step(answer, answer != tiny.codec.mask_id, torch.tensor([MASKED]), prediction, 6, 0.5)
 
 

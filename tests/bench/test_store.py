@@ -4,11 +4,13 @@ import threading
 
 import numpy as np
 import pytest
+import torch
 
 from bench.data.base import Example
 from bench.decoding.generate import generate
 from bench.decoding.settings import Decoding, Length
 from bench.errors import TracemarkError
+from bench.models.base import Denoiser
 from bench.store import Store
 from bench.watermarks.base import Watermark
 from bench.watermarks.keys import Key
@@ -130,6 +132,7 @@ def test_idle_settings_share_a_stage(passes, workspace, tiny):
 def test_all_that_decides_a_sample_starts_a_new_stage(passes, tiny):
     changes = {"order": "margin", "temperature": 0.5, "top_k": 2, "top_p": 0.5, "repeat_penalty": 1.0}
     changes |= {"guidance": 1.0, "eos": "ban", "eos_penalty": 1.0}
+    changes |= {"sampler": "dream", "order_temperature": 1.0, "cache": "dual", "threshold": 1.0}
     assert set(changes) == set(Decoding.model_fields), "classify the new field here"
     assert passes()
     for name, value in changes.items():
@@ -153,6 +156,37 @@ def test_a_prompt_past_the_context_is_named(workspace, tiny):
         generate(workspace, tiny, [Example("long", "x" * 1021)], Length(tokens=4), SAMPLED)
 
 
+def batches_of(workspace, lengths, work=lambda batch: {}, **options):
+    return [batch for batch, _ in workspace.in_batches("test", range(len(lengths)), lengths, work, **options)]
+
+
 def test_batches_group_by_length_and_can_differ_between_halves(workspace):
-    assert list(workspace.batches(range(6), [1, 9, 2, 8, 3, 7])) == [[1, 3, 5, 4], [2, 0]]
-    assert list(workspace.batches(range(8), [1] * 8, vary=True)) == [[0, 2, 4, 6], [1, 3, 5], [7]]
+    assert batches_of(workspace, [1, 9, 2, 8, 3, 7]) == [[1, 3, 5, 4], [2, 0]]
+    assert batches_of(workspace, [1] * 8, vary=True) == [[0, 2, 4, 6], [1, 3, 5], [7]]
+
+
+def test_an_automatic_batch_size_fits_the_free_memory(workspace, monkeypatch):
+    monkeypatch.setattr("bench.workspace.free_memory", lambda device: 4000)
+    workspace.batch_size = "auto"
+    assert [len(batch) for batch in batches_of(workspace, [1] * 7, row_bytes=1000)] == [3, 3, 1]
+
+
+def test_running_out_of_memory_halves_an_automatic_batch_and_loses_nothing(workspace, tiny, monkeypatch):
+    examples = [Example(number, f"prompt {number}") for number in range(11)]
+    expected = generate(workspace, tiny, examples, Length(tokens=4), SAMPLED).arrays["token_ids"]
+    real, sizes = Denoiser.read, []
+
+    def scarce(self, ids, *rest):
+        sizes.append(len(ids))
+        if len(ids) > 3:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return real(self, ids, *rest)
+
+    monkeypatch.setattr(Denoiser, "read", scarce)
+    workspace.store = Store("other")
+    with pytest.raises(torch.OutOfMemoryError):  # a size that the user chose stands
+        generate(workspace, tiny, examples, Length(tokens=4), SAMPLED)
+    workspace.batch_size = "auto"
+    found = generate(workspace, tiny, examples, Length(tokens=4), SAMPLED).arrays["token_ids"]
+    np.testing.assert_array_equal(found, expected)
+    assert sizes == [4, 11, 5] + [2] * 4 * 5 + [1] * 4

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evaluators.config import CONF
+from evaluators.search_path import CONF
 from evaluators.setup import Setup
 from tests.evaluators.test_experiments import assert_aucs_follow_from_scores
 

@@ -1,10 +1,13 @@
 import pytest
 from omegaconf import OmegaConf
 
-from evaluators.config import CONF
+from evaluators.search_path import CONF
 from evaluators.setup import Setup
 
-OPTIONS = sorted(f"{file.parent.name}={file.stem}" for file in CONF.glob("*/[!_]*.yaml"))
+SWEEPING = ("sweeps", "multirun", "launcher")  # tested where they run
+OPTIONS = sorted(
+    f"{file.parent.name}={file.stem}" for file in CONF.glob("*/[!_]*.yaml") if file.parent.name not in SWEEPING
+)
 NEEDS = {
     "data=file": ["data.path=p.csv"],
     "watermark=gumbel": ["sampling=top3"],
@@ -109,4 +112,4 @@ def test_one_list_of_models_serves_every_scenario():
 
 
 def test_an_unknown_command_lists_the_known_ones(command):
-    assert "attribute, detect, run" in command("train").error
+    assert "attribute, check, detect, leaderboard, report, run, store" in command("train").error

@@ -7,12 +7,9 @@ from pathlib import Path
 
 import pytest
 
-BIN = Path(sys.executable).parent
+from tests.conftest import BIN, tracemark
+
 SMALL = ["model=tiny", "experiment=attribution", "data.limit=12", "length.tokens=8"]
-
-
-def tracemark(*arguments):
-    return subprocess.run([BIN / "tracemark", *arguments], capture_output=True, text=True, stdin=subprocess.DEVNULL)
 
 
 def leet(*arguments):

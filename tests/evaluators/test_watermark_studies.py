@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from bench.watermarks.detectors import Cells
-from evaluators.config import CONF
 from evaluators.experiments.forgery import recovery
+from evaluators.search_path import CONF
 from evaluators.setup import Setup
 from evaluators.trial import Trial
 from tests.bench.test_rules import PRESETS
@@ -12,7 +12,7 @@ from tests.evaluators.test_experiments import assert_aucs_follow_from_scores
 
 ATTACKS = sorted(file.stem for file in CONF.glob("attack/*.yaml"))
 SMALL = ["data.limit=6", "data.calibration_limit=0", "length.tokens=32", "decoding.eos=ban"]
-STUDIES = {"table1": 20, "robustness": 360, "ranking": 30, "strength": 80, "length": 90, "forgery": 10}
+STUDIES = {"table1": 20, "robustness": 360, "ranking": 30, "strength": 80, "length": 90, "forgery": 10, "modes": 5}
 
 
 @pytest.mark.parametrize("name", PRESETS)
@@ -32,7 +32,8 @@ def test_every_preset_runs_with_every_attack(name, workspace, monkeypatch):
 
 @pytest.mark.parametrize("name", STUDIES)
 def test_a_study_has_its_arms_and_starts_with_its_own_config(name):
-    assert {file.stem.removeprefix("watermark_") for file in CONF.glob("experiment/watermark_*")} == set(STUDIES)
+    found = {file.stem.removeprefix("watermark_") for file in CONF.glob("experiment/watermark_*")}
+    assert found == {*STUDIES, "table2"}
     setup = Setup.compose([f"experiment=watermark_{name}"])
     arms = setup.group("experiment").arms(setup)
     assert (len(arms), arms[0].values) == (STUDIES[name], setup.values)

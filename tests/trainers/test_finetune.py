@@ -8,8 +8,9 @@ from bench.data.base import Example
 from bench.data.builtin import word_problems
 from bench.errors import TracemarkError
 from bench.store import Store
+from trainers.export import export
 from trainers.finetune import finetune, hold_out
-from trainers.loss import Batch, corrupt, diffusion_loss
+from trainers.loss import Batch, corrupt, diffusion_loss, token_weights
 from trainers.module import FineTuning
 from trainers.recipe import IN_THE_PAIRS, NOT_IDENTITY, Recipe
 from trainers.scenarios import Scenario
@@ -152,3 +153,62 @@ def test_every_setting_is_hashed_unless_it_is_listed():
 def test_prompts_without_answers_cannot_be_trained_on(workspace, tiny):
     with pytest.raises(TracemarkError, match="needs answers"):
         finetune(workspace, tiny, [Example(0, "only a prompt")], RECIPE)
+
+
+def test_dreams_loss_weights_by_hand():
+    masked, rate = torch.tensor([[True, False, True], [True, True, True]]), torch.tensor([0.5, 0.2])
+    batch = Batch([[1], [1, 20]], torch.full((2, 3), 30), masked, rate)
+    near = [None, 0.15, 0.15 * 0.7, 0.15 * 0.7**2, 0.15 * 0.7**3]  # by distance
+    expected = [near[1] + near[1], near[1] + near[3], near[1] + near[2], near[2] + near[3], near[3] + near[4]]
+    assert token_weights(batch, "cart")[masked].tolist() == pytest.approx(expected)
+    assert token_weights(batch, "one_minus_rate")[:, 0].tolist() == pytest.approx([0.5, 0.8])
+
+
+@torch.no_grad()
+def test_the_loss_per_masked_token_and_in_parts(denoiser):
+    batch = corrupt([([1], [9, 10, 11, 12])] * 3, 2, [np.random.default_rng(n) for n in range(3)])
+    whole = diffusion_loss(denoiser, batch, "uniform")
+    assert diffusion_loss(denoiser, batch, "uniform", True) == pytest.approx(float(whole * 12 / batch.masked.sum()))
+    parts = [diffusion_loss(denoiser, batch, "uniform", rows=slice(first, None, 2)) for first in (0, 1)]
+    assert float(sum(parts)) == pytest.approx(float(whole), rel=1e-5)
+
+
+def test_trimming_cuts_a_batch_to_one_of_its_own_lengths(denoiser):
+    pairs = [([1], [9] * length) for length in (2, 5, 7)]
+    batches = FineTuning(denoiser, changed(trim=True), pairs, []).batches_from(0)
+    assert {next(batches)[1].answers.shape[1] for _ in range(20)} == {2, 5, 7}
+
+
+@torch.no_grad()
+def logits_of(denoiser):
+    ids, attention = denoiser.pad([[1, 20, 21]], torch.full((1, 2), denoiser.codec.mask_id))
+    return denoiser.logits(denoiser.read(ids, attention, False, slice(3, 5)))
+
+
+def test_lora_variants_share_their_base_and_leave_it_as_it_was(workspace, tiny):
+    first, second = (finetune(workspace, tiny, EXAMPLES, changed(lora_rank=2, seed=n)).final.model for n in (0, 1))
+    base, found = workspace.denoiser(tiny), []
+    for model in (first, second, tiny, first):
+        assert workspace.denoiser(model) is base
+        found.append(logits_of(base))
+        torch.testing.assert_close(found[-1], logits_of(model.load()), atol=1e-4, rtol=1e-4)
+    assert not torch.allclose(found[0], found[1], atol=1e-2) and not torch.allclose(found[0], found[2], atol=1e-2)
+
+
+def test_exports_open_with_the_libraries_alone(workspace, tiny, tmp_path):
+    from peft import PeftModel
+
+    variant = finetune(workspace, tiny, EXAMPLES, changed(lora_rank=2)).final
+    export(variant, tmp_path / "adapter")
+    export(variant, tmp_path / "merged", merge=True)
+    adapted = PeftModel.from_pretrained(AutoModelForMaskedLM.from_pretrained(tiny.folder()), tmp_path / "adapter")
+    for network in (adapted, AutoModelForMaskedLM.from_pretrained(tmp_path / "merged")):
+        logits = network(input_ids=torch.tensor([[1, 20, 21, 3, 3]])).logits[:, 3:]
+        torch.testing.assert_close(logits, logits_of(variant.model.load()), atol=1e-3, rtol=1e-3)
+
+
+def test_a_pickled_adapter_is_refused(workspace, tiny, tmp_path):
+    export(finetune(workspace, tiny, EXAMPLES, changed(lora_rank=2, max_steps=1)).final, tmp_path / "adapter")
+    (tmp_path / "adapter" / "adapter_model.safetensors").rename(tmp_path / "adapter" / "adapter_model.bin")
+    with pytest.raises(TracemarkError, match=r"no \.safetensors"):
+        tiny.model_copy(update={"adapter": str(tmp_path / "adapter")}).load()

@@ -1,0 +1,51 @@
+"""A network's size and cost, from its config alone."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+
+@dataclass(frozen=True)
+class Shape:
+    parameters: int
+    matrices: int
+    """Weights that every token is multiplied by, the head aside."""
+    layers: int
+    width: int
+    key_width: int
+    vocabulary: int
+
+    @classmethod
+    def of(cls, config: Any) -> "Shape":
+        from transformers import AutoModel
+
+        with torch.device("meta"):
+            body = AutoModel.from_config(config)
+        matrices = sum(
+            weight.numel()
+            for name, module in body.named_modules()
+            if not isinstance(module, nn.Embedding) and "pooler" not in name
+            for weight in module.parameters(recurse=False)
+            if weight.ndim == 2
+        )
+        text = config.get_text_config()
+        width, heads = text.hidden_size, text.num_attention_heads
+        key_width = (getattr(text, "num_key_value_heads", None) or heads) * (width // heads)
+        head = 0 if getattr(config, "tie_word_embeddings", True) else text.vocab_size * width
+        return cls(body.num_parameters() + head, matrices, text.num_hidden_layers, width, key_width, text.vocab_size)
+
+    def flops(self, run: float, seen: float, read: float) -> float:
+        """The least that one pass needs, if `run` tokens attend to `seen` and logits are wanted at `read`.
+
+        In the last layer, a token that is not read needs only its key and value.
+        """
+        layer = 2 * self.matrices / self.layers + 4 * seen * self.width
+        last = read * layer + (run - read) * 4 * self.width * self.key_width
+        return (self.layers - 1) * run * layer + last + 2 * read * self.width * self.vocabulary
+
+    def row_bytes(self, tokens: int, read: int, cached: bool) -> int:
+        """A generous guess at the memory that decoding one sequence needs, beside the weights."""
+        states = 24 * self.width + cached * 2 * self.layers * self.key_width
+        return 4 * (tokens * states + 10 * read * self.vocabulary)

@@ -1,0 +1,5 @@
+# Dream's `maskgit_plus` sampler. Dream uses no blocks: add length.block=null.
+defaults: [confidence, _self_]
+
+sampler: dream
+order: confidence

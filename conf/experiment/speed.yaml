@@ -1,0 +1,25 @@
+# @package _global_
+defaults:
+  - override /model: modernbert
+
+experiment:
+  _target_: evaluators.experiments.speed.Speed
+  name: speed
+  rounds: 3
+  prompt_tokens: 32
+  only: null # such as [exact,dual]; the plain loop always runs
+  contenders:
+    exact: { base: null }
+    plain: { loop: plain, base: null }
+    plain_batched: { loop: plain_batched }
+    recorded: { record: true }
+    order: { overrides: watermark=dgmark }
+    lookahead: { overrides: watermark=dgmark watermark.lookahead=3, base: order }
+    bias: { overrides: watermark=pattern_mark }
+    sampled: { overrides: sampling=top3 }
+    gumbel: { overrides: sampling=top3 watermark=gumbel, base: sampled }
+    prefix: { overrides: mode=prefix }
+    dual: { overrides: mode=dual }
+    parallel: { overrides: mode=parallel }
+    dual_parallel: { overrides: mode=dual_parallel }
+  suggests: { prompts: null, builtin: prose }

@@ -1,0 +1,9 @@
+# @package _global_
+defaults:
+  - override /length: task
+  - override /watermark: dgmark
+
+experiment:
+  _target_: evaluators.experiments.tasks.Tasks
+  name: tasks
+  suggests: { prompts: "${task.suggests.prompts}", builtin: problems }

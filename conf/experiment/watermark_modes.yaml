@@ -1,0 +1,12 @@
+# @package _global_
+# What the caches and parallel decoding do to perplexity and detection.
+defaults:
+  - _watermark_study
+  - _self_
+
+experiment:
+  name: watermark_modes
+  grid:
+    mode: ["mode=exact,prefix,dual,parallel,dual_parallel"]
+  views:
+    - _target_: evaluators.studies.watermark_views.Modes

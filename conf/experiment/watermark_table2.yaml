@@ -1,0 +1,21 @@
+# @package _global_
+# dgMARK's Table 2. The paper does not give δ there; 3 is where Table 1's baselines detect as well as dgMARK.
+defaults:
+  - override /scale: paper
+  - override /task: _table2_${scale}
+  - override /length: task
+  - override /watermark: dgmark
+
+experiment:
+  _target_: evaluators.experiments.tasks.Tasks
+  name: watermark_table2
+  suggests: { prompts: "${task.suggests.prompts}", builtin: problems }
+  grid:
+    model: ${scale.task_models}
+    task: ${scale.tasks}
+    sampling: ["sampling=greedy,top3"]
+    method:
+      - watermark=dgmark watermark.lookahead=1,3
+      - watermark=kgw,pattern_mark watermark.strength=3
+  views:
+    - _target_: evaluators.studies.watermark_views.Table2

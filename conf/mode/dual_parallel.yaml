@@ -1,0 +1,2 @@
+cache: dual
+threshold: 0.9

@@ -1,0 +1,3 @@
+# Fast-dLLM's prefix cache: keys and values before the block are reused.
+cache: prefix
+threshold: null

@@ -1,0 +1,2 @@
+# The first task of Table 2 at `scale=cpu`.
+defaults: [builtin]

@@ -1,0 +1,5 @@
+# The paper's recipe with Dream's own loss.
+defaults: [paper, _self_]
+
+weighting: cart
+trim: true

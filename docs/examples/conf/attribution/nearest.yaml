@@ -1,0 +1,2 @@
+_target_: nearest.py:Nearest
+neighbours: 5

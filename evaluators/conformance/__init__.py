@@ -1,0 +1,1 @@
+"""`tracemark check`: what a method must do before its numbers can be trusted."""

@@ -1,0 +1,1 @@
+"""`tracemark report`: leaderboards and charts from the files of many runs."""

@@ -1,0 +1,171 @@
+"""Finds runs under folders, and reads their files."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import yaml
+
+from bench.errors import TracemarkError, first_line
+from bench.progress import log
+from evaluators.config import expand, flatten, keys_of
+from evaluators.metrics import Scores
+from evaluators.results import Matrix, read_results
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Folders = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+class Problem(NamedTuple):
+    job: str
+    status: str
+    """failed, unfinished, missing or damaged."""
+    overrides: str
+    cause: str
+
+
+@dataclass
+class Run:
+    folder: Path
+    name: str
+    results: dict[str, Any]
+
+    @cached_property
+    def scores(self) -> dict[int, Scores]:
+        """By row."""
+        lines = defaultdict(list)
+        for line in self._lines("scores.jsonl"):
+            lines[line["row"]].append((line["id"], line["label"] == 1, line["score"]))
+        columns = {row: list(zip(*own, strict=True)) for row, own in lines.items()}
+        return {row: Scores(ids, np.array(labels), np.array(v, float)) for row, (ids, labels, v) in columns.items()}
+
+    @cached_property
+    def samples(self) -> dict[str, list[dict[str, Any]]]:
+        """By generation: the samples that can be drawn, and of the others just their verdicts."""
+        found = defaultdict(list)
+        for line in self._lines("samples.jsonl"):
+            found[line["generation"]].append(
+                line if "pieces" in line else {key: line.get(key) for key in ("id", "verdict")}
+            )
+        return found
+
+    @cached_property
+    def matrices(self) -> list[Matrix]:
+        return [Matrix(**each) for listed in self._lines("matrices.json") for each in listed]
+
+    def verify(self) -> None:
+        """Read all the files, and see that every row's scores are there."""
+        try:
+            _ = self.samples, self.matrices
+            for index, row in enumerate(self.results["rows"]):
+                if row.get("auc") is not None and not row.get("pooled"):
+                    found = len(self.scores[index].ids) if index in self.scores else 0
+                    if found != row["n_positive"] + row["n_negative"]:
+                        raise ValueError(f"scores.jsonl has {found} lines for row {index}")
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise TracemarkError(f"its files are not whole ({first_line(error)})") from error
+
+    def _lines(self, name: str) -> Iterator[Any]:
+        if (self.folder / name).exists():
+            with (self.folder / name).open(encoding="utf-8-sig") as file:
+                yield from (json.loads(line) for line in file if line.strip())
+
+
+def find_runs(folders: Folders, whole: bool = False) -> tuple[list[Run], list[Problem]]:
+    """Finished runs, and the jobs that left none. With `whole`, a run's other files must read too."""
+    roots = [Path(each).expanduser() for each in ([folders] if isinstance(folders, str | os.PathLike) else folders)]
+    runs, problems, seen = list[Run](), list[Problem](), set[Path]()
+    for root in roots:
+        if not root.is_dir():
+            raise TracemarkError(f"{root} is not a folder. Give the folder of a run or a sweep, or one above them")
+        for place, below, files in os.walk(root):
+            folder = Path(place)
+            below[:] = [] if "stage.json" in files else sorted((n for n in below if n != "wandb"), key=_natural)
+            if folder.resolve() in seen:
+                continue
+            seen.add(folder.resolve())
+            if "multirun.yaml" in files:
+                problems += _missing(folder)
+            if "results.json" in files or "status.json" in files:
+                _take(folder, whole, runs, problems)
+    return runs, problems
+
+
+def load_results(folders: Folders) -> "pd.DataFrame":
+    """One line for each result row of each finished run under the folders.
+
+    `run` and `row` say where it came from, and the job's settings follow as `config.KEY`. Failed
+    and missing jobs are listed in the frame's `attrs["problems"]`, and a warning counts them.
+    """
+    import pandas as pd
+
+    runs, problems = find_runs(folders)
+    if not runs:
+        raise TracemarkError("no finished run lies under these folders")
+    if problems:
+        log.warning("%d jobs failed or are missing, such as %s", len(problems), problems[0].job)
+    lines = []
+    for run in runs:
+        config = {
+            key: value for key, value in flatten(run.results["config"], "config.").items() if ".suggests." not in key
+        }
+        lines += [{"run": run.name, "row": index, **row, **config} for index, row in enumerate(run.results["rows"])]
+    frame = pd.DataFrame(lines)
+    frame.attrs["problems"] = [problem._asdict() for problem in problems]
+    return frame
+
+
+def _natural(name: str) -> tuple[int, str]:
+    return (len(name) if name.isdigit() else 0), name
+
+
+def _status(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / "status.json").read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _take(folder: Path, whole: bool, runs: list[Run], problems: list[Problem]) -> None:
+    status = _status(folder)
+    overrides = " ".join(status.get("overrides", ()))
+    if status.get("status") == "failed":
+        problems.append(Problem(str(folder), "failed", overrides, status.get("error", "")))
+    elif status.get("status") == "running":
+        problems.append(Problem(str(folder), "unfinished", overrides, "It is still running, or was killed"))
+    if status.get("status") not in ("failed", "running") or (folder / "results.json").exists():
+        try:
+            run = Run(folder, str(folder), read_results(folder))
+            if whole:
+                run.verify()
+            runs.append(run)
+        except TracemarkError as error:
+            problems.append(Problem(str(folder), "damaged", overrides, str(error)))
+
+
+def _missing(sweep: Path) -> list[Problem]:
+    """The jobs that a sweep's overrides expand to, and that never started."""
+    try:
+        hydra = yaml.safe_load((sweep / "multirun.yaml").read_text(encoding="utf-8"))["hydra"]
+        listed = [f"{key}={value}" for key, value in (hydra["sweeper"].get("params") or {}).items()]
+        listed += hydra["overrides"]["task"]
+        axes = {key: expand(override) for key, override in zip(keys_of(listed), listed, strict=True)}
+    except (OSError, KeyError, TypeError, yaml.YAMLError, TracemarkError) as error:
+        return [Problem(str(sweep), "damaged", "", f"cannot tell which jobs it should have ({first_line(error)})")]
+    if "BasicSweeper" not in str(hydra["sweeper"].get("_target_")) or any("=glob(" in each for each in listed):
+        return []  # its jobs cannot be known from its overrides
+    started = {frozenset(_status(file.parent).get("overrides", ())) for file in sweep.rglob("status.json")}
+    return [
+        Problem(str(sweep / str(number)), "missing", " ".join(job), "It never started")
+        for number, job in enumerate(product(*axes.values()))
+        if frozenset(job) not in started and not (sweep / str(number) / "results.json").exists()
+    ]

@@ -1,0 +1,41 @@
+"""Where configs and users' method files are looked for. Ours come first, so nothing shadows them."""
+
+import os
+from pathlib import Path
+
+from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.plugins import Plugins
+from hydra.plugins.search_path_plugin import SearchPathPlugin
+
+from bench.errors import TracemarkError
+
+CONF = Path(__file__).parents[1] / "conf"
+VARIABLE = "TRACEMARK_CONF"
+
+
+def user_folders() -> list[Path]:
+    """The folders in TRACEMARK_CONF, then conf/ in the working folder."""
+    named = [Path(each).expanduser() for each in os.environ.get(VARIABLE, "").split(os.pathsep) if each]
+    if absent := [folder for folder in named if not folder.is_dir()]:
+        raise TracemarkError(f"the config folder {absent[0]} does not exist")
+    folders = dict.fromkeys(folder.resolve() for folder in (*named, Path("conf")) if folder.is_dir())
+    return [folder for folder in folders if folder != CONF.resolve()]
+
+
+def method_file(name: str, group: str) -> Path:
+    """Relative to the working folder, to the folder of the YAML file's group, or to a config folder or its parent."""
+    places = [Path(), *(place for each in user_folders() for place in (each / group, each, each.parent))]
+    for place in places:
+        if (file := place / Path(name).expanduser()).is_file():
+            return file.resolve()
+    raise TracemarkError(f"{name} is not in the working folder, or in or beside a config folder")
+
+
+class UserFolders(SearchPathPlugin):
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        for folder in user_folders():
+            search_path.append("user", f"file://{folder}")
+
+
+def register() -> None:
+    Plugins.instance().register(UserFolders)

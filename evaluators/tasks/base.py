@@ -1,0 +1,43 @@
+"""The interface of a task."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bench.data.base import Corpus, Example
+from bench.models.codec import Codec
+from bench.settings import Method
+from bench.workspace import Workspace
+
+CORRECT, WRONG, NO_ANSWER, TOO_LONG = "correct", "wrong", "no_answer", "prompt_too_long"
+
+
+class Task(Method):
+    name: str
+
+    @abstractmethod
+    def test(self) -> Corpus:
+        """Each problem's prompt, with what `grade` needs as its answer."""
+
+    def validation(self) -> Sequence[Example]:
+        """Other problems, for sweeps to optimise on."""
+        return ()
+
+    def training(self) -> Sequence[Example]:
+        """Pairs that the model is fine-tuned on first. A public task has none: the model is taken as it is."""
+        return ()
+
+    def check(self) -> None:
+        """Refuse, before anything is decoded, if the answers could not be graded."""
+
+    @abstractmethod
+    def grade(self, workspace: Workspace, problems: Sequence[Example], texts: Sequence[str]) -> list[str]:
+        """`correct`, or why not."""
+
+
+def fitted(problem: Example, codec: Codec, answer_tokens: int) -> Example | None:
+    """The problem with as many of its shots as the context holds; None if even the bare prompt is too long."""
+    for count in range(len(problem.shots), -1, -1):
+        if len(codec.template(problem.prompt, problem.shots[:count])) + answer_tokens <= codec.context:
+            return replace(problem, shots=problem.shots[:count])
+    return None

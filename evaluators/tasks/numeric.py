@@ -1,0 +1,109 @@
+"""Tasks whose answer is a number: GSM8K, and an easy one that a stand-in can learn."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from functools import cache
+
+from pydantic import NonNegativeInt
+
+from bench.data.base import Corpus, Example
+from bench.data.builtin import NAMES, THINGS
+from bench.data.public import load_rows, named
+from bench.hashing import generator
+from bench.workspace import Workspace
+from evaluators.tasks.base import CORRECT, NO_ANSWER, WRONG, Task
+
+NUMBER = re.compile(
+    r"(?:(?<![\w)])-)?\$?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d{1,99}|(?<![\w.])(?=\.\d))(?:\.\d+)?(?:/[1-9]\d*)?"
+)
+MARKER = re.compile(r"####|\\boxed\{|<answer>|answer is", re.IGNORECASE)
+
+
+def final_number(text: str) -> Fraction | None:
+    """The result on the line after the last marker such as ####, or else the last number.
+
+    A model that goes on to pose a question of its own is read only up to there.
+    """
+    text = re.split(r"\n\s*Question:", text)[0].replace("{,}", ",").replace("\\$", "$").replace("−", "-")
+    _, *marked = MARKER.split(text)
+    stated = marked[-1].lstrip(": *\n").partition("\n")[0].rpartition("=")[2] if marked else ""
+    if not (found := NUMBER.findall(stated)[:1] or NUMBER.findall(text)[-1:]):
+        return None
+    top, _, bottom = re.sub("[$,]", "", found[0])[:999].partition("/")
+    return Fraction(top) / int(bottom or 1)
+
+
+class Numeric(Task):
+    def grade(self, workspace: Workspace, problems: Sequence[Example], texts: Sequence[str]) -> list[str]:
+        pairs = ((final_number(text), final_number(each.answer)) for each, text in zip(problems, texts, strict=True))
+        return [NO_ANSWER if given is None else CORRECT if given == gold else WRONG for given, gold in pairs]
+
+
+class GSM8K(Numeric):
+    """The shots are the training split's first problems, and the rest of that split serves for validation."""
+
+    kind = "gsm8k"
+    prompt: str
+    shots: NonNegativeInt = 4
+
+    def test(self) -> Corpus:
+        problems, source = self._split("test")
+        return Corpus(self._with_shots(problems), source, "human")
+
+    def validation(self) -> Sequence[Example]:
+        return self._with_shots(self._split("train")[0][self.shots :])
+
+    def _split(self, name: str) -> tuple[list[Example], str]:
+        rows, source = load_rows(f"gsm8k-{name}", ("question", "answer"), "openai/gsm8k", "main", name)
+        asked = ((named("gsm8k", *row), self.prompt.replace("{question}", row[0])) for row in rows)
+        return [replace(problem, prompt=prompt) for problem, prompt in asked], source
+
+    def _with_shots(self, problems: list[Example]) -> tuple[Example, ...]:
+        worked = self._split("train")[0][: self.shots] if self.shots else []
+        shots = tuple((e.prompt, re.sub("<<.*?>>", "", e.answer).replace("####", "The answer is")) for e in worked)
+        return tuple(replace(problem, shots=shots) for problem in problems)
+
+
+class Builtin(Numeric):
+    """Find one of two stated amounts. The answers' wording varies, which leaves a watermark some room."""
+
+    kind = "builtin"
+
+    def test(self) -> Corpus:
+        return Corpus(_lookups()[:1000], "builtin: look-up problems generated from templates", "model")
+
+    def validation(self) -> Sequence[Example]:
+        return _lookups()[1000:2000]
+
+    def training(self) -> Sequence[Example]:
+        return _lookups()[2000:]
+
+
+@cache
+def _lookups() -> tuple[Example, ...]:
+    stream, problems = generator("builtin task"), dict[str, Example]()
+
+    def pick(options: str) -> str:
+        return str(stream.choice(options.split("|")))
+
+    while len(problems) < 4000:
+        names, things = (stream.choice(each, 2, replace=False) for each in (NAMES, THINGS))
+        amounts, asked = stream.choice(range(2, 100), 2, replace=False), stream.integers(2)
+        facts = " ".join(f"{n} has {a} {t}." for n, a, t in zip(names, amounts, things, strict=True))
+        words = (
+            pick("Well|So|Now|Here|Right|Okay") + ",",
+            pick("the|this|that|our|your"),
+            pick("short|little|brief|simple|small|given"),
+            pick("text|story|note|passage|puzzle|problem"),
+            pick("clearly|plainly|simply|just|really|directly"),
+            pick("says|states|shows|notes|reports|means"),
+            f"{names[asked]} {pick('has|owns|holds|keeps')}",
+            pick("exactly|precisely|only|some"),
+            f"{amounts[asked]} {things[asked]}",
+            pick("today|altogether|overall|already") + ".",
+        )
+        prompt = f"{facts} How many {things[asked]} does {names[asked]} have?"
+        problems.setdefault(prompt, named("lookup", prompt, " ".join(words)))
+    return tuple(problems.values())

@@ -1,0 +1,90 @@
+"""Lightning's side of a job that spans several devices: starting the team, and the training strategies."""
+
+import logging
+import os
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+from lightning.fabric import Fabric
+from lightning.fabric.plugins.environments import (
+    ClusterEnvironment,
+    LightningEnvironment,
+    SLURMEnvironment,
+    TorchElasticEnvironment,
+)
+from lightning.fabric.strategies import DDPStrategy as FabricDDP
+from lightning.pytorch.strategies import DDPStrategy, DeepSpeedStrategy, ModelParallelStrategy
+
+from bench.errors import TracemarkError
+from bench.team import Distributed, Team
+from bench.workspace import Workspace
+
+PATIENCE = timedelta(days=7)  # members wait while the leader waits on another job's lock
+REFUSAL = f"{TracemarkError.__module__}.{TracemarkError.__name__}: "
+Member = Callable[[Team, torch.device], None]
+
+# On import, since a new member announces itself before any call of ours.
+for _library in ("lightning.pytorch", "lightning.fabric", "torch.multiprocessing.spawn"):
+    logging.getLogger(_library).setLevel(logging.ERROR)
+
+
+def _launcher() -> ClusterEnvironment | None:
+    """The launcher that has started every member already, if one has."""
+    if TorchElasticEnvironment.detect():
+        return TorchElasticEnvironment()
+    return SLURMEnvironment(auto_requeue=False) if int(os.environ.get("SLURM_NTASKS", 1)) > 1 else None
+
+
+def launch(member: Member, accelerator: str, devices: int, nodes: int) -> None:
+    """Run `member` once on each device: in new processes, or in this one under torchrun or srun."""
+    outside = _launcher()
+    if nodes > 1 and not outside:
+        raise TracemarkError(f"nodes={nodes} needs torchrun or srun to start one process for each device")
+    if accelerator == "cuda" and devices > torch.cuda.device_count():
+        raise TracemarkError(f"devices={devices}, but this machine shows {torch.cuda.device_count()} GPUs")
+    strategy = FabricDDP(start_method="popen" if outside else "spawn", timeout=PATIENCE)
+    plugins: Any = [outside or LightningEnvironment()]
+    fabric = Fabric(accelerator=accelerator, strategy=strategy, devices=devices, num_nodes=nodes, plugins=plugins)
+    before = dict(os.environ)
+    try:
+        fabric.launch(partial(_join, member, nodes))
+    except torch.multiprocessing.ProcessRaisedException as error:
+        if REFUSAL not in str(error):
+            raise
+        raise TracemarkError(str(error).rpartition(REFUSAL)[2].strip()) from None
+    except torch.multiprocessing.ProcessExitedException as error:
+        raise TracemarkError(f"{error}, perhaps for lack of memory. Finished work is stored") from None
+    finally:
+        for name in set(os.environ) - set(before):  # a sweep's next job must find a port of its own
+            del os.environ[name]
+
+
+def _join(member: Member, nodes: int, fabric: Fabric) -> None:
+    member(Distributed(nodes), fabric.device)
+
+
+def placement(workspace: Workspace, strategy: str) -> dict[str, Any]:
+    """The arguments that put a Lightning trainer on the workspace's device, or on the whole team's."""
+    device, team = workspace.device, workspace.team
+    if team.size == 1:  # one process, even inside a cluster's job
+        own = 1 if device.type == "cpu" else [device.index or 0]
+        return {"accelerator": device.type, "devices": own, "plugins": [LightningEnvironment()]}
+    if strategy == "zero2" and not (device.type == "cuda" and find_spec("deepspeed")):
+        raise TracemarkError("trainer.strategy=zero2 needs GPUs, and the deepspeed extra installed. Or use ddp")
+    made: dict[str, Callable[[], Any]] = {
+        "ddp": lambda: DDPStrategy(broadcast_buffers=False),
+        "fsdp": lambda: ModelParallelStrategy(team.size, 1, save_distributed_checkpoint=False),
+        "zero2": lambda: DeepSpeedStrategy(stage=2, logging_batch_size_per_gpu=1, exclude_frozen_parameters=True),
+    }
+    return {
+        "accelerator": device.type,
+        "devices": team.size // team.nodes,
+        "num_nodes": team.nodes,
+        "strategy": made[strategy](),
+        "plugins": [_launcher() or LightningEnvironment()],
+        "use_distributed_sampler": False,
+    }
