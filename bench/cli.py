@@ -1,6 +1,7 @@
 """The `tracemark` command. Its subcommands are entry points, so `bench` imports no evaluator."""
 
 import ctypes
+import gc
 import io
 import logging
 import os
@@ -61,6 +62,7 @@ def main(arguments: list[str] | None = None) -> int:
 
 def prepare_process() -> None:
     """Process-wide choices, which suit a command but are not a library's to make."""
+    gc.set_threshold(100_000)  # at the default, collections take a good part of the time to import torch
     for name, value in QUIET.items():
         os.environ.setdefault(name, value)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks α must not end a finished job

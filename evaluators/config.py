@@ -102,6 +102,7 @@ class Config:
     def __init__(self, composed: DictConfig, overrides: Sequence[str]) -> None:
         self.composed, self.overrides = composed, list(overrides)
         self._arms: dict[tuple[str, ...], Any] = {}
+        self._lone: dict[str, Any] = {}
 
     @classmethod
     def compose(cls, overrides: Sequence[str]) -> Self:
@@ -175,7 +176,15 @@ class Config:
             for group in METHOD_GROUPS:
                 joined[group] = self._beneath(method).composed[group]
             self._arms[method + rest] = type(self)(joined, [*free, *self.overrides])
-        return self._beneath(method + rest)
+        arm = self._beneath(method + rest)
+        arm._lone = self._lone
+        return arm
+
+    def _alone(self, override: str) -> Self:
+        """The defaults with one override, and none of the user's. All of a study's arms share it."""
+        if override not in self._lone:
+            self._lone[override] = self.compose([override])
+        return self._lone[override]
 
     def _beneath(self, overrides: tuple[str, ...]) -> Self:
         if overrides not in self._arms:

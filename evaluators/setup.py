@@ -137,7 +137,7 @@ class Setup(Config):
         if entry == self.model.name:
             return self.model
         if entry in _model_options():
-            return Setup.compose([f"model={entry}"]).model.model_copy(update={"dtype": self.model.dtype})
+            return self._alone(f"model={entry}").model.model_copy(update={"dtype": self.model.dtype})
         if "/" not in entry and not Path(entry).is_dir():
             raise TracemarkError(f"'{entry}' is not a folder, a hub id or one of {', '.join(_model_options())}")
         is_adapter = (Path(entry).expanduser() / "adapter_config.json").is_file()

@@ -7,7 +7,7 @@ defaults:
 experiment:
   name: watermark_ranking
   grid:
-    preset: ${experiment.suggests.presets}
+    preset: ["${experiment.suggests.presets.0}", watermark=dgmark_unkeyed]
     attack: ["attack=none,paraphrase,delete"]
   views:
     - _target_: evaluators.studies.watermark_views.Ranking

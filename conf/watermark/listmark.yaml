@@ -1,6 +1,6 @@
 # dgMARK's channel with a token list: no position, so a deletion costs one token's evidence.
 name: listmark
-strength: null
+strength: 4.0 # tuned on ModernBERT; null is no limit
 lookahead: 1
 rule:
   _target_: bench.watermarks.token_list.TokenList

@@ -107,10 +107,13 @@ class Ranking(RowView):
             first = own[attacks[0]]
             quality = [with_interval(first, name) for name in ("ppl", "distinct_bigrams")]
             table.append([*labels, counts(first), *quality, *(with_interval(own[a], "tpr_at_1pct") for a in attacks)])
+            for name in ("fpr_at_1pct", "meaning_kept"):  # under each attack in turn
+                table[-1].append(" / ".join(with_interval(own[a], name).partition(" ")[0] for a in attacks))
         for row in (row for row in rows if not row.get("negatives")):
             quality = [with_interval(row, name) for name in ("ppl", "distinct_bigrams")]
-            table.append([f"unmarked, {row['decoding']} order", "", counts(row), *quality, *[""] * len(attacks)])
+            table.append([f"unmarked, {row['decoding']} order", "", counts(row), *quality, *[""] * (len(attacks) + 2)])
         header = ["Method", "Detector", "n", "Perplexity", "Distinct bigrams", *(f"TPR at 1%: {a}" for a in attacks)]
+        header += ["FPR reached", "Meaning kept"]
         title = "{model} on {data}, {length}".format(**rows[0])
         write_text(job.file("tables/ranking.md"), markdown(title, [], header, table))
 

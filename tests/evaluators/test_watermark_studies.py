@@ -12,7 +12,7 @@ from tests.evaluators.test_experiments import assert_aucs_follow_from_scores
 
 ATTACKS = sorted(file.stem for file in CONF.glob("attack/*.yaml"))
 SMALL = ["data.limit=6", "data.calibration_limit=0", "length.tokens=32", "decoding.eos=ban"]
-STUDIES = {"table1": 20, "robustness": 360, "ranking": 30, "strength": 80, "length": 90, "forgery": 10, "modes": 5}
+STUDIES = {"table1": 20, "robustness": 360, "ranking": 33, "strength": 80, "length": 90, "forgery": 10, "modes": 5}
 
 
 @pytest.mark.parametrize("name", PRESETS)
