@@ -30,6 +30,11 @@ class Judge(Settings):
     """Between prompt and answer, for answers that do not continue their prompt's sentence."""
     batch_size: PositiveInt = 8
 
+    def fetch(self, workspace: Workspace) -> None:
+        """So that a judge which is gated, or too large, is found out before hours of decoding."""
+        if self.path:
+            _ = Auxiliary(workspace, self.path, self.revision, self.dtype).numerics
+
     def losses(self, workspace: Workspace, prompts: Sequence[str], answers: Sequence[str]) -> Arrays:
         """Each answer's summed negative log-likelihood (`loss`) and its number of `tokens`."""
         assert self.path is not None

@@ -13,7 +13,8 @@ from bench.data.base import Data
 from bench.decoding.settings import Decoding, Length
 from bench.devices import choose_device
 from bench.errors import TracemarkError
-from bench.models.base import Model
+from bench.models.base import NO_CACHE, Model
+from bench.models.stack import stack_type
 from bench.progress import log, notice
 from bench.store import Store
 from bench.team import Team
@@ -51,6 +52,11 @@ class Setup(Config):
                 log.warning("watermark=%s will leave no mark: %s", self.watermark.name, reason)
             self.decoding.check(self.length, self.watermark.steering(environment_key()).lookahead)
         self.decoding.check(self.length)
+
+    def check_cache(self) -> None:
+        """Apart from `check`, since it reads the model's config."""
+        if self.decoding.cache != "none" and not stack_type(self.model.config(self.model.folder(weights=False))):
+            raise TracemarkError(NO_CACHE)
 
     @cached_property
     def model(self) -> Model:

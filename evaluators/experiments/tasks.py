@@ -172,6 +172,7 @@ class Tasks(Study):
         super().check(setup)
         for arm in self.arms(setup):
             arm.task.check()
+            arm.check_cache()  # here it would otherwise show only after fine-tuning
 
     def stages(self, setup: Setup, workspace: Workspace) -> Iterator[Planned]:
         for arm in self.arms(setup):

@@ -22,6 +22,11 @@ class Watermarking(Study):
     attacks: ClassVar[bool] = True
     views: tuple[RowView, ...] = ()
 
+    def check(self, setup: Setup) -> None:
+        super().check(setup)
+        for arm in self.arms(setup):
+            arm.check_cache()
+
     def stages(self, setup: Setup, workspace: Workspace) -> Iterator[Planned]:
         for arm in self.arms(setup):
             yield from Trial(arm, workspace).stages()
@@ -29,6 +34,8 @@ class Watermarking(Study):
     def run(self, setup: Setup, job: Job) -> Outcome:
         trials = [Trial(arm, job.workspace) for arm in self.arms(setup)]
         outcome = Outcome(provenance={"data": {trial.split.label: trial.split.provenance() for trial in trials}})
+        job.workspace.numerics(setup.model)
+        setup.judge.fetch(job.workspace)
         for trial in trials:  # all decoding first, so that the model is not swapped for the judge and back
             trial.decode()
         seen = set()

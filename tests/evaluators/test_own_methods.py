@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import bench
+from bench.models.tiny import judge_folder
 from tests.bench.test_rules import PRESETS
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -140,6 +141,14 @@ def test_an_attack_a_feature_and_a_model_of_ones_own(run, command):
     assert [run(*job).rows[0][name] for name in ("model", "attack")] == ["mine", "shuffle"]
     edit("others.py", "import random", "import random  # edited")
     assert run(*job).cost["forward_passes"] == 2 * 2 * 16
+
+
+def test_a_bidirectional_llama_needs_only_a_yaml_file(command, run):
+    Path("conf/model").mkdir()
+    settings = f"name: mine\npath: {judge_folder()}\ncontext: 512\nchat: false\nshifted: true"
+    Path("conf/model/mine.yaml").write_text(f"defaults: [_large, _self_]\n_target_: bench.Decoder\n{settings}")
+    assert not failures(command, "model=mine")
+    assert run("experiment=generate", "model=mine", "mode=dual", "data.limit=2").cost["forward_passes"] == 2 * 16
 
 
 def test_a_broken_file_is_named_with_its_line(command):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from evaluators.tracking import SUMMARY_KEYS
 from tests.conftest import BIN, tracemark
 
 SMALL = ["model=tiny", "experiment=attribution", "data.limit=12", "length.tokens=8"]
@@ -38,6 +39,18 @@ def test_a_sweep_logs_one_offline_run_per_job_and_marks_the_failed_one():
         media = Path(f"sweep/{job}/wandb/latest-run/files/media")
         assert len(list(media.rglob("*.png"))) == 2
         table = json.loads(next(media.rglob("results*.table.json")).read_text())
+        assert {file.name.partition("_")[0] for file in media.rglob("*.table.json")} == {"results", "roc", "confusion"}
+        stream = next(Path(f"sweep/{job}/wandb").glob("offline-run-*/*.wandb")).read_bytes()
+        data, variants = results["provenance"]["data"]["builtin/problems"], results["provenance"]["variants"]
+        names = [f"data-{data['fingerprint']}", *("variant-" + "-".join(place.split("/")[1:]) for place in variants)]
+        for text in (
+            *names,
+            f"attribution model=tiny data.limit=12 length.tokens=8 effects.alpha={alpha}",
+            "scenario:ira",
+        ):
+            assert text.encode() in stream, text
+        assert len(variants) == 4 and b"results.json" in stream and b"model.safetensors" not in stream
+        assert all(key.encode() in stream for key in SUMMARY_KEYS)
         assert [row[table["columns"].index("auc")] for row in table["data"]] == [row["auc"] for row in results["rows"]]
 
 
@@ -50,8 +63,17 @@ def test_a_failure_of_wandb_loses_no_result(monkeypatch):
     assert json.loads(Path("run/results.json").read_text())["rows"][0]["n_positive"] == 12
 
 
-def test_help_and_cfg_need_no_torch():
-    code = "import sys; from bench.cli import main; main(['run', '--cfg', 'job']); sys.exit('torch' in sys.modules)"
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert done.returncode == 0
-    assert "name: quickstart" in done.stdout
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ("run --cfg job", "name: quickstart"),
+        ("run --help", "watermark_table1"),
+        ("run decoding.temperature=-1", "greater than or equal to 0"),
+        ("report .", "no finished run"),
+    ],
+)
+def test_help_config_errors_and_reports_need_no_torch(arguments, said):
+    code = "import sys, atexit, bench.cli; atexit.register(lambda: print('torch' in sys.modules)); bench.cli.main()"
+    done = subprocess.run([sys.executable, "-c", code, *arguments.split()], capture_output=True, text=True)
+    assert done.stdout.endswith("False\n")
+    assert said in done.stdout + done.stderr

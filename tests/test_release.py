@@ -1,0 +1,88 @@
+"""What the first release stored and offered must go on working, from a checkout or a wheel."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import bench
+import evaluators
+from evaluators.config import Config, flatten
+from evaluators.search_path import CONF
+from tests.conftest import Run
+
+ROOT = Path(__file__).parents[1]
+FIXTURE = ROOT / "tests" / "fixtures" / "release_0_1"
+
+
+@pytest.fixture
+def released(isolated, tmp_path):
+    shutil.copytree(FIXTURE, tmp_path, dirs_exist_ok=True)
+
+
+def overrides(name):
+    return json.loads(Path(f"runs/{name}/status.json").read_text())["overrides"]
+
+
+@pytest.mark.parametrize("name", ["attribution", "watermark"])
+def test_its_store_serves_its_commands_whole(released, command, name):
+    assert command("run", *overrides(name), "hydra.run.dir=again").code == 0
+    then, now = Run(f"runs/{name}"), Run("again")
+    assert now.cost["forward_passes"] == now.cost["train_steps"] == 0
+    for old, new in zip(then.rows, now.rows, strict=True):
+        assert {key: new[key] for key in old} == pytest.approx(old)
+
+
+def test_its_training_resumes_and_its_adapter_loads(released, command):
+    longer = [*overrides("attribution"), "trainer.max_steps=3", "experiment=train", "hydra.run.dir=longer"]
+    assert command("run", *longer).code == 0
+    assert Run("longer").cost["train_steps"] == 1
+    assert command("run", *overrides("attribution"), "attribution=replay", "hydra.run.dir=replay").code == 0
+    assert Run("replay").rows[0]["auc"] == 1
+
+
+def test_its_marked_texts_trajectories_and_results_open(released, command):
+    marked = Run("runs/watermark")
+    lines = command("detect", marked.folder / "samples.jsonl", "--run", marked.folder).lines
+    assert [line["score"] for line in lines] == pytest.approx([line["score"] for line in marked.jsonl("scores")[:8]])
+    assert [line["watermarked"] for line in lines] == [True] * 4 + [False] * 4
+
+    folder = Path("runs/attribution/trajectories")
+    references = [f"--reference={name}={folder}/tiny-{name}-reference.npz" for name in "RC"]
+    found = command("attribute", folder / "tiny-R-test.npz", *references).lines
+    leads = [line["score"] for line in Run("runs/attribution").jsonl("scores")[:4]]
+    assert [line["scores"]["R"] - line["scores"]["C"] for line in found] == pytest.approx(leads)
+
+    assert "0 jobs failed" in command("report", "runs", "--no-figures").out
+    assert len(pd.read_csv("runs/report/leaderboard.csv")) == len(evaluators.load_results("runs"))
+    assert {line["kind"] for line in command("store").lines} == {"train", "generate"}
+
+
+def test_its_names_options_and_keys_remain():
+    surface = json.loads((FIXTURE / "surface.json").read_text())
+    assert set(surface["bench"]) <= set(bench.__all__) and set(surface["evaluators"]) <= set(evaluators.__all__)
+    assert [option for option in surface["options"] if not (CONF / f"{option}.yaml").is_file()] == []
+    assert set(surface["keys"]) <= set(flatten(Config.compose([]).values))
+
+
+def test_a_wheel_runs_outside_the_checkout_beside_folders_of_the_same_names(tmp_path, monkeypatch):
+    for name in ("bench", "trainers", "evaluators", "conf"):
+        shutil.copytree(ROOT / name, f"source/{name}", ignore=shutil.ignore_patterns("__pycache__"))
+        Path(name).mkdir()
+        Path(name, "__init__.py").write_text("raise SystemExit('shadowed')")
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, "source")
+    pip, offline = [sys.executable, "-m", "pip", "--disable-pip-version-check"], ["--no-deps", "--no-index", "--quiet"]
+    subprocess.run([*pip, "wheel", *offline, "--no-build-isolation", "--wheel-dir", "dist", "./source"], check=True)
+    subprocess.run([*pip, "install", *offline, "--no-compile", "--target", "site", *Path("dist").iterdir()], check=True)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    job = "model=tiny logger=none experiment=watermark data.limit=2 length.tokens=8 hydra.run.dir=run"
+    for arguments in (f"run {job}", "report run --no-figures"):
+        done = subprocess.run(["site/bin/tracemark", *arguments.split()], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+    assert Run("run").results["provenance"]["commit"] is None
+    assert str(tmp_path / "site" / "conf") in Path("run/.hydra/hydra.yaml").read_text()
