@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import os
 import sys
 import traceback
 from contextlib import suppress
@@ -14,6 +15,7 @@ from bench.hashing import digest, file_digest
 
 PREFIX = "tracemark_user_"
 OURS = ("bench", "trainers", "evaluators", "pydantic", "abc", "builtins")
+_neighbours: dict[str, list[Path]] = {}  # the modules beside each user's file that were imported with it
 
 
 def load_class(file: Path, name: str) -> Any:
@@ -23,6 +25,7 @@ def load_class(file: Path, name: str) -> Any:
     if module_name not in sys.modules:
         module = sys.modules[module_name] = ModuleType(module_name)
         module.__file__ = str(file)
+        sys.path.append(str(file.parent))  # last, and only for now: the file may import its neighbours
         try:
             exec(compile(code, file, "exec", dont_inherit=True), module.__dict__)
         except Exception as error:
@@ -30,9 +33,25 @@ def load_class(file: Path, name: str) -> Any:
             lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
             line = lines[-1] if lines else getattr(error, "lineno", "?")
             raise TracemarkError(f"{file}, line {line}: {type(error).__name__}: {first_line(error)}") from error
+        finally:
+            sys.path.remove(str(file.parent))
+        _neighbours[module_name] = _imported_from(file.parent)
     if not hasattr(sys.modules[module_name], name):
         raise TracemarkError(f"{file} defines no {name}")
     return getattr(sys.modules[module_name], name)
+
+
+def _imported_from(folder: Path) -> list[Path]:
+    found = []
+    for name, module in sorted(sys.modules.items()):
+        top, file = name.partition(".")[0], vars(module).get("__file__") if isinstance(module, ModuleType) else None
+        if (
+            file
+            and top not in OURS
+            and (file == str(folder / f"{top}.py") or file.startswith(f"{folder / top}{os.sep}"))
+        ):
+            found.append(Path(file))
+    return found
 
 
 def is_foreign(kind: type) -> bool:
@@ -47,7 +66,7 @@ def source_digest(kind: type) -> str | None:
 
 def _source(kind: type) -> Any:
     if kind.__module__.startswith(PREFIX):
-        return kind.__module__
+        return [kind.__module__, *map(file_digest, _neighbours[kind.__module__])]
     with suppress(OSError, TypeError):
         return file_digest(Path(inspect.getfile(kind)))
     functions = (each for each in vars(kind).values() if inspect.isfunction(each))  # a notebook's class has no file

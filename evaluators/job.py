@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import ClassVar
 
 from bench.errors import TracemarkError
+from bench.progress import notice
 from bench.settings import Settings
 from bench.workspace import Workspace
+from evaluators.config import keys_of
 from evaluators.plan import Planned
 from evaluators.results import Matrix, Outcome
 from evaluators.setup import Setup
@@ -42,12 +44,15 @@ class Job:
 class Experiment(Settings):
     name: str
     attacks: ClassVar[bool] = False
+    prompts_from: ClassVar[str] = "data"
 
     def check(self, setup: Setup) -> None:
         """Refuse bad settings, before any weights load."""
         setup.check()
         if setup.attack.kind != "none" and not self.attacks:
             raise TracemarkError(f"experiment={self.name} applies no attack. Use experiment=watermark")
+        if (idle := {"data": "task", "task": "data"}[self.prompts_from]) in keys_of(setup.overrides):
+            notice(f"experiment={self.name} takes its prompts from {self.prompts_from}=, and ignores {idle}=")
 
     def stages(self, setup: Setup, workspace: Workspace) -> Iterable[Planned]:
         """The stored stages that `run` goes through, for a dry run."""

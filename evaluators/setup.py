@@ -91,7 +91,7 @@ class Setup(Config):
     def devices(self) -> int:
         if self.general.devices != "auto":
             return self.general.devices
-        return torch.cuda.device_count() if self.device == torch.device("cuda") else 1
+        return torch.cuda.device_count() if self.device.type == "cuda" and ":" not in self.general.device else 1
 
     @cached_property
     def recipe(self) -> Recipe:

@@ -166,6 +166,7 @@ def _tokens(generation: Generation) -> dict[str | int, list[int]]:
 
 
 class Tasks(Study):
+    prompts_from = "task"
     views: tuple[RowView, ...] = ()
 
     def check(self, setup: Setup) -> None:

@@ -68,7 +68,7 @@ class Result:
         ).astype(float)
 
 
-@dataclass
+@dataclass(eq=False)
 class Entry:
     """One method under one set of conditions, with a result for each seed."""
 
@@ -139,13 +139,13 @@ def leaderboards(runs: Sequence[Run]) -> list[Board]:
     entries = [Entry(_distinct(own)) for own in alike.values()]
     _name(entries)
     controls = [e for e in entries if e.values["experiment"] in ("watermark", "tasks") and not e.competes]
-    boards, placed = [], set()
+    boards, placed = [], set[Entry]()
     for own in grouped((e for e in entries if e not in controls), lambda e: digest(e.first.conditions)).values():
         base = without(own[0].first.conditions, "attack.", "negatives")
         beside = [each for each in controls if without(each.first.conditions, "attack.", "negatives") == base]
-        placed |= set(map(id, beside))
+        placed.update(beside)
         boards.append(_rank(own + beside))
-    boards += [Board([each], None) for each in controls if id(each) not in placed]
+    boards += [Board([each], None) for each in controls if each not in placed]
     _title(boards)
     return boards
 

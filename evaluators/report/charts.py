@@ -137,5 +137,5 @@ def _names(entries: Sequence[Entry], along: str) -> list[str]:
     for stem, own in grouped(entries, lambda entry: entry.name.partition(" (")[0]).items():
         rest = [{key: value for key, value in entry.first.arm["method"].items() if key != along} for entry in own]
         for entry, suffix in zip(own, differences(rest), strict=True):
-            names[id(entry)] = stem + (f" ({suffix})" if suffix else "")
-    return [names[id(entry)] for entry in entries]
+            names[entry] = stem + (f" ({suffix})" if suffix else "")
+    return [names[entry] for entry in entries]

@@ -167,5 +167,5 @@ def _missing(sweep: Path) -> list[Problem]:
     return [
         Problem(str(sweep / str(number)), "missing", " ".join(job), "It never started")
         for number, job in enumerate(product(*axes.values()))
-        if frozenset(job) not in started and not (sweep / str(number) / "results.json").exists()
+        if frozenset(job) not in started and not (sweep / str(number) / "status.json").exists()
     ]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 
 import bench
 from bench.models.tiny import judge_folder
+from evaluators.setup import Setup
 from tests.bench.test_rules import PRESETS
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -149,6 +151,16 @@ def test_a_bidirectional_llama_needs_only_a_yaml_file(command, run):
     Path("conf/model/mine.yaml").write_text(f"defaults: [_large, _self_]\n_target_: bench.Decoder\n{settings}")
     assert not failures(command, "model=mine")
     assert run("experiment=generate", "model=mine", "mode=dual", "data.limit=2").cost["forward_passes"] == 2 * 16
+
+
+def test_a_module_beside_the_file_is_importable_and_watched(monkeypatch):
+    Path("own_constants.py").write_text("SHARE = 0.5")
+    edit("skipmark.py", "import numpy as np", "import numpy as np\nimport own_constants")
+    rule = Setup.compose(["watermark=skipmark"]).watermark.rule
+    before = rule.identity()
+    edit("own_constants.py", "0.5", "0.25")
+    assert rule.identity() != before
+    monkeypatch.delitem(sys.modules, "own_constants")
 
 
 def test_a_broken_file_is_named_with_its_line(command):
