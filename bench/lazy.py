@@ -1,8 +1,22 @@
-"""A package's public names, imported only when they are first used."""
+"""Imports that wait until they are used. Torch takes seconds, and a slip in a setting should be answered at once."""
 
 from collections.abc import Callable, Mapping
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+
+class _Later:
+    def __init__(self, module: str) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_module(self._module), name)
+
+
+if TYPE_CHECKING:
+    import torch
+else:
+    torch = _Later("torch")
 
 
 def exports(package: str, modules: Mapping[str, str]) -> tuple[list[str], Callable[[str], Any]]:

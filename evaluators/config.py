@@ -122,18 +122,6 @@ class Config:
         config.values = values
         return config
 
-    def check_plain_groups(self) -> None:
-        """Build the groups that need no torch, so that a slip in one is answered at once."""
-        from bench.attribution.features import Effects
-        from bench.decoding.settings import Decoding, Length
-        from evaluators.tracking import Logger
-        from trainers.recipe import Recipe
-
-        self.group("decoding", Decoding).check(self.group("length", Length))
-        for name, kind in (("trainer", Recipe), ("effects", Effects), ("logger", Logger), ("data", None)):
-            self.group(name, kind)
-        _ = self.general
-
     @cached_property
     def values(self) -> dict[str, Any]:
         try:

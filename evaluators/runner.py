@@ -16,6 +16,7 @@ from bench.files import remove, write_json
 from bench.progress import log
 from bench.team import Team
 from evaluators.config import Config
+from evaluators.setup import Setup
 from evaluators.tracking import Tracker
 
 if TYPE_CHECKING:
@@ -26,25 +27,21 @@ if TYPE_CHECKING:
 RESULT_FILES = ("results.json", "results.csv", "scores.jsonl", "samples.jsonl", "matrices.json")
 
 
-def run_job(config: Config, folder: Path, sweep: str | None = None) -> None:
+def run_job(setup: Setup, folder: Path, sweep: str | None = None) -> None:
     """`sweep` names the multirun that the job belongs to."""
-    tracker, dry = Tracker(config, folder, sweep), config.loggable.get("dry_run") is True
+    tracker, dry = Tracker(setup, folder, sweep), setup.loggable.get("dry_run") is True
     if not dry:
         for name in RESULT_FILES:  # an earlier job's numbers must not pass for this one's
             remove(folder / name)
-        _status(config, folder, "running")
+        _status(setup, folder, "running")
     try:
-        config.check_plain_groups()
-        from evaluators.setup import Setup
-
-        setup = Setup(config.composed, config.overrides)
         setup.check()
         experiment: Any = setup.group("experiment")
         experiment.check(setup)
         device, devices, nodes = setup.device, setup.devices, setup.general.nodes
     except Exception as error:
         if not dry:
-            _status(config, folder, "failed", error)
+            _status(setup, folder, "failed", error)
             if sweep or "WANDB_SWEEP_ID" in os.environ:  # a sweep shows every job, failed ones too
                 tracker.start()
                 tracker.finish(failed=True)
@@ -61,16 +58,14 @@ def run_job(config: Config, folder: Path, sweep: str | None = None) -> None:
     else:
         from trainers.cluster import launch
 
-        with _recording_failure(config, folder):
-            launch(partial(_member, config.values, config.overrides, folder, sweep), device.type, devices, nodes)
+        with _recording_failure(setup, folder):
+            launch(partial(_member, setup.values, setup.overrides, folder, sweep), device.type, devices, nodes)
 
 
 def _member(
     values: dict[str, Any], overrides: list[str], folder: Path, sweep: str | None, team: Team, device: "torch.device"
 ) -> None:
     """One process of a team. Only the leader's files, messages and W&B run are kept."""
-    from evaluators.setup import Setup
-
     prepare_process()
     setup = Setup.resolved(values, overrides)
     if team.leads:
@@ -80,7 +75,7 @@ def _member(
         return _work(setup, Tracker(setup, Path(scratch), sweep), team, device)
 
 
-def _work(setup: Any, tracker: Tracker, team: Team, device: "torch.device") -> None:
+def _work(setup: Setup, tracker: Tracker, team: Team, device: "torch.device") -> None:
     from bench.devices import device_name, out_of_memory
     from evaluators.job import Job
     from evaluators.results import write_results
@@ -92,7 +87,8 @@ def _work(setup: Any, tracker: Tracker, team: Team, device: "torch.device") -> N
         with _recording_failure(setup, folder):
             if team.leads:
                 tracker.start()
-            outcome = setup.group("experiment").run(setup, job)
+            experiment: Any = setup.group("experiment")
+            outcome = experiment.run(setup, job)
             workspace.release()
             spent = team.gather(asdict(workspace.cost))
             if not team.leads:

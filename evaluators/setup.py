@@ -1,70 +1,71 @@
-"""The objects that one config describes."""
+"""The objects that one config describes. Importing this loads no torch."""
+
+from __future__ import annotations
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any
-
-import torch
+from typing import TYPE_CHECKING, Any
 
 from bench.attacks.base import Attack
 from bench.attribution.base import Scorer
 from bench.attribution.features import Effects, Feature
 from bench.data.base import Data
 from bench.decoding.settings import Decoding, Length
-from bench.devices import choose_device
 from bench.errors import TracemarkError
-from bench.models.base import NO_CACHE, Model
-from bench.models.stack import stack_type
+from bench.lazy import torch
 from bench.progress import log, notice
 from bench.store import Store
 from bench.team import Team
 from bench.watermarks.base import Watermark
 from bench.watermarks.keys import environment_key
-from bench.workspace import Workspace
 from evaluators.config import Config, build
-from evaluators.judge import Judge
-from evaluators.meaning import Meaning
 from evaluators.search_path import CONF, user_folders
 from evaluators.tasks.base import Task
+from evaluators.tracking import Logger
 from trainers.recipe import Recipe
-from trainers.scenarios import Scenario
+
+if TYPE_CHECKING:
+    from bench.models.base import Model
+    from bench.workspace import Workspace
+    from evaluators.judge import Judge
+    from evaluators.meaning import Meaning
+    from trainers.scenarios import Scenario
 
 
 class Setup(Config):
     def check(self) -> None:
-        """Build every group, so that a bad setting stops the job before any work is done."""
+        """Build every group, so that a bad setting stops the job before any work. Those that load torch come last."""
         self.group("effects", Effects)
-        for name in ("general", "model", "data", "decoding", "recipe", "scenario_models", "judge", "attack", "meaning"):
+        self.group("logger", Logger)
+        for name in ("general", "data", "recipe"):
             getattr(self, name)
-        for name, kind in (
-            ("model", Model),
-            ("attack", Attack),
-            ("feature", Feature),
-            ("attribution", Scorer),
-            ("task", Task),
-        ):
-            if not isinstance(self.group(name), kind):
-                raise TracemarkError(f"{name}._target_ must name a subclass of {kind.__name__}")
-        self.scorer.check(self.feature)
+        self.decoding.check(self.length)
         if self.watermark:
             self.watermark.detector(self.general.detector)
             if reason := self.watermark.channel.powerless(self.length):
-                log.warning("watermark=%s will leave no mark: %s", self.watermark.name, reason)
+                notice(f"watermark={self.watermark.name} will leave no mark: {reason}")
             self.decoding.check(self.length, self.watermark.steering(environment_key()).lookahead)
-        self.decoding.check(self.length)
+        self.scorer.check(self.feature)
+        for name in ("attack", "model", "scenario_models", "task", "judge", "meaning"):
+            getattr(self, name)
 
     def check_cache(self) -> None:
         """Apart from `check`, since it reads the model's config."""
+        from bench.models.base import NO_CACHE
+        from bench.models.stack import stack_type
+
         if self.decoding.cache != "none" and not stack_type(self.model.config(self.model.folder(weights=False))):
             raise TracemarkError(NO_CACHE)
 
     @cached_property
     def model(self) -> Model:
-        return self.group("model")
+        from bench.models.base import Model
+
+        return self._one_of(Model, "model")
 
     @cached_property
     def data(self) -> Data:
-        return self.group("data")
+        return self._one_of(Data, "data")
 
     @cached_property
     def length(self) -> Length:
@@ -81,10 +82,12 @@ class Setup(Config):
 
     @cached_property
     def task(self) -> Task:
-        return self.group("task")
+        return self._one_of(Task, "task")
 
     @cached_property
     def device(self) -> torch.device:
+        from bench.devices import choose_device
+
         return choose_device(self.general.device)
 
     @cached_property
@@ -99,18 +102,22 @@ class Setup(Config):
 
     @cached_property
     def scenario(self) -> Scenario:
+        from trainers.scenarios import Scenario
+
         return self.group("scenario", Scenario)
 
     @cached_property
     def feature(self) -> Feature:
-        return self.group("feature")
+        return self._one_of(Feature, "feature")
 
     @cached_property
     def scorer(self) -> Scorer:
-        return self.group("attribution")
+        return self._one_of(Scorer, "attribution")
 
     @cached_property
     def judge(self) -> Judge:
+        from evaluators.judge import Judge
+
         return self.group("judge", Judge)
 
     @cached_property
@@ -123,10 +130,12 @@ class Setup(Config):
 
     @cached_property
     def attack(self) -> Attack:
-        return self.group("attack")
+        return self._one_of(Attack, "attack")
 
     @cached_property
     def meaning(self) -> Meaning:
+        from evaluators.meaning import Meaning
+
         return self.group("meaning", Meaning)
 
     @cached_property
@@ -151,6 +160,8 @@ class Setup(Config):
         return self.model.model_copy(update={"name": entry, **place})
 
     def workspace(self, team: Team | None = None, device: torch.device | None = None, dry: bool = False) -> Workspace:
+        from bench.workspace import Workspace
+
         return Workspace(Store(team=team, dry=dry), device or self.device, self.general.batch_size)
 
     def tuning(self) -> dict[str, Any]:
@@ -176,6 +187,12 @@ class Setup(Config):
             "watermark": self.watermark.name if self.watermark else "none",
             "seed": self.general.seed,
         }
+
+    def _one_of(self, kind: type, group: str) -> Any:
+        built: Any = self.group(group)
+        if not isinstance(built, kind):
+            raise TracemarkError(f"{group}._target_ must name a subclass of {kind.__name__}")
+        return built
 
 
 def _model_options() -> list[str]:

@@ -1,9 +1,11 @@
 """The interface of an attack."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -12,7 +14,9 @@ from bench.hashing import digest, generator
 from bench.models.codec import Codec
 from bench.settings import Method
 from bench.store import Arrays, Batches
-from bench.workspace import Workspace
+
+if TYPE_CHECKING:
+    from bench.workspace import Workspace
 
 Rate = Annotated[float, Field(ge=0, le=1)]
 

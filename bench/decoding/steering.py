@@ -1,11 +1,16 @@
 """The hooks through which a watermark steers the loop."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import torch
-from torch import Tensor
+from bench.lazy import torch
 
-from bench.decoding.prediction import Prediction
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bench.decoding.prediction import Prediction
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,23 @@
 """A watermark is a rule (which tokens are green) and a channel (how decoding favours them)."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
-import torch
 from pydantic import Field
-from torch import Tensor
 
 from bench.decoding.settings import Decoding, Length, Order
 from bench.decoding.steering import Steering, Step
 from bench.errors import TracemarkError
+from bench.lazy import torch
 from bench.settings import Method, Settings
 from bench.watermarks.detectors import Cells, Detector
 from bench.watermarks.keys import Key
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 

@@ -1,14 +1,19 @@
 """The bias channel: add δ to the green tokens' logits."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from pydantic import NonNegativeFloat
-from torch import Tensor
-from torch.nn.functional import pad
 
 from bench.decoding.steering import Steering, Step
+from bench.lazy import torch
 from bench.watermarks.base import Channel, Rule
 from bench.watermarks.keys import Key
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Bias(Channel):
@@ -34,4 +39,4 @@ class _BiasSteering(Steering):
 
     def bias(self, step: Step, log_probs: Tensor) -> Tensor:
         green = self.rule.green_everywhere(self.key, step, log_probs[..., : step.vocabulary])
-        return pad(green * (self.strength / 2), (0, log_probs.shape[-1] - step.vocabulary))
+        return torch.nn.functional.pad(green * (self.strength / 2), (0, log_probs.shape[-1] - step.vocabulary))

@@ -4,15 +4,21 @@ The paper colours by a keyed direction in embedding space, which also resists sy
 here loads no weights, so each token gets an independent keyed colour instead.
 """
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
-import torch
-from torch import Tensor
 
 from bench.decoding.steering import Step
+from bench.lazy import torch
 from bench.watermarks.base import Rule, signed
 from bench.watermarks.detectors import NO_CELL, Cells, Detector, Evidence, binomial_evidence, published_z
 from bench.watermarks.keys import Ids, Key, draw, lookup
 from bench.watermarks.pairs import pair_code
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 LAG = 2
 COLOURS = 3

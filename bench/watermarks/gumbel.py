@@ -1,11 +1,13 @@
 """Position-keyed Gumbel noise (arXiv 2511.02083): a rule of uniform numbers, and its channel."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import PositiveInt
 from scipy import special
-from torch import Tensor
 
 from bench.decoding.settings import Decoding
 from bench.decoding.steering import Steering, Step
@@ -13,6 +15,9 @@ from bench.errors import TracemarkError
 from bench.watermarks.base import Channel, Rule, signed
 from bench.watermarks.detectors import Cells, Detector, Evidence, first_uses
 from bench.watermarks.keys import DRAWS, Ids, Key, draw, lookup, mix
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Position(Rule):

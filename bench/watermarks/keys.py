@@ -3,21 +3,25 @@
 The hash is frozen: text marked by any release must stay detectable.
 """
 
+from __future__ import annotations
+
 import hashlib
 import os
 from functools import cache, cached_property, lru_cache
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from bench.errors import TracemarkError
+from bench.lazy import torch
 from bench.progress import log
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 DEMO_KEY = "tracemark public demo key"
 DRAWS = 1 << 52
-Ids = TypeVar("Ids", np.ndarray, Tensor)  # int64
+Ids = TypeVar("Ids", np.ndarray, "Tensor")  # int64
 
 
 class Key:

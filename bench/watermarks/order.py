@@ -1,14 +1,19 @@
 """The order channel: leave the logits alone, and choose which position is committed."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from pydantic import NonNegativeFloat, PositiveInt
-from torch import Tensor
 
 from bench.decoding.settings import Length
 from bench.decoding.steering import Steering, Step
 from bench.watermarks.base import Channel, Rule
 from bench.watermarks.keys import Key
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 OUT_OF_REACH = -127  # below any rule's evidence
 

@@ -3,15 +3,21 @@
 The answer's first token is never paired with the prompt, which a detector does not see.
 """
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
-import torch
 from pydantic import PositiveInt
-from torch import Tensor
 
 from bench.decoding.steering import Step
+from bench.lazy import torch
 from bench.watermarks.base import Rule, Share, signed
 from bench.watermarks.detectors import NO_CELL, Cells, Detector, distinct_binomial, published_z
 from bench.watermarks.keys import Ids, Key, below, lookup, mix
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def pair_code(left: Ids, right: Ids) -> Ids:

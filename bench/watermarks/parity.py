@@ -5,19 +5,23 @@ It is the rule of dgMARK (arXiv 2601.22985) and, with two alternating colours, o
 sees the prompt; PATTERN-MARK's random start is fixed there too.
 """
 
+from __future__ import annotations
+
 import math
 from functools import lru_cache, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import stats
-from torch import Tensor
 
 from bench.decoding.steering import Step
 from bench.hashing import generator
 from bench.watermarks.base import Rule, signed
 from bench.watermarks.detectors import PUBLISHED_LOG_P, Cells, Detector, Evidence, published_z
 from bench.watermarks.keys import Key, lookup
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 PURPOSE = "parity"
 WINDOW = 8
@@ -124,6 +128,8 @@ def signed_sum_tail(sizes: np.ndarray, observed: int) -> float:
 
 @lru_cache(maxsize=1024)
 def _fair_binomial(count: int) -> np.ndarray:
+    from scipy import stats
+
     return stats.binom.pmf(np.arange(count + 1), count, 0.5)
 
 

@@ -4,13 +4,19 @@ Each token is green independently, so the list's size is γ of the vocabulary on
 That is what makes the count of distinct green tokens exactly binomial.
 """
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
-from torch import Tensor
 
 from bench.decoding.steering import Step
 from bench.watermarks.base import Rule, Share, signed
 from bench.watermarks.detectors import Cells, Detector, distinct_binomial, published_z
 from bench.watermarks.keys import Key, below, lookup
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 PURPOSE = "list"
 

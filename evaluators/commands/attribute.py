@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from bench.attribution.base import Candidate, Scorer
+from bench.attribution.base import Candidate
 from bench.attribution.conformal import calibration_needed, conformal_p_values
 from bench.attribution.trajectories import Trajectories, load_trajectories, require_alike
 from bench.errors import TracemarkError
 from bench.progress import log
 from evaluators.commands.output import Parser, emit, rate
-from evaluators.config import Config
+from evaluators.setup import Setup
 
 NONE_RATE = 0.05
 
@@ -64,11 +64,11 @@ def main(arguments: list[str]) -> None:
     )
     if options.none_rate and not held_out:
         raise TracemarkError("--none-rate needs --calibration NAME=FILE for each reference")
-    config = Config.compose(["experiment=attribution", *(each for each in options.overrides if each not in more)])
-    scorer: Scorer = config.group("attribution")
+    setup = Setup.compose(["experiment=attribution", *(each for each in options.overrides if each not in more)])
+    scorer = setup.scorer
 
     def load(path: str) -> Trajectories:
-        return load_trajectories(path).rounded(config.general.confidence_digits)
+        return load_trajectories(path).rounded(setup.general.confidence_digits)
 
     observed, known = load(options.file), [load(references[name]) for name in names]
     calibration = [load(held_out[name]) for name in names if held_out]
@@ -79,15 +79,12 @@ def main(arguments: list[str]) -> None:
 
     workspace, models = None, {}
     if weights:
-        from evaluators.setup import Setup  # imports torch, which the other scorers do without
-
-        setup = Setup(config.composed, config.overrides)
         workspace, models = (
             setup.workspace(),
             {name: setup.model_at(place) for name, place in weights.items()},
         )
     candidates = [Candidate(name, each, models.get(name)) for name, each in zip(names, known, strict=True)]
-    fitted = scorer.fit(candidates, config.group("feature"), workspace)
+    fitted = scorer.fit(candidates, setup.feature, workspace)
     if fitted.note:
         log.warning("Note: %s", fitted.note)
     scores = fitted.score(observed)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +14,11 @@ from bench.data.reader import Record, read_records
 from bench.errors import TracemarkError
 from bench.files import write_text
 from bench.progress import log
+from bench.watermarks.keys import environment_key
 from evaluators.commands.output import Parser, emit, rate
 from evaluators.config import Config, flatten, keys_of
 from evaluators.results import read_results
-
-if TYPE_CHECKING:
-    from evaluators.setup import Setup
+from evaluators.setup import Setup
 
 FIELDS = ("id", "status", "tokens_scored", "score", "p_value", "watermarked")
 HTML_TEXTS = 500
@@ -43,9 +42,7 @@ def _parser() -> Parser:
 
 def main(arguments: list[str]) -> None:
     options = _parser().parse_intermixed_args(arguments)
-    from bench.watermarks.keys import environment_key  # these import torch, which --help does without
-    from evaluators.figures.marked_text import article, page
-    from evaluators.setup import Setup
+    from evaluators.figures.marked_text import article, page  # it imports torch, which --help does without
 
     if options.run:
         setup = _from_run(options.run, options.overrides)
@@ -131,10 +128,8 @@ def _targets(node: Any) -> Iterator[str]:
         yield from _targets(inner)
 
 
-def _from_run(folder: Path, overrides: list[str]) -> "Setup":
+def _from_run(folder: Path, overrides: list[str]) -> Setup:
     """The run's settings. An override must agree with them, except for the detector and the tokenizer's place."""
-    from evaluators.setup import Setup
-
     results = read_results(folder)
     recorded = results["provenance"]
     values = recorded.get("watermark_config", results["config"])

@@ -18,8 +18,7 @@ from omegaconf.errors import OmegaConfBaseException
 from bench.cli import prepare_process
 from bench.errors import TracemarkError, first_line
 from bench.progress import log
-from evaluators.config import Config, explain
-from evaluators.runner import run_job
+from evaluators.config import explain
 from evaluators.search_path import CONF, VARIABLE, register
 
 
@@ -30,13 +29,16 @@ class _Refused(BaseException):
 @hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")
 def app(config: DictConfig) -> None:
     prepare_process()  # a launcher may have started this job in a process of its own
+    from evaluators.runner import run_job  # --help and --cfg do without these
+    from evaluators.setup import Setup
+
     state = HydraConfig.get()
     overrides: Any = OmegaConf.to_container(state.overrides.task)  # as typed: reading them would interpolate
     folder = Path(state.runtime.output_dir)
     sweep = "-".join(folder.parts[-3:-1]) if state.mode == RunMode.MULTIRUN else None
     try:
         with chdir(state.runtime.cwd):  # even under hydra.job.chdir, jobs share one store
-            run_job(Config(config, overrides), folder, sweep)
+            run_job(Setup(config, overrides), folder, sweep)
     except Exception as error:
         if sweep:  # Hydra reports only the first failure, and only at the end
             log.error("Job %s failed: %s", state.job.num, first_line(error))

@@ -1,13 +1,18 @@
 """The interface of a task."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from bench.data.base import Corpus, Example
 from bench.models.codec import Codec
 from bench.settings import Method
-from bench.workspace import Workspace
+
+if TYPE_CHECKING:
+    from bench.workspace import Workspace
 
 CORRECT, WRONG, NO_ANSWER, TOO_LONG = "correct", "wrong", "no_answer", "prompt_too_long"
 

@@ -69,6 +69,8 @@ def test_a_failure_of_wandb_loses_no_result(monkeypatch):
         ("run --cfg job", "name: quickstart"),
         ("run --help", "watermark_table1"),
         ("run decoding.temperature=-1", "greater than or equal to 0"),
+        ("run experiment=watermark watermark=gumbel decoding.temperature=0", "greedy decoding has none"),
+        ("run experiment=watermark attack=delete attack.rate=2", "attack.rate=2"),
         ("report .", "no finished run"),
     ],
 )
