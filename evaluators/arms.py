@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from bench.watermarks.keys import environment_key
 from evaluators.config import flatten
 
 if TYPE_CHECKING:
@@ -30,8 +31,14 @@ def describe(setup: "Setup", fingerprint: object, conditions: dict[str, Any], me
         "length": setup.length.effective() | {"steps": None if steps == setup.length.tokens else steps},
         "decoding": setup.asked_decoding.effective().model_dump(),
     }
-    seeds = {"seed": setup.general.seed, "data.seed": setup.data.seed, "trainer.seed": setup.recipe.seed}
-    return Arm(flatten(shared | conditions), flatten(method), seeds | {"key": setup.marking().get("key_fingerprint")})
+    seeds: dict[str, Any] = {
+        "seed": setup.general.seed,
+        "data.seed": setup.data.seed,
+        "trainer.seed": setup.recipe.seed,
+    }
+    if "rule" in (conditions | method).get("watermark", {}):
+        seeds["key"] = environment_key().fingerprint
+    return Arm(flatten(shared | conditions), flatten(method), seeds)
 
 
 def training(setup: "Setup") -> dict[str, Any]:

@@ -174,7 +174,6 @@ def concrete_dtype(dtype: str, folder: Callable[[], Path], device: torch.device)
     """`auto` is the checkpoint's own dtype, or float32 where the device is slow at that."""
     if dtype != "auto":
         return dtype
-    stored = hub.stored_config(folder())
-    own = stored.get("dtype") or stored.get("torch_dtype")
+    own = hub.stored_dtype(folder())
     fast = {"bfloat16": fast_at_bfloat16(device), "float16": device.type == "cuda"}
-    return str(own) if fast.get(str(own)) else "float32"
+    return own if fast.get(own) else "float32"

@@ -90,6 +90,19 @@ def stored_config(folder: Path) -> dict[str, Any]:
         raise TracemarkError(f"cannot read {folder / 'config.json'}: {first_line(error)}") from error
 
 
+def stored_dtype(folder: Path) -> str:
+    """The config's, or else the weights'. LLaDA's config has none, and only hints at it before its weights arrive."""
+    from safetensors import SafetensorError, safe_open
+
+    config = stored_config(folder)
+    if stated := config.get("dtype") or config.get("torch_dtype"):
+        return str(stated)
+    with suppress(StopIteration, SafetensorError), safe_open(next(folder.glob("*.safetensors")), "np") as weights:
+        found = weights.get_slice(next(iter(weights.keys()))).get_dtype()
+        return {"BF16": "bfloat16", "F16": "float16"}.get(found, "float32")
+    return "bfloat16" if "bf16" in str(config.get("precision")) else "float32"
+
+
 def load_config(folder: Path) -> Any:
     from transformers import AutoConfig
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
 
 from bench.data.base import Example
@@ -179,7 +179,7 @@ def test_the_real_configs_and_indexes_fit(checkpoint_files, family):
 
 
 @pytest.mark.parametrize("experiment", ["generate", "watermark", "tasks"])
-def test_the_other_experiments_run_in_the_checkpoints_own_dtype(small, run, experiment, monkeypatch):
+def test_the_other_experiments_run(small, run, experiment, monkeypatch):
     monkeypatch.setattr("bench.models.base.fast_at_bfloat16", lambda device: False)
     name, extra = small[0].name, ["task=mmlu", "task.shots=1", "mode=dual"] if experiment == "tasks" else []
     sizes = "data.limit=2", "data.calibration_limit=0", "length.block=4", "length.tokens=8", "judge.path=tiny"
@@ -190,8 +190,22 @@ def test_the_other_experiments_run_in_the_checkpoints_own_dtype(small, run, expe
     assert {each["identity"]["dtype"] for each in stored} == {"float32"}
     opening = small[0].codec.spell(result.jsonl("samples")[0]["prompt_ids"])
     assert opening.count("assistant\n" if name == "dream" else "assistant<|end_header_id|>") == 1 + bool(extra)
-    monkeypatch.setattr("bench.models.base.fast_at_bfloat16", lambda device: True)
-    assert small[0].model_copy(update={"dtype": "auto"}).on(torch.device("cpu")).dtype == "bfloat16"
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_bfloat16_is_kept_only_where_it_is_fast(small, checkpoint_files, monkeypatch, fast):
+    monkeypatch.setattr("bench.models.base.fast_at_bfloat16", lambda device: fast)
+    model, cpu, expected = (
+        small[0].model_copy(update={"dtype": "auto"}),
+        torch.device("cpu"),
+        "bfloat16" if fast else "float32",
+    )
+    assert model.model_copy(update={"path": str(checkpoint_files / FOLDERS[model.name])}).on(cpu).dtype == expected
+    assert model.on(cpu).dtype == ("float32" if model.name == "llada" else expected), "LLaDA's config names no dtype"
+    for shard in Path(model.path).glob("*.safetensors"):
+        save_file({name: weight.bfloat16() for name, weight in load_file(shard).items()}, shard, {"format": "pt"})
+    denoiser = model.load()
+    assert denoiser.network.dtype == getattr(torch, expected) and denoiser.stack
 
 
 @torch.no_grad()

@@ -4,6 +4,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from bench.errors import TracemarkError
+from bench.models.tiny import judge_folder
 from evaluators.judge import Judge
 
 JUDGE = Judge(path="tiny")
@@ -12,8 +13,8 @@ JUDGE = Judge(path="tiny")
 @torch.no_grad()
 def test_the_loss_is_transformers_own_on_the_answer_alone(workspace):
     network, tokenizer = (
-        AutoModelForCausalLM.from_pretrained(JUDGE.folder()),
-        AutoTokenizer.from_pretrained(JUDGE.folder()),
+        AutoModelForCausalLM.from_pretrained(judge_folder()),
+        AutoTokenizer.from_pretrained(judge_folder()),
     )
     prompts, answers = ["x" * 200, "it", "a"], [" the" * 20, " is 12", ""]
     found = JUDGE.losses(workspace, prompts, answers)

@@ -22,7 +22,8 @@ def test_two_processes_decode_each_sample_once_as_one_does(run, monkeypatch):
     team = run(*job, "devices=2")
     assert team.results["provenance"]["processes"] == 2
     assert team.jsonl("samples") == alone.jsonl("samples")
-    assert team.rows == [pytest.approx(row) for row in alone.rows]
+    assert team.jsonl("scores") == alone.jsonl("scores")
+    assert [row["ppl"] for row in team.rows] == [row["ppl"] for row in alone.rows]
     assert team.cost | {"seconds": 0} == alone.cost | {"seconds": 0}
     assert run(*job).cost["forward_passes"] == 0
 

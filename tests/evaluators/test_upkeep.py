@@ -81,12 +81,12 @@ from bench.cli import main
 
 def replace(self, target, real=pathlib.Path.replace):
     global left
-    left -= sys.argv[1] in str(target) and not str(target).endswith("stage.json")
+    left -= stage in str(target) and not str(target).endswith("stage.json")
     if not left:
         os.kill(os.getpid(), 9)
     return real(self, target)
 
-left, pathlib.Path.replace = 2, replace
+stage, left, pathlib.Path.replace = sys.argv[1], 2, replace
 main(sys.argv[2:])
 """
 

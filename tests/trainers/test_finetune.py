@@ -145,7 +145,7 @@ def test_a_scenario_trains_only_what_is_missing(workspace, tiny):
 
 
 def test_every_setting_is_hashed_unless_it_is_listed():
-    hashed = set(changed(lora_rank=2).identity(10)) - {"horizon"}
+    hashed = set(changed(lora_rank=2, weighting="cart", per_masked=True, trim=True).identity(10)) - {"horizon"}
     assert hashed | NOT_IDENTITY | IN_THE_PAIRS == set(Recipe.model_fields)
     assert changed(schedule="linear").identity(10) != changed(schedule="linear", max_steps=9).identity(10)
 
