@@ -53,15 +53,17 @@ def rate_estimate(name: str, draws: np.ndarray | None, count: int) -> Metrics:
 
 
 def difference_estimate(name: str, first: np.ndarray, second: np.ndarray) -> Metrics:
-    """The paired difference of two rates. Equal outcomes resample as [0, 0], so it also spans a score interval.
+    """The paired difference of two rates. Equal outcomes resample as [0, 0], so it also spans `difference_bounds`."""
+    draws = ratio_draws(first - second, np.ones(len(first)), range(len(first)))
+    return estimate(name, draws, difference_bounds(first - second))
 
-    That one combines Wilson's bounds for the shares gained and lost.
-    """
-    count, gained, lost = len(first), float((first > second).mean()), float((first < second).mean())
+
+def difference_bounds(differences: np.ndarray) -> tuple[float, float]:
+    """For the mean of differences in [−1, 1], from Wilson's bounds on the shares gained and lost."""
+    count, gained, lost = len(differences), float(differences.clip(0).mean()), float((-differences).clip(0).mean())
     (gain_low, gain_high), (loss_low, loss_high) = wilson(gained, count), wilson(lost, count)
     down, up = math.hypot(gained - gain_low, loss_high - lost), math.hypot(gain_high - gained, lost - loss_low)
-    draws = ratio_draws(first - second, np.ones(count), range(count))
-    return estimate(name, draws, (gained - lost - down, gained - lost + up))
+    return gained - lost - down, gained - lost + up
 
 
 def wilson(rate: float, count: int) -> tuple[float, float]:

@@ -7,6 +7,7 @@ from bench.files import remove, write_text
 from bench.hashing import digest
 from bench.progress import log
 from evaluators.commands.output import Parser
+from evaluators.metrics import RATES
 from evaluators.report.boards import leaderboards
 from evaluators.report.charts import charts
 from evaluators.report.figures import FORMATS, write_figures
@@ -21,6 +22,8 @@ def _parser() -> Parser:
     parser = Parser(prog="tracemark report", description="Leaderboards and figures from runs or multiruns.")
     parser.add_argument("folders", metavar="DIR", nargs="+", type=Path, help="a run, a sweep, or a folder above them")
     parser.add_argument("--out", metavar="DIR", type=Path, help="default: report/ in the first DIR")
+    metrics = ["auc", *(f"tpr_at_{name}" for name in RATES)]
+    parser.add_argument("--rank-by", choices=metrics, help="on each board where some entry has it")
     parser.add_argument("--no-figures", action="store_true", help="skip the PDF and PNG files, which take longest")
     return parser
 
@@ -33,7 +36,7 @@ def main(arguments: list[str]) -> None:
     if not runs:
         raise TracemarkError(f"no finished run lies under {', '.join(map(str, options.folders))}")
     out: Path = options.out or options.folders[0] / "report"
-    boards = leaderboards(runs)
+    boards = leaderboards(runs, options.rank_by)
     plots = charts(boards)
     matrices = list({digest([each.title, each.values]): each for run in runs for each in run.matrices}.values())
     sheets, failed = [board_sheet(board) for board in boards], [problem_sheet(problems)] if problems else []

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bench.hashing import digest
-from evaluators.bootstrap import estimate, ratio_draws
+from evaluators.bootstrap import TAIL, difference_bounds, estimate, ratio_draws
 from evaluators.metrics import Scores, auc_draws
 from evaluators.report.runs import Run
 from evaluators.tables import HEADLINES, LABELS, grouped
@@ -123,8 +123,8 @@ class Board:
 
     @property
     def metrics(self) -> list[str]:
-        shown = [name for name in HEADLINES if any(entry.values.get(name) is not None for entry in self.entries)]
-        return sorted(shown, key=lambda name: name != self.metric)
+        names = dict.fromkeys([*filter(None, [self.metric]), *HEADLINES])
+        return [name for name in names if any(entry.values.get(name) is not None for entry in self.entries)]
 
 
 def without(settings: Values, *names: str) -> str:
@@ -133,7 +133,7 @@ def without(settings: Values, *names: str) -> str:
     return digest({key: value for key, value in settings.items() if key not in names and not key.startswith(groups)})
 
 
-def leaderboards(runs: Sequence[Run]) -> list[Board]:
+def leaderboards(runs: Sequence[Run], rank_by: str | None = None) -> list[Board]:
     results = [Result(run, index) for run in runs for index in range(len(run.results["rows"]))]
     alike = grouped(results, lambda result: digest([result.conditions, result.method]))
     entries = [Entry(_distinct(own)) for own in alike.values()]
@@ -144,7 +144,7 @@ def leaderboards(runs: Sequence[Run]) -> list[Board]:
         base = without(own[0].first.conditions, "attack.", "negatives")
         beside = [each for each in controls if without(each.first.conditions, "attack.", "negatives") == base]
         placed.update(beside)
-        boards.append(_rank(own + beside))
+        boards.append(_rank(own + beside, rank_by))
     boards += [Board([each], None) for each in controls if each not in placed]
     _title(boards)
     return boards
@@ -162,9 +162,12 @@ def _distinct(results: list[Result]) -> list[Result]:
     return list({content(result): result for result in latest.values()}.values())
 
 
-def _rank(entries: list[Entry]) -> Board:
+def _rank(entries: list[Entry], asked: str | None) -> Board:
+    """By the first metric that every scored entry has: dropping a method's best detector would flatter its rivals."""
     options = RANKED_BY.get(entries[0].values["experiment"], ())
-    metric = next((m for m in options if any(e.competes and e.values.get(m) is not None for e in entries)), None)
+    having = {m: sum(e.competes and e.values.get(m) is not None for e in entries) for m in (*options, asked or "")}
+    metric = asked if options and having[asked or ""] else max(options, key=having.__getitem__, default=None)
+    metric = metric if metric and having[metric] else None
     if metric is None:
         return Board(entries, None)
     ranked = [entry for entry in entries if entry.competes and entry.values.get(metric) is not None]
@@ -199,13 +202,19 @@ class _Paired:
             self.outcomes.append({name: float(np.mean([hit for _, hit in each])) for name, each in pairs.items()})
 
     def compare(self, upper: int, lower: int) -> tuple[Values, bool]:
-        lead = estimate("lead", self.draws[upper] - self.draws[lower])
+        """Two samples that agree throughout resample as [0, 0], so the interval is widened as a row's own is."""
+        draws, cover = self.draws[upper] - self.draws[lower], None
         if self.outcomes:
             first, second = self.outcomes[upper], self.outcomes[lower]
-            differences = sum(first.get(name) != second.get(name) for name in first.keys() | second.keys())
+            differing = sum(first.get(name) != second.get(name) for name in first.keys() | second.keys())
+            if first.keys() == second.keys():
+                cover = difference_bounds(np.array([first[name] - second[name] for name in first]))
         else:
-            differences = self.prompts
-        return lead, bool(differences >= FEWEST_DIFFERENCES and (lead["lead_lo"] or 0) > 1e-12)
+            differing, reach = self.prompts, 1 - TAIL ** (1 / self.prompts)
+            if np.nanmin(draws) == np.nanmax(draws):
+                cover = max(draws[0] - reach, -1), min(draws[0] + reach, 1)
+        lead = estimate("lead", draws, cover)
+        return lead, bool(differing >= FEWEST_DIFFERENCES and (lead["lead_lo"] or 0) > 1e-12)
 
 
 def _name(entries: list[Entry]) -> None:

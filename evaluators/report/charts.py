@@ -1,7 +1,8 @@
 """What the report plots, as plain data. The page and the figure files draw the same charts."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 from evaluators.metrics import roc
@@ -19,6 +20,8 @@ class Series:
     y: list[float]
     low: list[float] | None = None
     high: list[float] | None = None
+    style: int = 0
+    """The same for one name throughout a section."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,16 @@ class Chart:
 def charts(boards: Sequence[Board]) -> list[Chart]:
     ranked = [board for board in boards if board.metric]
     found = [*_rocs(ranked), *_quality(ranked), *_attacks(ranked), *_ablations(boards)]
+    styles: dict[str, dict[str, int]] = {}
+    for chart in found:
+        known = styles.setdefault(chart.section, {})
+        chart.series[:] = [replace(each, style=known.setdefault(each.name, len(known))) for each in chart.series]
     return [chart for chart in found if chart.series]
+
+
+def _detection(board: Board) -> list[str]:
+    """TPR, and beside it AUC on a board where some detector lacks that."""
+    return list(dict.fromkeys(["tpr_at_1pct", *{board.metric or ""} - {"task_accuracy"}]))
 
 
 def _series(name: str, points: Iterable[Point], metric: str) -> list[Series]:
@@ -72,12 +84,12 @@ def _rocs(boards: Sequence[Board]) -> Iterator[Chart]:
 def _quality(boards: Sequence[Board]) -> Iterator[Chart]:
     """A line joins the strengths of one method."""
     for board in (board for board in boards if board.conditions["experiment"] != "attribution"):
-        metric = "tpr_at_1pct" if board.metric == "task_accuracy" else board.metric or ""
         methods = grouped(
             (e for e in board.entries if e.competes), lambda e: without(e.first.method, "watermark.strength")
         )
         names = _names([own[0] for own in methods.values()], "watermark.strength")
-        for x in ("task_accuracy",) if board.metric == "task_accuracy" else ("ppl", "distinct_bigrams"):
+        qualities = ("task_accuracy",) if board.metric == "task_accuracy" else ("ppl", "distinct_bigrams")
+        for metric, x in product(_detection(board), qualities):
             series = [
                 line
                 for name, own in zip(names, methods.values(), strict=True)
@@ -92,13 +104,13 @@ def _attacks(boards: Sequence[Board]) -> Iterator[Chart]:
         clean = [board for board in family if board.labels["attack"] == "none"]
         scaled = [board for board in family if "amount" in board.labels]
         for own in grouped(scaled, lambda board: without(board.conditions, "attack.rate", "attack.tokens")).values():
-            by_rate, metric = "attack.rate" in own[0].conditions, own[0].metric or ""
+            by_rate = "attack.rate" in own[0].conditions
             steps = [(0.0, board) for board in clean if by_rate] + [(board.labels["amount"], board) for board in own]
             points = [(x, entry) for x, board in steps for entry in board.entries if entry.competes]
             methods = grouped(points, lambda point: point[1].name)
-            series = [line for name, each in methods.items() for line in _series(name, each, metric)]
             labels = {name: value for name, value in _shared(own).items() if name != "amount"}
-            if len(steps) > 1:
+            for metric in _detection(own[0]) if len(steps) > 1 else ():
+                series = [line for name, each in methods.items() for line in _series(name, each, metric)]
                 yield Chart("attacks", _titled(labels), "rate" if by_rate else "amount", _axis(metric), series, labels)
 
 

@@ -21,7 +21,11 @@ def write_figures(folder: Path, charts: Sequence[Chart], matrices: Sequence[Matr
     figures: list[Chart | Matrix] = [*charts, *matrices]
     with progress("figures", len(figures), unit="charts") as bar:
         for number, figure in enumerate(figures, 1):
-            name = f"{figure.section} {figure.x}" if isinstance(figure, Chart) else figure.kind
+            name = (
+                f"{figure.section} {figure.y.partition(',')[0]} by {figure.x}"
+                if isinstance(figure, Chart)
+                else figure.kind
+            )
             stem = re.sub(r"[^a-z0-9]+", "-", f"{number:03} {name} {figure.title}".lower())[:120].strip("-")
             title = textwrap.fill(figure.title, 70)
             for path in (folder / f"{stem}.{suffix}" for suffix in FORMATS):
@@ -37,8 +41,8 @@ def write_figures(folder: Path, charts: Sequence[Chart], matrices: Sequence[Matr
 def _draw(chart: Chart, title: str, path: Path) -> None:
     with panels(path, size=(7.5, max(4.2, 0.8 + 0.17 * len(chart.series)))) as (axes,):
         handles = []
-        for number, series in enumerate(chart.series):
-            style = {"linewidth": 1.2, **line_style(number)}
+        for series in chart.series:
+            style = {"linewidth": 1.2, **line_style(series.style)}
             if series.low and series.high:
                 errors = np.abs(np.array([series.low, series.high]) - series.y)
                 handles.append(

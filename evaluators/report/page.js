@@ -1,5 +1,6 @@
 "use strict";
 const data = JSON.parse(document.getElementById("data").textContent);
+const COLOURS = ["#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#7f7f7f", "#bcbd22", "#17becf"];
 const filtered = []; // {node, labels}: what the filters show and hide
 
 // Strings among the children become text nodes, so nothing from a run is ever parsed as HTML.
@@ -68,9 +69,10 @@ function plot(traces, x, y, axes = {}) {
 }
 
 function lineChart(chart) {
-  const traces = chart.series.map(({ name, x, y, low, high }, number) => ({
+  const traces = chart.series.map(({ name, x, y, low, high, style }) => ({
     name: plain(name), x, y, type: "scatter", mode: low ? "lines+markers" : "lines",
-    line: { dash: ["solid", "dash", "dot"][Math.floor(number / 10) % 3] }, hoverlabel: { namelength: -1 },
+    line: { color: COLOURS[style % 10], dash: ["solid", "dash", "dot"][Math.floor(style / 10) % 3] },
+    hoverlabel: { namelength: -1 },
     error_y: low && { array: high.map((v, i) => v - y[i]), arrayminus: low.map((v, i) => y[i] - v), thickness: 0.7, width: 2 },
   }));
   return card(chart.title, chart.labels, plot(traces, chart.x, chart.y));

@@ -96,6 +96,23 @@ def test_a_lead_in_tpr_needs_enough_prompts_to_differ(invent):
     assert [entry.standing["rank"] for entry in entries] == [1, 1, 3, 4]
     assert [entry.standing["lead"] for entry in entries[:3]] == pytest.approx([0, 5 / 32, 11 / 32])
     assert [entry.standing["lead_separated"] for entry in entries[:3]] == [False, False, True]
+    assert entries[0].standing["lead_hi"] == pytest.approx(0.107, abs=0.001), "Wilson's bound on 0 of 32"
+
+
+def test_a_detector_that_cannot_resolve_the_tpr_is_not_left_out_of_the_ranking(invent):
+    invent("weak", noisy(1, 0), experiment="watermark")
+    invent("strong", noisy(3, 0), experiment="watermark")
+    file = Path("runs/1/results.json")
+    results = json.loads(file.read_text())
+    results["rows"][0]["tpr_at_1pct"] = None
+    file.write_text(json.dumps(results))
+    (board,) = boards()
+    assert (board.metric, [entry.name for entry in board.entries]) == ("auc", ["strong, exact", "weak, exact"])
+    (asked,) = leaderboards(find_runs("runs")[0], "tpr_at_1pct")
+    assert [(entry.name, entry.standing.get("rank")) for entry in asked.entries] == [
+        ("weak, exact", 1),
+        ("strong, exact", None),
+    ]
 
 
 def test_damaged_and_newer_runs_are_listed_and_never_ranked(invent, command):
@@ -157,7 +174,7 @@ def test_the_report_of_real_runs_in_its_files_and_in_a_browser(report, command):
     board = pd.read_csv(report / "leaderboard.csv")
     ranked = board[board.method.str.startswith(f"'{NASTY}, exact") & (board.attack == "delete")]
     rows = frame[(frame.detector == "exact") & (frame.attack == "delete")]
-    assert list(ranked.tpr_at_1pct) == sorted(rows.tpr_at_1pct, reverse=True)
+    assert list(ranked.auc) == sorted(rows.auc, reverse=True)
     assert "<script>" not in (report / "leaderboard.md").read_text()
     assert escape(NASTY) in (report / "leaderboard.tex").read_text()
     assert command("report", "run0").code == 0
