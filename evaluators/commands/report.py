@@ -46,8 +46,9 @@ def main(arguments: list[str]) -> None:
     write_csv(out / "leaderboard.csv", [record for board in boards for record in board_records(board)])
     tables = [markdown(each.title, [each.note] * bool(each.note), each.header, each.rows) for each in failed + sheets]
     write_text(out / "leaderboard.md", "\n".join([*tables, f"{LEGEND}\n"]))
+    printed = [latex_table(board_sheet(board, brief=True), LEGEND) for board in boards]
     warning = f"% {len(problems)} jobs failed or are missing; leaderboard.md lists them.\n" * bool(problems)
-    write_text(out / "leaderboard.tex", PREAMBLE + warning + "\n".join(latex_table(each, LEGEND) for each in sheets))
+    write_text(out / "leaderboard.tex", PREAMBLE + warning + "\n".join(printed))
     for suffix in FORMATS:  # an earlier report's charts must not pass for this one's
         for stale in (out / "charts").glob(f"[0-9][0-9][0-9]*-*.{suffix}"):
             remove(stale)

@@ -11,7 +11,7 @@ SPELLINGS = {
     **{"α": r"$\alpha$", "β": r"$\beta$", "γ": r"$\gamma$", "δ": r"$\delta$"},
 }
 INTERVAL = re.compile(r"(-?[\d.]+) (\[-?[\d.]+, -?[\d.]+\])( ≈)?")
-PREAMBLE = "% Needs \\usepackage{booktabs} and \\usepackage{adjustbox}.\n"
+PREAMBLE = "% Needs \\usepackage{booktabs}. leaderboard.csv has the other metrics.\n"
 
 
 def escape(text: str) -> str:
@@ -28,10 +28,10 @@ def latex_table(sheet: Sheet, legend: str = "") -> str:
 
     return "\n".join(
         [
-            r"\begin{table}[ht]",
+            r"\begin{table*}[tp]",
             r"\centering",
             rf"\caption{{{escape(f'{sheet.title}. {sheet.note} {legend}')}}}",
-            r"\begin{adjustbox}{max width=\linewidth}",
+            r"\footnotesize\setlength{\tabcolsep}{3pt}",
             rf"\begin{{tabular}}{{{'l' * len(sheet.header)}}}",
             r"\toprule",
             line(sheet.header),
@@ -39,8 +39,7 @@ def latex_table(sheet: Sheet, legend: str = "") -> str:
             *map(line, sheet.rows),
             r"\bottomrule",
             r"\end{tabular}",
-            r"\end{adjustbox}",
-            r"\end{table}",
+            r"\end{table*}",
             "",
         ]
     )
@@ -49,5 +48,5 @@ def latex_table(sheet: Sheet, legend: str = "") -> str:
 def _cell(text: str) -> str:
     if found := INTERVAL.fullmatch(text):
         value, bounds, mark = (escape(part.replace("-", "−")) for part in found.groups(""))
-        return rf"{value} {{\scriptsize {bounds}}} {mark}".rstrip()
+        return rf"{value} {{\tiny {bounds}}} {mark}".rstrip()
     return escape(text)

@@ -1,5 +1,6 @@
 """The report's tables as text cells, which the page, Markdown and LaTeX all print."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,7 @@ from evaluators.report.runs import Problem
 from evaluators.studies.published import TABLES, as_printed
 from evaluators.tables import TITLES, counts, with_interval
 
+PRINTED = ("auc", "tpr_at_1pct", "ppl", "task_accuracy_change")
 LEGEND = (
     "Brackets are 95% intervals, and – is what the sample cannot support. Figures and their bounds are means over "
     "seeds; seeds that changed nothing count once. ≈ marks what a paired bootstrap over prompts cannot separate: "
@@ -27,8 +29,11 @@ class Sheet:
     labels: dict[str, Any] = field(default_factory=dict)
 
 
-def board_sheet(board: Board) -> Sheet:
+def board_sheet(board: Board, brief: bool = False) -> Sheet:
+    """`brief` keeps to what fits a printed page."""
     metrics = board.metrics
+    if brief:
+        metrics = sorted(metrics, key=lambda name: name != board.metric and name not in PRINTED)[:3]
     columns: dict[str, list[tuple[str, Any]]] = {}
     if board.metric:
         columns["Rank"] = [(_rank(entry), entry.standing.get("rank")) for entry in board.entries]
@@ -37,8 +42,10 @@ def board_sheet(board: Board) -> Sheet:
     columns["n"] = [(counts(entry.values), counts(entry.values)) for entry in board.entries]
     for name in metrics:
         columns[TITLES[name]] = [(with_interval(e.values, name), e.values.get(name)) for e in board.entries]
-        if name == board.metric and any("lead" in entry.standing for entry in board.entries):
+        if name == board.metric and not brief and any("lead" in entry.standing for entry in board.entries):
             columns["Lead over next"] = [(_lead(entry), entry.standing.get("lead")) for entry in board.entries]
+    if brief and board.metric and any("lead" in entry.standing for entry in board.entries):
+        columns["Lead"] = [(re.sub(r" \[.*\]", "", _lead(entry)), None) for entry in board.entries]
     rows = list(zip(*columns.values(), strict=True))
     notes = [f"Ranked by {TITLES[board.metric]}."] if board.metric else ["Not ranked."]
     notes += dict.fromkeys(f"Note: {entry.values['note']}." for entry in board.entries if entry.values.get("note"))

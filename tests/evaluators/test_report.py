@@ -143,7 +143,7 @@ def test_latex_specials_stay_text():
         r"\textless{}c\textgreater{} -{}-d"
     )
     sheet = Sheet("t", ["h"], [["-0.5 [-0.6, 0.1] ≈"]])
-    assert r"$-$0.5 {\scriptsize [$-$0.6, 0.1]} $\approx$ \\" in latex_table(sheet)
+    assert r"$-$0.5 {\tiny [$-$0.6, 0.1]} $\approx$ \\" in latex_table(sheet)
     assert "\n{}[x] \\\\" in latex_table(replace(sheet, rows=[["[x]"]]))
 
 
