@@ -18,7 +18,7 @@ from evaluators.metrics import Scores
 from evaluators.plan import Planned, decoding_stage, training_stage
 from evaluators.setup import Setup
 from trainers.finetune import Listener, hold_out, silent
-from trainers.scenarios import Role, alike, seed_of, tuned_variant
+from trainers.scenarios import SUFFIX, Role, alike, seed_of, tuned_variant
 
 
 @dataclass(frozen=True)
@@ -122,13 +122,13 @@ def contest_stages(arms: Sequence[Setup], workspace: Workspace) -> Iterator[Plan
 
     for model in alike(setup.scenario_models, workspace):
         for role in scenario.variants or (None,):
-            tuned = None
+            tuned, name = None, f"{model.name}-{SUFFIX[role]}" if role else model.name
             if role:
                 stage = training_stage(setup, model, tuning, seed_of(role, setup.recipe), partial(variant, model, role))
                 tuned = [stage.key, role]
                 yield stage
             for part, examples in prompts.items():
-                label, attempt = f"{model.name}, {role or 'as it is'}, {part}", partial(decode, model, role, examples)
+                label, attempt = f"{name}, {part}", partial(decode, model, role, examples)
                 stage = decoding_stage(setup, label, examples, setup.watermark, attempt, model, tuned, record=True)
                 keys.append(stage.key)
                 yield stage

@@ -23,7 +23,7 @@ def random_set(count, rng):
 
 
 def main(count, settings):
-    rng, setup = np.random.default_rng(0), Setup.compose(["experiment=attribution"])
+    rng, setup = np.random.default_rng(0), Setup.compose(["experiment=attribution", "model=tiny"])
     sizes = {"reference": count, "calibration": count // 3, "test": count}
     contest = Contest(["a", "b"], [None] * 2, {part: [random_set(n, rng) for _ in "ab"] for part, n in sizes.items()})
     started = time.perf_counter()

@@ -1,8 +1,9 @@
 """Text to ids and back, with a family's template and special tokens. Needs no weights."""
 
+from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from bench.hashing import digest
@@ -39,7 +40,12 @@ class Codec:
 
     def template(self, prompt: str, shots: Sequence[tuple[str, str]] = ()) -> list[int]:
         """The whole input before the masks. `shots` are worked prompts and answers that come first."""
-        return self.frame([*(text for shot in shots for text in shot), prompt])
+        return self._framed((*(text for shot in shots for text in shot), prompt)).tolist()
+
+    @cached_property
+    def _framed(self) -> Callable[[tuple[str, ...]], array]:
+        """A study frames the same prompts for each of its arms. This holds all of MMLU."""
+        return lru_cache(1 << 15)(lambda turns: array("i", self.frame(turns)))
 
     def running_text(self, turns: Sequence[str]) -> list[int]:
         """The turns as one text, for a model with no chat template."""
