@@ -10,6 +10,7 @@ import torch
 
 from bench.models import hub, tiny
 from bench.models.base import concrete_dtype
+from bench.models.packed import pack_linears
 from bench.models.shape import Shape
 from bench.workspace import Workspace
 
@@ -34,7 +35,9 @@ class Auxiliary:
         def read() -> tuple[Any, Any]:
             self.workspace.require_room(self.path, Shape.of(self._config), self._dtype)
             options = {"dtype": getattr(torch, self._dtype), "device_map": self.workspace.device}
-            return hub.load_network(loader, self._folder(), unused, **options), hub.load_tokenizer(self._folder())
+            network = hub.load_network(loader, self._folder(), unused, **options)
+            pack_linears(network)
+            return network, hub.load_tokenizer(self._folder())
 
         loader = choose(self._config)
         return self.workspace.resident([loader.__name__, self.numerics], read)
