@@ -14,10 +14,13 @@ from bench.errors import TracemarkError, first_line
 from bench.files import check_format, write_json, write_jsonl, write_text
 from bench.hashing import digest
 from evaluators.arms import Arm
-from evaluators.metrics import Scores
+from evaluators.metrics import RATES, Scores
 from evaluators.tables import write_csv
 
 FORMAT_VERSION = 1
+AT_RATES = [f"{side}_at_{rate}" for side in ("tpr", "fpr") for rate in RATES]
+METRICS = ("auc", "accuracy", *AT_RATES, "tpr", "fpr", "ppl", "task_accuracy")
+"""Every row of a compared arm has these in results.json, null where they do not apply."""
 LIBRARIES = ("tracemark", "torch", "transformers", "lightning", "datasets", "peft", "numpy", "scikit-learn")
 
 
@@ -80,7 +83,7 @@ def write_results(
     write_csv(folder / "results.csv", outcome.table)
     provenance = {**_code_state(), "python": platform.python_version(), **outcome.provenance}
     provenance["versions"] = {name: version(name) for name in LIBRARIES}
-    contents = {"config": config, "provenance": provenance, "cost": cost, "rows": outcome.table}
+    contents = {"config": config, "provenance": provenance, "cost": cost, "rows": list(map(_filled, outcome.rows))}
     contents["arms"] = {row.values["arm"]: asdict(row.arm) for row in outcome.rows if row.arm}
     write_json(folder / "results.json", {"format_version": FORMAT_VERSION, **contents})
 
@@ -95,6 +98,11 @@ def read_results(folder: Path) -> dict[str, Any]:
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise TracemarkError(f"{file} is not a whole results file ({first_line(error)})") from error
     return results
+
+
+def _filled(row: Row) -> dict[str, Any]:
+    names = (name + end for name in METRICS for end in ("", "_lo", "_hi"))
+    return row.values | {name: None for name in names if row.arm and name not in row.values}
 
 
 def _score_lines(outcome: Outcome) -> Iterator[dict[str, Any]]:

@@ -143,7 +143,8 @@ def print_rows(rows: Rows) -> None:
         screen.print(table)
         for note in dict.fromkeys(row["note"] for row in own if row.get("note")):
             screen.print(Text(f"Note: {note}"))
-    screen.print(Text("\nBrackets are 95% intervals; – is what the sample cannot support.", style="dim"))
+    if any(row["experiment"] != "speed" for row in rows):
+        screen.print(Text("\nBrackets are 95% intervals; – is what the sample cannot support.", style="dim"))
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], closing: str) -> None:

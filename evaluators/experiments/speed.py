@@ -93,6 +93,7 @@ class Speed(Experiment):
                 "peak_mb": peaks[name] / 1e6,
                 "forward_passes": rounds[0][name].passes,
                 "same_tokens": float((tokens[name][:compared] == reference[:compared]).mean()),
+                "note": "the brackets of a timing span its rounds; they are not 95% intervals",
             }
             rows.append(Row(values))
         return Outcome(

@@ -22,6 +22,7 @@ def test_every_contender_is_timed_and_exact_ones_write_the_plain_loops_tokens(ru
     assert rows["order"]["same_tokens"] < 1 and rows["dual"]["same_tokens"] < 1
     assert (rows["plain"]["forward_passes"], rows["exact"]["forward_passes"], rows["plain"]["speedup"]) == (16, 48, 1)
     assert 48 < rows["lookahead"]["forward_passes"] < 3 * 48
+    assert all("not 95%" in row["note"] for row in result.rows)
     speeds = {name: row["tokens_per_second"] for name, row in rows.items()}
     assert rows["dual"]["speedup"] == pytest.approx(speeds["dual"] / speeds["plain"])
     assert rows["lookahead"]["time_over_base"] == pytest.approx(speeds["order"] / speeds["lookahead"])
