@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -14,6 +15,7 @@ from bench.models.tiny import Tiny
 from bench.progress import notice
 from bench.store import Store
 from bench.workspace import Workspace
+from tests.shortcuts import shortcuts  # noqa: F401
 
 SHARED = Path(os.environ.get("TRACEMARK_DATA") or Path(__file__).parents[2] / "shared" / "data").resolve()
 cli.prepare_process()
@@ -136,16 +138,20 @@ class Run:
 
 @pytest.fixture
 def run(command, tmp_path, monkeypatch):
-    """Runs one job on the tiny model, with short answers, few resamples and no W&B."""
+    """Runs one job on the tiny model, with short answers, few resamples and no W&B.
+
+    Figures are built, but only with `drawn` are they rasterised; otherwise their files are empty.
+    """
     monkeypatch.setattr("evaluators.bootstrap.RESAMPLES", 100)
     folders = (tmp_path / f"run{number}" for number in range(1000))
 
-    def call(*overrides):
+    def call(*overrides, drawn=False):
         folder = next(folders)
         defaults = ["model=tiny", "logger=none", "length.tokens=16", "length.block=8", "data.limit=12"]
         given = {override.partition("=")[0] for override in overrides}
         kept = [default for default in defaults if default.partition("=")[0] not in given]
-        reply = command("run", *kept, *overrides, f"hydra.run.dir={folder}")
+        with nullcontext() if drawn else mock.patch("matplotlib.figure.Figure.savefig", lambda _, path: path.touch()):
+            reply = command("run", *kept, *overrides, f"hydra.run.dir={folder}")
         assert reply.code == 0, reply.err
         return Run(folder)
 

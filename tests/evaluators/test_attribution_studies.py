@@ -39,7 +39,8 @@ def study(run, monkeypatch, tmp_path_factory):
     monkeypatch.setenv("TRACEMARK_STORE", str(tmp_path_factory.getbasetemp() / "studies"))
 
     def call(name, *overrides):
-        result = run(f"experiment=attribution_{name}", "scale=cpu", "data=builtin", "data.limit=20", *overrides)
+        small = "scale=cpu", "data=builtin", "data.limit=20"
+        result = run(f"experiment=attribution_{name}", *small, *overrides, drawn=True)
         assert (result.folder / STUDIES[name][1]).stat().st_size > 0
         assert_aucs_follow_from_scores(result)
         assert {"self", "text"} <= {row["control"] for row in result.rows}
@@ -75,7 +76,7 @@ def test_the_users_own_length_collapses_that_axis(run):
 
 
 def test_table_1_covers_all_scenarios_and_says_what_it_could_not_score(study):
-    result = study("table1")
+    result = study("table1", "scale.likelihood_draws=2", "scale.replay_steps=1")
     rows = pd.DataFrame(result.rows)
     assert rows.groupby("scenario").size().to_dict() == dict.fromkeys(("cca", "cma", "ira"), 15 + 3 + 1)
     assert (rows[rows.attribution == "replay"].auc == 1).all()

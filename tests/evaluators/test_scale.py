@@ -50,7 +50,7 @@ def test_two_processes_train_the_weights_that_one_does(run, monkeypatch, recipe)
     job = "experiment=train", "trainer.batch_size=3", *recipe.split()
     alone = run(*job, "trainer.max_steps=4").rows[0]
     monkeypatch.setenv("TRACEMARK_STORE", "shared")
-    first = run(*job, "trainer.max_steps=2", "devices=2")
+    first = run(*job, "trainer.max_steps=2", f"devices={2 if 'fsdp' in recipe else 1}")  # DDP resumes one process's run
     resumed = run(*job, "trainer.max_steps=4", "devices=2")
     assert (first.cost["train_steps"], resumed.cost["train_steps"]) == (2, 2)
     team = resumed.rows[0]

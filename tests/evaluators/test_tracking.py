@@ -57,7 +57,7 @@ def test_a_sweep_logs_one_offline_run_per_job_and_marks_the_failed_one():
 def test_a_failure_of_wandb_loses_no_result(monkeypatch):
     monkeypatch.setenv("WANDB_MODE", "sideways")
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")  # nor does a console that cannot print the table's symbols
-    done = tracemark("run", *SMALL, "hydra.run.dir=run")
+    done = tracemark("run", *SMALL, "scenario=custom", "scenario.models=[tiny,tiny_deep]", "hydra.run.dir=run")
     assert done.returncode == 0
     assert "W&B failed" in done.stderr
     assert json.loads(Path("run/results.json").read_text())["rows"][0]["n_positive"] == 12

@@ -41,8 +41,9 @@ def test_a_study_has_its_arms_and_starts_with_its_own_config(name):
 
 
 def study(run, name, *overrides):
-    settings = dict(each.split("=") for each in (*SMALL, *overrides))
-    result = run(f"experiment=watermark_{name}", "scale=cpu", "data=builtin", *map("=".join, settings.items()))
+    settings = dict(each.split("=", 1) for each in (*SMALL, *overrides))
+    overrides = "scale=cpu", "data=builtin", *map("=".join, settings.items())
+    result = run(f"experiment=watermark_{name}", *overrides, drawn=True)
     assert_aucs_follow_from_scores(result)
     return result
 
@@ -58,7 +59,8 @@ def test_table_1_has_a_control_for_each_decoding(run):
 
 
 def test_rules_without_position_survive_deletion_better(run):
-    rows = pd.DataFrame(study(run, "ranking", "attack=delete", "length.tokens=64", "data.limit=16").rows)
+    three = "experiment.grid.preset=['watermark=dgmark,listmark,unigram']"
+    rows = pd.DataFrame(study(run, "ranking", "attack=delete", "length.tokens=64", "data.limit=16", three).rows)
     auc = rows[rows.detector == "exact"].set_index("watermark").auc
     assert min(auc["listmark"], auc["unigram"]) > 0.95 > 0.8 > auc["dgmark"]
 
