@@ -61,7 +61,3 @@ hydra:
     handlers:
       console:
         stream: ext://sys.stderr
-  help:
-    app_name: tracemark run
-    header: |
-      tracemark run [-m] [OVERRIDE...]: fine-tune, decode, attribute, watermark and detect.

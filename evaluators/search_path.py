@@ -22,6 +22,15 @@ def user_folders() -> list[Path]:
     return [folder for folder in folders if folder != CONF.resolve()]
 
 
+def options() -> dict[str, list[str]]:
+    """Each group's options, the user's among them. sweeps/ holds W&B's files, and is no group."""
+    found: dict[str, set[str]] = {}
+    for folder in (CONF, *user_folders()):
+        for file in folder.glob("*/[!_.]*.yaml"):
+            found.setdefault(file.parent.name, set()).add(file.stem)
+    return {group: sorted(found[group]) for group in sorted(found.keys() - {"sweeps"})}
+
+
 def method_file(name: str, group: str) -> Path:
     """Relative to the working folder, to the folder of the YAML file's group, or to a config folder or its parent."""
     places = [Path(), *(place for each in user_folders() for place in (each / group, each, each.parent))]

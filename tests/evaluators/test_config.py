@@ -78,6 +78,7 @@ def test_a_study_is_at_the_papers_scale_unless_one_override_says_otherwise():
         ("device=abacus", "device=abacus is not usable"),
         ("seed=1,2", "multirun"),
         ("seed=[", "no viable alternative"),
+        ("-m --cfg job", "Only one of"),
     ],
 )
 def test_bad_settings_get_one_line_before_any_weights_load(command, monkeypatch, overrides, message):
@@ -118,3 +119,13 @@ def test_one_list_of_models_serves_every_scenario():
 
 def test_an_unknown_command_lists_the_known_ones(command):
     assert "attribute, check, detect, leaderboard, report, run, store" in command("train").error
+
+
+def test_help_lists_the_users_options_and_nothing_that_is_no_option(command, tmp_path):
+    (tmp_path / "mode").mkdir()
+    for name in ("mine", "_shared"):
+        (tmp_path / "mode" / f"{name}.yaml").touch()
+    said = command("run", "--config-dir", tmp_path, "--help").out
+    assert "\nmode: dual, dual_parallel, exact, mine, parallel, prefix\n" in said
+    assert "_stand_in" not in said
+    assert "sweeps:" not in said
