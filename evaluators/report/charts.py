@@ -53,8 +53,8 @@ def _detection(board: Board) -> list[str]:
 
 def _series(name: str, points: Iterable[Point], metric: str) -> list[Series]:
     kept = sorted(((x, e.values) for x, e in points if e.values.get(metric) is not None), key=lambda point: point[0])
-    columns = ([values[metric + end] for _, values in kept] for end in ("", "_lo", "_hi"))
-    return [Series(name, [x for x, _ in kept], *columns)] if kept else []
+    y, low, high = ([values[metric + end] for _, values in kept] for end in ("", "_lo", "_hi"))
+    return [Series(name, [x for x, _ in kept], y, low, high)] if kept else []
 
 
 def _axis(metric: str) -> str:
