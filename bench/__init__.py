@@ -1,25 +1,5 @@
-"""What is under test. The names below are the public ones, and docs/api.md describes them."""
+"""What is under test. `__init__.pyi` lists the public names, and each is imported when it is first used."""
 
-from bench.lazy import exports
+import lazy_loader
 
-__all__, __getattr__ = exports(
-    __name__,
-    {
-        "errors": "TracemarkError",
-        "watermarks.base": "Rule Watermark signed",
-        "watermarks.keys": "Key lookup mix below",
-        "watermarks.detectors": "Cells NO_CELL Detector Evidence distinct_binomial",
-        "watermarks.order": "Order",
-        "watermarks.bias": "Bias",
-        "decoding.steering": "Step",
-        "attacks.base": "Attack Means",
-        "attribution.base": "Scorer Candidate Fitted",
-        "attribution.features": "Feature DDM",
-        "attribution.gta": "GTA",
-        "attribution.trajectories": "Trajectories load_trajectories",
-        "models.base": "Model Denoiser",
-        "models.codec": "Codec",
-        "models.masked_lm": "MaskedLM",
-        "models.decoder": "Decoder",
-    },
-)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,8 +1,9 @@
 """What a device can do: its memory, its 16-bit speed and its matmul rate."""
 
 import time
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 import torch
@@ -52,6 +53,11 @@ def free_memory(device: torch.device) -> int:
     return min(psutil.virtual_memory().available, total_memory(device) - psutil.Process().memory_info().rss)
 
 
+def own_randomness(device: torch.device) -> AbstractContextManager[Any]:
+    """Whatever is seeded or drawn within this, torch's generators are afterwards as the caller left them."""
+    return torch.random.fork_rng(range(torch.cuda.device_count()) if device.type == "cuda" else [])
+
+
 def out_of_memory(error: BaseException) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
 
@@ -67,8 +73,9 @@ def clock(device: torch.device) -> float:
 def matmul_rate(device: torch.device, dtype: str, width: int, repeats: int = 5) -> float:
     """FLOPs a second: the best that any of our kernels reaches on a large product of that width."""
     rows = 8192 if device.type == "cuda" else 1024
-    layer = nn.Linear(width, 3 * width, bias=False, device=device, dtype=getattr(torch, dtype))
-    packed, states = nn.Sequential(layer), torch.randn(rows, width, device=device, dtype=layer.weight.dtype)
+    with own_randomness(device):
+        layer = nn.Linear(width, 3 * width, bias=False, device=device, dtype=getattr(torch, dtype))
+        packed, states = nn.Sequential(layer), torch.randn(rows, width, device=device, dtype=layer.weight.dtype)
     pack_linears(packed)
     seconds = []
     for kernel in (layer, packed) * repeats:

@@ -14,7 +14,7 @@ from bench.errors import TracemarkError, first_line
 from bench.hashing import digest, file_digest
 
 PREFIX = "tracemark_user_"
-OURS = ("bench", "trainers", "evaluators", "pydantic", "abc", "builtins")
+OURS = ("tracemark", "bench", "trainers", "evaluators", "pydantic", "abc", "builtins")
 _neighbours: dict[str, list[Path]] = {}  # the modules beside each user's file that were imported with it
 
 

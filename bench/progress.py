@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 
-from tqdm import tqdm
+from tqdm.auto import tqdm
 
 log = logging.getLogger("tracemark")
 _shown = ContextVar("progress bars are shown", default=True)
+delay = ContextVar("seconds before a bar appears", default=1.0)  # so that a quick call prints nothing
 
 
 @cache
@@ -29,7 +30,7 @@ def bars_hidden() -> Iterator[None]:
 
 
 def progress(label: str, total: int, done: int = 0, unit: str = "it", shown: bool = True) -> tqdm:
-    """A bar with the time left. In a log file it is redrawn twice a minute."""
+    """A bar with the time left, in a terminal or a notebook. In a log file it is redrawn twice a minute."""
     return tqdm(
         desc=label,
         total=total,
@@ -37,7 +38,8 @@ def progress(label: str, total: int, done: int = 0, unit: str = "it", shown: boo
         unit=unit,
         disable=not (shown and _shown.get()),
         smoothing=0,
-        mininterval=0.2 if sys.stderr.isatty() else 30,
+        mininterval=0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30,
+        delay=delay.get(),
         dynamic_ncols=True,
         bar_format="{desc}: {percentage:3.0f}%|{bar}| {n:.0f}/{total} {unit}, {remaining} left{postfix}",
     )

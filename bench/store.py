@@ -16,8 +16,8 @@ from filelock import FileLock, Timeout
 from bench.errors import TracemarkError
 from bench.files import PARTIAL, check_format, remove, write_arrays, write_json
 from bench.hashing import digest
+from bench.process_group import ProcessGroup
 from bench.progress import log
-from bench.team import Team
 
 FORMAT_VERSION = 1
 LOCK, DESCRIPTION = ".lock", "stage.json"
@@ -37,14 +37,15 @@ class Stage:
     """One folder of the store."""
 
     def __init__(self, store: "Store", kind: str, identity: Mapping[str, Any]) -> None:
-        self.kind, self.team, self.dry = kind, store.team, store.dry
+        self.kind, self.group, self.dry = kind, store.group, store.dry
+        self.keeps = store.keeps
         self.identity = dict(identity)
         self.path = store.root / kind / digest(self.identity)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Hold the stage. Other jobs wait, and the system frees the lock of a killed holder."""
-        if self.dry or not self.team.leads:
+        if self.dry or not self.keeps or not self.group.leads:
             yield
             return
         try:
@@ -71,7 +72,7 @@ class Stage:
         """Arrays with one row per key, in order; only the missing rows are computed.
 
         `compute` takes the indices of the missing keys and yields (indices, arrays) batch by batch.
-        In a team, each member yields its share. Each batch is stored as it arrives, so a killed run loses at most one.
+        Each of several processes yields its share. A batch is stored as it arrives, so a kill loses at most one.
         """
         wanted: dict[str, list[int]] = defaultdict(list)
         for index, key in enumerate(keys):
@@ -89,19 +90,20 @@ class Stage:
                         result[name][index] = array[row]
 
         with self.locked():
-            for file in sorted(self.path.glob("batch-*.npz")) if self.team.leads else ():
+            for file in sorted(self.path.glob("batch-*.npz")) if self.keeps and self.group.leads else ():
                 take(*self._read(file, wanted))
-            wanted, result = self.team.share((wanted, result))
+            wanted, result = self.group.share((wanted, result))
             if wanted and self.dry:
                 raise Pending(self.kind, len(wanted))
             if wanted:
                 own = []
                 for indices, arrays in compute(sorted(places[0] for places in wanted.values())):
                     found = [keys[index] for index in indices]
-                    write_arrays(self.path / f"batch-{digest(found)}.npz", {"key": found, **arrays})
+                    if self.keeps:
+                        write_arrays(self.path / f"batch-{digest(found)}.npz", {"key": found, **arrays})
                     take(found, arrays)
-                    own += [(found, arrays)] * (self.team.size > 1)
-                for batch in chain(*self.team.gather(own)):
+                    own += [(found, arrays)] * (self.group.size > 1)
+                for batch in chain(*self.group.gather(own)):
                     take(*batch)
         if wanted:
             raise RuntimeError(f"the {self.kind} stage left {len(wanted)} items uncomputed")
@@ -134,8 +136,10 @@ class Stage:
 class Store:
     """A folder of stages, shared between runs: TRACEMARK_STORE, or outputs/store."""
 
-    def __init__(self, root: Path | str | None = None, team: Team | None = None, dry: bool = False) -> None:
-        self.team, self.dry = team or Team(), dry
+    keeps = True
+
+    def __init__(self, root: Path | str | None = None, group: ProcessGroup | None = None, dry: bool = False) -> None:
+        self.group, self.dry = group or ProcessGroup(), dry
         self.root = Path(root or os.environ.get("TRACEMARK_STORE") or "outputs/store").expanduser().resolve()
         self.used: dict[str, str] = {}  # each stage's hash and kind
         self.variants: dict[str, str] = {}  # each checkpoint's place in the store, and its name
@@ -144,3 +148,9 @@ class Store:
         stage = Stage(self, kind, identity)
         self.used[stage.path.name] = kind
         return stage
+
+
+class Unstored(Store):
+    """For a caller that wants nothing written: every stage is computed, and forgotten."""
+
+    keeps = False

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Literal, TypeVar
 
 import torch
-from tqdm import tqdm
+from tqdm.auto import tqdm
 
 from bench.devices import choose_device, free_memory, out_of_memory, total_memory
 from bench.errors import TracemarkError
@@ -16,9 +16,9 @@ from bench.hashing import digest
 from bench.models import adapters, hub
 from bench.models.base import Denoiser, Model
 from bench.models.shape import Shape
+from bench.process_group import ProcessGroup
 from bench.progress import log, progress
 from bench.store import Arrays, Batches, Pending, Store
-from bench.team import Team
 
 T = TypeVar("T")
 LARGEST_BATCH = {"cuda": 64, "cpu": 16}  # past these, the matmuls get no faster
@@ -48,14 +48,15 @@ class Workspace:
     _resident: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
-    def team(self) -> Team:
-        return self.store.team
+    def group(self) -> ProcessGroup:
+        return self.store.group
 
     def numerics(self, model: Model) -> dict[str, Any]:
         """The part of a stage's identity that says whose arithmetic this is."""
         if not model.is_local():
             self.before_download(model.path, lambda: (model.shape(), model.on(self.device).dtype))
-        return {"model": model.fingerprint(), "dtype": model.on(self.device).dtype, "device": self.device.type}
+        name = model.fingerprint() if self.store.keeps else digest(model.identity())  # that one reads no weights
+        return {"model": name, "dtype": model.on(self.device).dtype, "device": self.device.type}
 
     def before_download(self, path: str, size: Callable[[], tuple[Shape | None, str]]) -> None:
         if self.store.dry:
@@ -84,6 +85,11 @@ class Workspace:
     def denoiser(self, model: Model) -> Denoiser:
         """LoRA variants of one base share it: only their adapters change places."""
         model = model.on(self.device)
+        if model.keeps_weights:
+            self.require_room(model.path, model.shape(), model.dtype)
+            denoiser = model.load(self.device)
+            denoiser.on_pass = self._count
+            return denoiser
         adapter = hub.locate(model.adapter) if model.adapter else None
         shared = adapter is None or adapters.removable(adapter)
         base = model.model_copy(update={"adapter": None}) if shared else model
@@ -94,7 +100,7 @@ class Workspace:
 
         denoiser = self.resident(self.numerics(base), load)
         try:
-            denoiser.wear(adapter)
+            denoiser.set_adapter(adapter)
         except TracemarkError:
             self.release()  # it may be half adapted
             raise
@@ -124,14 +130,14 @@ class Workspace:
         """
         most = size = size or self.fitting_size(len(indices), row_bytes)
         ordered = sorted(indices, key=lambda index: -lengths[index])
-        groups = [(ordered, size)]
+        halves = [(ordered, size)]
         if vary:
             sizes = size, size * 3 // 4 or 2
-            groups = [([index for index in ordered if index % 2 == odd], sizes[odd]) for odd in (0, 1)]
+            halves = [([index for index in ordered if index % 2 == odd], sizes[odd]) for odd in (0, 1)]
             most = max(sizes)
-        batches = [group[start : start + step] for group, step in groups for start in range(0, len(group), step)]
-        own, done = batches[self.team.rank :: self.team.size], 0
-        with progress(label, sum(map(len, own)), unit="texts", shown=self.team.leads) as bar:
+        batches = [half[start : start + step] for half, step in halves for start in range(0, len(half), step)]
+        own, done = batches[self.group.rank :: self.group.size], 0
+        with progress(label, sum(map(len, own)), unit="texts", shown=self.group.leads) as bar:
             while own:
                 batch = own[0][:most]
                 self.on_progress = partial(_show, bar, done, len(batch))
@@ -155,11 +161,11 @@ class Workspace:
     def fitting_size(self, items: int, row_bytes: int = 0) -> int:
         if self.batch_size != "auto":
             return self.batch_size
-        size = min(LARGEST_BATCH.get(self.device.type, 16), math.ceil(items / self.team.size))
+        size = min(LARGEST_BATCH.get(self.device.type, 16), math.ceil(items / self.group.size))
         if row_bytes:
-            sharing = self.team.size if self.device.type == "cpu" else 1
+            sharing = self.group.size if self.device.type == "cpu" else 1
             size = min(size, int(0.8 * free_memory(self.device) / sharing / row_bytes))
-        return max(1, min(self.team.gather(size)))
+        return max(1, min(self.group.gather(size)))
 
     def _count(self, sequences: int) -> None:
         self.cost.forward_passes += sequences

@@ -1,5 +1,5 @@
-"""Experiments, metrics, tracking and reports. The names below are the public ones, and docs/api.md describes them."""
+"""Experiments, statistics, tracking and reports. `__init__.pyi` lists the public names."""
 
-from bench.lazy import exports
+import lazy_loader
 
-__all__, __getattr__ = exports(__name__, {"report.runs": "load_results"})
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

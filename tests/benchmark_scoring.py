@@ -13,9 +13,9 @@ import numpy as np
 from bench.attribution.features import DDM, Effects
 from bench.attribution.gta import GTA
 from bench.attribution.trajectories import Trajectories
-from evaluators.comparison import compare, enter
-from evaluators.contest import Contest
-from evaluators.setup import Setup
+from evaluators.config.run_config import RunConfig
+from evaluators.experiments.attribution.candidates import CandidateSet
+from evaluators.experiments.attribution.rows import compare, enter
 
 
 def random_set(count, rng):
@@ -23,12 +23,14 @@ def random_set(count, rng):
 
 
 def main(count, settings):
-    rng, setup = np.random.default_rng(0), Setup.compose(["experiment=attribution", "model=tiny"])
+    rng, config = np.random.default_rng(0), RunConfig.compose(["experiment=attribution", "model=tiny"])
     sizes = {"reference": count, "calibration": count // 3, "test": count}
-    contest = Contest(["a", "b"], [None] * 2, {part: [random_set(n, rng) for _ in "ab"] for part, n in sizes.items()})
+    contest = CandidateSet(
+        ["a", "b"], [None] * 2, {part: [random_set(n, rng) for _ in "ab"] for part, n in sizes.items()}
+    )
     started = time.perf_counter()
     features = [DDM(effects=Effects(alpha=alpha)) for alpha in np.linspace(5, 15, settings)]
-    compare([enter(setup, contest, GTA(), feature, None) for feature in features])
+    compare([enter(config, contest, GTA(), feature, None) for feature in features])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(f"{settings} settings at {count} per model: {time.perf_counter() - started:.0f} s, peak {peak:.1f} GB")
 

@@ -10,15 +10,16 @@ from unittest import mock
 import pytest
 import torch
 
-from bench import cli
 from bench.models.tiny import Tiny
 from bench.progress import notice
 from bench.store import Store
 from bench.workspace import Workspace
+from evaluators.runtime.process import QUIET, prepare_process
 from tests.shortcuts import shortcuts  # noqa: F401
+from tracemark import cli
 
 SHARED = Path(os.environ.get("TRACEMARK_DATA") or Path(__file__).parents[2] / "shared" / "data").resolve()
-cli.prepare_process()
+prepare_process()
 torch.set_num_threads(1)
 
 
@@ -26,7 +27,7 @@ torch.set_num_threads(1)
 def isolated(monkeypatch, tmp_path):
     """No test sees the user's key, data, store or W&B login, or writes outside its own folder."""
     for name in list(os.environ):
-        if name.startswith(("TRACEMARK_", "WANDB_")) and name not in cli.QUIET:
+        if name.startswith(("TRACEMARK_", "WANDB_")) and name not in QUIET:
             monkeypatch.delenv(name)
     monkeypatch.setenv("TRACEMARK_STORE", str(tmp_path / "store"))
     for name in ("NETRC", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
@@ -119,7 +120,7 @@ def command(capsys, monkeypatch):
 BIN = Path(sys.executable).parent
 
 
-def tracemark(*arguments, before=()):
+def in_a_process(*arguments, before=()):
     """The real command, in a process of its own."""
     command = [*before, BIN / "tracemark", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=400)
@@ -137,12 +138,17 @@ class Run:
 
 
 @pytest.fixture
+def no_pictures(monkeypatch):
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, path: path.touch())
+
+
+@pytest.fixture
 def run(command, tmp_path, monkeypatch):
     """Runs one job on the tiny model, with short answers, few resamples and no W&B.
 
     Figures are built, but only with `drawn` are they rasterised; otherwise their files are empty.
     """
-    monkeypatch.setattr("evaluators.bootstrap.RESAMPLES", 100)
+    monkeypatch.setattr("evaluators.stats.bootstrap.RESAMPLES", 100)
     folders = (tmp_path / f"run{number}" for number in range(1000))
 
     def call(*overrides, drawn=False):

@@ -4,7 +4,12 @@ import numpy as np
 import torch
 
 from bench.attribution.trajectories import Trajectories
+from bench.decoding.batch import decode_steps, finish
 from bench.models.base import Denoiser
+
+
+def decode(*settings, **named):
+    return finish(decode_steps(*settings, **named))
 
 
 class Fixed(Denoiser):

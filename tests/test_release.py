@@ -11,8 +11,8 @@ import pytest
 
 import bench
 import evaluators
-from evaluators.config import Config, flatten
-from evaluators.search_path import CONF
+from evaluators.config.compose import Config, flatten
+from evaluators.config.search_path import CONF
 from tests.conftest import Run
 
 ROOT = Path(__file__).parents[1]
@@ -70,7 +70,7 @@ def test_its_names_options_and_keys_remain():
 
 
 def test_a_wheel_runs_outside_the_checkout_beside_folders_of_the_same_names(tmp_path, monkeypatch):
-    for name in ("bench", "trainers", "evaluators", "conf"):
+    for name in ("tracemark", "bench", "trainers", "evaluators", "conf"):
         shutil.copytree(ROOT / name, f"source/{name}", ignore=shutil.ignore_patterns("__pycache__"))
         Path(name).mkdir()
         Path(name, "__init__.py").write_text("raise SystemExit('shadowed')")

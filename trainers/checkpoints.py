@@ -13,18 +13,18 @@ from safetensors import SafetensorError
 
 from bench.files import atomic, remove, write_json
 from bench.hashing import file_digest
+from bench.process_group import ProcessGroup
 from bench.progress import log
-from bench.team import Team
 
 MANIFEST = "manifest"
 Curve = list[dict[str, float]]
 
 
 class Checkpoints:
-    """In a team the leader alone reads and tidies the folder, and tells the others. All call every method."""
+    """In a process group the leader alone reads and tidies the folder, and tells the others. All call every method."""
 
-    def __init__(self, folder: Path, team: Team | None = None, tidy: bool = True) -> None:
-        self.folder, self.team, self.tidy = folder, team or Team(), tidy
+    def __init__(self, folder: Path, group: ProcessGroup | None = None, tidy: bool = True) -> None:
+        self.folder, self.group, self.tidy = folder, group or ProcessGroup(), tidy
 
     def weights(self, step: int) -> Path:
         return self.folder / f"step-{step}"
@@ -45,7 +45,7 @@ class Checkpoints:
         if step > self.furthest():
             older = self._resume_points()
             self._write(self.folder / f"resume-{step}", lambda folder: write(folder / "state.ckpt"), curve)
-            for folder in older.values() if self.team.leads else ():
+            for folder in older.values() if self.group.leads else ():
                 remove(folder)
 
     def furthest(self) -> int:
@@ -60,31 +60,31 @@ class Checkpoints:
 
     def _resume_points(self) -> dict[int, Path]:
         found = self.folder.glob("resume-*")
-        return self.team.share({int(folder.name.removeprefix("resume-")): folder for folder in found})
+        return self.group.share({int(folder.name.removeprefix("resume-")): folder for folder in found})
 
     def _curve(self, folder: Path) -> Curve:
-        return self.team.share(json.loads((folder / MANIFEST).read_bytes())["curve"] if self.team.leads else [])
+        return self.group.share(json.loads((folder / MANIFEST).read_bytes())["curve"] if self.group.leads else [])
 
     def _write(self, folder: Path, write: Callable[[Path], None], curve: Curve) -> None:
-        with atomic(folder) if self.team.leads else nullcontext(folder) as scratch:
-            if self.team.leads:
+        with atomic(folder) if self.group.leads else nullcontext(folder) as scratch:
+            if self.group.leads:
                 scratch.mkdir()
             try:
-                write(self.team.share(scratch))
+                write(self.group.share(scratch))
             except (SafetensorError, RuntimeError) as error:  # how these libraries report a full disk
                 raise OSError(str(error)) from error
-            self.team.gather(None)
-            if self.team.leads:
+            self.group.gather(None)
+            if self.group.leads:
                 written = (file for file in scratch.rglob("*") if file.is_file())
                 files = {file.relative_to(scratch).as_posix(): file_digest(file) for file in written}
                 write_json(scratch / MANIFEST, {"files": files, "curve": curve})
 
     def _intact(self, folder: Path) -> bool:
-        whole = self.team.leads and _matches_manifest(folder)
-        if self.team.leads and self.tidy and not whole and folder.exists():
+        whole = self.group.leads and _matches_manifest(folder)
+        if self.group.leads and self.tidy and not whole and folder.exists():
             log.warning("%s is damaged and will be redone", folder)
             remove(folder)
-        return self.team.share(whole)
+        return self.group.share(whole)
 
 
 def _matches_manifest(folder: Path) -> bool:

@@ -1,4 +1,4 @@
-"""Lightning's side of a job that spans several devices: starting the team, and the training strategies."""
+"""Lightning's side of a job that spans several devices: starting the group, and the training strategies."""
 
 import logging
 import os
@@ -20,12 +20,12 @@ from lightning.fabric.strategies import DDPStrategy as FabricDDP
 from lightning.pytorch.strategies import DDPStrategy, DeepSpeedStrategy, ModelParallelStrategy
 
 from bench.errors import TracemarkError
-from bench.team import Distributed, Team
+from bench.process_group import Distributed, ProcessGroup
 from bench.workspace import Workspace
 
 PATIENCE = timedelta(days=7)  # members wait while the leader waits on another job's lock
 REFUSAL = f"{TracemarkError.__module__}.{TracemarkError.__name__}: "
-Member = Callable[[Team, torch.device], None]
+Member = Callable[[ProcessGroup, torch.device], None]
 
 # On import, since a new member announces itself before any call of ours.
 for _library in ("lightning.pytorch", "lightning.fabric", "torch.multiprocessing.spawn"):
@@ -68,22 +68,22 @@ def _join(member: Member, nodes: int, fabric: Fabric) -> None:
 
 
 def placement(workspace: Workspace, strategy: str) -> dict[str, Any]:
-    """The arguments that put a Lightning trainer on the workspace's device, or on the whole team's."""
-    device, team = workspace.device, workspace.team
-    if team.size == 1:  # one process, even inside a cluster's job
+    """The arguments that put a Lightning trainer on the workspace's device, or on the whole group's."""
+    device, group = workspace.device, workspace.group
+    if group.size == 1:  # one process, even inside a cluster's job
         own = 1 if device.type == "cpu" else [device.index or 0]
         return {"accelerator": device.type, "devices": own, "plugins": [LightningEnvironment()]}
     if strategy == "zero2" and not (device.type == "cuda" and find_spec("deepspeed")):
         raise TracemarkError("trainer.strategy=zero2 needs GPUs, and the deepspeed extra installed. Or use ddp")
     made: dict[str, Callable[[], Any]] = {
         "ddp": lambda: DDPStrategy(broadcast_buffers=False),
-        "fsdp": lambda: ModelParallelStrategy(team.size, 1, save_distributed_checkpoint=False),
+        "fsdp": lambda: ModelParallelStrategy(group.size, 1, save_distributed_checkpoint=False),
         "zero2": lambda: DeepSpeedStrategy(stage=2, logging_batch_size_per_gpu=1, exclude_frozen_parameters=True),
     }
     return {
         "accelerator": device.type,
-        "devices": team.size // team.nodes,
-        "num_nodes": team.nodes,
+        "devices": group.size // group.nodes,
+        "num_nodes": group.nodes,
         "strategy": made[strategy](),
         "plugins": [_launcher() or LightningEnvironment()],
         "use_distributed_sampler": False,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.data.base import Example
-from bench.devices import fast_at_bfloat16
+from bench.devices import fast_at_bfloat16, own_randomness
 from bench.errors import TracemarkError
 from bench.hashing import digest
 from bench.models.base import Model
@@ -78,7 +78,7 @@ def finetune(
         raise TracemarkError(f"LoRA needs the names of {model.name}'s projections. Set model.lora_targets")
     if recipe.lora_rank and model.adapter:
         raise TracemarkError("LoRA cannot be stacked on model.adapter. Merge the adapter, or tune every weight")
-    model, team = model.on(workspace.device), workspace.team
+    model, group = model.on(workspace.device), workspace.group
     if recipe.precision == "auto":
         recipe = recipe.model_copy(
             update={"precision": "bf16-mixed" if fast_at_bfloat16(workspace.device) else "32-true"}
@@ -95,12 +95,12 @@ def finetune(
         "recipe": recipe.identity(len(pairs)),
         "lora_targets": model.lora_targets if recipe.lora_rank else None,
     }
-    if recipe.splits_rows(team.size):  # dropout then falls differently
-        identity["row_shares"] = team.size
-    if team.size > 1 and recipe.strategy != "ddp":  # these keep the optimiser's state in forms of their own
-        identity["strategy"] = [recipe.strategy, team.size]
+    if recipe.splits_rows(group.size):  # dropout then falls differently
+        identity["row_shares"] = group.size
+    if group.size > 1 and recipe.strategy != "ddp":  # these keep the optimiser's state in forms of their own
+        identity["strategy"] = [recipe.strategy, group.size]
     stage = workspace.store.stage("train", identity)
-    checkpoints, name = Checkpoints(stage.path, team, tidy=not stage.dry), f"{model.name}-seed{recipe.seed}"
+    checkpoints, name = Checkpoints(stage.path, group, tidy=not stage.dry), f"{model.name}-seed{recipe.seed}"
 
     def variant(step: int) -> Variant:
         folder = checkpoints.weights(step)
@@ -130,7 +130,8 @@ def finetune(
                 from trainers.fit import fit  # Lightning takes seconds to import
 
                 steps = {step for step in steps if step <= max(steps - spared)}
-                fit(workspace, start, recipe, pairs, held_out, checkpoints, steps, name, tell)
+                with own_randomness(workspace.device):
+                    fit(workspace, start, recipe, pairs, held_out, checkpoints, steps, name, tell)
         for point in checkpoints.curve(total):
             tell(point)
         return Tuned(variant(total), variant(early) if checkpoints.has(early) else None)

@@ -34,21 +34,21 @@ def fit(
     tell: Callable[[dict[str, float]], None],
 ) -> None:
     """Train until a checkpoint is stored for each of `steps`."""
-    team, where = workspace.team, placement(workspace, recipe.strategy)
+    group, where = workspace.group, placement(workspace, recipe.strategy)
     workspace.release()
     workspace.require_room(model.path, model.shape(), model.dtype)
     denoiser = model.load(workspace.device, trainable=True)
     saved = _add_lora(denoiser, model, recipe) if recipe.lora_rank else denoiser.network
-    module = FineTuning(denoiser.train(), recipe, pairs, held_out, team)
+    module = FineTuning(denoiser.train(), recipe, pairs, held_out, group)
     state, curve = checkpoints.resume_before(min(steps))
     for point in curve:
         tell(point)
 
     def write_weights(folder: Path) -> None:
-        state = _gathered(saved, bool(recipe.lora_rank), team.leads) if module.sharded else None
-        if team.leads and recipe.lora_rank:
+        state = _gathered(saved, bool(recipe.lora_rank), group.leads) if module.sharded else None
+        if group.leads and recipe.lora_rank:
             saved.save_pretrained(folder, state_dict=state)
-        elif team.leads:  # under the native names, which match the config that is saved with them
+        elif group.leads:  # under the native names, which match the config that is saved with them
             saved.save_pretrained(folder, state_dict=state, save_original_format=False)
             denoiser.codec.tokenizer.save_pretrained(folder)
 
@@ -59,16 +59,16 @@ def fit(
             step = trainer.global_step
             if step == len(curve):
                 return  # still accumulating
-            workspace.cost.train_steps += team.leads
+            workspace.cost.train_steps += group.leads
             rate = trainer.optimizers[0].param_groups[0]["lr"]
-            loss = sum(team.gather(module.step_loss)) / team.size
+            loss = sum(group.gather(module.step_loss)) / group.size
             curve.append({"step": step, "train_loss": loss, "learning_rate": rate})
             if held_out and (step in steps or step % recipe.val_every_steps == 0):
                 curve[-1]["val_loss"] = module.validation_loss()
                 bar.set_postfix_str(f"val loss {curve[-1]['val_loss']:.3f}", refresh=False)
             if step in steps:
                 checkpoints.save(step, write_weights, curve)
-            if step in steps or team.share(time.monotonic() - self.saved_at > RESUME_EVERY_SECONDS):
+            if step in steps or group.share(time.monotonic() - self.saved_at > RESUME_EVERY_SECONDS):
                 checkpoints.save_resume(step, trainer.save_checkpoint, curve)
                 self.saved_at = time.monotonic()
             tell(curve[-1])
@@ -86,7 +86,7 @@ def fit(
         enable_progress_bar=False,
         enable_model_summary=False,
     )
-    with progress(f"train {name}", max(steps), len(curve), "steps", team.leads) as bar:
+    with progress(f"train {name}", max(steps), len(curve), "steps", group.leads) as bar:
         trainer.fit(module, ckpt_path=state, weights_only=True)
     trainer.optimizers = []
     module.zero_grad()

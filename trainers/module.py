@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from bench.errors import TracemarkError
 from bench.hashing import generator
 from bench.models.base import Denoiser
-from bench.team import Team
+from bench.process_group import ProcessGroup
 from trainers.loss import Batch, Pair, corrupt, diffusion_loss
 from trainers.recipe import Recipe
 
-ALONE = Team()
+ALONE = ProcessGroup()
 
 
 def seed_torch(*parts: str | int) -> None:
@@ -24,13 +24,18 @@ def seed_torch(*parts: str | int) -> None:
 
 class FineTuning(LightningModule):
     def __init__(
-        self, denoiser: Denoiser, recipe: Recipe, pairs: Sequence[Pair], held_out: Sequence[Pair], team: Team = ALONE
+        self,
+        denoiser: Denoiser,
+        recipe: Recipe,
+        pairs: Sequence[Pair],
+        held_out: Sequence[Pair],
+        group: ProcessGroup = ALONE,
     ) -> None:
         super().__init__()
-        self.team, self.row_shares = team, team.size if recipe.splits_rows(team.size) else 1
-        self.turns = team.size // self.row_shares
+        self.group, self.row_shares = group, group.size if recipe.splits_rows(group.size) else 1
+        self.turns = group.size // self.row_shares
         self.accumulate = recipe.accumulate // self.turns  # this member's batches in a step
-        self.sharded = team.size > 1 and recipe.strategy == "fsdp"
+        self.sharded = group.size > 1 and recipe.strategy == "fsdp"
         self.denoiser, self.recipe, self.pairs, self.held_out = denoiser, recipe, pairs, held_out
         self.strict_loading = False  # checkpoints leave out the frozen weights
         self.step_loss = 0.0
@@ -52,7 +57,7 @@ class FineTuning(LightningModule):
         """This member's numbered batches, cut from an endless row of shuffled epochs."""
         size, seed = self.recipe.batch_size, self.recipe.seed
         shuffled = -1
-        for number in count(first + self.team.rank % self.turns, self.turns):
+        for number in count(first + self.group.rank % self.turns, self.turns):
             places, pairs = range(number * size, (number + 1) * size), []
             for epoch, offset in (divmod(place, len(self.pairs)) for place in places):
                 if epoch != shuffled:
@@ -69,7 +74,7 @@ class FineTuning(LightningModule):
 
     def training_step(self, numbered: tuple[int, Batch]) -> Tensor:
         number, batch = numbered
-        recipe, share = self.recipe, self.team.rank % self.row_shares
+        recipe, share = self.recipe, self.group.rank % self.row_shares
         seed_torch("dropout", recipe.seed, number, *[share] * (share > 0))
         rows = slice(share, None, self.row_shares)  # the members' gradients are averaged
         loss = diffusion_loss(self.denoiser, batch, recipe.weighting, recipe.per_masked, rows) * self.row_shares
@@ -108,8 +113,8 @@ class FineTuning(LightningModule):
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         factor = self.recipe.rate_factor(self.global_step, self.recipe.total_steps(len(self.pairs)))
-        for group in optimizer.param_groups:
-            group["lr"] = self.recipe.learning_rate * factor
+        for settings in optimizer.param_groups:
+            settings["lr"] = self.recipe.learning_rate * factor
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         for name, weight in self.named_parameters(remove_duplicate=False):

@@ -5,12 +5,11 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from bench.data.base import Example
 from bench.errors import TracemarkError
 from bench.models.base import Model
 from bench.settings import Settings
 from bench.workspace import Workspace
-from trainers.finetune import Listener, finetune, silent
+from trainers.finetune import Tuned
 from trainers.recipe import Recipe
 
 Role = Literal["reference", "checkpoint", "independent"]
@@ -50,20 +49,6 @@ class Scenario(Settings):
         if "checkpoint" in self.variants and recipe.total_steps(examples) < 2:
             raise TracemarkError(f"scenario={self.name} compares two checkpoints. Set trainer.max_steps to 2 or more")
 
-    def candidates(
-        self,
-        workspace: Workspace,
-        models: Sequence[Model],
-        examples: Sequence[Example],
-        recipe: Recipe,
-        listener: Listener,
-    ) -> list[Model]:
-        """Trains whichever variants the store lacks."""
-        models = alike(models, workspace)
-        if not self.variants:
-            return list(models)
-        return [tuned_variant(workspace, m, role, examples, recipe, listener) for m in models for role in self.variants]
-
 
 def alike(models: Sequence[Model], workspace: Workspace) -> list[Model]:
     """All in the first one's dtype, so that rounding cannot tell them apart."""
@@ -75,16 +60,8 @@ def seed_of(role: Role, recipe: Recipe) -> int:
     return recipe.seed + (role == "independent")
 
 
-def tuned_variant(
-    workspace: Workspace,
-    model: Model,
-    role: Role,
-    examples: Sequence[Example],
-    recipe: Recipe,
-    listener: Listener = silent,
-) -> Model:
-    early, seeded = role == "checkpoint", recipe.model_copy(update={"seed": seed_of(role, recipe)})
-    tuned = finetune(workspace, model, examples, seeded, listener, early)
-    variant = tuned.early if early else tuned.final
+def in_role(tuned: Tuned, role: Role) -> Model:
+    """Of the run with `seed_of` that role. For a `checkpoint`, `finetune` must be told to keep its early one."""
+    variant = tuned.early if role == "checkpoint" else tuned.final
     assert variant is not None
-    return variant.model.model_copy(update={"name": f"{model.name}-{SUFFIX[role]}"})
+    return variant.model

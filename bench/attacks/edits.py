@@ -111,7 +111,7 @@ class Paste(Attack):
     def apply(self, texts: Sequence[str], means: Means) -> list[str]:
         if not means.donors:
             raise TracemarkError(
-                "attack=paste takes its text from the reference part, which is empty. Change data.shares"
+                "attack=paste has no text to paste into. Give data.shares a reference part; in Python, give donors="
             )
         return [self._paste(text, means) for text in texts]
 

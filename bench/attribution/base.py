@@ -60,7 +60,9 @@ class Scorer(Method):
                     f"{self.kind} needs at least {self.min_references} for each model"
                 )
             if self.runs_models and candidate.model is None:
-                raise TracemarkError(f"{self.kind} runs each model. Give --weights {candidate.name}=FOLDER")
+                raise TracemarkError(
+                    f"{self.kind} runs each model. Give --weights {candidate.name}=FOLDER, or in Python weights="
+                )
         return self.learn(candidates, feature, workspace)
 
 

@@ -10,10 +10,10 @@ from torch.nn.functional import cross_entropy
 from bench.attribution.base import Candidate, Fitted, Scorer
 from bench.attribution.features import Feature
 from bench.attribution.trajectories import Trajectories
-from bench.decoding.prediction import HEAD_ROWS, require_finite
 from bench.errors import TracemarkError
 from bench.hashing import digest, generator
 from bench.models.base import Denoiser, Model
+from bench.models.reader import HEAD_ROWS, require_finite
 from bench.store import Arrays, Batches
 from bench.workspace import Workspace
 

@@ -14,10 +14,10 @@ from pydantic import PositiveInt
 from bench.attribution.base import Candidate, Fitted, Scorer
 from bench.attribution.features import Feature
 from bench.attribution.trajectories import PROMPT_PAD, Trajectories
-from bench.decoding.prediction import Predictor, require_finite
 from bench.errors import TracemarkError
 from bench.hashing import digest
 from bench.models.base import Denoiser, Model
+from bench.models.reader import require_finite
 from bench.store import Arrays, Batches
 from bench.workspace import Workspace
 
@@ -94,7 +94,7 @@ def _pass(
 ) -> Arrays:
     length = canvas.shape[1]
     ids, attention = denoiser.pad(prompts, torch.from_numpy(canvas))
-    prediction = Predictor(denoiser, attention, length, guidance)(ids)
+    prediction = denoiser.reader(attention, length, guidance).read(ids)
     final = torch.from_numpy(tokens).to(denoiser.device)
     confidence, logprob = (
         torch.empty_like(final, dtype=torch.float32),

@@ -87,9 +87,12 @@ class Trajectories:
             logprob = np.log(np.exp(logprob).round(digits).clip(min=0.25 * 10.0**-digits))
         return replace(self, confidence=self.confidence.round(digits), token_logprob=logprob)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path | str) -> None:
+        """As the .npz file that `load_trajectories` and `tracemark attribute` read."""
         extras = {"settings": json.dumps(self.settings), "format_version": FORMAT_VERSION}
-        write_arrays(path, {**self._arrays(), **extras})
+        if Path(path).suffix != ".npz":
+            raise TracemarkError(f"{path} must end in .npz")
+        write_arrays(Path(path).expanduser(), {**self._arrays(), **extras})
 
     def _arrays(self) -> dict[str, np.ndarray]:
         return {name: array for name in ARRAYS if (array := getattr(self, name)) is not None}
@@ -113,17 +116,22 @@ def load_trajectories(path: Path | str) -> Trajectories:
         raise TracemarkError(
             f"{path} is not a whole .npz file of plain arrays ({first_line(error)}). Save it with numpy.savez"
         ) from None
+    return checked(arrays, settings, str(path), found)
+
+
+def checked(arrays: dict[str, np.ndarray], settings: dict[str, Any], source: str, found: str) -> Trajectories:
+    """From anyone's arrays. `found` names all that the source holds, for an error's message."""
     for name in ("confidence", "commit_step"):
         if name not in arrays:
-            raise TracemarkError(f"{path} has no '{name}' array; it holds {found}")
+            raise TracemarkError(f"{source} has no '{name}' array; it holds {found}")
     if problem := _problem(arrays):
-        raise TracemarkError(f"{path}: {problem}")
+        raise TracemarkError(f"{source}: {problem}")
     arrays["confidence"] = arrays["confidence"].astype(np.float32, copy=False)
     arrays["commit_step"] = arrays["commit_step"].astype(np.int32, copy=False)
     for name, array in arrays.items():
         if array.dtype.kind == "S":
             arrays[name] = np.char.decode(array, "utf-8", "replace")
-    return Trajectories(**arrays, settings=settings, source=str(path))
+    return Trajectories(**arrays, settings=settings, source=source)
 
 
 def _problem(arrays: dict[str, np.ndarray]) -> str | None:

@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import Any
 
 from bench.data.base import Example
-from bench.decoding.loop import decode
+from bench.decoding.batch import decode_steps, finish
+from bench.decoding.samplers import sampler_for
 from bench.decoding.settings import Decoding, Length
+from bench.decoding.steering import Steering
 from bench.errors import TracemarkError
 from bench.hashing import digest
 from bench.models.base import Model
@@ -25,7 +27,7 @@ class Generation:
     examples: Sequence[Example]
     prompt_ids: list[list[int]]
     arrays: Arrays
-    """What `decode` returns, one row per example."""
+    """What the loop's recorder returns, one row per example."""
     codec: Codec
     watermark: str
     settings: dict[str, Any]
@@ -35,6 +37,19 @@ class Generation:
     @cached_property
     def texts(self) -> list[str]:
         return [self.codec.decode(ids) for ids in self.arrays["token_ids"]]
+
+    def sample(self, index: int) -> dict[str, Any]:
+        """One answer in plain values."""
+        example, arrays = self.examples[index], self.arrays
+        return {
+            "id": example.id,
+            "watermark": self.watermark,
+            "prompt": example.prompt,
+            "prompt_ids": self.prompt_ids[index],
+            "text": self.texts[index],
+            "token_ids": arrays["token_ids"][index].tolist(),
+            "commit_step": arrays["commit_step"][index].tolist(),
+        }
 
     def at_least(self, tokens: int) -> "Generation":
         """Only the answers of that many tokens or more."""
@@ -72,34 +87,35 @@ def generate(
     prompts = template_prompts(model, examples, length.tokens)
     names = [str(example.id) for example in examples]
     decoding = watermark.decoding(decoding) if watermark else decoding
-    decoding.check(length, record=record)
+    key = (key or environment_key()) if watermark else None
+    steering = watermark.steering(key) if watermark and key else Steering()
+    sampler_for(length, decoding).check(steering.lookahead, record)
+    is_random = decoding.is_random or steering.random
     settings = {
         "length": length.effective(),
         "decoding": decoding.identity(),
-        "seed": seed if decoding.is_random else None,
-        "watermark": None,
+        "seed": seed if is_random else None,
+        "watermark": watermark.identity(key) if watermark and key else None,
     }
-    steering = None
-    if watermark:
-        key = key or environment_key()
-        settings["watermark"], steering = watermark.identity(key), watermark.steering(key)
 
     def compute(missing: list[int]) -> Batches:
         denoiser = workspace.denoiser(model)
 
         def work(batch: list[int]) -> Arrays:
             inputs = [prompts[i] for i in batch], [names[i] for i in batch]
-            return decode(denoiser, *inputs, length, decoding, seed, steering, record, workspace.on_progress)
+            return finish(
+                decode_steps(denoiser, *inputs, length, decoding, seed, steering, record), workspace.on_progress
+            )
 
         lengths, shape, row_bytes = list(map(len, prompts)), model.shape(), 0
         if shape:
-            copies = (steering.lookahead if steering else 1) * (2 if decoding.guidance else 1)
+            copies = steering.lookahead * (2 if decoding.guidance else 1)
             block, cached = length.effective()["block"], decoding.cache != "none"
             row_bytes = copies * shape.row_bytes(max(lengths) + length.tokens, block, cached)
         return workspace.in_batches(f"decode {label or model.name}", missing, lengths, work, row_bytes, vary=record)
 
     identity = {"version": VERSION, **workspace.numerics(model), **settings, "record": record}
-    keys = [digest([name if decoding.is_random else None, ids]) for name, ids in zip(names, prompts, strict=True)]
+    keys = [digest([name if is_random else None, ids]) for name, ids in zip(names, prompts, strict=True)]
     arrays = workspace.store.stage("generate", identity).collect(keys, compute)
     mark = watermark.name if watermark else "none"
     return Generation(examples, prompts, arrays, model.codec, mark, settings, digest([identity, keys, mark])[:16])

@@ -1,18 +1,15 @@
 """How long an answer is, and how its tokens are proposed and ordered."""
 
-from itertools import groupby, pairwise
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from bench.errors import TracemarkError
 from bench.settings import Settings
 
-Order = Literal["confidence", "entropy", "margin", "random", "left_to_right"]
-DREAM_LAST_TIME = 0.001
+PositionOrder = Literal["confidence", "entropy", "margin", "random", "left_to_right"]
 
 
-class Slot(NamedTuple):
+class ScheduledStep(NamedTuple):
     """One step of the schedule: fill `commits` of the positions `start` to `stop`."""
 
     start: int
@@ -45,7 +42,7 @@ class Length(Settings):
         tokens, block, steps = self.effective().values()
         return f"t{tokens}_b{block}" + (f"_s{steps}" if steps != tokens else "")
 
-    def schedule(self) -> list[Slot]:
+    def schedule(self) -> list[ScheduledStep]:
         """Blocks share the steps by size. Within a block, the first steps take the remainder."""
         tokens, block, steps = self.effective().values()
         starts = range(0, tokens, block)
@@ -54,14 +51,14 @@ class Length(Settings):
         for _ in range(steps - len(sizes)):
             shares[max(range(len(sizes)), key=lambda i: sizes[i] / shares[i])] += 1
         return [
-            Slot(start, start + size, size // share + (step < size % share))
+            ScheduledStep(start, start + size, size // share + (step < size % share))
             for start, size, share in zip(starts, sizes, shares, strict=True)
             for step in range(share)
         ]
 
 
 class Decoding(Settings):
-    order: Order = "confidence"
+    order: PositionOrder = "confidence"
     temperature: NonNegativeFloat = 0.0
     """0 is greedy."""
     top_k: NonNegativeInt | None = None
@@ -111,41 +108,3 @@ class Decoding(Settings):
 
     def identity(self) -> dict[str, Any]:
         return self.effective().dump_without_defaults("sampler", "order_temperature", "cache", "threshold")
-
-    def blocks(self, length: Length) -> list[list[Slot]]:
-        """Each block's steps. Under a threshold, these are the most that it can need."""
-        blocks = []
-        for (start, stop), own in groupby(length.schedule(), key=lambda slot: slot[:2]):
-            slots = list(own)
-            if self.threshold is not None:
-                slots = [Slot(start, stop, None)] * (stop - start)
-            elif self.sampler == "dream":
-                slots = _dream_slots(start, stop, len(slots), by_chance=self.order == "random")
-            blocks.append(slots)
-        return blocks
-
-    def check(self, length: Length, lookahead: int = 1, record: bool = False) -> None:
-        """Refuse what this way of decoding cannot supply."""
-        if self.threshold is not None and (length.effective()["steps"] != length.tokens or self.sampler == "dream"):
-            raise TracemarkError("decoding.threshold sets its own steps. Unset length.steps, and use LLaDA's sampler")
-        if record and self.mode != "exact":
-            raise TracemarkError(
-                f"a trajectory needs every position's confidence at every step, which decoding with {self.mode} "
-                "does not compute. Use mode=exact"
-            )
-        if lookahead > 1 and any(slot.commits not in (0, 1) for slots in self.blocks(length) for slot in slots):
-            raise TracemarkError(
-                "watermark.lookahead needs one token per step. Set length.steps to length.tokens, "
-                "and use neither a threshold nor Dream's sampler"
-            )
-
-
-def _dream_slots(start: int, stop: int, steps: int, by_chance: bool) -> list[Slot]:
-    """A step from time t to s fills 1 − s/t of what is left, rounded down; the last fills the rest."""
-    times = [1 - (1 - DREAM_LAST_TIME) * step / steps for step in range(steps)]
-    slots, left = [], stop - start
-    for now, then in pairwise([*times, 0.0]):
-        commits = int(left * (1 - then / now))
-        slots.append(Slot(start, stop, None, 1 - then / now) if by_chance else Slot(start, stop, commits))
-        left -= commits
-    return slots

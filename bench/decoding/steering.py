@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
-from bench.lazy import torch
+import numpy as np
+
+from bench.errors import TracemarkError
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from bench.decoding.prediction import Prediction
+    from bench.models.reader import Prediction
 
 
 @dataclass(frozen=True)
 class Step:
-    """What a hook may see. Positions count from the answer's first token; the prompt is hidden."""
+    """What a hook may see. Positions count from the answer's first token; the prompt is hidden.
+
+    B counts the samples that take part in this step. It can change from one step to the next.
+    """
 
     answer: Tensor
     """[B, L] tokens so far."""
@@ -30,40 +36,69 @@ class Step:
     stop: int
     """The position just after the block."""
     temperature: float
+    state: dict[str, Tensor] = field(default_factory=dict)
+    """What `Steering.start` gave, each [B, ...]. What a hook leaves here is there at each sample's next step."""
+    streams: Callable[[], Sequence[np.random.Generator]] | None = field(default=None, repr=False)
 
     @property
     def vocabulary(self) -> int:
+        """The number of tokens that the tokenizer has."""
         return self.prediction.denoiser.codec.size
 
     def beside(self, values: Tensor, offset: int) -> Tensor:
         """[B, L, ...] values at `positions` + `offset`; zero or false outside the answer."""
+        import torch
+
         places = self.positions + offset
         inside = (places >= 0) & (places < values.shape[1])
         found = values[torch.arange(len(places), device=places.device)[:, None], places * inside]
         return found * inside.view(*inside.shape, *[1] * (values.ndim - 2))
 
+    def random(self, *shape: int) -> Tensor:
+        """[B, *shape] new uniform numbers, from the seed and each sample's id. M varies with the batch; L does not."""
+        import torch
+
+        if self.streams is None:
+            raise TracemarkError("a Steering that calls step.random must set `random = True`")
+        return torch.from_numpy(np.stack([stream.random(shape) for stream in self.streams()])).to(self.answer.device)
+
     @staticmethod
     def holds(items: Tensor, row_items: Tensor, valid: Tensor) -> Tensor:
         """Whether each of [B, M, K] items is among the valid ones of its own row's [B, n]."""
+        import torch
+
         held = torch.nn.functional.pad(row_items.masked_fill(~valid, -1), (1, 0), value=-1).sort().values
         flat = items.flatten(1).contiguous()
         return (held.gather(1, torch.searchsorted(held, flat, right=True) - 1) == flat).view(items.shape)
 
 
 class Steering:
-    """Leaves decoding as it is. A channel overrides the hook that it needs."""
+    """Leaves decoding as it is. A channel's own subclass overrides the hooks that it needs.
+
+    Each step calls `bias`, `draw`, `favour` and `commit`, in that order. One object serves many samples, so
+    whatever it must remember goes in `step.state`, never on itself.
+    """
 
     lookahead: int = 1
-    """Above 1, that many of the best favoured candidates are tried, and the best future wins."""
+    """Above 1, that many of the best favoured candidates are tried, and the one that leaves most favoured wins."""
     reach: int = 0
     """How many positions past the block a hook reads predictions at."""
+    random: bool = False
+    """It draws private random numbers, so that its texts depend on the seed even under greedy decoding."""
+
+    def start(self, tokens: int, vocabulary: int, stream: np.random.Generator | None) -> dict[str, Any]:
+        """One sample's first state: tensors, arrays or numbers. `stream` is the sample's own, if `random` is set."""
+        return {}
 
     def bias(self, step: Step, log_probs: Tensor) -> Tensor | None:
-        """[B, M, V] to add to the logits, for sampling and ordering alike."""
+        """[B, M, vocabulary] to add to the logits, for sampling and ordering alike."""
         return None
 
-    def noise(self, step: Step, tokens: Tensor) -> Tensor | None:
-        """A number in (0, 1) for each of [B, M, K] tokens, to draw candidates with in place of the seed."""
+    def draw(self, step: Step, tokens: Tensor, probs: Tensor) -> Tensor | None:
+        """[B, M] indices along K: which of the [B, M, K] tokens is each position's candidate.
+
+        `probs` are theirs after temperature and cuts, and may be 0. Greedy decoding draws nothing.
+        """
         return None
 
     def favour(self, step: Step, candidates: Tensor, shortfall: Tensor) -> Tensor | None:
@@ -73,3 +108,10 @@ class Steering:
         which unsteered decoding would commit next.
         """
         return None
+
+    def commit(self, step: Step, candidates: Tensor, chosen: Tensor) -> None:
+        """Hears which of the [B, M] candidates are written. The place to bring `step.state` up to date."""
+
+    def uses(self, hook: str) -> bool:
+        """Whether the subclass overrides that hook."""
+        return getattr(type(self), hook) is not getattr(Steering, hook)

@@ -4,19 +4,20 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
-from bench.devices import fast_at_bfloat16
+from bench.devices import fast_at_bfloat16, own_randomness
 from bench.errors import TracemarkError
 from bench.hashing import digest
 from bench.models import adapters, hub
+from bench.models.cached_forward import Cache, CachedForward, cached_forward_of
 from bench.models.codec import Codec
 from bench.models.packed import pack_linears
+from bench.models.reader import Reader
 from bench.models.shape import Shape
-from bench.models.stack import Cache, Stack, stack_of
 from bench.settings import Dtype, Method
 
 NO_CACHE = "decoding.cache works with LLaDA, Dream, ModernBERT, Llama and Qwen networks only. Use mode=exact"
@@ -38,8 +39,8 @@ class Denoiser(nn.Module):
         self.first_position = first_position
         self.shifted = shifted
         self.on_pass: Callable[[int], None] = lambda sequences: None
-        self.stack: Stack | None = None
-        self._worn: tuple[str, Any] | None = None  # an adapter's fingerprint, and peft's wrapper
+        self.cached_forward: CachedForward | None = None
+        self._adapter: tuple[str, Any] | None = None  # an adapter's fingerprint, and peft's wrapper
 
     @property
     def device(self) -> torch.device:
@@ -57,32 +58,44 @@ class Denoiser(nn.Module):
         return states
 
     def read(self, ids: Tensor, attention: Tensor, padded: bool, wanted: slice, cache: Cache | None = None) -> Tensor:
-        """`hidden` at the `wanted` columns, which lie after a prompt's first token; faster where there is a stack."""
-        if self.stack is None:
+        """`hidden` at the `wanted` columns, which lie after a prompt's first token; faster with a `cached_forward`."""
+        if self.cached_forward is None:
             if cache:
                 raise TracemarkError(NO_CACHE)
             return self.hidden(ids, attention)[:, wanted]
         self.on_pass(len(ids))
         outputs = slice(wanted.start - self.shifted, wanted.stop - self.shifted)
-        return self.stack.read(ids, attention, padded, outputs, cache)
+        return self.cached_forward.read(ids, attention, padded, outputs, cache)
+
+    def reader(
+        self, attention: Tensor, tokens: int, guidance: float = 0.0, padded: bool = True, caching: str = "none"
+    ) -> Reader:
+        """For one batch, whose last `tokens` columns are the answers."""
+        return Reader(self, attention, tokens, guidance, padded, caching)
 
     def forward(self, ids: Tensor, attention: Tensor, chosen: Tensor) -> Tensor:
         """Logits where the [B, S] mask `chosen` is true. Training enters here, so that sharding can hook in."""
         return self.logits(self.hidden(ids, attention)[chosen])
 
-    def wear(self, adapter: Path | None) -> None:
+    def set_adapter(self, adapter: Path | None) -> None:
         """Change the adapter. It stays unmerged: a small update would be lost in 16-bit weights."""
         name = hub.fingerprint(adapter) if adapter else None
-        if self._worn and self._worn[0] != name:
-            self._worn[1].unload()
-            self._worn = None
-        if adapter and name and not self._worn:
-            self._worn = name, adapters.put_on(self.network, adapter)
+        if self._adapter and self._adapter[0] != name:
+            self._adapter[1].unload()
+            self._adapter = None
+        if adapter and name and not self._adapter:
+            with own_randomness(self.device):
+                self._adapter = name, adapters.put_on(self.network, adapter)
+
+    def speed_up(self) -> None:
+        """Run the layers ourselves, where that reproduces the network. A subclass with its own pass keeps it."""
+        if type(self).hidden is Denoiser.hidden:
+            self.cached_forward = cached_forward_of(self.network)
 
     def merge(self) -> None:
         """Make the adapter part of the weights."""
-        if self._worn:
-            self.network, self._worn = self._worn[1].merge_and_unload(), None
+        if self._adapter:
+            self.network, self._adapter = self._adapter[1].merge_and_unload(), None
 
     def logits(self, states: Tensor) -> Tensor:
         """[..., H] states to [..., V] float32 logits."""
@@ -111,11 +124,20 @@ class Model(Method):
     dtype: Dtype = "float32"
     lora_targets: tuple[str, ...] = ()
 
-    @abstractmethod
-    def make_codec(self, folder: Path) -> Codec: ...
+    keeps_weights: ClassVar[bool] = False
+    """`load` gives the same denoiser each time, so it takes no turns on the device."""
 
     @abstractmethod
-    def make_denoiser(self, folder: Path, device: torch.device) -> Denoiser: ...
+    def make_codec(self, folder: Path) -> Codec:
+        """The tokenizer in that folder, with the family's template and special tokens."""
+
+    @abstractmethod
+    def make_denoiser(self, folder: Path, device: torch.device) -> Denoiser:
+        """The network in that folder, in `self.dtype`."""
+
+    def adopt(self, network: Any, tokenizer: Any) -> Denoiser:
+        """The same from a network and tokenizer in memory. It may change the network's modules, not its weights."""
+        raise TracemarkError(f"{type(self).__name__} reads its own files. Give their folder as path=")
 
     def folder(self, weights: bool = True) -> Path:
         return hub.locate(self.path, self.revision, weights)
@@ -146,16 +168,17 @@ class Model(Method):
         return digest([settings, hub.fingerprint(self.folder()), adapter])
 
     def load(self, device: torch.device | str = "cpu", trainable: bool = False) -> Denoiser:
+        """Read the weights."""
         device = torch.device(device)
-        denoiser = self.on(device).make_denoiser(self.folder(), device)
-        denoiser.wear(hub.locate(self.adapter) if self.adapter else None)
+        with own_randomness(device):
+            denoiser = self.on(device).make_denoiser(self.folder(), device)
+        denoiser.set_adapter(hub.locate(self.adapter) if self.adapter else None)
         if trainable:
             denoiser.merge()
         denoiser.eval().requires_grad_(trainable)
         if not trainable:
             pack_linears(denoiser)
-            if type(denoiser).hidden is Denoiser.hidden:  # a subclass with its own pass keeps it
-                denoiser.stack = stack_of(denoiser.network)
+            denoiser.speed_up()
         return denoiser
 
 

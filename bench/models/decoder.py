@@ -22,6 +22,8 @@ SLOT = "\0tracemark\0"  # holds the place of a special token's spelling while th
 
 
 class Decoder(Model):
+    """A Llama or Qwen checkpoint that was trained to attend both ways."""
+
     kind = "decoder"
     context: PositiveInt
     """The length trained on. Dream's config states a far larger one."""
@@ -45,9 +47,11 @@ class Decoder(Model):
         return own
 
     def config(self, folder: Path) -> Any:
+        return self._native_config(hub.stored_config(folder))
+
+    def _native_config(self, stored: dict[str, Any]) -> Any:
         from transformers import AutoConfig
 
-        stored = hub.stored_config(folder)
         kind = stored.pop("model_type", "unnamed")
         if kind == self.own_type:
             try:
@@ -55,7 +59,7 @@ class Decoder(Model):
                 rope = {"rope_type": "default", "rope_theta": stored["rope_theta"]}
                 stored = self.native_settings(stored) | shared | {"rope_parameters": rope, "bos_token_id": None}
             except KeyError as error:
-                raise TracemarkError(f"{folder / 'config.json'} lacks {error}") from None
+                raise TracemarkError(f"the config of {self.path} lacks {error}") from None
             kind = self.native_types[0]
         elif kind not in self.native_types:
             expected = self.own_type or " or ".join(self.native_types)
@@ -63,7 +67,9 @@ class Decoder(Model):
         return AutoConfig.for_model(kind, **stored | {"is_causal": False, "use_cache": False})
 
     def make_codec(self, folder: Path) -> Codec:
-        config, tokenizer = self.config(folder), hub.load_tokenizer(folder, self.tokenizer_class)
+        return self._codec(self.config(folder), hub.load_tokenizer(folder, self.tokenizer_class))
+
+    def _codec(self, config: Any, tokenizer: Any) -> Codec:
         known = tokenizer.get_vocab()
         if self.mask_token:
             mask = known.get(self.mask_token)
@@ -71,16 +77,16 @@ class Decoder(Model):
             mask = tokenizer.mask_token_id
         if mask is None:
             raise TracemarkError(
-                f"the tokenizer in {folder} has no {self.mask_token or 'mask'} token. Set +model.mask_token"
+                f"the tokenizer of {self.path} has no {self.mask_token or 'mask'} token. Set +model.mask_token"
             )
         if self.chat and (not tokenizer.chat_template or (self.turn_end and self.turn_end not in known)):
             raise TracemarkError(
-                f"the tokenizer in {folder} lacks a chat template or {self.turn_end}. "
+                f"the tokenizer of {self.path} lacks a chat template or {self.turn_end}. "
                 "A base model needs +model.chat=false"
             )
         ends = config.eos_token_id if isinstance(config.eos_token_id, list) else [config.eos_token_id]
         if None in ends:
-            raise TracemarkError(f"{folder / 'config.json'} lacks 'eos_token_id'")
+            raise TracemarkError(f"the config of {self.path} lacks 'eos_token_id'")
         turn_end = (known[self.turn_end],) if self.chat and self.turn_end else ()
         start = ends[0] if tokenizer.bos_token_id is None else tokenizer.bos_token_id
 
@@ -107,6 +113,20 @@ class Decoder(Model):
             key_mapping=self.renames if own and self.renames else None,
         )
         return Denoiser(network, ["lm_head"], self.codec, shifted=self.shifted)
+
+    def adopt(self, network: Any, tokenizer: Any) -> Denoiser:
+        """The authors' own class gives way to the native one, on the same tensors."""
+        from transformers import MODEL_FOR_CAUSAL_LM_MAPPING
+
+        config = self._native_config(network.config.to_dict())
+        native = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
+        if network.config.model_type == self.own_type:
+            given = {"state_dict": network.state_dict(), "dtype": network.dtype, "device_map": network.device}
+            network = hub.load_network(native, None, config=config, key_mapping=self.renames or None, **given)
+        elif not isinstance(network, native):
+            raise TracemarkError(f"{type(network).__name__} has no output head. Load it with AutoModelForCausalLM")
+        network.config.update({"is_causal": False, "use_cache": False})
+        return Denoiser(network, ["lm_head"], self._codec(config, tokenizer), shifted=self.shifted)
 
 
 def _chat(tokenizer: Any, special: re.Pattern[str], turns: Sequence[str]) -> list[int]:

@@ -21,7 +21,7 @@ def locate(path: str, revision: str | None = None, weights: bool = True) -> Path
     """The checkpoint's folder. With `weights=False`, only config and tokenizer are fetched."""
     folder = Path(path).expanduser()
     if not folder.is_dir():
-        if folder.is_absolute() or path.startswith("."):
+        if is_folder(path):
             raise TracemarkError(f"{path} is not a folder. Give a checkpoint folder or a hub id")
         folder = _download(path, revision, weights)
     if weights and not any(folder.glob("*.safetensors")):
@@ -48,10 +48,15 @@ def _download(repo: str, revision: str | None, weights: bool) -> Path:
         ) from error
 
 
+def is_folder(path: str) -> bool:
+    """Whether the path means a folder, which may be missing, and not a hub id."""
+    folder = Path(path).expanduser()
+    return folder.is_dir() or folder.is_absolute() or path.startswith(".")
+
+
 def is_local(path: str, revision: str | None = None) -> bool:
     """Whether `locate` has nothing to download."""
-    folder = Path(path).expanduser()
-    return folder.is_dir() or folder.is_absolute() or path.startswith(".") or bool(_cached(path, revision, True))
+    return is_folder(path) or bool(_cached(path, revision, True))
 
 
 def _patterns(weights: bool) -> list[str]:
@@ -81,6 +86,12 @@ def fingerprint(folder: Path) -> str:
     """A digest of weights, config and tokenizer: a copy elsewhere has the same one."""
     files = (file for pattern in (*SMALL_FILES, *WEIGHT_FILES) for file in folder.glob(pattern))
     return digest({file.name: file_digest(file) for file in files})
+
+
+def stamp(folder: Path) -> list[tuple[str, int, int]]:
+    """Changes when a file behind `fingerprint` is written again, and costs no reading."""
+    files = (file for pattern in (*SMALL_FILES, *WEIGHT_FILES) for file in folder.glob(pattern))
+    return sorted((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files)
 
 
 def stored_config(folder: Path) -> dict[str, Any]:
@@ -124,24 +135,26 @@ def load_tokenizer(folder: Path, kind: str = "AutoTokenizer") -> Any:
     return tokenizer
 
 
-def load_network(loader: Any, folder: Path, unused: tuple[str, ...] = (), **options: Any) -> Any:
+def load_network(loader: Any, folder: Path | None, unused: tuple[str, ...] = (), **options: Any) -> Any:
     """Load strictly: transformers would otherwise leave a missing weight random.
 
     `unused` lists parts of the names of stored weights that the model is known not to need.
+    With no folder, the weights are a `state_dict` among the options.
     """
     from safetensors import SafetensorError
 
+    where = folder or "the given network"
     try:
         network, report = loader.from_pretrained(
             folder, output_loading_info=True, use_safetensors=True, trust_remote_code=False, **options
         )
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        raise TracemarkError(f"cannot load the model in {folder}: {first_line(error)}") from error
+        raise TracemarkError(f"cannot load {where}: {first_line(error)}") from error
     unexpected = [name for name in report["unexpected_keys"] if not any(part in name for part in unused)]
     for problem, names in (("lacks", sorted(report["missing_keys"])), ("has unexpected", sorted(unexpected))):
         if names:
             raise TracemarkError(
-                f"{folder} {problem} weights ({len(names)}, such as {names[0]}). "
+                f"{where} {problem} weights ({len(names)}, such as {names[0]}). "
                 "Check that model= names this checkpoint's family"
             )
     return network.eval()

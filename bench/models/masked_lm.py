@@ -21,11 +21,12 @@ class MaskedLM(Model):
     """The modules from hidden states to logits. By default, all that lies outside the encoder."""
 
     def make_codec(self, folder: Path) -> Codec:
-        tokenizer = hub.load_tokenizer(folder)
+        return self._codec(hub.load_tokenizer(folder), hub.load_config(folder))
+
+    def _codec(self, tokenizer: Any, config: Any) -> Codec:
         for role in ("mask", "cls", "sep", "pad"):
             if getattr(tokenizer, f"{role}_token_id") is None:
                 raise TracemarkError(f"{self.path} is not a masked LM: its tokenizer has no {role} token")
-        config = hub.load_config(folder)
         codec: Codec = Codec(
             tokenizer,
             frame=lambda turns: [tokenizer.cls_token_id, *codec.running_text(turns)],
@@ -39,18 +40,25 @@ class MaskedLM(Model):
     def make_denoiser(self, folder: Path, device: torch.device) -> Denoiser:
         from transformers import AutoModelForMaskedLM
 
-        network = hub.load_network(
-            AutoModelForMaskedLM, folder, PRETRAINING_HEADS, dtype=getattr(torch, self.dtype)
-        ).to(device)
+        network = hub.load_network(AutoModelForMaskedLM, folder, PRETRAINING_HEADS, dtype=getattr(torch, self.dtype))
+        return self._split(network.to(device), self.codec)
+
+    def adopt(self, network: Any, tokenizer: Any) -> Denoiser:
+        if not is_masked_lm(network):
+            raise TracemarkError(f"{type(network).__name__} is not a masked LM. Load it with AutoModelForMaskedLM")
+        return self._split(network, self._codec(tokenizer, network.config))
+
+    def _split(self, network: Any, codec: Codec) -> Denoiser:
         head = self.head or [name for name, child in network.named_children() if child is not network.base_model]
-        denoiser = Denoiser(network, head, self.codec, _first_position(network.config))
+        denoiser = Denoiser(network, head, codec, _first_position(network.config))
         self._check_split(denoiser)
         return denoiser
 
     @torch.no_grad()
     def _check_split(self, denoiser: Denoiser) -> None:
         """Encoder and head, run apart, must give what the whole network gives."""
-        ids, attention = denoiser.pad([self.codec.template("A test of")], torch.tensor([[self.codec.mask_id]]))
+        codec = denoiser.codec
+        ids, attention = denoiser.pad([codec.template("A test of")], torch.tensor([[codec.mask_id]]))
         whole = denoiser.network(input_ids=ids, attention_mask=attention).logits.float()
         try:
             same = torch.allclose(denoiser.logits(denoiser.hidden(ids, attention)), whole, rtol=0.02, atol=0.02)
@@ -61,6 +69,12 @@ class MaskedLM(Model):
                 f"the modules {list(denoiser.head_names)} do not reproduce the logits of {self.path}. "
                 "List its head's modules in order, as +model.head=[a,b]"
             )
+
+
+def is_masked_lm(network: Any) -> bool:
+    from transformers import MODEL_FOR_MASKED_LM_MAPPING
+
+    return isinstance(network, MODEL_FOR_MASKED_LM_MAPPING.get(type(network.config), ()))
 
 
 def _first_position(config: Any) -> int:

@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from pydantic import PositiveInt
 
+from bench.devices import own_randomness
 from bench.models.base import Denoiser
 from bench.models.decoder import Decoder
 from bench.models.tiny import scratch_folder, write_tokenizer
@@ -35,7 +36,7 @@ class RandomShape(Decoder):
     def make_denoiser(self, folder: Path, device: torch.device) -> Denoiser:
         from transformers import AutoModelForCausalLM
 
-        with torch.random.fork_rng([device] if device.type == "cuda" else []), device:
+        with own_randomness(device), device:
             torch.manual_seed(0)
             network = AutoModelForCausalLM.from_config(self.config(folder), dtype=getattr(torch, self.dtype))
         return Denoiser(network, ["lm_head"], self.codec)

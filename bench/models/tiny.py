@@ -99,7 +99,7 @@ def _write(build: Any, name: str) -> Path:
     for key, weight in network.named_parameters():
         if weight.ndim == 2:  # wide enough that context moves the predictions
             weight.data = torch.from_numpy(generator(name, key).normal(0, 0.25, weight.shape)).float()
-    network.config.to_json_file(folder / "config.json")  # save_pretrained writes nothing on a team's other members
+    network.config.to_json_file(folder / "config.json")  # save_pretrained writes nothing in a job's other processes
     save_file(network.state_dict(), folder / "model.safetensors", {"format": "pt"})
     write_tokenizer(folder)
     return folder

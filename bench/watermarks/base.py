@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from bench.decoding.settings import Decoding, Length, Order
+from bench.decoding.settings import Decoding, Length, PositionOrder
 from bench.decoding.steering import Steering, Step
 from bench.errors import TracemarkError
-from bench.lazy import torch
+from bench.plugins import source_digest
 from bench.settings import Method, Settings
 from bench.watermarks.detectors import Cells, Detector
 from bench.watermarks.keys import Key
@@ -20,19 +20,23 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 Share = Annotated[float, Field(gt=0, lt=1)]
+ANY_KEY = Key("any")  # to see which hooks a channel has
 
 
 class Rule(Method):
-    @abstractmethod
+    """Which tokens are green under a key, and how to test a text for them. Its annotated fields are its settings."""
+
     def green(self, key: Key, step: Step, tokens: Tensor) -> Tensor:
         """The evidence that each of [B, M, K] tokens would add at its masked position.
 
         +1 for each green draw and −1 for each red one, so 0 where context is still masked.
+        `Order` and `Bias` need it; a channel of your own may not.
         """
+        raise TracemarkError(f"{type(self).__name__} has no `green` method, which its channel needs")
 
-    @abstractmethod
     def cells(self, key: Key, ids: np.ndarray) -> Cells:
-        """The same rule on a finished text."""
+        """The same rule on a finished text. `distinct_binomial` and the forgery study need it."""
+        raise TracemarkError(f"{type(self).__name__} has no `cells` method, which colours a finished text")
 
     @abstractmethod
     def detectors(self) -> list[Detector]:
@@ -40,13 +44,15 @@ class Rule(Method):
 
     def green_everywhere(self, key: Key, step: Step, log_probs: Tensor) -> Tensor:
         """`green` for the whole vocabulary. A rule may use the [B, M, V] predictions to look past masks."""
-        tokens = torch.arange(log_probs.shape[-1], device=log_probs.device)
-        return self.green(key, step, tokens.expand_as(log_probs))
+        return self.green(key, step, every_token(log_probs))
 
 
 class Channel(Method):
+    """How decoding favours a rule's tokens. Its annotated fields are its settings."""
+
     @abstractmethod
-    def steering(self, rule: Rule, key: Key) -> Steering: ...
+    def steering(self, rule: Rule, key: Key) -> Steering:
+        """The hooks that the loop will call."""
 
     @property
     def idle(self) -> bool:
@@ -61,27 +67,52 @@ class Channel(Method):
         """Refuse a rule or a decoding under which this channel would leave no mark."""
 
 
+class GreenChannel(Channel):
+    """A channel that asks its rule what is green."""
+
+    def check(self, rule: Rule, decoding: Decoding) -> None:
+        if type(rule).green is Rule.green:
+            raise TracemarkError(
+                f"the {self.kind} channel needs a rule with `green`, which {type(rule).__name__} lacks"
+            )
+
+
 class Watermark(Settings):
+    """A rule and a channel, under a name. It holds no key."""
+
     name: str
     rule: Rule
     channel: Channel
-    order: Order | None = None
+    order: PositionOrder | None = None
     """An order of decoding that the method needs. Its control is decoded in that order too."""
 
     def decoding(self, asked: Decoding) -> Decoding:
+        """As this watermark and its control are decoded. Refuses a decoding that would leave no mark."""
         decoding = asked.model_copy(update={"order": self.order or asked.order})
         self.channel.check(self.rule, decoding.effective())
+        hooks = [hook for hook in ("bias", "draw", "favour") if self.steering(ANY_KEY).uses(hook)]
+        if hooks == ["draw"] and not decoding.effective().temperature:
+            raise TracemarkError(
+                f"{self.name} marks the sampling noise, and greedy decoding has none. Raise decoding.temperature"
+            )
         return decoding
 
     def identity(self, key: Key) -> dict[str, Any] | None:
+        """All that decides its texts, for the store; None if they are the control's."""
         if self.channel.idle:
             return None
-        return {"rule": self.rule.identity(), "channel": self.channel.identity(), "key": key.fingerprint}
+        own = {"steering": found} if (found := source_digest(type(self.steering(key)))) else {}
+        return {"rule": self.rule.identity(), "channel": self.channel.identity(), "key": key.fingerprint, **own}
 
     def steering(self, key: Key) -> Steering:
-        return Steering() if self.channel.idle else self.channel.steering(self.rule, key)
+        """The channel's hooks under that key."""
+        steering = Steering() if self.channel.idle else self.channel.steering(self.rule, key)
+        if not isinstance(steering, Steering):
+            raise TracemarkError(f"{type(self.channel).__name__}.steering must return a Steering, not {steering!r:.40}")
+        return steering
 
     def detector(self, name: str = "default") -> Detector:
+        """One of the rule's, by name."""
         detectors = self.rule.detectors()
         for detector in detectors:
             if name in ("default", detector.name):
@@ -90,5 +121,13 @@ class Watermark(Settings):
         raise TracemarkError(f"watermark={self.name} has no detector={name}. Choose from {names}")
 
 
+def every_token(log_probs: Tensor) -> Tensor:
+    """The whole vocabulary's ids, in the shape of [B, M, V] predictions."""
+    import torch
+
+    return torch.arange(log_probs.shape[-1], device=log_probs.device).expand_as(log_probs)
+
+
 def signed(green: Tensor) -> Tensor:
-    return green.to(torch.int8) * 2 - 1
+    """+1 where true and −1 where false, as int8."""
+    return green.char() * 2 - 1

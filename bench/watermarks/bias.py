@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING
 from pydantic import NonNegativeFloat
 
 from bench.decoding.steering import Steering, Step
-from bench.lazy import torch
-from bench.watermarks.base import Channel, Rule
+from bench.watermarks.base import GreenChannel, Rule
 from bench.watermarks.keys import Key
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-class Bias(Channel):
+class Bias(GreenChannel):
     """Green draws gain δ/2 and red ones lose it, which the softmax cannot tell from δ for green alone."""
 
     kind = "bias"
@@ -38,5 +37,4 @@ class _BiasSteering(Steering):
     reach: int = 1
 
     def bias(self, step: Step, log_probs: Tensor) -> Tensor:
-        green = self.rule.green_everywhere(self.key, step, log_probs[..., : step.vocabulary])
-        return torch.nn.functional.pad(green * (self.strength / 2), (0, log_probs.shape[-1] - step.vocabulary))
+        return self.rule.green_everywhere(self.key, step, log_probs) * (self.strength / 2)

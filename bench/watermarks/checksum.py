@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bench.decoding.steering import Step
-from bench.lazy import torch
 from bench.watermarks.base import Rule, signed
 from bench.watermarks.detectors import NO_CELL, Cells, Detector, Evidence, binomial_evidence, published_z
 from bench.watermarks.keys import Ids, Key, draw, lookup
@@ -34,7 +33,7 @@ class Checksum(Rule):
     def green(self, key: Key, step: Step, tokens: Tensor) -> Tensor:
         """Completes the checksum with the token two to the left, or failing that two to the right."""
         left, right = (step.beside(step.decoded, offset) for offset in (-LAG, LAG))
-        partner = torch.where(left, step.beside(step.answer, -LAG), step.beside(step.answer, LAG))
+        partner = step.beside(step.answer, -LAG).where(left, step.beside(step.answer, LAG))
         total = colour(key, tokens, step.vocabulary) + colour(key, partner, step.vocabulary)[..., None]
         return signed(total % COLOURS == 0) * (left | right)[..., None]
 

@@ -59,10 +59,6 @@ class Gumbel(Channel):
     def check(self, rule: Rule, decoding: Decoding) -> None:
         if not isinstance(rule, Position):
             raise TracemarkError("the gumbel channel needs the position rule")
-        if decoding.temperature == 0:
-            raise TracemarkError(
-                "gumbel marks the sampling noise, and greedy decoding has none. Raise decoding.temperature"
-            )
 
     def steering(self, rule: Rule, key: Key) -> Steering:
         assert isinstance(rule, Position)
@@ -74,6 +70,6 @@ class _GumbelSteering(Steering):
     rule: Position
     key: Key
 
-    def noise(self, step: Step, tokens: Tensor) -> Tensor:
-        known = tokens.clamp(max=step.vocabulary - 1)  # ids past the tokenizer have probability 0
-        return (self.rule.draws(self.key, step.positions[..., None], known, step.vocabulary).double() + 0.5) / DRAWS
+    def draw(self, step: Step, tokens: Tensor, probs: Tensor) -> Tensor:
+        keyed = (self.rule.draws(self.key, step.positions[..., None], tokens, step.vocabulary).double() + 0.5) / DRAWS
+        return (keyed.log() / probs).argmax(-1)

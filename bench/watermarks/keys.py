@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from bench.errors import TracemarkError
-from bench.lazy import torch
 from bench.progress import log
 
 if TYPE_CHECKING:
+    import torch
     from torch import Tensor
 
 DEMO_KEY = "tracemark public demo key"
@@ -65,6 +65,8 @@ def _key(secret: str | None) -> Key:
 
 @lru_cache(maxsize=16)
 def device_words(key: Key, purpose: str, size: int, device: torch.device) -> Tensor:
+    import torch
+
     return torch.from_numpy(key.words(purpose, size).copy()).to(device)
 
 

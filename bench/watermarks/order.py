@@ -9,7 +9,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 
 from bench.decoding.settings import Length
 from bench.decoding.steering import Steering, Step
-from bench.watermarks.base import Channel, Rule
+from bench.watermarks.base import GreenChannel, Rule
 from bench.watermarks.keys import Key
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 OUT_OF_REACH = -127  # below any rule's evidence
 
 
-class Order(Channel):
+class Order(GreenChannel):
     """Commit the best-rewarded of the greenest candidates (dgMARK, arXiv 2601.22985).
 
     The paper has no strength. Here it is the log-probability that may be given up for a green
@@ -34,7 +34,7 @@ class Order(Channel):
         return self.strength == 0
 
     def powerless(self, length: Length) -> str | None:
-        if all(slot.commits in (0, slot.stop - slot.start) for slot in length.schedule()):
+        if all(step.commits in (0, step.stop - step.start) for step in length.schedule()):
             return "each block is filled in one step, so there is no order to choose"
         return super().powerless(length)
 

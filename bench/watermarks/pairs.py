@@ -11,8 +11,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from bench.decoding.steering import Step
-from bench.lazy import torch
-from bench.watermarks.base import Rule, Share, signed
+from bench.watermarks.base import Rule, Share, every_token, signed
 from bench.watermarks.detectors import NO_CELL, Cells, Detector, distinct_binomial, published_z
 from bench.watermarks.keys import Ids, Key, below, lookup, mix
 
@@ -45,7 +44,7 @@ class Pairs(Rule):
         if not self.predictive:
             return super().green_everywhere(key, step, log_probs)
         guesses, weights = likeliest(step, log_probs, 1, 0)
-        tokens = torch.arange(log_probs.shape[-1], device=log_probs.device).expand_as(log_probs)
+        tokens = every_token(log_probs)
         return self._beside(key, step, tokens, guesses[..., 0], weights[..., 0] > 0)
 
     def cells(self, key: Key, ids: np.ndarray) -> Cells:
@@ -56,13 +55,13 @@ class Pairs(Rule):
         return [distinct_binomial(self.cells, self.gamma), published_z(self.cells, self.gamma)]
 
     def _beside(self, key: Key, step: Step, tokens: Tensor, answer: Tensor, known: Tensor) -> Tensor:
-        total = torch.zeros(tokens.shape, dtype=torch.int8, device=tokens.device)
+        total = known.new_zeros(tokens.shape).char()
         used = pair_code(step.answer[:, :-1], step.answer[:, 1:]), step.decoded[:, :-1] & step.decoded[:, 1:]
         for offset in (-1, 1) if self.bidirectional else (-1,):
             neighbour, present = step.beside(answer, offset)[..., None], step.beside(known, offset)
             left, right = (neighbour, tokens) if offset < 0 else (tokens, neighbour)
             if tokens.is_cpu and tokens.shape[-1] > 1:  # worth skipping rows for; a GPU would have to wait
-                evidence = torch.zeros_like(total)
+                evidence = total.new_zeros(total.shape)
                 evidence[present] = signed(self.is_green(key, left[present], right[present], step.vocabulary))
             else:
                 evidence = signed(self.is_green(key, left, right, step.vocabulary)) * present[..., None]
@@ -80,13 +79,13 @@ class ExpectedPairs(Pairs):
     def green_everywhere(self, key: Key, step: Step, log_probs: Tensor) -> Tensor:
         tokens, weights = likeliest(step, log_probs, min(self.top_k, log_probs.shape[-1]), step.temperature)
         own = step.beside(tokens, 0)[..., :, None]  # [B, M, K, 1]
-        expected = torch.zeros_like(own[..., 0], dtype=torch.float32)
+        expected = log_probs.new_zeros(own.shape[:-1])
         for offset in (-1, 1) if self.bidirectional else (-1,):
             neighbours = step.beside(tokens, offset)[..., None, :]
             left, right = (neighbours, own) if offset < 0 else (own, neighbours)
             green = self.is_green(key, left, right, step.vocabulary)
             expected += (green * step.beside(weights, offset)[..., None, :]).sum(-1)
-        return torch.zeros_like(log_probs).scatter_(-1, own[..., 0], expected)
+        return log_probs.new_zeros(log_probs.shape).scatter_(-1, own[..., 0], expected)
 
 
 def likeliest(step: Step, log_probs: Tensor, count: int, temperature: float) -> tuple[Tensor, Tensor]:
@@ -94,6 +93,8 @@ def likeliest(step: Step, log_probs: Tensor, count: int, temperature: float) -> 
 
     They are known for the block and for the position just after it, and have weight 0 beyond.
     """
+    import torch
+
     positions = step.positions
     if step.stop < step.answer.shape[1]:
         after = torch.full_like(positions[:, :1], step.stop)

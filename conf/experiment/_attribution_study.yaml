@@ -7,7 +7,7 @@ defaults:
   - override /sampling: steady
 
 experiment:
-  _target_: evaluators.experiments.attribution.Attribution
+  _target_: evaluators.experiments.attribution.experiment.Attribution
   suggests:
     prompts: ${scale.prompts}
     builtin: problems

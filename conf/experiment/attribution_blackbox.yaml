@@ -11,4 +11,4 @@ experiment:
     length: ${experiment.suggests.lengths}
     scorer: [attribution=gta, attribution=blackbox]
   views:
-    - _target_: evaluators.views.Bars
+    - _target_: evaluators.experiments.attribution.outputs.Bars

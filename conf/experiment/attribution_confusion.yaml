@@ -11,4 +11,4 @@ experiment:
     length: ${experiment.suggests.lengths}
     scorer: [attribution=gta, attribution=logistic]
   views:
-    - _target_: evaluators.views.Confusion
+    - _target_: evaluators.experiments.attribution.outputs.Confusion

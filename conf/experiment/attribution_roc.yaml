@@ -13,4 +13,4 @@ experiment:
     scorer: [attribution=gta, attribution=distance, attribution=clustering, attribution=perplexity]
     feature: [feature=ddm, feature=filtered, feature=confidence]
   views:
-    - _target_: evaluators.views.RocBands
+    - _target_: evaluators.experiments.attribution.outputs.RocBands

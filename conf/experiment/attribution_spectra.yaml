@@ -9,4 +9,4 @@ experiment:
   grid:
     length: [length=t32_b16, length=t32_b32]
   views:
-    - _target_: evaluators.views.Spectra
+    - _target_: evaluators.experiments.attribution.outputs.Spectra

@@ -27,5 +27,5 @@ experiment:
       - attribution=likelihood
   self_controls: [logistic, boosted]
   views:
-    - _target_: evaluators.studies.table1.Table1
-    - _target_: evaluators.views.Bars
+    - _target_: evaluators.experiments.attribution.table1.Table1
+    - _target_: evaluators.experiments.attribution.outputs.Bars

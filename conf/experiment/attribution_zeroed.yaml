@@ -18,4 +18,4 @@ experiment:
       - effects.alpha=0 effects.gamma=0
       - effects.beta=0 effects.gamma=0
   views:
-    - { _target_: evaluators.views.Bars, label: effects }
+    - { _target_: evaluators.experiments.attribution.outputs.Bars, label: effects }

@@ -8,7 +8,7 @@ defaults:
   - override /watermark: dgmark
 
 experiment:
-  _target_: evaluators.experiments.calibration.Calibration
+  _target_: evaluators.experiments.watermark.false_positives.Calibration
   name: calibration
   keys: 200
   detectors: [z] # besides each preset's default

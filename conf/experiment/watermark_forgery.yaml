@@ -6,6 +6,6 @@ defaults:
 
 experiment:
   name: watermark_forgery
-  _target_: evaluators.experiments.forgery.Forgery
+  _target_: evaluators.experiments.watermark.forgery.Forgery
   grid:
     preset: ${experiment.suggests.presets}

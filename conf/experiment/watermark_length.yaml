@@ -10,4 +10,4 @@ experiment:
     preset: ${experiment.suggests.presets}
     tokens: [attack=none, "attack=truncate attack.tokens=8,16,24,32,48,64,128,256"]
   views:
-    - { _target_: evaluators.studies.watermark_views.Plot, name: length, x: [amount] }
+    - { _target_: evaluators.experiments.watermark.tables.Plot, name: length, x: [amount] }

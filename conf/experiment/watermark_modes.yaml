@@ -9,4 +9,4 @@ experiment:
   grid:
     mode: ["mode=exact,prefix,dual,parallel,dual_parallel"]
   views:
-    - _target_: evaluators.studies.watermark_views.Modes
+    - _target_: evaluators.experiments.watermark.tables.Modes

@@ -10,4 +10,4 @@ experiment:
     preset: ["${experiment.suggests.presets.0}", watermark=dgmark_unkeyed]
     attack: ["attack=none,paraphrase,delete"]
   views:
-    - _target_: evaluators.studies.watermark_views.Ranking
+    - _target_: evaluators.experiments.watermark.tables.Ranking

@@ -15,5 +15,5 @@ experiment:
       - attack=crop,paste attack.rate=0.25,0.5,0.75
       - attack=paraphrase
   views:
-    - { _target_: evaluators.studies.watermark_views.Plot, name: robustness, x: [amount] }
-    - { _target_: evaluators.studies.watermark_views.Plot, name: robustness_auc, x: [amount], y: auc }
+    - { _target_: evaluators.experiments.watermark.tables.Plot, name: robustness, x: [amount] }
+    - { _target_: evaluators.experiments.watermark.tables.Plot, name: robustness_auc, x: [amount], y: auc }

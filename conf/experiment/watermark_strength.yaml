@@ -13,4 +13,4 @@ experiment:
       - watermark=gumbel
     attack: ["attack=none,delete"]
   views:
-    - { _target_: evaluators.studies.watermark_views.Plot, name: quality, x: [ppl, distinct_bigrams] }
+    - { _target_: evaluators.experiments.watermark.tables.Plot, name: quality, x: [ppl, distinct_bigrams] }

@@ -12,4 +12,4 @@ experiment:
       - watermark=dgmark watermark.lookahead=1,3,5,8
       - watermark=kgw,pattern_mark watermark.strength=1,2,3
   views:
-    - _target_: evaluators.studies.watermark_views.Table1
+    - _target_: evaluators.experiments.watermark.tables.Table1

@@ -7,7 +7,7 @@ defaults:
   - override /watermark: dgmark
 
 experiment:
-  _target_: evaluators.experiments.tasks.Tasks
+  _target_: evaluators.experiments.watermark.task_accuracy.Tasks
   name: watermark_table2
   suggests: { prompts: "${task.suggests.prompts}", builtin: problems }
   grid:
@@ -18,4 +18,4 @@ experiment:
       - watermark=dgmark watermark.lookahead=1,3
       - watermark=kgw,pattern_mark watermark.strength=3
   views:
-    - _target_: evaluators.studies.watermark_views.Table2
+    - _target_: evaluators.experiments.watermark.tables.Table2

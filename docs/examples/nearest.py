@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from bench import Fitted, Scorer
+from tracemark import Fitted, Scorer
 
 
 class Nearest(Scorer):

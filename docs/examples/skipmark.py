@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor
 
-from bench import NO_CELL, Cells, Detector, Key, Rule, Step, below, distinct_binomial, lookup, mix, signed
+from tracemark import NO_CELL, Cells, Detector, Key, Rule, Step, below, distinct_binomial, lookup, mix, signed
 
 
 class SkipPairs(Rule):

@@ -1,18 +1,12 @@
 """`experiment=generate`: decode one arm, and keep its texts."""
 
-from collections.abc import Iterator
-from functools import partial
-
 from bench.attribution.trajectories import Trajectories
-from bench.data.base import Example
-from bench.decoding.generate import Generation, generate
-from bench.workspace import Workspace
-from evaluators.job import Experiment, Job
-from evaluators.plan import Planned, decoding_stage
-from evaluators.quality import text_statistics
-from evaluators.results import Outcome, Row
-from evaluators.samples import sample_lines
-from evaluators.setup import Setup
+from bench.decoding.generate import Generation
+from evaluators.config.run_config import RunConfig
+from evaluators.quality.answers import text_statistics
+from evaluators.results.rows import Outcome, Row
+from evaluators.results.samples import sample_lines
+from evaluators.runtime.experiment import Experiment, Job, Work
 
 
 class Generate(Experiment):
@@ -22,30 +16,24 @@ class Generate(Experiment):
     None does so in exact mode, the only one that can.
     """
 
-    def check(self, setup: Setup) -> None:
-        super().check(setup)
-        setup.decoding.check(setup.length, record=self._records(setup))
+    def check(self, config: RunConfig) -> None:
+        super().check(config)
+        config.sampler.check(record=self._records(config))
 
-    def stages(self, setup: Setup, workspace: Workspace) -> Iterator[Planned]:
-        examples = setup.data.prompts(setup.model.codec, setup.length.tokens)[0]
-        attempt = partial(self._decode, setup, workspace, examples)
-        yield decoding_stage(setup, setup.model.name, examples, setup.watermark, attempt, record=self._records(setup))
+    def prepare(self, config: RunConfig, job: Job) -> Work:
+        examples, source = config.data.prompts(config.model.codec, config.length.tokens)
+        decoded = job.plan.decoding(config, config.model.name, examples, config.watermark, record=self._records(config))
+        return lambda: self._outcome(config, decoded.get(), source, job)
 
-    def run(self, setup: Setup, job: Job) -> Outcome:
-        examples, source = setup.data.prompts(setup.model.codec, setup.length.tokens)
-        generation = self._decode(setup, job.workspace, examples)
-        if self._records(setup):
-            Trajectories.of(generation, setup.model.name).save(job.file("trajectories.npz"))
-        row = Row({"experiment": "generate", **setup.labels(), "generation": generation.name})
+    def _outcome(self, config: RunConfig, generation: Generation, source: dict[str, object], job: Job) -> Outcome:
+        if self._records(config):
+            Trajectories.of(generation, config.model.name).save(job.file("trajectories.npz"))
+        row = Row({"experiment": "generate", **config.labels(), "generation": generation.name})
         row.values |= text_statistics(generation)
         samples = sample_lines(
-            generation, setup.watermark.detector(setup.general.detector) if setup.watermark else None
+            generation, config.watermark.detector(config.general.detector) if config.watermark else None
         )
-        return Outcome([row], samples, {"data": {setup.data.name: source}, **setup.marking()})
+        return Outcome([row], samples, {"data": {config.data.name: source}, **config.marking()})
 
-    def _records(self, setup: Setup) -> bool:
-        return setup.decoding.mode == "exact" if self.record is None else self.record
-
-    def _decode(self, setup: Setup, workspace: Workspace, examples: list[Example]) -> Generation:
-        how = setup.length, setup.decoding, setup.general.seed, setup.watermark
-        return generate(workspace, setup.model, examples, *how, record=self._records(setup))
+    def _records(self, config: RunConfig) -> bool:
+        return config.decoding.mode == "exact" if self.record is None else self.record

@@ -1,19 +1,17 @@
 """`experiment=train`: fine-tune one variant."""
 
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from bench.data.base import Split
 from bench.errors import TracemarkError
 from bench.progress import log
-from bench.workspace import Workspace
+from evaluators.config.run_config import RunConfig
 from evaluators.figures.curves import loss_curve
-from evaluators.job import Experiment, Job
-from evaluators.plan import Planned, training_stage
-from evaluators.results import Outcome, Row
-from evaluators.setup import Setup
+from evaluators.results.rows import Outcome, Row
+from evaluators.runtime.experiment import Experiment, Job, Work
 from trainers.export import export
-from trainers.finetune import Variant, finetune, hold_out
+from trainers.finetune import Tuned, Variant, hold_out
 
 
 class Train(Experiment):
@@ -22,34 +20,31 @@ class Train(Experiment):
     merge: bool = False
     """Export a LoRA variant as a whole model, with the adapter merged in."""
 
-    def check(self, setup: Setup) -> None:
-        super().check(setup)
+    def check(self, config: RunConfig) -> None:
+        super().check(config)
         if self.export and Path(self.export).expanduser().exists():
             raise TracemarkError(f"experiment.export={self.export} exists already. Name a new folder")
 
-    def stages(self, setup: Setup, workspace: Workspace) -> Iterator[Planned]:
-        examples = setup.data.split(setup.model.codec, setup.length.tokens).take("finetune")
-        attempt = partial(finetune, workspace, setup.model, examples, setup.recipe)
-        yield training_stage(setup, setup.model, examples, setup.recipe.seed, attempt)
+    def prepare(self, config: RunConfig, job: Job) -> Work:
+        split = config.data.split(config.model.codec, config.length.tokens)
+        tuned = job.plan.training(config, config.model, split.take("finetune"), config.recipe.seed)
+        return lambda: self._outcome(config, split, tuned.get(), job)
 
-    def run(self, setup: Setup, job: Job) -> Outcome:
-        split = setup.data.split(setup.model.codec, setup.length.tokens)
-        examples = split.take("finetune")
-        tuned = finetune(job.workspace, setup.model, examples, setup.recipe, job.tracker.curve_point)
-        if self.export and job.workspace.team.leads:
+    def _outcome(self, config: RunConfig, split: Split, tuned: Tuned, job: Job) -> Outcome:
+        if self.export and job.workspace.group.leads:
             export(tuned.final, Path(self.export).expanduser(), self.merge)
             log.info("Exported to %s", self.export)
         job.draw("loss.png", partial(loss_curve, tuned.final.curve))
-        log.info("Use it as model.%s=%s", "adapter" if setup.recipe.lora_rank else "path", tuned.final.folder)
+        log.info("Use it as model.%s=%s", "adapter" if config.recipe.lora_rank else "path", tuned.final.folder)
 
         def row(variant: Variant) -> Row:
             last = variant.curve[-1]
             values = {
                 "experiment": "train",
-                "model": setup.model.name,
-                "data": setup.data.name,
+                "model": config.model.name,
+                "data": config.data.name,
                 "step": variant.step,
-                "n_examples": len(hold_out(examples, setup.recipe)[0]),
+                "n_examples": len(hold_out(split.take("finetune"), config.recipe)[0]),
                 "train_loss": last["train_loss"],
                 "val/loss": last.get("val_loss"),
                 "checkpoint": str(variant.folder),

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from evaluators.figures.canvas import panels
-from evaluators.metrics import Scores, roc, tallies
-from evaluators.tables import TITLES
+from evaluators.results.tables import TITLES
+from evaluators.stats.metrics import Scores, roc, tallies
 
 Values = Mapping[str, Any]
 Points = Sequence[tuple[float, Values]]

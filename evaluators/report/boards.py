@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from bench.hashing import digest
-from evaluators.bootstrap import TAIL, difference_bounds, estimate, ratio_draws
-from evaluators.metrics import Scores, auc_draws
 from evaluators.report.runs import Run
-from evaluators.tables import HEADLINES, LABELS, grouped
+from evaluators.results.tables import HEADLINES, LABELS, grouped
+from evaluators.stats.bootstrap import TAIL, difference_bounds, estimate, ratio_draws
+from evaluators.stats.metrics import Scores, auc_draws
 
 Values = dict[str, Any]
 

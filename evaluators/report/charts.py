@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from evaluators.metrics import roc
 from evaluators.report.boards import Board, Entry, differences, short, without
-from evaluators.tables import TITLES, grouped
+from evaluators.results.tables import TITLES, grouped
+from evaluators.stats.metrics import roc
 
 ROC_CURVES, ROC_POINTS = 10, 150
 Point = tuple[float, Entry]

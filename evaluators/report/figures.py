@@ -12,7 +12,7 @@ from evaluators.figures.canvas import panels
 from evaluators.figures.curves import line_style
 from evaluators.figures.matrices import confusion, heatmap
 from evaluators.report.charts import Chart
-from evaluators.results import Matrix
+from evaluators.results.rows import Matrix
 
 FORMATS = ("pdf", "png")
 

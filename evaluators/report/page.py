@@ -9,7 +9,7 @@ from typing import Any
 from evaluators.report.charts import Chart
 from evaluators.report.runs import Run
 from evaluators.report.sheets import LEGEND, Sheet
-from evaluators.results import Matrix
+from evaluators.results.rows import Matrix
 
 GENERATIONS = 200  # whose samples the viewer offers
 

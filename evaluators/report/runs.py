@@ -15,9 +15,10 @@ import yaml
 
 from bench.errors import TracemarkError, first_line
 from bench.progress import log
-from evaluators.config import expand, flatten, keys_of
-from evaluators.metrics import Scores
-from evaluators.results import Matrix, read_results
+from evaluators.config.compose import expand, flatten, keys_of
+from evaluators.results.files import read_results
+from evaluators.results.rows import Matrix
+from evaluators.stats.metrics import Scores
 
 if TYPE_CHECKING:
     import pandas as pd

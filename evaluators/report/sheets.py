@@ -7,8 +7,8 @@ from typing import Any
 
 from evaluators.report.boards import Board, Entry
 from evaluators.report.runs import Problem
-from evaluators.studies.published import TABLES, as_printed
-from evaluators.tables import TITLES, counts, with_interval
+from evaluators.results.published import TABLES, as_printed
+from evaluators.results.tables import TITLES, counts, with_interval
 
 PRINTED = ("auc", "tpr_at_1pct", "ppl", "task_accuracy_change")
 LEGEND = (

@@ -6,7 +6,7 @@ from bench.attacks.edits import Crop, Edit, Paste, Truncate
 from bench.attacks.paraphrase import Paraphrase
 from bench.attacks.rewrite import Rewrite
 from bench.store import Store
-from evaluators.meaning import Meaning
+from evaluators.quality.similarity import Similarity
 
 TEXT = "".join(f" {number}" for number in range(10, 60))  # 50 words, each one token
 
@@ -64,6 +64,6 @@ def test_model_attacks_are_stored_and_blind_to_their_batch(means, attack):
 
 
 def test_what_an_attack_kept(workspace, tiny):
-    kept = Meaning(path="tiny").kept(workspace, tiny.codec, [0, 1], [TEXT, TEXT], [TEXT, ""])
+    kept = Similarity(path="tiny").kept(workspace, tiny.codec, [0, 1], [TEXT, TEXT], [TEXT, ""])
     assert (kept["meaning_kept"], kept["tokens_kept"]) == pytest.approx((0.5, 0.5))
-    assert Meaning(path=None).kept(workspace, tiny.codec, [0], [" 1 2 3 4"], [" 1 9 3 4"])["tokens_kept"] == 0.75
+    assert Similarity(path=None).kept(workspace, tiny.codec, [0], [" 1 2 3 4"], [" 1 9 3 4"])["tokens_kept"] == 0.75

@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 from bench.data.base import Example
 from bench.errors import TracemarkError
 from bench.models.decoder import Dream, LLaDA
-from evaluators.setup import Setup
+from evaluators.config.run_config import RunConfig
 from trainers.finetune import finetune
 from trainers.recipe import Recipe
 
@@ -205,7 +205,7 @@ def test_bfloat16_is_kept_only_where_it_is_fast(small, checkpoint_files, monkeyp
     for shard in Path(model.path).glob("*.safetensors"):
         save_file({name: weight.bfloat16() for name, weight in load_file(shard).items()}, shard, {"format": "pt"})
     denoiser = model.load()
-    assert denoiser.network.dtype == getattr(torch, expected) and denoiser.stack
+    assert denoiser.network.dtype == getattr(torch, expected) and denoiser.cached_forward
 
 
 @torch.no_grad()
@@ -213,7 +213,7 @@ def test_the_fast_pass_matches_the_independent_one(small):
     model, weights, config = small
     denoiser, prompts = model.load(), [model.codec.template(text) for text in ("Hi", "What is 12 times 3?")]
     ids, attention = denoiser.pad(prompts, torch.full((2, 3), model.codec.mask_id))
-    assert denoiser.stack
+    assert denoiser.cached_forward
     found = denoiser.logits(denoiser.read(ids, attention, True, slice(ids.shape[1] - 3, ids.shape[1])))
     for prompt, got in zip(prompts, found, strict=True):
         expected = forward(model.name, weights, config, torch.tensor(prompt + [model.codec.mask_id] * 3))
@@ -245,7 +245,7 @@ def test_a_model_too_large_is_refused_before_its_weights_download(checkpoint_fil
 
 def test_the_random_model_has_lladas_shape(checkpoint_files):
     real = LLaDA(name="llada", path=str(checkpoint_files / FOLDERS["llada"]), context=8)
-    assert Setup.compose(["model=llada_shape"]).model.shape() == real.shape()
+    assert RunConfig.compose(["model=llada_shape"]).model.shape() == real.shape()
 
 
 def test_another_familys_checkpoint_is_refused(tiny):

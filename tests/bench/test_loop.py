@@ -4,8 +4,7 @@ import torch
 from scipy import stats
 from transformers import AutoModelForMaskedLM
 
-from bench.decoding.loop import decode
-from bench.decoding.proposal import sample
+from bench.decoding.drawing import pool, sample
 from bench.decoding.settings import Decoding, Length
 from bench.errors import TracemarkError
 from bench.hashing import generator
@@ -13,7 +12,7 @@ from bench.watermarks.base import Watermark
 from bench.watermarks.keys import Key
 from bench.watermarks.order import Order
 from bench.watermarks.parity import Parity
-from tests.stubs import Fixed
+from tests.stubs import Fixed, decode
 
 PROMPTS = ["a", "Ana has 12 pens and buys 3 more. How many now?", "the box", "is it one or two or three", "x y"]
 IDS = [f"p{number}" for number in range(len(PROMPTS))]
@@ -208,7 +207,7 @@ def test_nan_logits_are_an_error(tiny):
 )
 def test_sampling_follows_the_hand_worked_distribution(settings, expected):
     even = (torch.arange(6300, dtype=torch.float64)[None] + 0.5) / 6300
-    drawn = sample(torch.tensor([0.1, 0.4, 0.2, 0.3]).log().expand(1, 6300, 4), even, Decoding(**settings))
+    drawn = sample(*pool(torch.tensor([0.1, 0.4, 0.2, 0.3]).log().expand(1, 6300, 4), Decoding(**settings)), even)
     np.testing.assert_allclose(np.bincount(drawn[0], minlength=4) / 6300, expected, atol=1e-3)
 
 

@@ -7,15 +7,15 @@ import transformers
 from scipy import stats
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from bench.decoding.loop import decode, decode_steps
+from bench.decoding.batch import decode_steps
 from bench.decoding.settings import Decoding, Length
 from bench.errors import TracemarkError
 from bench.hashing import generator
 from bench.models.base import Denoiser
-from bench.models.stack import stack_of
-from evaluators.setup import Setup
+from bench.models.cached_forward import cached_forward_of
+from evaluators.config.run_config import RunConfig
 from tests.bench.test_loop import IDS, KEY, PROMPTS, dgmark
-from tests.stubs import Fixed
+from tests.stubs import Fixed, decode
 
 LENGTH = Length(tokens=12, block=4)
 SIZES = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 3, "num_attention_heads": 4}
@@ -40,8 +40,8 @@ def built(request, tiny):
             weight.data = torch.from_numpy(generator(name).normal(0, 0.3, weight.shape)).float()
     head = ["head", "decoder"] if masked else ["lm_head"]
     denoiser = Denoiser(network.eval(), head, tiny.codec, shifted=family == "qwen2")
-    denoiser.stack = stack_of(network)
-    assert denoiser.stack
+    denoiser.cached_forward = cached_forward_of(network)
+    assert denoiser.cached_forward
     return denoiser
 
 
@@ -91,7 +91,7 @@ def test_each_row_of_a_batch_equals_its_own_written_out_loop(built):
 
 @pytest.mark.parametrize("preset", ["dgmark watermark.lookahead=3", "pairmark", "eth", "dmark", "tango", "gumbel"])
 def test_marked_guided_and_sampled_rows_do_not_depend_on_their_batch(denoiser, preset):
-    steering = Setup.compose(["sampling=top3", *f"watermark={preset}".split()]).watermark.steering(KEY)
+    steering = RunConfig.compose(["sampling=top3", *f"watermark={preset}".split()]).watermark.steering(KEY)
     prompts = [denoiser.codec.template(prompt) for prompt in PROMPTS]
     modes = [{"cache": "prefix"}, {"cache": "dual"}]
     if steering.lookahead == 1:
@@ -134,10 +134,10 @@ class Waits(TorchDispatchMode):
     "choice", ["none", "dgmark", "listmark", "pairmark", "pattern_mark", "gumbel", "dgmark mode=parallel"]
 )
 def test_only_a_threshold_makes_a_step_wait_for_the_device(denoiser, choice):
-    setup = Setup.compose(["sampling=top3", *f"watermark={choice}".split()])
-    steering = setup.watermark and setup.watermark.steering(KEY)
-    exact = setup.decoding.mode == "exact"
-    steps = decode_steps(denoiser, [[1, 9], [1]], ["a", "b"], LENGTH, setup.decoding, 0, steering, record=exact)
+    config = RunConfig.compose(["sampling=top3", *f"watermark={choice}".split()])
+    steering = config.watermark and config.watermark.steering(KEY)
+    exact = config.decoding.mode == "exact"
+    steps = decode_steps(denoiser, [[1, 9], [1]], ["a", "b"], LENGTH, config.decoding, 0, steering, record=exact)
     next(steps)
     with Waits() as waits:
         next(steps)
@@ -174,7 +174,7 @@ def dream_loop(denoiser, prompt, name, steps, decoding):
 @pytest.mark.parametrize("name", ["origin", "maskgit_plus", "topk_margin", "entropy"])
 def test_dreams_samplers_equal_their_description(denoiser, name, steps):
     sampling = "decoding.temperature=0.8", "decoding.top_p=0.5", "decoding.top_k=6"
-    decoding = Setup.compose([f"decoding=dream_{name}", "sampling=greedy", *sampling]).decoding
+    decoding = RunConfig.compose([f"decoding=dream_{name}", "sampling=greedy", *sampling]).decoding
     prompts = [denoiser.codec.template(prompt) for prompt in PROMPTS]
     got = decode(denoiser, prompts, IDS, Length(tokens=12, steps=steps), decoding, record=True)
     tokens, when = zip(

@@ -7,21 +7,18 @@ import pytest
 import torch
 from scipy import stats
 
-from bench.decoding.loop import decode
-from bench.decoding.prediction import Predictor
-from bench.decoding.proposal import sample
 from bench.decoding.settings import Decoding, Length
 from bench.decoding.steering import Step
 from bench.watermarks.bias import Bias
 from bench.watermarks.checksum import Checksum, colour
 from bench.watermarks.gumbel import Position
-from bench.watermarks.keys import DRAWS, Key, mix
+from bench.watermarks.keys import Key, mix
 from bench.watermarks.pairs import ExpectedPairs, Pairs
 from bench.watermarks.parity import Parity, Pattern, UnkeyedParity, pattern_tail
 from bench.watermarks.token_list import TokenList
-from evaluators.search_path import CONF
-from evaluators.setup import Setup
-from tests.stubs import Fixed
+from evaluators.config.run_config import RunConfig
+from evaluators.config.search_path import CONF
+from tests.stubs import Fixed, decode
 
 KEY = Key("test key")
 PRESETS = sorted({file.stem for file in CONF.glob("watermark/*.yaml")} - {"none"})
@@ -30,7 +27,7 @@ TEXT = np.array([3, 141, 59, 26, 53589, 79, 32, 384, 62, 64, 33832, 79, 50, 28, 
 
 
 def preset(name, *overrides):
-    return Setup.compose(["model=tiny", "sampling=top3", f"watermark={name}", *overrides]).watermark
+    return RunConfig.compose(["model=tiny", "sampling=top3", f"watermark={name}", *overrides]).watermark
 
 
 def write(denoiser, watermark, count=8):
@@ -118,10 +115,11 @@ def test_repeats_count_once_except_in_the_published_z():
 
 
 def test_gumbel_noise_is_an_ordinary_draw_over_keys_and_survives_a_shift(denoiser):
-    tokens = np.arange(3)
-    noise = torch.tensor(np.array([Position().draws(Key(str(n)), tokens * 0, tokens) for n in range(3000)])) / DRAWS
-    log_probs = torch.tensor([0.6, 0.3, 0.1]).log().expand(1, 3000, 3)
-    drawn = sample(log_probs, torch.zeros(1, 3000), Decoding(temperature=1), lambda _: noise[None])
+    table = np.full((1, denoiser.codec.size), -np.inf)
+    table[0, 40:43] = np.log([0.6, 0.3, 0.1])
+    how, mark = (Length(tokens=1), Decoding(temperature=1), 0), preset("gumbel")
+    texts = [decode(Fixed(denoiser.codec, table), [[1]], ["a"], *how, mark.steering(Key(str(n)))) for n in range(3000)]
+    drawn = np.array([[text["token_ids"][0, 0] - 40 for text in texts]])
     np.testing.assert_allclose(np.bincount(drawn[0]) / 3000, [0.6, 0.3, 0.1], atol=0.03)
     assert preset("gumbel").detector().test(KEY, write(denoiser, preset("gumbel"), 1)[0, 5:]).p_value < 1e-3
 
@@ -134,7 +132,7 @@ ANSWER = [None, 40, None, 41, None, None, None, None]
 def step(tiny):
     table = np.random.default_rng(0).normal(0, 2, (8, tiny.codec.size))
     answer = torch.tensor([[token or tiny.codec.mask_id for token in ANSWER]])
-    prediction = Predictor(Fixed(tiny.codec, table), torch.ones_like(answer), 8)(answer)
+    prediction = Fixed(tiny.codec, table).reader(torch.ones_like(answer), 8).read(answer)
     return Step(answer, answer != tiny.codec.mask_id, torch.tensor([MASKED]), prediction, 6, 0.5)
 
 

@@ -5,14 +5,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bench.decoding.loop import decode
 from bench.decoding.settings import Decoding, Length
 from bench.errors import TracemarkError
 from bench.watermarks.base import Watermark
 from bench.watermarks.keys import Key, environment_key
 from bench.watermarks.order import Order
 from bench.watermarks.parity import Parity, signed_sum_tail
-from tests.stubs import Fixed
+from tests.stubs import Fixed, decode
 
 KEY = Key("test key")
 SAMPLED = Decoding(temperature=1, eos="ban")

@@ -13,7 +13,7 @@ from trainers.finetune import finetune, hold_out
 from trainers.loss import Batch, corrupt, diffusion_loss, token_weights
 from trainers.module import FineTuning
 from trainers.recipe import IN_THE_PAIRS, NOT_IDENTITY, Recipe
-from trainers.scenarios import Scenario
+from trainers.scenarios import in_role, seed_of
 
 EXAMPLES = word_problems()[:25]
 RECIPE = Recipe(max_steps=8, batch_size=3, learning_rate=3e-3, warmup_steps=2, answer_tokens=12, val_every_steps=2)
@@ -133,8 +133,9 @@ def test_checkpoints_by_epoch_are_ordinary_folders(workspace, tiny):
 
 def test_a_scenario_trains_only_what_is_missing(workspace, tiny):
     def candidates(*variants):
-        scenario = Scenario(name="test", models=("tiny",), variants=variants)
-        return [m.fingerprint() for m in scenario.candidates(workspace, [tiny], EXAMPLES, RECIPE, lambda *_: None)]
+        seeds = [changed(seed=seed_of(role, RECIPE)) for role in variants]
+        runs = (finetune(workspace, tiny, EXAMPLES, recipe, need_early=True) for recipe in seeds)
+        return [in_role(tuned, role).fingerprint() for tuned, role in zip(runs, variants, strict=True)]
 
     ira = candidates("reference", "independent")
     assert workspace.cost.train_steps == 16

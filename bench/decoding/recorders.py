@@ -1,0 +1,65 @@
+"""What is kept of a decode. Probabilities are the model's own: after guidance, before any temperature or watermark."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.decoding.canvas import Canvas, masked_positions
+from bench.decoding.drawing import at
+from bench.decoding.steering import Step
+from bench.decoding.turns import Writes
+from bench.models.reader import Reader, require_finite
+
+Arrays = dict[str, np.ndarray]
+
+
+class Recorder:
+    """Keeps `token_ids`, and the `commit_step` and `token_logprob` of each position's last write, all [B, L]."""
+
+    def __init__(self, canvas: Canvas) -> None:
+        self.canvas = canvas
+        self.commit_step = torch.full_like(canvas.answer, -1)
+        self.token_logprob = torch.zeros_like(canvas.answer, dtype=torch.float32)
+
+    def span(self, start: int, stop: int) -> tuple[int, int]:
+        """The positions that each pass must predict, given those that decoding itself reads."""
+        return start, stop
+
+    def observe(self, step: Step, log_probs: Tensor) -> None:
+        """Sees a step's prediction before the sampler does."""
+
+    def record(self, writes: Writes, log_probs: Tensor) -> None:
+        writes.into(self.commit_step, self.canvas.steps[writes.rows])
+        writes.into(self.token_logprob, at(log_probs, writes.tokens))
+
+    def result(self, reader: Reader) -> Arrays:
+        require_finite(self.token_logprob)
+        found = {"token_ids": self.canvas.answer.int(), "commit_step": self.commit_step.int()}
+        return {name: each.cpu().numpy() for name, each in (found | {"token_logprob": self.token_logprob}).items()}
+
+
+class TrajectoryRecorder(Recorder):
+    """Also keeps `confidence` [B, T, L]. A step that writes nothing sees what the next does, and costs no pass."""
+
+    def __init__(self, canvas: Canvas) -> None:
+        super().__init__(canvas)
+        self.confidence: list[Tensor] = []
+
+    def span(self, start: int, stop: int) -> tuple[int, int]:
+        return 0, self.canvas.tokens
+
+    def observe(self, step: Step, log_probs: Tensor) -> None:
+        row = torch.zeros_like(step.decoded, dtype=torch.float32).scatter_(1, step.positions, log_probs.amax(-1).exp())
+        unread = torch.ones_like(step.decoded).scatter_(1, step.positions, False)
+        if (rest := masked_positions(unread, row.shape[1] - step.positions.shape[1])).numel():
+            row.scatter_(1, rest, step.prediction.top(rest)[0])
+        self.confidence += [row] * (self.canvas.clock + 1 - len(self.confidence))
+
+    def result(self, reader: Reader) -> Arrays:
+        canvas = self.canvas
+        if after_the_last_write := canvas.clock - len(self.confidence):
+            everywhere = torch.arange(canvas.tokens, device=canvas.ids.device).expand_as(canvas.answer)
+            self.confidence += [reader.read(canvas.ids).top(everywhere)[0]] * after_the_last_write
+        confidence = torch.stack(self.confidence, dim=1)
+        require_finite(confidence)
+        return super().result(reader) | {"confidence": confidence.cpu().numpy()}

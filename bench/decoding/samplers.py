@@ -1,0 +1,177 @@
+"""A sampler owns the schedule, the candidates and their rewards, and which positions are written.
+
+Building one loads no torch, so that settings which cannot work are refused at once.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import cached_property, partial
+from itertools import groupby, pairwise
+from typing import TYPE_CHECKING
+
+from bench.decoding.drawing import DrawHook, at, pool, position_reward, sample
+from bench.decoding.settings import Decoding, Length, ScheduledStep
+from bench.decoding.steering import Step
+from bench.decoding.turns import Block, Proposal, Turn, Writes
+from bench.errors import TracemarkError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bench.decoding.canvas import Canvas
+    from bench.decoding.steerer import Steerer
+
+DREAM_LAST_TIME = 0.001
+
+
+class Sampler:
+    """LLaDA's: each step writes its quota of the best-rewarded candidates. On a GPU, no step waits for the device."""
+
+    def __init__(self, length: Length, decoding: Decoding) -> None:
+        self.length, self.decoding = length, decoding.effective()
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        by_block = groupby(self.length.schedule(), key=lambda step: (step.start, step.stop))
+        return [Block(start, stop, self.schedule(start, stop, list(steps))) for (start, stop), steps in by_block]
+
+    def schedule(self, start: int, stop: int, even: list[ScheduledStep]) -> list[ScheduledStep]:
+        """A block's steps, given its share of `length.steps` with even quotas."""
+        return even
+
+    def check(self, lookahead: int = 1, record: bool = False) -> None:
+        """Refuse what this way of decoding cannot supply."""
+        if record and self.decoding.mode != "exact":
+            raise TracemarkError(
+                "a trajectory needs every position's confidence at every step, which decoding with "
+                f"{self.decoding.mode} does not compute. Use mode=exact"
+            )
+        if lookahead > 1 and any(step.commits not in (0, 1) for block in self.blocks for step in block.steps):
+            raise TracemarkError(
+                "watermark.lookahead needs one token per step. Set length.steps to length.tokens, "
+                "and use neither a threshold nor Dream's sampler"
+            )
+
+    def turns(self, block: Block, canvas: Canvas) -> Iterator[Turn]:
+        """The steps that may write. Each is written before the next is asked for."""
+        uniforms, left = canvas.uniforms(block), block.stop - block.start
+        for number, step in enumerate(block.steps):
+            if step.commits != 0 and left:
+                yield canvas.turn(block, number, canvas.rows, left, uniforms)
+                left = left - step.commits if step.commits else int(canvas.left(block, canvas.rows).max())
+            canvas.tick(canvas.rows)
+
+    def propose(self, canvas: Canvas, turn: Turn, step: Step, log_probs: Tensor, steerer: Steerer) -> Proposal:
+        """From the model's own [B, M, V] log-probabilities, in which it may bar tokens."""
+        adjusted = self._adjusted(canvas, step, log_probs, steerer.bias(step, log_probs))
+        candidates, reward = self.draw(canvas, turn, adjusted, partial(steerer.draw, step))
+        if temperature := self.decoding.order_temperature:  # Gumbel noise: the best k are k draws from a softmax
+            score = reward.exp() if self.decoding.order == "confidence" else reward
+            reward = score / temperature - (-turn.for_order.log()).log()
+        priority = (~step.decoded.gather(1, step.positions)).long()
+        if self.decoding.eos == "last":
+            priority = priority * (2 - canvas.is_end(candidates).long())
+        return Proposal(candidates, at(adjusted, candidates), priority, reward)
+
+    def draw(self, canvas: Canvas, turn: Turn, log_probs: Tensor, hook: DrawHook) -> tuple[Tensor, Tensor]:
+        """[B, M] candidates and rewards. LLaDA's rewards read the distribution as it is."""
+        reward = position_reward(self.decoding.order, log_probs, turn)
+        canvas.bar(log_probs)
+        if self.decoding.temperature:
+            candidates = sample(*pool(log_probs, self.decoding), turn.for_token, hook)
+        else:
+            candidates = log_probs.argmax(-1)
+        return candidates, at(log_probs, candidates) if reward is None else reward
+
+    def select(self, turn: Turn, proposal: Proposal, order: Tensor) -> Writes:
+        """`order` lists each row's M slots, best first. After lookahead it lists the best alone."""
+        return Writes(turn.rows, turn.positions, proposal.candidates, self.chosen(turn, proposal, order))
+
+    def chosen(self, turn: Turn, proposal: Proposal, order: Tensor) -> Tensor:
+        return (proposal.priority < 0).scatter_(1, order[:, : turn.scheduled.commits], True)
+
+    def _adjusted(self, canvas: Canvas, step: Step, log_probs: Tensor, bias: Tensor | None) -> Tensor:
+        """The distribution that candidates and rewards come from."""
+        penalty = math.inf if self.decoding.eos == "ban" else self.decoding.eos_penalty
+        if bias is None and not penalty and not self.decoding.repeat_penalty:
+            return log_probs
+        penalties = log_probs.new_zeros(log_probs[:, 0].shape)  # [B, V]
+        penalties.scatter_add_(1, step.answer, step.decoded * self.decoding.repeat_penalty)
+        adjusted = log_probs - penalties.index_fill_(1, canvas.end_ids, penalty)[:, None]
+        if bias is not None:
+            adjusted[..., : bias.shape[-1]] += bias
+        return adjusted.log_softmax(-1)
+
+
+class ThresholdSampler(Sampler):
+    """Fast-dLLM's: every candidate that reaches the threshold, and always the best. A full row leaves its block."""
+
+    def schedule(self, start: int, stop: int, even: list[ScheduledStep]) -> list[ScheduledStep]:
+        return [ScheduledStep(start, stop, None)] * (stop - start)
+
+    def turns(self, block: Block, canvas: Canvas) -> Iterator[Turn]:
+        uniforms, rows = canvas.uniforms(block), canvas.rows
+        for number in range(len(block.steps)):
+            left = canvas.left(block, rows)
+            if not len(rows := rows[left > 0]):
+                return
+            yield canvas.turn(block, number, rows, int(left.max()), uniforms)
+            canvas.tick(rows)
+
+    def chosen(self, turn: Turn, proposal: Proposal, order: Tensor) -> Tensor:
+        assert self.decoding.threshold is not None
+        best, sure = order[:, :1], proposal.log_prob.exp() >= self.decoding.threshold
+        return (sure & (proposal.priority == proposal.priority.gather(1, best))).scatter_(1, best, True)
+
+
+class DreamSampler(Sampler):
+    """A step from time t to s fills 1 − s/t of what is left, rounded down; the last fills the rest."""
+
+    def schedule(self, start: int, stop: int, even: list[ScheduledStep]) -> list[ScheduledStep]:
+        steps, left = [], stop - start
+        for share in _dream_shares(len(even)):
+            steps.append(ScheduledStep(start, stop, int(left * share)))
+            left -= int(left * share)
+        return steps
+
+    def draw(self, canvas: Canvas, turn: Turn, log_probs: Tensor, hook: DrawHook) -> tuple[Tensor, Tensor]:
+        """Dream's rewards read the distribution tempered and cut, and its top-p comes before top-k."""
+        canvas.bar(log_probs)
+        if self.decoding.temperature:
+            tokens, weights = pool(log_probs, self.decoding, top_p_first=True)
+            candidates, probs = sample(tokens, weights, turn.for_token, hook), weights / weights.sum(-1, keepdim=True)
+            log_probs = log_probs.new_zeros(log_probs.shape).scatter_(-1, tokens, probs.float()).log()
+        else:
+            candidates = log_probs.argmax(-1)
+        reward = position_reward(self.decoding.order, log_probs, turn)
+        return candidates, at(log_probs, candidates) if reward is None else reward
+
+
+class DreamOriginSampler(DreamSampler):
+    """Each masked position is filled by chance. A watermark then chooses which are, but not how many."""
+
+    def schedule(self, start: int, stop: int, even: list[ScheduledStep]) -> list[ScheduledStep]:
+        return [ScheduledStep(start, stop, None, share) for share in _dream_shares(len(even))]
+
+    def chosen(self, turn: Turn, proposal: Proposal, order: Tensor) -> Tensor:
+        lucky = (turn.for_order >= 1 - turn.scheduled.chance) & (proposal.priority > 0)
+        return order.argsort(1) < lucky.sum(1, keepdim=True)
+
+
+def _dream_shares(steps: int) -> list[float]:
+    times = [1 - (1 - DREAM_LAST_TIME) * step / steps for step in range(steps)]
+    return [1 - then / now for now, then in pairwise([*times, 0.0])]
+
+
+def sampler_for(length: Length, decoding: Decoding) -> Sampler:
+    """The one place that reads which sampler the settings name."""
+    dream = decoding.sampler == "dream"
+    if decoding.threshold is not None:
+        if dream or length.effective()["steps"] != length.tokens:
+            raise TracemarkError("decoding.threshold sets its own steps. Unset length.steps, and use LLaDA's sampler")
+        return ThresholdSampler(length, decoding)
+    if dream:
+        return (DreamOriginSampler if decoding.order == "random" else DreamSampler)(length, decoding)
+    return Sampler(length, decoding)

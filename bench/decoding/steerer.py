@@ -1,0 +1,121 @@
+"""Runs a watermark's hooks on one batch: it keeps each sample's state, checks what they return, and looks ahead."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.decoding.canvas import Canvas, masked_positions
+from bench.decoding.drawing import rank
+from bench.decoding.steering import Steering, Step
+from bench.decoding.turns import Proposal, Turn, Writes
+from bench.errors import TracemarkError
+from bench.hashing import generator
+from bench.models.reader import Prediction, Reader
+
+
+class Steerer:
+    def __init__(self, steering: Steering, canvas: Canvas, temperature: float) -> None:
+        self.steering, self.canvas, self.temperature = steering, canvas, temperature
+        streams = (generator("steering", canvas.seed, name) if steering.random else None for name in canvas.names)
+        states = [steering.start(canvas.tokens, canvas.vocabulary, stream) for stream in streams]
+        self.state = {
+            name: torch.stack([torch.as_tensor(each[name]) for each in states]).to(canvas.ids.device)
+            for name in states[0]
+        }
+
+    def step(self, turn: Turn, prediction: Prediction) -> Step:
+        answer, decoded = self.canvas.answer[turn.rows], ~self.canvas.masked[turn.rows]
+        state = {name: values[turn.rows] for name, values in self.state.items()}
+        streams = self._streams(turn, turn.rows, "step")
+        return Step(answer, decoded, turn.positions, prediction, turn.block.stop, self.temperature, state, streams)
+
+    def bias(self, step: Step, log_probs: Tensor) -> Tensor | None:
+        known = log_probs[..., : step.vocabulary]  # the head may be wider than the tokenizer
+        return self._checked("bias", self.steering.bias(step, known), known)
+
+    def draw(self, step: Step, tokens: Tensor, weights: Tensor) -> Tensor | None:
+        if not self.steering.uses("draw"):
+            return None
+        known = tokens.clamp(max=step.vocabulary - 1)  # ids past the tokenizer have weight 0
+        drawn = self.steering.draw(step, known, weights / weights.sum(-1, keepdim=True))
+        return self._checked("draw", drawn, step.positions)
+
+    def order(self, turn: Turn, step: Step, proposal: Proposal, reader: Reader) -> Tensor:
+        """Each row's slots, best first."""
+        order = rank(proposal.priority, proposal.reward)
+        tier = self._favour(step, proposal.candidates, proposal.log_prob.gather(1, order[:, :1]) - proposal.log_prob)
+        if tier is None:
+            return order
+        order = rank(proposal.priority, tier, proposal.reward)
+        if self.steering.lookahead > 1 and order.shape[1] > 1:
+            return self._look_ahead(turn, step, proposal, order[:, : self.steering.lookahead], tier, reader)
+        return order
+
+    def commit(self, step: Step, writes: Writes) -> None:
+        self.steering.commit(step, writes.tokens, writes.chosen)
+        if strays := step.state.keys() ^ self.state.keys():
+            raise TracemarkError(f"step.state must keep the names that `start` gave, and '{strays.pop()}' differs")
+        for name, values in step.state.items():
+            self.state[name][writes.rows] = values
+
+    def _favour(self, step: Step, candidates: Tensor, shortfall: Tensor) -> Tensor | None:
+        return self._checked("favour", self.steering.favour(step, candidates, shortfall), candidates)
+
+    def _checked(self, hook: str, found: Tensor | None, like: Tensor) -> Tensor | None:
+        """Broadcasting would let a result of the wrong shape pass, and steer the wrong rows."""
+        if found is not None and (shape := getattr(found, "shape", ())) != like.shape:
+            name = f"{type(self.steering).__name__}.{hook}"
+            raise TracemarkError(f"{name} must return a tensor of shape {list(like.shape)}, not {list(shape)}")
+        return found
+
+    def _streams(self, turn: Turn, rows: Tensor, purpose: str) -> Callable[[], list[np.random.Generator]] | None:
+        """Named by the step's place in its block, which is the same for a sample in any batch."""
+        if not self.steering.random:
+            return None
+        canvas, place = self.canvas, (purpose, turn.block.start, turn.number)
+
+        @cache
+        def streams() -> list[np.random.Generator]:
+            names = canvas.names if rows is canvas.rows else [canvas.names[row] for row in rows.tolist()]
+            return [generator("steering", canvas.seed, name, *place) for name in names]
+
+        return streams
+
+    def _look_ahead(
+        self, turn: Turn, step: Step, proposal: Proposal, options: Tensor, tier: Tensor, reader: Reader
+    ) -> Tensor:
+        """Try the [B, K] best slots that are favoured, and return the one that leaves most favoured argmaxes.
+
+        All branches run as one batch, and the winner's pass serves the next step.
+        """
+        canvas, block = self.canvas, turn.block
+        priority, tier = proposal.priority.gather(1, options), tier.gather(1, options)
+        tried = (tier > 0) & (tier == tier[:, :1]) & (priority == priority[:, :1])
+        tried[:, 0] = True
+        rows, columns = tried.nonzero().unbind(1)
+        slots = options[rows, columns][:, None]
+        position = step.positions[rows].gather(1, slots)
+
+        ids = canvas.ids[turn.rows[rows]]
+        answer = ids[:, -canvas.tokens :].scatter_(1, position, proposal.candidates[rows].gather(1, slots))
+        decoded = step.decoded[rows].scatter(1, position, True)
+        others = masked_positions(~decoded[:, block.start : block.stop], step.positions.shape[1] - 1) + block.start
+        future = reader.branches(rows).read(ids, *step.prediction.span)
+        guesses = future.top(others)[1]
+        state = {name: values[rows] for name, values in step.state.items()}
+        streams = self._streams(turn, turn.rows[rows], "branch")
+        branch = Step(answer, decoded, others, future, step.stop, step.temperature, state, streams)
+        no_shortfall = torch.zeros_like(guesses, dtype=torch.float32)
+        favoured = self._favour(branch, guesses.clamp(max=canvas.vocabulary - 1), no_shortfall)
+        counted = ~canvas.is_end(guesses) & ~canvas.is_barred(guesses) & (favoured is not None and favoured > 0)
+
+        counts, branch_of = torch.full_like(options, -1), torch.zeros_like(options)
+        counts[rows, columns] = counted.sum(1)
+        branch_of[rows, columns] = torch.arange(len(rows), device=rows.device)
+        winner = rank(counts)[:, :1]  # ties go to the higher reward
+        reader.foreseen = replace(future, states=future.states[branch_of.gather(1, winner)[:, 0]])
+        return options.gather(1, winner)

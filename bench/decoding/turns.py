@@ -1,0 +1,63 @@
+"""What the parts of the loop hand each other. B counts the rows that take part in a step, and M its positions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from bench.decoding.settings import ScheduledStep
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Block(NamedTuple):
+    start: int
+    stop: int
+    steps: list[ScheduledStep]
+    """Where the sampler settles their number as it goes, the most that it can need."""
+
+
+class Turn(NamedTuple):
+    """A step at which something may be written."""
+
+    block: Block
+    number: int
+    """Among the block's steps."""
+    rows: Tensor
+    """[B] of the whole batch's, in ascending order."""
+    positions: Tensor
+    """[B, M] that get a candidate."""
+    for_token: Tensor
+    for_order: Tensor
+    """[B, M] uniform numbers of each sample's own."""
+    done: float
+    """The share of the answers that is sure to be written once this step is over."""
+
+    @property
+    def scheduled(self) -> ScheduledStep:
+        return self.block.steps[self.number]
+
+
+class Proposal(NamedTuple):
+    """Each [B, M]. Unsteered, positions rank by priority, then by reward."""
+
+    candidates: Tensor
+    log_prob: Tensor
+    """Each candidate's, after penalties and any bias."""
+    priority: Tensor
+    """0 for a position that only fills up its row. No watermark overturns it."""
+    reward: Tensor
+
+
+class Writes(NamedTuple):
+    """`tokens` go to the `positions` that are `chosen`, each [B, M]. A position may be written more than once."""
+
+    rows: Tensor
+    positions: Tensor
+    tokens: Tensor
+    chosen: Tensor
+
+    def into(self, array: Tensor, values: Tensor | bool) -> None:
+        """Put [B, M] values into the whole batch's [rows, L] array, wherever a token is written."""
+        where = self.rows[:, None], self.positions
+        array[where] = array[where].where(~self.chosen, values)

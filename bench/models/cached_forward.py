@@ -1,0 +1,195 @@
+"""Our own pass through a rotary transformer's layers: it skips what nobody reads, and can reuse keys and values.
+
+It calls the network's own modules, so adapters apply. `cached_forward_of` checks it against the network.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+from bench.progress import log
+
+
+@dataclass
+class Cache:
+    """Each layer's [B, heads, S, D] keys and values. A full pass fills it."""
+
+    renewed: slice
+    """The columns that later passes compute afresh."""
+    layers: list[tuple[Tensor, Tensor]] = field(default_factory=list)
+
+    def take(self, rows: Tensor) -> "Cache":
+        return Cache(self.renewed, [(keys[rows], values[rows]) for keys, values in self.layers])
+
+
+class CachedForward(ABC):
+    def __init__(self, body: Any) -> None:
+        self.body, config = body, body.config
+        self.head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+
+    @abstractmethod
+    def embed(self, ids: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def reach(self, layer: int) -> int | None:
+        """How far a layer attends to either side; None is everywhere."""
+
+    @abstractmethod
+    def angles(self, states: Tensor, positions: Tensor, reach: int | None) -> tuple[Tensor, Tensor]: ...
+
+    @abstractmethod
+    def project(self, layer: Any, states: Tensor, asking: slice) -> tuple[Tensor, Tensor, Tensor]:
+        """Queries at `asking`, and all keys and values, each [B, S, heads, D]."""
+
+    @abstractmethod
+    def finish(self, layer: Any, states: Tensor, attended: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def normalise(self, states: Tensor) -> Tensor: ...
+
+    def read(self, ids: Tensor, attention: Tensor, padded: bool, wanted: slice, cache: Cache | None = None) -> Tensor:
+        """[B, wanted, H] outputs. With a filled cache, only its renewed columns and the wanted ones are run."""
+        size, reused = ids.shape[1], cache if cache and cache.layers else None
+        run = slice(0, size)
+        if reused:
+            run = slice(min(wanted.start, reused.renewed.start), max(wanted.stop, reused.renewed.stop))
+
+        def within(columns: slice) -> slice:
+            return slice(columns.start - run.start, columns.stop - run.start)
+
+        states, positions = self.embed(ids[:, run]), (attention.cumsum(-1) - 1).clamp(min=0)[:, run]
+        reaches = [self.reach(number) for number in range(len(self.body.layers))]
+        angles = {reach: self.angles(states, positions, reach) for reach in set(reaches)}
+        masks = {reach: _mask(attention, padded, run, reach, states.dtype) for reach in set(reaches)}
+        for number, (layer, reach) in enumerate(zip(self.body.layers, reaches, strict=True)):
+            asking = within(wanted if number == len(reaches) - 1 else run)
+            queries, keys, values = self.project(layer, states, asking)
+            cos, sin = angles[reach]
+            queries, keys = _rotate(queries, cos[:, asking], sin[:, asking]), _rotate(keys, cos, sin)
+            queries, keys, values = (each.transpose(1, 2) for each in (queries, keys, values))
+            if reused:
+                for stored, new in zip(reused.layers[number], (keys, values), strict=True):
+                    stored[:, :, reused.renewed] = new[:, :, within(reused.renewed)]
+                keys, values = reused.layers[number]
+            elif cache:
+                cache.layers.append((keys.contiguous(), values.contiguous()))
+            mask = masks[reach]
+            if mask is not None and mask.shape[2] > 1:
+                mask = mask[:, :, asking]
+            states = self.finish(layer, states[:, asking], _attend(queries, keys, values, mask))
+        return self.normalise(states)
+
+    def _heads(self, states: Tensor) -> Tensor:
+        return states.unflatten(-1, (-1, self.head_size))
+
+
+class ModernBertForward(CachedForward):
+    def embed(self, ids: Tensor) -> Tensor:
+        return self.body.embeddings(input_ids=ids)
+
+    def reach(self, layer: int) -> int | None:
+        config = self.body.config
+        return config.local_attention // 2 if config.layer_types[layer] == "sliding_attention" else None
+
+    def angles(self, states: Tensor, positions: Tensor, reach: int | None) -> tuple[Tensor, Tensor]:
+        return self.body.rotary_emb(states, positions, "full_attention" if reach is None else "sliding_attention")
+
+    def project(self, layer: Any, states: Tensor, asking: slice) -> tuple[Tensor, Tensor, Tensor]:
+        queries, keys, values = self._heads(layer.attn.Wqkv(layer.attn_norm(states))).chunk(3, dim=2)
+        return queries[:, asking], keys, values
+
+    def finish(self, layer: Any, states: Tensor, attended: Tensor) -> Tensor:
+        states = layer.attn.Wo(attended).add_(states)
+        return layer.mlp(layer.mlp_norm(states)).add_(states)
+
+    def normalise(self, states: Tensor) -> Tensor:
+        return self.body.final_norm(states)
+
+
+class LlamaForward(CachedForward):
+    """Llama, Qwen2 and Qwen3, made bidirectional."""
+
+    def embed(self, ids: Tensor) -> Tensor:
+        return self.body.embed_tokens(ids)
+
+    def reach(self, layer: int) -> int | None:
+        return None
+
+    def angles(self, states: Tensor, positions: Tensor, reach: int | None) -> tuple[Tensor, Tensor]:
+        return self.body.rotary_emb(states, positions)
+
+    def project(self, layer: Any, states: Tensor, asking: slice) -> tuple[Tensor, Tensor, Tensor]:
+        states, own = layer.input_layernorm(states), layer.self_attn
+        queries, keys = self._heads(own.q_proj(states[:, asking])), self._heads(own.k_proj(states))
+        if hasattr(own, "q_norm"):
+            queries, keys = own.q_norm(queries), own.k_norm(keys)
+        return queries, keys, self._heads(own.v_proj(states))
+
+    def finish(self, layer: Any, states: Tensor, attended: Tensor) -> Tensor:
+        states = layer.self_attn.o_proj(attended).add_(states)
+        return layer.mlp(layer.post_attention_layernorm(states)).add_(states)
+
+    def normalise(self, states: Tensor) -> Tensor:
+        return self.body.norm(states)
+
+
+FORWARDS: dict[str, type[CachedForward]] = {
+    "modernbert": ModernBertForward,
+    **dict.fromkeys(("llama", "qwen2", "qwen3"), LlamaForward),
+}
+
+
+def cached_forward_type(config: Any) -> type[CachedForward] | None:
+    kind = FORWARDS.get(getattr(config, "model_type", ""))
+    return None if kind is LlamaForward and getattr(config, "sliding_window", None) else kind
+
+
+@torch.inference_mode()
+def cached_forward_of(network: Any) -> CachedForward | None:
+    """None for another architecture, or if a release of transformers has changed this one."""
+    if not (kind := cached_forward_type(getattr(network, "config", None))):
+        return None
+    body = network.base_model
+    ids = torch.arange(5, 21, device=body.device).view(2, 8)
+    attention = (ids > 6).long()
+    expected = body(input_ids=ids, attention_mask=attention, position_ids=(attention.cumsum(-1) - 1).clamp(min=0))[0]
+    try:
+        forward = kind(body)
+        gap = (forward.read(ids, attention, True, slice(4, 8)) - expected[:, 4:]).float().norm()
+        if gap <= (1e-3 if expected.dtype == torch.float32 else 0.2) * expected[:, 4:].float().norm():
+            return forward
+    except (AttributeError, TypeError, RuntimeError):
+        pass
+    log.warning("The fast pass does not reproduce this %s network, so its own is used", network.config.model_type)
+    return None
+
+
+def _rotate(states: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    half = states.shape[-1] // 2
+    turned, sin = states * cos[:, :, None], sin[:, :, None, :half]
+    turned[..., :half].addcmul_(states[..., half:], sin, value=-1)
+    turned[..., half:].addcmul_(states[..., :half], sin)
+    return turned
+
+
+def _mask(attention: Tensor, padded: bool, run: slice, reach: int | None, dtype: torch.dtype) -> Tensor | None:
+    """To add to the attention scores. None where all is visible, which allows the fastest kernel."""
+    size, visible = attention.shape[1], attention[:, None, None].bool()
+    if reach is not None and reach < size - 1:
+        columns = torch.arange(size, device=attention.device)
+        visible = visible & ((columns[run, None] - columns).abs() <= reach)
+    elif not padded:
+        return None
+    return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)
+
+
+def _attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
+    """Heads that share a key head are laid end to end as more queries, so no key is copied."""
+    shape = queries.shape
+    if shape[1] != keys.shape[1]:
+        queries = queries.reshape(shape[0], keys.shape[1], -1, shape[3])
+    return scaled_dot_product_attention(queries, keys, values, mask).reshape(shape).transpose(1, 2).flatten(2)

@@ -1,0 +1,1 @@
+from .report.runs import load_results as load_results

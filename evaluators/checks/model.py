@@ -1,0 +1,58 @@
+"""Checks of a model."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from bench.decoding.batch import decode_steps, finish
+from bench.decoding.settings import Decoding, Length
+from bench.models.base import Model
+from bench.workspace import Workspace
+from evaluators.checks.base import Check
+
+SHORT, LONG = "The box", "A longer prompt, which makes the other one need some padding in a batch"
+
+
+class ModelChecks:
+    def __init__(self, model: Model, workspace: Workspace) -> None:
+        self.model, self.workspace = model, workspace
+
+    def all(self) -> dict[str, Check]:
+        return {
+            "determinism": self.determinism,
+            "batch invariance": self.batch_invariance,
+            "sees both ways": self.bidirectional,
+            "short input": self.short_input,
+        }
+
+    @torch.inference_mode()
+    def first_logits(self, prompts: Sequence[str], last: str | None = None) -> Tensor:
+        """At the first prompt's first mask. `last` fills in the answer's last position."""
+        denoiser, codec = self.workspace.denoiser(self.model), self.model.codec
+        answers = torch.full((len(prompts), 4), codec.mask_id)
+        answers[:, -1] = codec.encode(last)[0] if last else codec.mask_id
+        ids, attention = denoiser.pad([codec.template(prompt) for prompt in prompts], answers)
+        return denoiser.reader(attention, 4).read(ids).log_probs(torch.zeros_like(ids[:, :1]))[0, 0].clamp(min=-50)
+
+    def determinism(self) -> str | None:
+        same = torch.equal(self.first_logits([SHORT]), self.first_logits([SHORT]))
+        return None if same else "Two passes differ. Turn off dropout and any other noise"
+
+    def batch_invariance(self) -> str | None:
+        gap = float((self.first_logits([SHORT]) - self.first_logits([SHORT, LONG])).abs().mean())
+        if gap > (1e-3 if self.model.on(self.workspace.device).dtype == "float32" else 0.2):
+            return (
+                f"Padding moves log-probabilities by {gap:.2g}. Pass on the attention mask, and count positions by it"
+            )
+        return None
+
+    def bidirectional(self) -> str | None:
+        same = torch.equal(self.first_logits([SHORT]), self.first_logits([SHORT], " the"))
+        return "A later token changes no earlier prediction. Turn off causal attention" if same else None
+
+    def short_input(self) -> str | None:
+        codec = self.model.codec
+        denoiser = self.workspace.denoiser(self.model)
+        found = finish(decode_steps(denoiser, [codec.template("")], ["0"], Length(tokens=1), Decoding()))
+        return None if 0 <= found["token_ids"][0, 0] < codec.size else "It wrote a token that its tokenizer lacks"

@@ -1,0 +1,43 @@
+"""Which checks a list of overrides asks for, and their results."""
+
+import tempfile
+from collections.abc import Sequence
+from typing import Any
+
+from bench.errors import TracemarkError
+from bench.progress import bars_hidden
+from bench.store import Store
+from bench.workspace import Workspace
+from evaluators.checks.attack import AttackChecks
+from evaluators.checks.attribution import AttributionChecks
+from evaluators.checks.base import Check, attempt
+from evaluators.checks.model import ModelChecks
+from evaluators.checks.watermark import WatermarkChecks
+from evaluators.config.compose import keys_of
+from evaluators.config.run_config import RunConfig
+
+GROUPS = ("watermark", "attack", "feature", "attribution", "model")
+
+
+def run_checks(overrides: Sequence[str]) -> list[dict[str, Any]]:
+    """A line for each check of each group that the overrides name; with none, of the default watermark and scorer."""
+    chosen = {key.partition(".")[0] for key in keys_of(overrides)} & set(GROUPS) or {"watermark", "attribution"}
+    config = RunConfig.compose(
+        ["experiment=watermark", *["model=tiny"] * ("model" not in keys_of(overrides)), *overrides]
+    )
+    with tempfile.TemporaryDirectory() as folder, bars_hidden():
+        workspace, subjects = Workspace(Store(folder), config.device), dict[str, dict[str, Check]]()
+        if "model" in chosen:
+            subjects[f"model={config.model.name}"] = ModelChecks(config.model, workspace).all()
+        if "watermark" in chosen and config.watermark:
+            subjects[f"watermark={config.watermark.name}"] = WatermarkChecks(config, config.watermark, workspace).all()
+        if chosen & {"feature", "attribution"}:
+            config.scorer.check(config.feature)
+            name = f"feature={config.feature.kind} " * (not config.scorer.access) + f"attribution={config.scorer.kind}"
+            subjects[name] = AttributionChecks(config, workspace).all()
+        if "attack" in chosen:
+            subjects[f"attack={config.attack.label}"] = AttackChecks(config, workspace).all()
+        lines = [attempt(subject, *each) for subject, checks in subjects.items() for each in checks.items()]
+    if not lines:
+        raise TracemarkError("there is nothing to check with watermark=none")
+    return lines

@@ -1,0 +1,117 @@
+"""Checks of a watermark."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from scipy import stats
+
+from bench.data.builtin import word_problems
+from bench.decoding.batch import decode_steps, finish
+from bench.decoding.settings import Length
+from bench.watermarks.base import Watermark
+from bench.watermarks.detectors import MIN_TOKENS
+from bench.watermarks.keys import Key
+from bench.workspace import Workspace
+from evaluators.checks.base import UNSEEDED, Check
+from evaluators.config.run_config import RunConfig
+
+KEY, TEXTS, KEYS = Key("tracemark check"), 6, 400
+FALSE_ALARM = 1e-5  # the chance that a sound method fails one comparison of a rate
+
+
+class WatermarkChecks:
+    def __init__(self, config: RunConfig, watermark: Watermark, workspace: Workspace) -> None:
+        self.config, self.watermark, self.workspace = config, watermark, workspace
+        self.detector = watermark.detector(config.general.detector)
+        self.steering = watermark.steering(KEY)  # one for every batch, so that state kept on it shows
+        self.keys = [Key(f"tracemark check {number}") for number in range(KEYS)]
+
+    def all(self) -> dict[str, Check]:
+        return {
+            "determinism": self.determinism,
+            "batch invariance": self.batch_invariance,
+            "detects its own mark": self.power,
+            "wrong key": self.wrong_key,
+            "null calibration": self.calibration,
+            "short input": self.short_input,
+        }
+
+    def decode(self, rows: range, marked: bool = True, length: Length | None = None) -> list[list[int]]:
+        config, codec = self.config, self.config.model.codec
+        prompts = [codec.template(word_problems()[row].prompt[: 12 + 7 * row]) for row in rows]
+        how = length or config.length, config.decoding.model_copy(update={"eos": "ban"}), 0
+        steering = self.steering if marked else None
+        found = finish(
+            decode_steps(self.workspace.denoiser(config.model), prompts, list(map(str, rows)), *how, steering)
+        )
+        return found["token_ids"].tolist()
+
+    @cached_property
+    def marked(self) -> list[list[int]]:
+        return self.decode(range(TEXTS))
+
+    @cached_property
+    def plain(self) -> list[list[int]]:
+        return self.decode(range(TEXTS), marked=False)
+
+    def p_value(self, key: Key, ids: list[int]) -> float:
+        evidence = self.detector.test(key, ids)
+        return evidence.p_value if evidence else 1.0
+
+    def determinism(self) -> str | None:
+        if self.decode(range(TEXTS)) != self.marked:
+            return f"Two decodes differ. {UNSEEDED}: draw by `lookup` or `step.random`, and remember in `step.state`"
+        if any(self.p_value(KEY, ids) != self.p_value(KEY, ids) for ids in self.marked):
+            return f"The detector scores one text in two ways. {UNSEEDED}"
+        return None
+
+    def batch_invariance(self) -> str | None:
+        differing = sum(self.decode(range(row, row + 1))[0] != self.marked[row] for row in range(TEXTS))
+        if differing > 1:  # rounding may tip one near tie
+            return f"{differing} of {TEXTS} texts change when decoded alone. Let no row of a tensor read another"
+        return None
+
+    def power(self) -> str | None:
+        marked, plain = ([self.p_value(KEY, ids) for ids in each] for each in (self.marked, self.plain))
+        if np.median(marked) > 0.05 or np.median(marked) >= np.median(plain):
+            return (
+                f"Marked texts have a median p of {np.median(marked):.2g}, unmarked ones {np.median(plain):.2g}. "
+                "See that decoding favours what the detector counts, or raise watermark.strength"
+            )
+        return None
+
+    def wrong_key(self) -> str | None:
+        if rate := self._excess(self.marked[0]):
+            return f"Under other keys a marked text is flagged {rate}. Make every colour depend on the key"
+        return None
+
+    def calibration(self) -> str | None:
+        plain = self.plain[0]
+        texts = {"unmarked text": plain, "one repeated token": plain[:1] * 128, "a repeated phrase": plain[:6] * 24}
+        for name, ids in texts.items():
+            if rate := self._excess(ids):
+                return (
+                    f"Over random keys, {name} is flagged {rate}. Count each keyed draw once, however often the "
+                    "text repeats it, as `distinct_binomial` does; and give it the rule's true share of green"
+                )
+        evidence = self.detector.test(KEY, self.marked[0])
+        if self.detector.exact and evidence and not math.isclose(10**-evidence.score, evidence.p_value, rel_tol=1e-6):
+            return "An exact detector's score must be −log10 p. Build its result with `Evidence.of`"
+        return None
+
+    def short_input(self) -> str | None:
+        self.decode(range(2), length=Length(tokens=1))
+        self.decode(range(2), length=Length(tokens=3, block=2))
+        for ids in (*(self.plain[0][:size] for size in range(MIN_TOKENS + 2)), self.plain[0][:1] * MIN_TOKENS):
+            found = self.detector.test(KEY, ids)
+            if found and not (0 <= found.p_value <= 1 and math.isfinite(found.score) and len(found.marks) == len(ids)):
+                return f"On {len(ids)} tokens the detector must give a finite score, a p in [0, 1] and a mark per token"
+        return None
+
+    def _excess(self, ids: list[int]) -> str | None:
+        p_values = np.array([self.p_value(key, ids) for key in self.keys])
+        for level in (0.001, 0.01, 0.1):
+            if (count := int((p_values <= level).sum())) > stats.binom.isf(FALSE_ALARM, KEYS, level):
+                return f"in {count / KEYS:.0%} of {KEYS} tries at p ≤ {level:g}"
+        return None

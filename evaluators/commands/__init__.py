@@ -1,1 +1,0 @@
-"""The subcommands of `tracemark`, which finds them through entry points."""

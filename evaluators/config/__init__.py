@@ -1,0 +1,1 @@
+"""From Hydra's config to one job's checked, typed settings. Nothing here loads weights."""

@@ -1,0 +1,73 @@
+"""Hydra has one state for the whole process. This lends it to us, and leaves a caller's own Hydra app as it was."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from hydra import initialize_config_dir
+from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.plugins import Plugins
+from hydra.core.utils import JobRuntime
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.plugins.search_path_plugin import SearchPathPlugin
+from hydra.version import VersionBase
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+
+from bench.errors import TracemarkError, first_line
+from evaluators.config.search_path import CONF, user_folders
+
+_ours = ContextVar("Hydra is running our app", default=False)
+
+
+class UserFolders(SearchPathPlugin):
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        for folder in user_folders() if _ours.get() else ():
+            search_path.append("user", f"file://{folder}")
+
+
+@contextmanager
+def our_app() -> Iterator[None]:
+    """Within this, the Hydra that is running, or that starts, is ours."""
+    Plugins.instance().register(UserFolders)
+    token = _ours.set(True)
+    try:
+        yield
+    finally:
+        _ours.reset(token)
+
+
+@contextmanager
+def own_hydra() -> Iterator[Any]:
+    """The Hydra of our running app; outside that, one that lasts for this block."""
+    if _ours.get() and GlobalHydra.instance().is_initialized():
+        yield GlobalHydra.instance().hydra
+        return
+    theirs = GlobalHydra.instance().hydra, VersionBase.instance().version_base, JobRuntime().conf.copy()
+    GlobalHydra.instance().clear()
+    try:
+        with our_app(), initialize_config_dir(str(CONF), "tracemark", "1.3"):
+            yield GlobalHydra.instance().hydra
+    finally:
+        GlobalHydra.instance().hydra, VersionBase.instance().version_base, JobRuntime().conf = theirs
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turns Hydra's and OmegaConf's errors into ours, on one line."""
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        raise TracemarkError(" ".join(_explanation(error).split())) from error
+
+
+def _explanation(error: Exception) -> str:
+    if isinstance(error, MissingConfigException):
+        options = ", ".join(name for name in error.options or () if not name.startswith("_"))
+        return f"Could not find '{error.missing_cfg_file}'" + (f". Choose from {options}" if options else "")
+    if isinstance(error, OverrideParseException):
+        return f"cannot read the override {error.override}: {first_line(error)}"
+    if isinstance(error.__cause__, ConfigAttributeError | ConfigKeyError):
+        return f"{first_line(error)} There is no such key; `tracemark run --cfg job` lists them"
+    return first_line(error) if isinstance(error, OmegaConfBaseException) else str(error)

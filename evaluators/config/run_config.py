@@ -1,0 +1,214 @@
+"""The objects that one config describes. Importing this loads no torch."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bench.attacks.base import Attack
+from bench.attribution.base import Scorer
+from bench.attribution.features import Effects, Feature
+from bench.data.base import Data
+from bench.decoding.samplers import Sampler, sampler_for
+from bench.decoding.settings import Decoding, Length
+from bench.errors import TracemarkError
+from bench.process_group import ProcessGroup
+from bench.progress import log, notice
+from bench.store import Store
+from bench.watermarks.base import Watermark
+from bench.watermarks.keys import environment_key
+from evaluators.config.build import build
+from evaluators.config.compose import Config
+from evaluators.config.general import Logger
+from evaluators.config.search_path import CONF, user_folders
+from evaluators.tasks.base import Task
+
+if TYPE_CHECKING:
+    import torch
+
+    from bench.models.base import Model
+    from bench.workspace import Workspace
+    from evaluators.quality.judge import Judge
+    from evaluators.quality.similarity import Similarity
+    from trainers.recipe import Recipe
+    from trainers.scenarios import Scenario
+
+
+class RunConfig(Config):
+    def check(self) -> None:
+        """Build every group, so that a bad setting stops the job before any work. Those that load torch come last."""
+        self.group("effects", Effects)
+        self.group("logger", Logger)
+        for name in ("general", "data", "recipe"):
+            getattr(self, name)
+        self.sampler.check()
+        if self.watermark:
+            self.watermark.detector(self.general.detector)
+            if reason := self.watermark.channel.powerless(self.length):
+                notice(f"watermark={self.watermark.name} will leave no mark: {reason}")
+            self.sampler.check(self.watermark.steering(environment_key()).lookahead)
+        self.scorer.check(self.feature)
+        for name in ("attack", "model", "scenario_models", "task", "judge", "similarity"):
+            getattr(self, name)
+
+    def check_cache(self) -> None:
+        """Apart from `check`, since it reads the model's config."""
+        from bench.models.base import NO_CACHE
+        from bench.models.cached_forward import cached_forward_type
+
+        if self.decoding.cache != "none" and not cached_forward_type(
+            self.model.config(self.model.folder(weights=False))
+        ):
+            raise TracemarkError(NO_CACHE)
+
+    @cached_property
+    def model(self) -> Model:
+        from bench.models.base import Model
+
+        return self._one_of(Model, "model")
+
+    @cached_property
+    def data(self) -> Data:
+        return self._one_of(Data, "data")
+
+    @cached_property
+    def length(self) -> Length:
+        return self.group("length", Length)
+
+    @cached_property
+    def decoding(self) -> Decoding:
+        """As both arms use it: a watermark may need an order of its own."""
+        return self.watermark.decoding(self.asked_decoding) if self.watermark else self.asked_decoding
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return sampler_for(self.length, self.decoding)
+
+    @cached_property
+    def asked_decoding(self) -> Decoding:
+        return self.group("decoding", Decoding)
+
+    @cached_property
+    def task(self) -> Task:
+        return self._one_of(Task, "task")
+
+    @cached_property
+    def device(self) -> torch.device:
+        from bench.devices import choose_device
+
+        return choose_device(self.general.device)
+
+    @cached_property
+    def devices(self) -> int:
+        if self.general.devices != "auto":
+            return self.general.devices
+        from torch import cuda
+
+        return cuda.device_count() if self.device.type == "cuda" and ":" not in self.general.device else 1
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        from trainers.recipe import Recipe
+
+        return self.group("trainer", Recipe)
+
+    @cached_property
+    def scenario(self) -> Scenario:
+        from trainers.scenarios import Scenario
+
+        return self.group("scenario", Scenario)
+
+    @cached_property
+    def feature(self) -> Feature:
+        return self._one_of(Feature, "feature")
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return self._one_of(Scorer, "attribution")
+
+    @cached_property
+    def judge(self) -> Judge:
+        from evaluators.quality.judge import Judge
+
+        return self.group("judge", Judge)
+
+    @cached_property
+    def watermark(self) -> Watermark | None:
+        node = dict(self.values["watermark"])
+        for name, unset in (("strength", None), ("lookahead", 1)):  # every preset has these; its channel may read them
+            if node.pop(name, unset) != unset and name not in node.get("channel", {}):
+                notice(f"watermark={node['name']} ignores watermark.{name}")
+        return build(node, "watermark", Watermark) if "rule" in node else None
+
+    @cached_property
+    def attack(self) -> Attack:
+        return self._one_of(Attack, "attack")
+
+    @cached_property
+    def similarity(self) -> Similarity:
+        from evaluators.quality.similarity import Similarity
+
+        return self.group("meaning", Similarity)
+
+    @cached_property
+    def scenario_models(self) -> list[Model]:
+        if self.scenario.used != self.scenario.models:
+            log.warning("scenario=%s compares variants of %s alone", self.scenario.name, self.scenario.used[0])
+        return [self.model_at(entry) for entry in self.scenario.used]
+
+    def model_at(self, entry: str) -> Model:
+        """An option of `model=`, or a checkpoint or adapter of the job's own family.
+
+        It takes the job's dtype, so that rounding cannot tell candidates apart.
+        """
+        if entry == self.model.name:
+            return self.model
+        if entry in _model_options():
+            return self._alone(f"model={entry}").model.model_copy(update={"dtype": self.model.dtype})
+        if "/" not in entry and not Path(entry).is_dir():
+            raise TracemarkError(f"'{entry}' is not a folder, a hub id or one of {', '.join(_model_options())}")
+        is_adapter = (Path(entry).expanduser() / "adapter_config.json").is_file()
+        place = {"adapter": entry} if is_adapter else {"path": entry, "revision": None, "adapter": None}
+        return self.model.model_copy(update={"name": entry, **place})
+
+    def workspace(
+        self, group: ProcessGroup | None = None, device: torch.device | None = None, dry: bool = False
+    ) -> Workspace:
+        from bench.workspace import Workspace
+
+        return Workspace(Store(group=group, dry=dry), device or self.device, self.general.batch_size)
+
+    def tuning(self) -> dict[str, Any]:
+        """The labels for the keys that every preset accepts, as far as its channel reads them."""
+        channel = self.watermark.channel.model_dump() if self.watermark else {}
+        return {name: channel.get(name) for name in ("strength", "lookahead")}
+
+    def marking(self) -> dict[str, Any]:
+        """The provenance that `tracemark detect --run` checks its own key and tokenizer against."""
+        if not self.watermark:
+            return {}
+        return {"key_fingerprint": environment_key().fingerprint, "tokenizer": self.model.codec.fingerprint}
+
+    def labels(self) -> dict[str, Any]:
+        """What every row says about how its texts were made."""
+        return {
+            "model": self.model.name,
+            "data": self.data.name,
+            "length": self.length.label,
+            "decoding": self.decoding.order,
+            "temperature": self.decoding.effective().temperature,
+            "mode": self.decoding.mode,
+            "watermark": self.watermark.name if self.watermark else "none",
+            "seed": self.general.seed,
+        }
+
+    def _one_of(self, kind: type, group: str) -> Any:
+        built: Any = self.group(group)
+        if not isinstance(built, kind):
+            raise TracemarkError(f"{group}._target_ must name a subclass of {kind.__name__}")
+        return built
+
+
+def _model_options() -> list[str]:
+    return sorted({file.stem for folder in (CONF, *user_folders()) for file in folder.glob("model/[!_]*.yaml")})

@@ -1,0 +1,84 @@
+"""The config of a finished run, for testing texts against it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from bench.errors import TracemarkError
+from bench.models.codec import Codec
+from bench.watermarks.base import Watermark
+from bench.watermarks.keys import Key
+from evaluators.config.compose import Config, flatten, keys_of
+from evaluators.config.run_config import RunConfig
+from evaluators.results.files import read_results
+
+
+@dataclass(frozen=True)
+class MarkedRun:
+    folder: Path
+    config: RunConfig
+    provenance: dict[str, Any]
+
+    @classmethod
+    def read(cls, folder: Path, overrides: Sequence[str] = ()) -> Self:
+        """An override must agree with the run's settings, except for the detector and the tokenizer's place."""
+        results = read_results(folder)
+        recorded = results["provenance"]
+        values = recorded.get("watermark_config", results["config"])
+        if "key_fingerprint" not in recorded:
+            raise TracemarkError(f"the run in {folder} used no watermark. Give a marked run, or leave out --run")
+        if overrides:
+            _reconcile(values, overrides)
+        _refuse_unknown_files(values, folder)
+        return cls(folder, RunConfig.resolved(values, overrides), recorded)
+
+    def require(self, watermark: Watermark, key: Key, codec: Codec) -> None:
+        """Refuse a rule, key or tokenizer under which this run's texts would pass for unmarked."""
+        if self.config.watermark and watermark.rule.identity() != self.config.watermark.rule.identity():
+            raise TracemarkError(f"{watermark.name}'s rule disagrees with the run in {self.folder}")
+        if key.fingerprint != self.provenance["key_fingerprint"]:
+            raise TracemarkError(f"the run in {self.folder} was marked with another key. Set TRACEMARK_KEY to that one")
+        if codec.fingerprint != self.provenance["tokenizer"]:
+            raise TracemarkError(f"the model's tokenizer differs from that of the run in {self.folder}")
+
+
+def _reconcile(values: dict[str, Any], overrides: Sequence[str]) -> None:
+    keys = keys_of(overrides)
+    inside = {key.partition(".")[0] for key in keys}
+    named = ("model", "watermark", "data")
+    groups = [f"{name}={values[name]['name']}" for name in named if name in inside - set(keys)]
+    asked = RunConfig.compose(["experiment=watermark", *groups, *overrides]).values
+    given, stored = flatten(asked), flatten(values)
+    for key in keys:
+        if (group := key.partition(".")[0]) in ("detector", "model"):
+            values[group] = asked[group]
+            continue
+        inner = [name for name in given if name.startswith(f"{key}.")] or [key]
+        for name in [f"{key}.name"] if f"{key}.name" in inner else inner:
+            if (found := stored.get(name)) != given.get(name):
+                raise TracemarkError(f"{name}={given.get(name)} disagrees with the run, which has {found}")
+
+
+def _refuse_unknown_files(values: dict[str, Any], folder: Path) -> None:
+    """A run may be a stranger's, so a Python file that it names runs only if the user's own config names it too."""
+    for group in ("model", "watermark"):
+        named = {value for value in _targets(values[group]) if ":" in value}
+        try:
+            own: Iterable[str] = (
+                _targets(Config.compose([f"{group}={values[group]['name']}"]).values[group]) if named else ()
+            )
+        except TracemarkError:
+            own = ()
+        if strange := named - set(own):
+            raise TracemarkError(
+                f"the run in {folder} uses {strange.pop()}, and no {group}/{values[group]['name']}.yaml of yours does. "
+                "Run this from the method's folder, or set TRACEMARK_CONF"
+            )
+
+
+def _targets(node: Any) -> Iterator[str]:
+    if isinstance(node, dict) and "_target_" in node:
+        yield str(node["_target_"])
+    for inner in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        yield from _targets(inner)

@@ -1,0 +1,158 @@
+"""A scenario's candidates, their trajectories, and the scores of a method on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from bench.attribution.base import Candidate, Scorer, margins
+from bench.attribution.features import Feature
+from bench.attribution.trajectories import Trajectories
+from bench.data.base import Example, Split
+from bench.decoding.generate import Generation, template_prompts
+from bench.errors import TracemarkError
+from bench.models.base import Model
+from bench.workspace import Workspace
+from evaluators.config.run_config import RunConfig
+from evaluators.runtime.plan import Deferred, Plan
+from evaluators.stats.metrics import Scores
+from trainers.finetune import hold_out
+from trainers.scenarios import SUFFIX, Role, alike, in_role, seed_of
+
+
+@dataclass(frozen=True)
+class CandidateSet:
+    names: list[str]
+    models: list[Model]
+    parts: dict[str, list[Trajectories]]
+    """`reference`, `test` and perhaps `calibration`, each with one set per candidate."""
+    data: object = None
+    """The prompts' fingerprint."""
+
+    def against_itself(self) -> "CandidateSet":
+        """The first candidate's even prompts against its odd ones, which were batched differently."""
+        parts = {part: [sets[0][0::2], sets[0][1::2]] for part, sets in self.parts.items() if len(sets[0]) > 1}
+        return CandidateSet(
+            [f"{self.names[0]}/{half}" for half in ("even", "odd")], self.models[:1] * 2, parts, self.data
+        )
+
+    def score(
+        self, scorer: Scorer, feature: Feature, workspace: Workspace, without: int | None = None
+    ) -> "CandidateScores":
+        """Fit on the references, and score the other parts. `without` leaves a candidate out of the fit."""
+        everyone = zip(self.names, self.parts["reference"], self.models, strict=True)
+        fitted = scorer.fit([Candidate(*each) for k, each in enumerate(everyone) if k != without], feature, workspace)
+        observed = {part: sets for part, sets in self.parts.items() if part != "reference"}
+        scores = {part: [fitted.score(each) for each in sets] for part, sets in observed.items()}
+        ids = {part: [each.ids for each in sets] for part, sets in observed.items()}
+        return CandidateScores(self.names, ids, scores, fitted.note)
+
+
+@dataclass(frozen=True)
+class CandidateScores:
+    names: list[str]
+    ids: dict[str, list[list[str | int]]]
+    scores: dict[str, list[np.ndarray]]
+    """Per part and true source, [N, K]."""
+    note: str | None
+
+    def binary(self, part: str) -> Scores | None:
+        """With two candidates, the first is the positive class and the score is its lead.
+
+        With more, every (response, candidate) pair is a case, positive where the candidate wrote it.
+        """
+        if part not in self.scores:
+            return None
+        ids = self.prompts(part)
+        truth, leads = self.sources(part), margins(np.concatenate(self.scores[part]))
+        columns = range(1 if len(self.names) == 2 else len(self.names))
+        return Scores(ids * len(columns), np.concatenate([truth == k for k in columns]), leads[:, columns].T.ravel())
+
+    def choices(self, part: str) -> np.ndarray:
+        """[N, K] each response's vote. Tied candidates share it, and an unscored response has none."""
+        scores = np.concatenate(self.scores[part])
+        best = scores == scores.max(1, keepdims=True)
+        return best / np.maximum(best.sum(1, keepdims=True), 1)
+
+    def correct(self, part: str) -> np.ndarray:
+        """The share of each response's vote that went to its source."""
+        truth = self.sources(part)
+        return self.choices(part)[np.arange(len(truth)), truth]
+
+    def confusion(self) -> np.ndarray:
+        """[source, choice] shares on the test part."""
+        votes, truth = self.choices("test"), self.sources("test")
+        return np.stack([votes[truth == k].mean(0) for k in range(len(self.names))])
+
+    def prompts(self, part: str) -> list[str | int]:
+        return [name for names in self.ids[part] for name in names]
+
+    def sources(self, part: str) -> np.ndarray:
+        return np.repeat(np.arange(len(self.names)), [len(each) for each in self.scores[part]])
+
+
+class CandidatePlan:
+    """The training and decoding behind one `CandidateSet`, which all these points of a grid score."""
+
+    def __init__(self, points: Sequence[RunConfig], plan: Plan) -> None:
+        self.points, self.plan = points, plan
+        self.config = config = points[0]
+        self.split = config.data.split(config.scenario_models[0].codec, config.length.tokens)
+        prompts = prompts_of(max(points, key=lambda point: point.scorer.min_references), self.split)
+        self.models: dict[str, Deferred[Model]] = {}
+        self.decoded: dict[str, list[Deferred[Generation]]] = {part: [] for part in prompts}
+        for base, role in product(alike(config.scenario_models, plan.workspace), config.scenario.variants or (None,)):
+            name = f"{base.name}-{SUFFIX[role]}" if role else base.name
+            self.models[name] = model = self._variant(base, role, name)
+            for part, examples in prompts.items():
+                stage = plan.decoding(config, f"{name}, {part}", examples, config.watermark, base, model, record=True)
+                self.decoded[part].append(stage)
+        texts = len(self.models) ** 2 * sum(len(examples) for part, examples in prompts.items() if part != "reference")
+        keys = [stage.key for stages in self.decoded.values() for stage in stages]
+        for point in (point for point in points if point.scorer.runs_models):
+            scores = Deferred([keys, point.scorer.identity()], partial(self._score, point))
+            plan.add(point.scorer.kind, f"scenario {config.scenario.name}", texts, scores)
+
+    def gather(self) -> CandidateSet:
+        """Train and decode whatever the store lacks; each model all at once, so that it is loaded once."""
+        models = [model.get() for model in self.models.values()]
+        parts: dict[str, list[Trajectories]] = {part: [] for part in self.decoded}
+        for (index, name), part in product(enumerate(self.models), parts):
+            trajectories = Trajectories.of(self.decoded[part][index].get(), f"{name}, {part}")
+            parts[part].append(trajectories.rounded(self.config.general.confidence_digits))
+        return CandidateSet(list(self.models), models, parts, self.split.provenance()["fingerprint"])
+
+    def _variant(self, base: Model, role: Role | None, name: str) -> Deferred[Model]:
+        if role is None:
+            return Deferred(None, lambda: base)
+        seed, early = seed_of(role, self.config.recipe), role == "checkpoint"
+        tuned = self.plan.training(self.config, base, self.split.take("finetune"), seed, early)
+        return Deferred([tuned.key, role], lambda: in_role(tuned.get(), role).model_copy(update={"name": name}))
+
+    def _score(self, point: RunConfig) -> CandidateScores:
+        return self.gather().score(point.scorer, point.feature, self.plan.workspace)
+
+
+def prompts_of(config: RunConfig, split: Split) -> dict[str, Sequence[Example]]:
+    """Each part's prompts under the protocol, checked against what the later stages need."""
+    prompts: dict[str, Sequence[Example]] = {"reference": split.take("reference")}
+    if config.scenario.variants:
+        trained_on = hold_out(split.take("finetune"), config.recipe)[0]
+        config.scenario.check(config.recipe, len(trained_on))
+    if config.general.protocol == "disjoint":
+        prompts |= {part: examples for part in ("calibration", "test") if (examples := split.take(part))}
+    elif config.scenario.variants:
+        if (config.data.limit or 0) > len(trained_on):
+            raise TracemarkError(
+                f"protocol=paper has too few prompts: the models are fine-tuned on {len(trained_on)}. Lower data.limit"
+            )
+        prompts["test"] = trained_on[: config.data.limit]
+    else:
+        raise TracemarkError("protocol=paper tests on fine-tuning prompts, and this scenario trains nothing")
+    if len(prompts["reference"]) < (needed := max(config.scorer.min_references, 1)):
+        raise TracemarkError(f"{config.scorer.kind} needs {needed} references per model. Raise data.reference_limit")
+    for model in config.scenario_models:
+        template_prompts(model, [each for examples in prompts.values() for each in examples], config.length.tokens)
+    return prompts

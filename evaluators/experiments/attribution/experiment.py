@@ -1,0 +1,57 @@
+"""`experiment=attribution`, and the named studies, which are the same with a grid."""
+
+from functools import partial
+
+from bench.hashing import digest
+from evaluators.config.compose import METHOD_GROUPS
+from evaluators.config.run_config import RunConfig
+from evaluators.experiments.attribution.candidates import CandidatePlan
+from evaluators.experiments.attribution.outputs import Heatmaps, Output, Roc, SavedTrajectories, matrices_of
+from evaluators.experiments.attribution.rows import compare, controls, enter
+from evaluators.results.rows import Outcome
+from evaluators.runtime.experiment import Job, Study, Work
+
+
+class Attribution(Study):
+    views: tuple[Output, ...] = (Roc(), Heatmaps(), SavedTrajectories())
+    self_controls: tuple[str, ...] = ()
+    """Scorers, besides the first point's, that also face a model against itself."""
+
+    def by_candidates(self, config: RunConfig) -> list[list[RunConfig]]:
+        """The grid's points, grouped by the trajectories that they share. The job's own config is the first."""
+        grouped: dict[str, dict[str, RunConfig]] = {}
+        for point in self.grid_points(config):
+            shared = {key: value for key, value in point.values.items() if key not in (*METHOD_GROUPS, "experiment")}
+            method = [point.scorer.identity(), None if point.scorer.access else point.feature.identity()]
+            grouped.setdefault(digest(shared), {}).setdefault(digest(method), point)
+        return [list(points.values()) for points in grouped.values()]
+
+    def check(self, config: RunConfig) -> None:
+        super().check(config)
+        for point in self.grid_points(config):
+            point.sampler.check(record=True)
+            for output in self.views:
+                output.check(point)
+
+    def prepare(self, config: RunConfig, job: Job) -> Work:
+        plans = [CandidatePlan(points, job.plan) for points in self.by_candidates(config)]
+        return partial(self._run, config, plans, job)
+
+    def _run(self, config: RunConfig, plans: list[CandidatePlan], job: Job) -> Outcome:
+        data = {plan.split.label: plan.split.provenance() for plan in plans}
+        outcome, everything = Outcome(provenance={"data": data, **config.marking()}), []
+        for plan in plans:
+            candidates = plan.gather()
+            entries = [enter(point, candidates, point.scorer, point.feature, job.workspace) for point in plan.points]
+            entries += controls(entries, candidates, job.workspace, self.self_controls)
+            compare(entries)
+            outcome.rows += [entry.row for entry in entries]
+            suffix = "-{scenario}-{data}-{length}".format(**entries[0].row.values) if len(plans) > 1 else ""
+            job.matrices += matrices_of(candidates, entries)
+            for output in self.views:
+                outcome.rows += output.of_candidates(candidates, entries, job, suffix)
+            everything += entries
+            del candidates
+        for output in self.views:
+            output.of_study(everything, job)
+        return outcome

@@ -1,0 +1,51 @@
+"""How often a model outside the candidates is rejected, and how often a candidate is by mistake."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bench.attribution.conformal import calibration_needed, conformal_p_values
+from bench.errors import TracemarkError
+from evaluators.config.run_config import RunConfig
+from evaluators.experiments.attribution.candidates import CandidateScores, CandidateSet
+from evaluators.experiments.attribution.outputs import Output
+from evaluators.experiments.attribution.rows import Entry
+from evaluators.results.rows import Row
+from evaluators.runtime.experiment import Job
+from evaluators.stats.bootstrap import estimate
+from evaluators.stats.metrics import RATES, Scores, evaluate
+
+
+class OpenSet(Output):
+    """The outsider is the positive class: TPR counts its rejections, and FPR those of true candidates.
+
+    The intervals resample test prompts for the calibration set at hand.
+    """
+
+    def check(self, config: RunConfig) -> None:
+        if config.scenario.size < 3 or config.general.protocol == "paper" or config.data.calibration_limit == 0:
+            raise TracemarkError("leaving a model out needs three candidates or more, and calibration prompts")
+
+    def of_candidates(self, candidates: CandidateSet, entries: Sequence[Entry], job: Job, suffix: str) -> list[Row]:
+        rows = []
+        for entry in entries:
+            if entry["control"] != "self" and entry.scored:
+                for outsider, name in enumerate(candidates.names):
+                    scored = candidates.score(entry.scorer, entry.feature, job.workspace, without=outsider)
+                    known = ", ".join(each for each in candidates.names if each != name)
+                    labels = entry.labels | {"outsider": name, "candidates": known}
+                    rows.append(Row(*_rejections(labels, scored, outsider), entry.row.key))
+        job.table(f"open_set{suffix}", [row.values for row in rows])
+        return rows
+
+
+def _rejections(labels: dict[str, object], scored: CandidateScores, outsider: int) -> tuple[dict[str, object], Scores]:
+    calibration = [scores for source, scores in enumerate(scored.scores["calibration"]) if source != outsider]
+    own = [scores[:, column] for column, scores in enumerate(calibration)]
+    p_values = conformal_p_values(np.concatenate(scored.scores["test"]), own)
+    test = Scores(scored.prompts("test"), scored.sources("test") == outsider, np.abs(np.log10(p_values)))
+    metrics = evaluate(test, None, "exact") | {"threshold_source": "calibration"}
+    for name, rate in RATES.items():
+        if min(map(len, own)) < calibration_needed(rate):
+            metrics |= estimate(f"tpr_at_{name}") | estimate(f"fpr_at_{name}")
+    return labels | metrics, test

@@ -1,0 +1,89 @@
+"""Several responses from one unknown model, scored together."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import islice
+
+import numpy as np
+from pydantic import PositiveInt
+from scipy.stats import rankdata
+
+from bench.errors import TracemarkError
+from bench.hashing import generator
+from evaluators.config.run_config import RunConfig
+from evaluators.experiments.attribution.candidates import CandidateSet
+from evaluators.experiments.attribution.outputs import Output, panel
+from evaluators.experiments.attribution.rows import Entry
+from evaluators.figures.curves import lines
+from evaluators.results.rows import Row
+from evaluators.runtime.experiment import Job
+from evaluators.stats.bootstrap import weights
+from evaluators.stats.metrics import Scores, auc_estimate
+
+POOLS = 1024  # per class, at least
+RESAMPLES = 300
+
+
+def pool(
+    values: np.ndarray, labels: np.ndarray, sizes: Sequence[int], stream: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """[P, len(sizes)] mean scores of pools drawn with replacement within a class, and their [P] labels.
+
+    Each response fills each seat equally often, so pools of one have exactly the responses' AUC.
+    """
+    means = []
+    for side in (values[labels], values[~labels]):
+        seats = np.tile(side, (max(sizes), -(-POOLS // len(side))))
+        means.append(stream.permuted(seats, axis=1).cumsum(0)[np.array(sizes) - 1].T / sizes)
+    return np.concatenate(means), np.arange(sum(map(len, means))) < len(means[0])
+
+
+def _aucs(pooled: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    positives, negatives = labels.sum(), (~labels).sum()
+    return (rankdata(pooled, axis=0)[labels].sum(0) - positives * (positives + 1) / 2) / (positives * negatives)
+
+
+def pooled_auc(test: Scores, scale: float, sizes: Sequence[int]) -> tuple[list[Scores], np.ndarray]:
+    """The pools' scores for each size, and [1 + resamples, len(sizes)] AUCs.
+
+    Scores pass through arctan first, so that one enormous score cannot outvote the rest; an
+    unscored response abstains. Pools share responses, so intervals resample prompts, not pools.
+    """
+    values, stream = np.arctan(np.nan_to_num(test.values) / scale), generator("pooling")
+    pooled, labels = pool(values, test.labels, sizes, stream)
+    draws = [_aucs(pooled, labels)]
+    for drawn in islice((row for chunk in weights(test.ids) for row in chunk.astype(int)), 1, RESAMPLES + 1):
+        again = test.labels.repeat(drawn)
+        if again.any() and not again.all():
+            draws.append(_aucs(*pool(values.repeat(drawn), again, sizes, stream)))
+    names = [f"pool-{number}" for number in range(len(labels))]
+    return [Scores(names, labels, column) for column in pooled.T], np.stack(draws)
+
+
+class Pooling(Output):
+    sizes: tuple[PositiveInt, ...]
+
+    def check(self, config: RunConfig) -> None:
+        if config.scenario.size != 2 or config.general.protocol == "paper" or config.data.calibration_limit == 0:
+            raise TracemarkError("pooling needs two candidates, and calibration prompts to set its scale")
+
+    def of_candidates(self, candidates: CandidateSet, entries: Sequence[Entry], job: Job, suffix: str) -> list[Row]:
+        rows, series = [], dict[str, list]()
+        for entry in entries:
+            test, calibration = entry.row.scores, entry.scored and entry.scored.binary("calibration")
+            if entry["auc"] is None or not test or not calibration:
+                continue
+            pools, draws = pooled_auc(test, 2 * float(np.nanmedian(np.abs(calibration.values))) or 1.0, self.sizes)
+            for size, scores, column in zip(self.sizes, pools, draws.T, strict=True):
+                counts = {"pooled": size, "n_positive": test.positives, "n_negative": test.negatives}
+                rows.append(
+                    Row(
+                        entry.labels | counts | auc_estimate(column, min(test.positives, test.negatives)),
+                        scores,
+                        entry.row.key,
+                    )
+                )
+                series.setdefault(entry.method, []).append((size, rows[-1].values))
+        shown = {f"responses pooled ({panel(entries[0])})": series}
+        job.draw(f"pooling{suffix}.png", partial(lines, shown, doubling=True))
+        return rows

@@ -1,0 +1,136 @@
+"""Rows of an attribution table: one method's metrics, the controls, and paired differences."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bench.attribution.base import Scorer
+from bench.attribution.features import DDM, Feature
+from bench.attribution.gta import GTA
+from bench.attribution.learned import BagOfTokens
+from bench.workspace import Workspace
+from evaluators.config.run_config import RunConfig
+from evaluators.experiments.attribution.candidates import CandidateScores, CandidateSet
+from evaluators.results.rows import Row, RowKey
+from evaluators.runtime.conditions import marking, row_key, training
+from evaluators.stats.bootstrap import Metrics, divide, estimate, rate_estimate, ratio_draws
+from evaluators.stats.metrics import auc_draws, evaluate, validation
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row, with what figures need beside it."""
+
+    row: Row
+    labels: dict[str, Any]
+    config: RunConfig
+    scorer: Scorer
+    feature: Feature
+    scored: CandidateScores | None
+
+    def __getitem__(self, name: str) -> Any:
+        return self.row.values.get(name)
+
+    @property
+    def method(self) -> str:
+        name = " × ".join(filter(None, [self["feature"], self["attribution"]]))
+        return f"{name}, model against itself" if self["control"] == "self" else name
+
+
+def method_labels(config: RunConfig, scorer: Scorer, feature: Feature) -> dict[str, Any]:
+    """A scorer that declares its own access level reads no feature."""
+    name, effects = None if scorer.access else feature.kind, None
+    if name and isinstance(feature, DDM):
+        name += "_released" if feature.variant == "released" else ""
+        effects = "α={alpha:g} β={beta:g} γ={gamma:g}".format(**feature.effects.model_dump())
+    by = f"_{scorer.by}" if isinstance(scorer, GTA) and scorer.by != "cell" else ""
+    return {
+        "experiment": "attribution",
+        **config.labels(),
+        "model": "+".join(model.name for model in config.scenario_models),
+        "scenario": config.scenario.name,
+        "protocol": config.general.protocol,
+        "confidence_digits": config.general.confidence_digits,
+        "feature": name,
+        "effects": effects,
+        "attribution": scorer.kind + by,
+        "access": scorer.access or feature.access,
+    }
+
+
+def _key(config: RunConfig, candidates: CandidateSet, scorer: Scorer, feature: Feature) -> RowKey:
+    conditions = {
+        "model": {
+            "weights": "+".join(each.fingerprint() for each in config.scenario_models),
+            "dtype": config.model.dtype,
+        },
+        "scenario": {"variants": "+".join(config.scenario.variants)},
+        "trainer": training(config) if config.scenario.variants else {},
+        "confidence_digits": config.general.confidence_digits,
+        **marking(config),
+    }
+    method = {"attribution": scorer.identity(), "feature": {} if scorer.access else feature.identity()}
+    method["effects"] = method["feature"].pop("effects", {})
+    return row_key(config, candidates.data, conditions, method)
+
+
+def enter(
+    config: RunConfig,
+    candidates: CandidateSet,
+    scorer: Scorer,
+    feature: Feature,
+    workspace: Workspace,
+    control: str | None = None,
+) -> Entry:
+    labels = method_labels(config, scorer, feature) | {
+        "control": control,
+        "candidates": ", ".join(candidates.names),
+    }
+    key = _key(config, candidates, scorer, feature)
+    labels["n_reference"] = references = min(map(len, candidates.parts.get("reference", [[]])))
+    if control and (references < max(scorer.min_references, 1) or "test" not in candidates.parts):
+        note = f"too few prompts for the {control} control; raise data.limit"
+        return Entry(Row(labels | estimate("auc") | {"note": note}, key=key), labels, config, scorer, feature, None)
+    scored = candidates.score(scorer, feature, workspace)
+    test, calibration = scored.binary("test"), scored.binary("calibration")
+    assert test is not None
+    paper = config.general.protocol == "paper"
+    metrics = evaluate(test, calibration, "test_roc" if paper else "calibration", strict=paper)
+    metrics |= validation(calibration, "calibration")
+    if len(candidates.names) > 2 and metrics["auc"] is not None:
+        metrics |= _top_choice(scored, "test", "accuracy")
+        metrics |= _top_choice(scored, "calibration", "val/accuracy") if calibration else {}
+    return Entry(Row(labels | metrics | {"note": scored.note}, test, key), labels, config, scorer, feature, scored)
+
+
+def _top_choice(scored: CandidateScores, part: str, name: str) -> Metrics:
+    correct, prompts = scored.correct(part), scored.prompts(part)
+    return rate_estimate(name, ratio_draws(correct, np.ones(len(correct)), prompts), len(correct))
+
+
+def controls(
+    entries: list[Entry], candidates: CandidateSet, workspace: Workspace, for_self: tuple[str, ...]
+) -> list[Entry]:
+    """The bag of tokens, and a model against itself under the first method and those in `for_self`.
+
+    Replay and likelihood would tie every score against the same weights, so GTA stands in for them.
+    """
+    config = entries[0].config
+    chosen = [entries[0], *(entry for entry in entries[1:] if entry["attribution"] in for_self)]
+    methods = [(GTA(), DDM()) if e.scorer.runs_models else (e.scorer, e.feature) for e in chosen]
+    found = [enter(config, candidates.against_itself(), *method, workspace, "self") for method in methods]
+    if not any(isinstance(entry.scorer, BagOfTokens) for entry in entries):
+        found.append(enter(config, candidates, BagOfTokens(), DDM(), workspace, "text"))
+    return found
+
+
+def compare(entries: list[Entry]) -> None:
+    """Add paired bootstrap comparisons with the bag of tokens, and with GTA on the DDM where it ran."""
+    rivals = [entry for entry in entries if entry["control"] != "self" and entry["auc"] is not None]
+    draws = [auc_draws(entry.row.scores) for entry in rivals if entry.row.scores]
+    methods = [(entry["feature"], entry["attribution"]) for entry in rivals]
+    tokens, gta = (draws[methods.index(m)] if m in methods else None for m in ((None, "bag_of_tokens"), ("ddm", "gta")))
+    for entry, own in zip(rivals, draws, strict=True):
+        entry.row.values |= estimate("auc_over_tokens", None if tokens is None else own - tokens)
+        entry.row.values |= estimate("error_over_gta", None if gta is None else divide(1 - own, 1 - gta))

@@ -1,0 +1,55 @@
+"""Table 2: the spread of AUC while one effect value is swept and the others stay put."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from bench.attribution.features import Effects
+from evaluators.experiments.attribution.outputs import Output, grouped, panel
+from evaluators.experiments.attribution.rows import Entry
+from evaluators.figures.curves import lines
+from evaluators.runtime.experiment import Job
+from evaluators.stats.bootstrap import estimate
+from evaluators.stats.metrics import auc_draws
+
+# "Every Step Counts" (arXiv 2510.05148), Table 2, as fractions: 8B models, GSM8K, t64_b64.
+PUBLISHED = {
+    "alpha": {"cma": 0.0008, "ira": 0.0167, "cca": 0.0149},
+    "beta": {"cma": 0.0002, "ira": 0.0009, "cca": 0.0008},
+    "gamma": {"cma": 0.0003, "ira": 0.0086, "cca": 0.0060},
+}
+
+
+def _sweep(entries: Sequence[Entry], name: str) -> dict[float, Entry]:
+    """The entries that differ from the first in that effect value alone."""
+    effects = [entry.config.group("effects", Effects).model_dump() for entry in entries]
+    pairs = zip(entries, effects, strict=True)
+    return {own[name]: entry for entry, own in pairs if own | {name: 0} == effects[0] | {name: 0}}
+
+
+class Table2(Output):
+    def of_study(self, entries: Sequence[Entry], job: Job) -> None:
+        panels = grouped([entry for entry in entries if not entry["control"] and entry["auc"] is not None], panel)
+        sweeps = {name: {title: _sweep(own, name) for title, own in panels.items()} for name in PUBLISHED}
+        rows = []
+        for name, series in sweeps.items():
+            for sweep in series.values():
+                first = next(iter(sweep.values()))
+                draws = np.stack([auc_draws(entry.row.scores) for entry in sweep.values() if entry.row.scores])
+                comparable = (first["data"], first["length"]) == ("gsm8k", "t64_b64")
+                rows.append(
+                    {
+                        "swept": name,
+                        **{label: first[label] for label in ("scenario", "model", "data", "length", "n_positive")},
+                        "n_values": len(sweep),
+                        **estimate("auc_std", draws.std(0, ddof=1) if len(sweep) > 1 else None),
+                        "paper_auc_std": PUBLISHED[name].get(first["scenario"]) if comparable else None,
+                    }
+                )
+        job.table("table2", rows)
+        shown = {
+            name: {title: [(x, entry.row.values) for x, entry in sweep.items()] for title, sweep in series.items()}
+            for name, series in sweeps.items()
+        }
+        job.draw("effect_sweeps.png", partial(lines, shown))

@@ -1,0 +1,1 @@
+"""Timings of our loop against the plain one."""

@@ -1,0 +1,136 @@
+"""`experiment=speed`: our modes against the plain loop and the floor, on the same weights. Nothing is stored."""
+
+import shlex
+from collections.abc import Callable
+from functools import partial
+from itertools import cycle
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+
+from bench.decoding.batch import decode_steps
+from bench.decoding.loop import Steps
+from bench.devices import matmul_rate
+from bench.errors import TracemarkError
+from bench.models.base import Denoiser
+from bench.progress import progress
+from bench.settings import Settings
+from bench.watermarks.keys import environment_key
+from evaluators.config.run_config import RunConfig
+from evaluators.experiments.speed.plain import plain_steps
+from evaluators.experiments.speed.timing import Timed, interleave, warm_up
+from evaluators.results.rows import Outcome, Row
+from evaluators.runtime.experiment import Experiment, Job, Work
+from evaluators.runtime.flops import answer_flops
+
+PLAIN = "plain"
+
+
+class Contender(Settings):
+    overrides: str = ""
+    loop: Literal["ours", "plain", "plain_batched"] = "ours"
+    record: bool = False
+    base: str | None = "exact"
+    """The contender that `time_over_base` compares it with."""
+
+
+class Speed(Experiment):
+    """A ratio is that of the total times, and its brackets span its values in the single rounds."""
+
+    contenders: dict[str, Contender]
+    only: tuple[str, ...] | None = None
+    """Time just these, and the plain loop."""
+    rounds: PositiveInt = 3
+    prompt_tokens: PositiveInt = 32
+
+    def check(self, config: RunConfig) -> None:
+        if unknown := set(self.only or ()) - set(self.contenders):
+            raise TracemarkError(f"experiment.only names {unknown.pop()}. Choose from {', '.join(self.contenders)}")
+        if config.devices * config.general.nodes > 1:
+            raise TracemarkError("experiment=speed times one device. Set devices=1")
+        for name, point in self._points(config).items():
+            super().check(point)
+            point.sampler.check(record=self.contenders[name].record)
+
+    def prepare(self, config: RunConfig, job: Job) -> Work:
+        return partial(self._run, config, job)
+
+    def _run(self, config: RunConfig, job: Job) -> Outcome:
+        workspace, points, shape = job.workspace, self._points(config), config.model.shape()
+        denoiser, dtype = workspace.denoiser(config.model), config.model.on(workspace.device).dtype
+        prompts = self._prompts(config, workspace.fitting_size(1 << 20))
+        starts = {name: self._start(self.contenders[name], point, denoiser, prompts) for name, point in points.items()}
+        peaks = {name: warm_up(start(), workspace.device) for name, start in starts.items()}
+        rounds, rates = list[dict[str, Timed]](), []
+        with progress("speed", self.rounds, unit="rounds") as bar:
+            for _ in range(self.rounds):
+                runs = {name: start() for name, start in starts.items()}
+                rounds.append(interleave(denoiser, runs, lambda done: bar.update(len(rounds) + done - bar.n)))
+                rates.append(matmul_rate(workspace.device, dtype, shape.width) if shape else np.nan)
+        workspace.cost.forward_passes += sum(timed.passes for each in rounds for timed in each.values())
+
+        tokens = {name: timed.result["token_ids"] for name, timed in rounds[0].items()}
+        cost = {name: np.array([each[name].seconds for each in rounds]) / tokens[name].size for name in points}
+        reference = tokens.get("plain_batched", tokens[PLAIN])
+        rows = []
+        for name, point in points.items():
+            own, texts = self.contenders[name], len(tokens[name])
+            floor = None
+            if shape and point.decoding.threshold is None and (point.tuning()["lookahead"] or 1) == 1:
+                flops = answer_flops(shape, self.prompt_tokens, point.length, point.decoding, own.record)
+                floor = np.full(self.rounds, flops / point.length.tokens / max(rates))
+            compared = min(texts, len(reference))
+            values = {
+                "experiment": "speed",
+                **{key: value for key, value in point.labels().items() if key in ("model", "length", "seed")},
+                "timed": name,
+                "base": own.base if own.base in cost else None,
+                "dtype": dtype,
+                "n_texts": texts,
+                "n_rounds": self.rounds,
+                **_ratio("tokens_per_second", np.ones(self.rounds), cost[name]),
+                **_ratio("speedup", cost[PLAIN], cost[name]),
+                **_ratio("time_over_base", cost[name], cost.get(own.base or "")),
+                **_ratio("share_of_floor", floor, cost[name]),
+                "peak_mb": peaks[name] / 1e6,
+                "forward_passes": rounds[0][name].passes,
+                "same_tokens": float((tokens[name][:compared] == reference[:compared]).mean()),
+                "note": "the brackets of a timing span its rounds; they are not 95% intervals",
+            }
+            rows.append(Row(values))
+        return Outcome(
+            rows, provenance={"matmul_flops": max(rates) if shape else None, "threads": torch.get_num_threads()}
+        )
+
+    def _points(self, config: RunConfig) -> dict[str, RunConfig]:
+        chosen = (name for name in self.contenders if name == PLAIN or name in (self.only or self.contenders))
+        return {name: config.point(shlex.split(self.contenders[name].overrides)) for name in chosen}
+
+    def _prompts(self, config: RunConfig, count: int) -> list[list[int]]:
+        """The data set's prompts, run together and cut so that each has exactly `prompt_tokens`, template included."""
+        codec = config.model.codec
+        texts, prompts = cycle(example.prompt for example in config.data.split(codec).take("test")), []
+        for _ in range(count):
+            text = next(texts)
+            while len(ids := codec.template(text)) < self.prompt_tokens:
+                text += " " + next(texts)
+            prompts.append(ids[:1] + ids[len(ids) - self.prompt_tokens + 1 :])
+        return prompts
+
+    def _start(
+        self, own: Contender, point: RunConfig, denoiser: Denoiser, prompts: list[list[int]]
+    ) -> Callable[[], Steps]:
+        if own.loop != "ours":
+            return partial(plain_steps, denoiser, prompts[:1] if own.loop == PLAIN else prompts, point.length)
+        steering = point.watermark.steering(environment_key()) if point.watermark else None
+        how = point.length, point.decoding, point.general.seed, steering, own.record
+        return partial(decode_steps, denoiser, prompts, [str(number) for number in range(len(prompts))], *how)
+
+
+def _ratio(name: str, top: np.ndarray | None, bottom: np.ndarray | None) -> dict[str, Any]:
+    if top is None or bottom is None:
+        return dict.fromkeys((name, f"{name}_lo", f"{name}_hi"))
+    each = top / bottom
+    return {name: float(top.sum() / bottom.sum()), f"{name}_lo": float(each.min()), f"{name}_hi": float(each.max())}

@@ -1,0 +1,49 @@
+"""One grid point's prompts, and their answers with its watermark or without."""
+
+from functools import cache
+from typing import Any
+
+from bench.attacks.base import NoAttack
+from bench.data.base import Part
+from bench.decoding.generate import Generation
+from bench.errors import TracemarkError
+from evaluators.config.run_config import RunConfig
+from evaluators.results.rows import RowKey
+from evaluators.runtime.conditions import marking, row_key
+from evaluators.runtime.plan import Deferred, Plan
+
+
+class Answers:
+    def __init__(self, config: RunConfig, plan: Plan) -> None:
+        self.config, self.plan = config, plan
+        self.split = config.data.split(config.model.codec, config.length.tokens)
+
+    def label(self, marked: bool, part: Part) -> str:
+        return f"{self.config.watermark.name if marked and self.config.watermark else 'unmarked'}, {part}"
+
+    def to(self, part: Part, marked: bool) -> Deferred[Generation]:
+        """The answers to a part's prompts that reach `min_tokens`."""
+        config, label = self.config, self.label(marked, part)
+        decoded = self.plan.decoding(config, label, self.split.take(part), config.watermark if marked else None)
+
+        @cache
+        def long_enough() -> Generation:
+            if not (kept := decoded.get().at_least(config.general.min_tokens)).examples:
+                raise TracemarkError(f"no answer ({label}) reaches min_tokens={config.general.min_tokens}. Lower it")
+            return kept
+
+        return Deferred(decoded.key, long_enough)
+
+    def labels(self) -> dict[str, Any]:
+        config, attack = self.config, self.config.attack
+        labels = {"experiment": "watermark", **config.labels(), **config.tuning()}
+        return labels | {"attack": attack.label, "amount": attack.amount}
+
+    def row_key(self, marked: bool = True) -> RowKey:
+        config = self.config
+        conditions = {
+            "attack": config.attack.identity() if marked else NoAttack().identity(),
+            "judge": {"path": config.judge.path, "separator": config.judge.separator},
+            "min_tokens": config.general.min_tokens,
+        }
+        return row_key(config, self.split.provenance()["fingerprint"], conditions, marking(config, marked))

@@ -1,0 +1,159 @@
+"""Detection at one grid point: marked answers and their unmarked control, attacked alike and scored as text."""
+
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from bench.attacks.base import Means, NoAttack
+from bench.data.base import Example, Part
+from bench.decoding.generate import Generation
+from bench.models.codec import Codec
+from bench.progress import log
+from bench.watermarks.base import Watermark
+from bench.watermarks.detectors import Detector
+from bench.watermarks.keys import environment_key
+from evaluators.config.run_config import RunConfig
+from evaluators.experiments.watermark.answers import Answers
+from evaluators.quality.answers import perplexity, text_statistics
+from evaluators.results.rows import Row, RowKey
+from evaluators.runtime.plan import Deferred, Plan
+from evaluators.stats.bootstrap import Metrics, estimate
+from evaluators.stats.metrics import Scores, Source, evaluate, validation
+
+Texts = dict[str | int, str]  # by prompt id
+Tokens = dict[str | int, list[int]]
+PARTS: tuple[Part, ...] = ("test", "calibration")
+SIDES = {"marked": True, "unmarked": False}
+LOOPING = 0.6  # a share of distinct bigrams that fluent prose does not fall to
+
+
+class DetectionEval:
+    def __init__(self, config: RunConfig, plan: Plan) -> None:
+        self.config, self.plan, self.codec = config, plan, config.model.codec
+        self.answers = Answers(config, plan)
+        self.split = self.answers.split
+        self.decoded: dict[str, dict[Part, Deferred[Generation]]] = {side: {} for side in SIDES}
+        self._judged: dict[str, dict[Part, Deferred[Metrics]]] = {side: {} for side in SIDES}
+        self._attacked: dict[str, dict[Part, Deferred[Texts]]] = {side: {} for side in SIDES}
+        for side, marked in SIDES.items():
+            for part in (part for part in PARTS if self.split.take(part)):
+                self._plan_answers(side, marked, part)
+        if config.watermark and self.split.corpus.authors == "human" and config.general.human_texts:
+            self._attacked["human"] = {part: self._plan_human(part) for part in PARTS}  # even with no prompts decoded
+
+    def decode(self) -> None:
+        for parts in self.decoded.values():
+            for answers in parts.values():
+                answers.get()
+
+    def tested(self, side: str) -> Generation:
+        return self.decoded[side]["test"].get()
+
+    def control_row(self) -> Row:
+        plain = {"watermark": "none", "strength": None, "lookahead": None, "attack": "none", "amount": None}
+        return Row(self.answers.labels() | plain | self._quality("unmarked"), key=self.answers.row_key(marked=False))
+
+    def detection_rows(self, watermark: Watermark) -> list[Row]:
+        """A row for each detector, the job's own first, and each kind of negative."""
+        shared = self.answers.labels() | self._quality("marked")
+        attacked = {kind: {part: each.get() for part, each in parts.items()} for kind, parts in self._attacked.items()}
+        if not isinstance(self.config.attack, NoAttack):
+            before, after = self.tested("marked").texts, attacked["marked"]["test"]
+            shared |= self.config.similarity.kept(self.plan.workspace, self.codec, [*after], before, [*after.values()])
+        tokens = {kind: {part: self._encode(each) for part, each in parts.items()} for kind, parts in attacked.items()}
+        own = watermark.detector(self.config.general.detector)
+        rows = []
+        for detector in [own, *(each for each in watermark.rule.detectors() if each.name != own.name)]:
+            tested = {
+                kind: {part: score_all(detector, each) for part, each in parts.items()}
+                for kind, parts in tokens.items()
+            }
+            positives = tested.pop("marked")
+            for kind, negatives in tested.items():
+                scores = {part: against(positives.get(part, {}), each) for part, each in negatives.items()}
+                labels = shared | {"detector": detector.name, "negatives": kind}
+                rows.append(detection_row(labels, detector, scores, self.answers.row_key()))
+        return rows
+
+    def _encode(self, texts: Texts) -> Tokens:
+        return dict(zip(texts, self.codec.encode_all(list(texts.values())) if texts else [], strict=True))
+
+    def _plan_answers(self, side: str, marked: bool, part: Part) -> None:
+        label, count = self.answers.label(marked, part), len(self.split.take(part))
+        self.decoded[side][part] = answers = self.answers.to(part, marked)
+        name = "ppl" if part == "test" else "val/ppl"
+        judged = Deferred(answers.key, lambda: perplexity(self.plan.workspace, self.config.judge, answers.get(), name))
+        self._judged[side][part] = self.plan.add("judge", label, count, judged) if self.config.judge.path else judged
+        self._attacked[side][part] = self._plan_attack(
+            label, count, Deferred(answers.key, lambda: _texts(answers.get()))
+        )
+
+    def _plan_human(self, part: Part) -> Deferred[Texts]:
+        """The data set's own answers, cut to the generated length. They need no decoding, so many serve."""
+        general, pool = self.config.general, tuple(self.split.pools[part])
+        texts = _human(pool, self.codec, self.config.length.tokens, general.min_tokens, general.human_texts)
+        return self._plan_attack(f"human, {part}", len(texts), Deferred(list(texts.values()), lambda: texts))
+
+    def _plan_attack(self, label: str, count: int, texts: Deferred[Texts]) -> Deferred[Texts]:
+        attack = self.config.attack
+        attacked = Deferred([texts.key, attack.identity()], partial(self._attack, texts))
+        return (
+            self.plan.add("attack", label, count, attacked) if self.config.watermark and attack.runs_model else attacked
+        )
+
+    def _attack(self, given: Deferred[Texts]) -> Texts:
+        donors = [example.answer.strip() or example.prompt for example in self.split.pools["reference"]]
+        means, texts = Means(self.plan.workspace, self.codec, self.config.general.seed, donors), given.get()
+        return dict(zip(texts, self.config.attack.apply(list(texts.values()), means), strict=True))
+
+    def _quality(self, side: str) -> Metrics:
+        """Of the answers as generated, before any attack."""
+        statistics, judged = text_statistics(self.tested(side)), self._judged[side]
+        calibration = self.decoded[side].get("calibration")
+        validated = text_statistics(calibration.get()) if calibration else estimate("distinct_bigrams")
+        if (distinct := statistics["distinct_bigrams"]) is not None and distinct < LOOPING:
+            log.warning(
+                "Only %.0f%% of bigrams are distinct: read the texts, since loops flatter scores", 100 * distinct
+            )
+        return {
+            "generation": self.tested(side).name,
+            **statistics,
+            "n_dropped": len(self.split.take("test")) - statistics["n_texts"],
+            **{f"val/{name}": value for name, value in validated.items() if name.startswith("distinct")},
+            **judged["test"].get(),
+            **(judged["calibration"].get() if calibration else estimate("val/ppl")),
+        }
+
+
+def _texts(generation: Generation) -> Texts:
+    return {example.id: text for example, text in zip(generation.examples, generation.texts, strict=True)}
+
+
+@lru_cache(maxsize=8)  # a study's points share them
+def _human(examples: tuple[Example, ...], codec: Codec, tokens: int, fewest: int, count: int) -> Texts:
+    texts = Texts()
+    for example in examples:
+        ids = codec.encode(example.answer[: 20 * tokens])[:tokens]
+        if len(ids) >= max(fewest, 1):
+            texts[example.id] = codec.spell(ids)
+        if len(texts) == count:
+            break
+    return texts
+
+
+def score_all(detector: Detector, texts: Tokens) -> dict[str | int, float]:
+    found = {name: detector.test(environment_key(), ids) for name, ids in texts.items()}
+    return {name: evidence.score if evidence else np.nan for name, evidence in found.items()}
+
+
+def against(positives: dict[str | int, float], negatives: dict[str | int, float]) -> Scores:
+    values = np.array([*positives.values(), *negatives.values()])
+    return Scores([*positives, *negatives], np.arange(len(values)) < len(positives), values)
+
+
+def detection_row(labels: dict[str, Any], detector: Detector, scores: dict[Part, Scores], key: RowKey) -> Row:
+    source: Source = "exact" if detector.exact else "calibration"
+    test, calibration = scores["test"], scores.get("calibration")
+    metrics = evaluate(test, calibration, source, detector.threshold)
+    return Row(labels | metrics | validation(calibration, source, detector.threshold), test, key)

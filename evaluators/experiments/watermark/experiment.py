@@ -1,0 +1,57 @@
+"""`experiment=watermark`, and the named studies, which are the same with a grid."""
+
+from functools import partial
+from typing import ClassVar
+
+from evaluators.config.run_config import RunConfig
+from evaluators.experiments.watermark.detection import SIDES, DetectionEval
+from evaluators.experiments.watermark.tables import RowOutput
+from evaluators.figures.curves import roc_curves
+from evaluators.figures.marked_text import marked_text
+from evaluators.results.rows import Outcome
+from evaluators.results.samples import sample_lines
+from evaluators.runtime.experiment import Job, Study, Work
+
+
+class Watermarking(Study):
+    attacks: ClassVar[bool] = True
+    views: tuple[RowOutput, ...] = ()
+
+    def check(self, config: RunConfig) -> None:
+        super().check(config)
+        for point in self.grid_points(config):
+            point.check_cache()
+
+    def prepare(self, config: RunConfig, job: Job) -> Work:
+        return partial(self._run, config, [DetectionEval(point, job.plan) for point in self.grid_points(config)], job)
+
+    def _run(self, config: RunConfig, evals: list[DetectionEval], job: Job) -> Outcome:
+        outcome = Outcome(provenance={"data": {each.split.label: each.split.provenance() for each in evals}})
+        job.workspace.numerics(config.model)
+        config.judge.fetch(job.workspace)
+        for each in evals:  # all decoding first, so that the model is not swapped for the judge and back
+            each.decode()
+        seen = set()
+        for each in evals:
+            outcome.provenance |= each.config.marking()
+            watermark, detector = each.config.watermark, None
+            if watermark:
+                outcome.rows += each.detection_rows(watermark)
+                detector = watermark.detector(each.config.general.detector)
+            for generation in map(each.tested, SIDES):
+                if generation.name not in seen:
+                    seen.add(generation.name)
+                    outcome.samples += sample_lines(generation, detector)
+                    outcome.rows += [each.control_row()] if generation.watermark == "none" else []
+        if len(evals) == 1 and watermark and detector:
+            curves = {
+                f"{row.values['detector']}, against {row.values['negatives']}": row.scores
+                for row in outcome.rows
+                if row.scores
+            }
+            job.draw("watermark_roc.png", partial(roc_curves, curves, f"{watermark.name} on {config.model.name}"))
+            job.draw("marked_text.html", partial(marked_text, each.tested("marked"), each.tested("unmarked"), detector))
+        outcome.drop_repeats()
+        for output in self.views:
+            output.show(outcome.table, job)
+        return outcome

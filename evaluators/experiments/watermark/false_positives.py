@@ -1,0 +1,86 @@
+"""`experiment=calibration`: how often detectors flag text that no watermark has touched, over many keys."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveInt
+
+from bench.data.base import PARTS, Split
+from bench.errors import TracemarkError
+from bench.models.codec import Codec
+from bench.progress import progress
+from bench.watermarks.detectors import MIN_TOKENS, Detector
+from bench.watermarks.keys import Key
+from evaluators.config.run_config import RunConfig
+from evaluators.results.rows import Outcome, Row
+from evaluators.runtime.experiment import Job, Study, Work
+from evaluators.stats.bootstrap import estimate, ratio_draws
+
+RATE = 0.01
+
+
+class Calibration(Study):
+    """The texts are the data set's own answers, run together and cut to `length.tokens`. No weights load."""
+
+    keys: PositiveInt = 200
+    detectors: tuple[str, ...] = ("z",)
+    """Tested besides the job's own detector, where the rule has them."""
+
+    def prepare(self, config: RunConfig, job: Job) -> Work:
+        return partial(self._run, config)
+
+    def _run(self, config: RunConfig) -> Outcome:
+        outcome, measured = Outcome(provenance={"data": {}}), dict[Any, np.ndarray]()
+        keys = [Key(f"calibration {config.general.seed} {number}") for number in range(self.keys)]
+        for point in self.grid_points(config):
+            if not point.watermark or point.length.tokens < MIN_TOKENS:
+                raise TracemarkError(f"calibration needs a watermark, and length.tokens of {MIN_TOKENS} or more")
+            split, rule = point.data.split(point.model.codec), point.watermark.rule
+            texts = list(islice(_texts(split, point.model.codec, point.length.tokens), point.data.limit))
+            if not texts:
+                raise TracemarkError(f"data={point.data.name} has no answers to test. Choose another data set")
+            outcome.provenance["data"][split.label] = split.provenance()
+            own = point.watermark.detector(point.general.detector)
+            for detector in [own, *(d for d in rule.detectors() if d.name in self.detectors and d.name != own.name)]:
+                # Presets that agree on a probe differ only in how they embed, so they share a measurement.
+                probe = tuple(detector.statistic(key, texts[0]).score for key in keys[:8])
+                if (name := (split.label, len(texts), detector.name, probe)) not in measured:
+                    measured[name] = _rates(
+                        detector, keys, texts, f"{point.watermark.name} {detector.name} on {split.label}"
+                    )
+                labels = {name: point.labels()[name] for name in ("model", "data", "watermark")}
+                values = {
+                    "experiment": "calibration",
+                    **labels,
+                    "detector": detector.name,
+                    "tokens": point.length.tokens,
+                    "n_texts": len(texts),
+                    "n_keys": self.keys,
+                    **estimate("fpr_at_1pct", ratio_draws(measured[name], np.ones(self.keys), range(self.keys))),
+                    "worst_key_fpr": float(measured[name].max()),
+                }
+                outcome.rows.append(Row(values))
+        return outcome
+
+
+def _texts(split: Split, codec: Codec, tokens: int) -> Iterator[np.ndarray]:
+    """Each text starts with an answer of its own, and short answers are followed by the next."""
+    ids: list[int] = []
+    for example in (example for part in reversed(PARTS) for example in split.pools[part] if example.answer.strip()):
+        ids += codec.encode(example.answer[: 20 * tokens] + "\n")
+        if len(ids) >= tokens:
+            yield np.array(ids[:tokens])
+            ids = []
+
+
+def _rates(detector: Detector, keys: list[Key], texts: list[np.ndarray], label: str) -> np.ndarray:
+    """The share of texts flagged under each key."""
+    rates = []
+    with progress(label, len(keys), unit="keys") as bar:
+        for key in keys:
+            rates.append(np.mean([detector.statistic(key, ids).p_value <= RATE for ids in texts]))
+            bar.update()
+    return np.array(rates)

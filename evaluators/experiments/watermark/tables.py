@@ -1,0 +1,138 @@
+"""Tables and plots of a watermark study's rows. Its YAML file lists them."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from bench.files import write_text
+from bench.settings import Settings
+from evaluators.figures.curves import lines
+from evaluators.results.published import published
+from evaluators.results.tables import TITLES, Rows, counts, markdown, with_interval
+from evaluators.runtime.experiment import Job
+
+Values = Mapping[str, Any]
+
+
+def method(row: Values) -> str:
+    """The preset, with the settings that tell its arms apart."""
+    strength = f" strength={row['strength']:g}" if row["strength"] is not None else ""
+    return row["watermark"] + strength + (f" k={row['lookahead']}" if (row["lookahead"] or 1) > 1 else "")
+
+
+def attack(row: Values) -> str:
+    return row["attack"] + ("" if row["amount"] is None else f" {row['amount']:g}")
+
+
+def sampling(row: Values) -> str:
+    return "sampled" if row["temperature"] else "greedy"
+
+
+class RowOutput(Settings):
+    @abstractmethod
+    def show(self, rows: Rows, job: Job) -> None: ...
+
+
+def _resolving(rows: Rows) -> Rows:
+    """The rows against human negatives where there are any: they are many, so they resolve low rates."""
+    return [row for row in rows if row.get("negatives") == "human"] or [row for row in rows if row.get("negatives")]
+
+
+class Table1(RowOutput):
+    """dgMARK's Table 1, against unmarked answers. FPR, TNR, TPR and FNR are at z > 4."""
+
+    def show(self, rows: Rows, job: Job) -> None:
+        rates = [f"tpr_at_{name}" for name in ("10pct", "1pct", "0p1pct", "0p01pct")]
+        header = ["Sampling", "Order", "Method", "Detector", "n", "PPL", "FPR", "TNR", "TPR", "FNR"]
+        header += [*(TITLES[name] for name in rates), "The paper's PPL / TPR / TPR at 1%, on LLaDA 1.5"]
+        table = []
+        for row in sorted((row for row in rows if row.get("negatives") != "human"), key=sampling):
+            cells = [with_interval(row, "ppl")]
+            for name in ("fpr", "tpr"):
+                cells += [with_interval(row, name), "–" if row.get(name) is None else f"{1 - row[name]:.3f}"]
+            paper = published("dgmark_table1", ("sampling", "method")).get((sampling(row), method(row)), {})
+            theirs = " / ".join(filter(None, (paper.get(name) for name in ("ppl", "tpr", "tpr_at_1pct"))))
+            labels = [sampling(row), row["decoding"], method(row), row.get("detector", ""), counts(row)]
+            table.append([*labels, *cells, *(with_interval(row, name) for name in rates), theirs])
+        title = "{model} on {data}, {length}".format(**rows[0])
+        write_text(job.file("tables/table1.md"), markdown(title, [], header, table))
+
+
+class Table2(RowOutput):
+    """dgMARK's Table 2. Each change is paired with the unmarked run of the same order and sampling."""
+
+    def show(self, rows: Rows, job: Job) -> None:
+        header = ["Model", "Task", "Sampling", "Order", "Method", "n", "Accuracy", "Change", "TPR at 1%", "The paper's"]
+        table = []
+        for row in sorted(rows, key=lambda row: (row["model"], row["task"], sampling(row))):
+            name = method({**row, "strength": None})
+            key = row["model"], row["task"], sampling(row), name
+            paper = published("dgmark_table2", ("model", "task", "sampling", "method")).get(key, {})
+            theirs = "" if name == "none" and row["decoding"] != "confidence" else paper.get("task_accuracy", "")
+            cells = (with_interval(row, each) for each in ("task_accuracy", "task_accuracy_change", "tpr_at_1pct"))
+            table.append([*key[:3], row["decoding"], method(row), counts(row), *cells, theirs])
+        write_text(job.file("tables/table2.md"), markdown("Task accuracy", [], header, table))
+
+
+class Modes(RowOutput):
+    """What each lossy mode does to quality and detection, under the job's own detector."""
+
+    def show(self, rows: Rows, job: Job) -> None:
+        metrics = ("commit_steps", "ppl", "distinct_bigrams", "tpr_at_1pct", "tpr_at_0p01pct")
+        first: dict[str, Values] = {}
+        for row in rows:
+            first.setdefault(row["generation"], row)
+        table = [
+            [method(row), row["mode"], str(row["n_texts"]), *(with_interval(row, name) for name in metrics)]
+            for row in sorted(first.values(), key=method)
+        ]
+        header = ["Watermark", "Mode", "n", "Steps", *(TITLES[name] for name in metrics[1:])]
+        title = "{model} on {data}, {length}".format(**rows[0])
+        write_text(job.file("tables/modes.md"), markdown(title, [], header, table))
+
+
+class Ranking(RowOutput):
+    """One line per method and detector, with TPR at 1% FPR under each attack, best first under the last."""
+
+    def show(self, rows: Rows, job: Job) -> None:
+        shown = _resolving(rows)
+        attacks = list(dict.fromkeys(map(attack, shown)))
+        entries: dict[tuple[str, str], dict[str, Values]] = {}
+        for row in shown:
+            entries.setdefault((method(row), row["detector"]), {})[attack(row)] = row
+        ranked = sorted(entries.items(), key=lambda item: [-(item[1][a]["tpr_at_1pct"] or 0) for a in attacks[::-1]])
+        table = []
+        for labels, own in ranked:
+            first = own[attacks[0]]
+            quality = [with_interval(first, name) for name in ("ppl", "distinct_bigrams")]
+            table.append([*labels, counts(first), *quality, *(with_interval(own[a], "tpr_at_1pct") for a in attacks)])
+            for name in ("fpr_at_1pct", "meaning_kept"):  # under each attack in turn
+                table[-1].append(" / ".join(with_interval(own[a], name).partition(" ")[0] for a in attacks))
+        for row in (row for row in rows if not row.get("negatives")):
+            quality = [with_interval(row, name) for name in ("ppl", "distinct_bigrams")]
+            table.append([f"unmarked, {row['decoding']} order", "", counts(row), *quality, *[""] * (len(attacks) + 2)])
+        header = ["Method", "Detector", "n", "Perplexity", "Distinct bigrams", *(f"TPR at 1%: {a}" for a in attacks)]
+        header += ["FPR reached", "Meaning kept"]
+        title = "{model} on {data}, {length}".format(**rows[0])
+        write_text(job.file("tables/ranking.md"), markdown(title, [], header, table))
+
+
+class Plot(RowOutput):
+    """A metric against each of `x`, with a panel per attack and a line per preset and detector."""
+
+    name: str
+    x: tuple[str, ...]
+    y: str = "tpr_at_1pct"
+    detectors: tuple[str, ...] = ("exact", "window")
+
+    def show(self, rows: Rows, job: Job) -> None:
+        shown: dict[str, dict[str, list]] = {}
+        for x in self.x:
+            for row in _resolving(rows):
+                if row["detector"] in self.detectors and row.get(x) is not None:
+                    title = row["attack"] if x == "amount" else f"{TITLES.get(x, x)} (attack: {attack(row)})"
+                    shown.setdefault(title, {}).setdefault(f"{row['watermark']}, {row['detector']}", []).append(
+                        (row[x], row)
+                    )
+        job.draw(f"{self.name}.png", partial(lines, shown, metric=self.y))

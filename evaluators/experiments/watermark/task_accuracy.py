@@ -1,0 +1,172 @@
+"""`experiment=tasks`: accuracy with a watermark and without, and how well those same answers are detected."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from bench.data.base import Corpus, Example, Part, describe
+from bench.decoding.generate import Generation
+from bench.errors import TracemarkError
+from bench.hashing import digest
+from bench.progress import notice
+from bench.watermarks.base import Watermark
+from evaluators.config.run_config import RunConfig
+from evaluators.experiments.watermark.detection import against, detection_row, score_all
+from evaluators.experiments.watermark.tables import RowOutput
+from evaluators.quality.answers import text_statistics
+from evaluators.results.rows import Outcome, Row
+from evaluators.results.samples import sample_lines
+from evaluators.runtime.conditions import marking, row_key, training
+from evaluators.runtime.experiment import Job, Study, Work
+from evaluators.runtime.plan import Deferred, Plan
+from evaluators.stats.bootstrap import Metrics, difference_estimate, estimate, rate_estimate, ratio_draws
+from evaluators.tasks.base import CORRECT, TOO_LONG, Task, fitted
+
+
+@dataclass(frozen=True)
+class Graded:
+    generation: Generation
+    verdicts: dict[str | int, str]
+    """For every problem, those too long to be asked among them."""
+
+    @property
+    def correct(self) -> np.ndarray:
+        return np.array([verdict == CORRECT for verdict in self.verdicts.values()], float)
+
+    def accuracy(self, name: str) -> Metrics:
+        count = len(self.verdicts)
+        return rate_estimate(name, ratio_draws(self.correct, np.ones(count), list(self.verdicts)), count)
+
+
+@cache
+def _test_set(task: Task) -> Corpus:
+    return task.test()
+
+
+class TaskEval:
+    """One grid point's problems, answered with the watermark and without."""
+
+    def __init__(self, config: RunConfig, plan: Plan) -> None:
+        self.config, self.workspace, self.task = config, plan.workspace, config.task
+        self.corpus, data = _test_set(self.task), config.data
+        self.problems: dict[Part, list[Example]] = {"test": self._some(self.corpus.examples, data.limit)}
+        if data.calibration_limit and (others := self.task.validation()):
+            self.problems["calibration"] = self._some(others, data.calibration_limit)
+        self.asked = {part: self._fitting(problems) for part, problems in self.problems.items()}
+        variant = None
+        if pairs := self.task.training():
+            tuned = plan.training(config, config.model, pairs, config.recipe.seed)
+            variant = Deferred(tuned.key, lambda: tuned.get().final.model)
+        self._answers = {
+            (bool(mark), part): plan.decoding(config, self._label(mark, part), problems, mark, variant=variant)
+            for mark in (config.watermark, None)
+            for part, problems in self.asked.items()
+        }
+
+    def outcome(self) -> Outcome:
+        """The marked row first, if there is a watermark, then its control's."""
+        config, watermark = self.config, self.config.watermark
+        marked = {part: self._grade(True, part) for part in self.asked} if watermark else None
+        control = {part: self._grade(False, part) for part in self.asked}
+        about = describe(self.corpus, {"rows": len(self.corpus.examples)})
+        conditions: dict[str, Any] = {
+            "task": self.task.model_dump(exclude={"sandbox"}),
+            "data": {"limit": config.data.limit, "fingerprint": about["fingerprint"]},
+            "trainer": training(config) if self.task.training() else {},
+        }
+        key = partial(row_key, config, None, conditions)
+        plain = {"watermark": "none", "strength": None, "lookahead": None}
+        rows = [Row(self._values(control) | plain, key=key(marking(config, marked=False)))]
+        detector = watermark.detector(config.general.detector) if watermark else None
+        if marked and detector:
+            scores = {
+                part: against(*(score_all(detector, _tokens(each[part].generation)) for each in (marked, control)))
+                for part in self.asked
+            }
+            change = difference_estimate("task_accuracy_change", marked["test"].correct, control["test"].correct)
+            labels = self._values(marked) | change | {"detector": detector.name, "negatives": "unmarked"}
+            rows.insert(0, detection_row(labels, detector, scores, key(marking(config))))
+        samples = []
+        for graded in [marked["test"], control["test"]] if marked else [control["test"]]:
+            lines = sample_lines(graded.generation, detector)
+            samples += [line | {"task": self.task.name, "verdict": graded.verdicts[line["id"]]} for line in lines]
+        return Outcome(rows, samples, {"data": {self.task.name: about}, **config.marking()})
+
+    def _some(self, problems: Sequence[Example], limit: int | None) -> list[Example]:
+        """A hashed order, since MMLU's own goes subject by subject. A larger limit keeps the smaller one's."""
+        if limit is None:
+            return list(problems)
+        if limit > len(problems):
+            raise TracemarkError(
+                f"task={self.task.name} has {len(problems)} problems, fewer than {limit}. Ask for fewer"
+            )
+        return sorted(problems, key=lambda problem: digest([self.config.data.seed, problem.id]))[:limit]
+
+    def _fitting(self, problems: list[Example]) -> list[Example]:
+        model, tokens = self.config.model, self.config.length.tokens
+        asked = [each for problem in problems if (each := fitted(problem, model.codec, tokens))]
+        cause = f"no room for {tokens} answer tokens in {model.name}'s context of {model.codec.context}"
+        if not asked:
+            raise TracemarkError(f"task={self.task.name}'s prompts leave {cause}. Lower length.tokens")
+        if len(asked) < len(problems):
+            notice(f"{len(problems) - len(asked)} of task={self.task.name}'s prompts leave {cause}, and count as wrong")
+        return asked
+
+    def _label(self, watermark: Watermark | None, part: Part) -> str:
+        return f"{self.task.name}, {watermark.name if watermark else 'unmarked'}, {part}"
+
+    def _grade(self, marked: bool, part: Part) -> Graded:
+        generation = self._answers[marked, part].get()
+        verdicts = self.task.grade(self.workspace, generation.examples, generation.texts)
+        given = {problem.id: verdict for problem, verdict in zip(generation.examples, verdicts, strict=True)}
+        return Graded(generation, {problem.id: given.get(problem.id, TOO_LONG) for problem in self.problems[part]})
+
+    def _values(self, parts: dict[Part, Graded]) -> dict[str, Any]:
+        test, name = parts["test"], self.task.name
+        shots = {problem.id: problem.shots for problem in self.problems["test"]}
+        validated = parts.get("calibration")
+        return {
+            "experiment": "tasks",
+            **self.config.labels(),
+            **self.config.tuning(),
+            "data": name,
+            "task": name,
+            "generation": test.generation.name,
+            "n_problems": len(test.verdicts),
+            "n_too_long": len(test.verdicts) - len(self.asked["test"]),
+            "n_fewer_shots": sum(problem.shots != shots[problem.id] for problem in self.asked["test"]),
+            **test.accuracy("task_accuracy"),
+            **(validated.accuracy("val/task_accuracy") if validated else estimate("val/task_accuracy")),
+            **text_statistics(test.generation),
+        }
+
+
+def _tokens(generation: Generation) -> dict[str | int, list[int]]:
+    ids = [example.id for example in generation.examples]
+    return dict(zip(ids, generation.codec.encode_all(generation.texts), strict=True))
+
+
+class Tasks(Study):
+    prompts_from = "task"
+    views: tuple[RowOutput, ...] = ()
+
+    def check(self, config: RunConfig) -> None:
+        super().check(config)
+        for point in self.grid_points(config):
+            point.task.check()
+            point.check_cache()  # here it would otherwise show only after fine-tuning
+
+    def prepare(self, config: RunConfig, job: Job) -> Work:
+        return partial(self._run, [TaskEval(point, job.plan) for point in self.grid_points(config)], job)
+
+    def _run(self, evals: list[TaskEval], job: Job) -> Outcome:
+        outcome = Outcome()
+        for each in evals:
+            outcome.extend(each.outcome())
+        outcome.drop_repeats()
+        for output in self.views:
+            output.show(outcome.table, job)
+        return outcome

@@ -1,0 +1,84 @@
+"""Perplexity under a causal language model, of each answer given its prompt."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+from torch.nn.functional import cross_entropy
+
+from bench.errors import TracemarkError
+from bench.hashing import digest
+from bench.models.auxiliary import Auxiliary
+from bench.models.reader import require_finite
+from bench.settings import Dtype, Settings
+from bench.store import Arrays, Batches
+from bench.workspace import Workspace
+
+VERSION = 1
+
+
+class Judge(Settings):
+    """It reads text, so its tokenizer need not be the generator's."""
+
+    path: str | None
+    """A hub id or folder. None leaves perplexity out."""
+    revision: str | None = None
+    dtype: Dtype = "float32"
+    separator: str = ""
+    """Between prompt and answer, for answers that do not continue their prompt's sentence."""
+    batch_size: PositiveInt = 8
+
+    def fetch(self, workspace: Workspace) -> None:
+        """So that a judge which is gated, or too large, is found out before hours of decoding."""
+        if self.path:
+            _ = Auxiliary(workspace, self.path, self.revision, self.dtype).numerics
+
+    def losses(self, workspace: Workspace, prompts: Sequence[str], answers: Sequence[str]) -> Arrays:
+        """Each answer's summed negative log-likelihood (`loss`) and its number of `tokens`."""
+        assert self.path is not None
+        model = Auxiliary(workspace, self.path, self.revision, self.dtype)
+        pairs = [(prompt + self.separator, answer) for prompt, answer in zip(prompts, answers, strict=True)]
+
+        def compute(missing: list[int]) -> Batches:
+            from transformers import AutoModelForCausalLM
+
+            network, tokenizer = model.load(lambda config: AutoModelForCausalLM)
+            context = getattr(network.config.get_text_config(), "max_position_embeddings", 1 << 30)
+
+            def work(batch: list[int]) -> Arrays:
+                found = _losses(network, [_encode(tokenizer, *pairs[i], context) for i in batch])
+                workspace.cost.judge_passes += len(batch)
+                return found
+
+            lengths = [len(prompt + answer) for prompt, answer in pairs]
+            return workspace.in_batches("judge", missing, lengths, work, size=self.batch_size)
+
+        stage = workspace.store.stage("judge", {"version": VERSION, **model.numerics})
+        return stage.collect([digest(pair) for pair in pairs], compute)
+
+
+def _encode(tokenizer: Any, prompt: str, answer: str, context: int) -> tuple[list[int], list[int]]:
+    """Apart, so that no token spans the boundary. A prompt that does not fit loses its start."""
+    before, after = tokenizer([prompt, answer], add_special_tokens=False, split_special_tokens=True)["input_ids"]
+    if len(after) >= context:
+        raise TracemarkError(f"an answer of {len(after)} tokens exceeds the judge's context. Choose another judge.path")
+    start = [] if tokenizer.bos_token_id is None else [tokenizer.bos_token_id]
+    return start + before[max(0, len(start) + len(before) + len(after) - context) :], after
+
+
+@torch.inference_mode()
+def _losses(network: Any, pairs: Sequence[tuple[list[int], list[int]]]) -> Arrays:
+    rows = [torch.tensor(prompt + answer) for prompt, answer in pairs]
+    ids = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True).to(network.device)
+    logits = network(input_ids=ids, use_cache=False).logits  # causal, so padding on the right is never seen
+    losses = []
+    for row, (prompt, answer) in enumerate(pairs):
+        start, stop = len(prompt), len(prompt) + len(answer)
+        losses.append(cross_entropy(logits[row, start - 1 : stop - 1].float(), ids[row, start:stop], reduction="sum"))
+    require_finite(torch.stack(losses))
+    return {
+        "loss": torch.stack(losses).cpu().double().numpy(),
+        "tokens": np.array([len(a) for _, a in pairs]),
+    }

@@ -1,0 +1,64 @@
+"""What an experiment finds."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from bench.hashing import digest
+from evaluators.stats.metrics import Scores
+
+
+@dataclass(frozen=True)
+class RowKey:
+    """Flat settings. Rows compete if their conditions are equal, and are averaged if only their seeds differ."""
+
+    conditions: dict[str, Any]
+    method: dict[str, Any] = field(default_factory=dict)
+    seeds: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Row:
+    values: dict[str, Any]
+    scores: Scores | None = None
+    key: RowKey | None = None
+    """Stored under `arms`, by the digest that is the row's `arm`."""
+
+    def __post_init__(self) -> None:
+        if self.key:
+            self.values["arm"] = digest(asdict(self.key))[:16]
+
+
+@dataclass(frozen=True)
+class Matrix:
+    kind: Literal["heatmap", "confusion"]
+    title: str
+    values: list[list[float]]
+    """Steps × positions; or sources × choices, both in the order of `names`."""
+    names: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Outcome:
+    rows: list[Row] = field(default_factory=list)
+    samples: list[dict[str, Any]] = field(default_factory=list)
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    def extend(self, other: "Outcome") -> None:
+        self.rows += other.rows
+        self.samples += other.samples
+        for key, value in other.provenance.items():
+            earlier = self.provenance.get(key)
+            self.provenance[key] = earlier | value if isinstance(earlier, dict) else value
+
+    def drop_repeats(self) -> None:
+        """A grid's points share controls and texts. Keep each once, and put the controls last."""
+        controls = {row.values["generation"]: row for row in self.rows if row.values["watermark"] == "none"}
+        self.rows = [row for row in self.rows if row.values["watermark"] != "none"] + list(controls.values())
+        samples: dict[tuple[str, Any], dict[str, Any]] = {}
+        for sample in self.samples:
+            samples.setdefault((sample["generation"], sample["id"]), sample)
+        self.samples = list(samples.values())
+
+    @property
+    def table(self) -> list[dict[str, Any]]:
+        return [row.values for row in self.rows]

@@ -1,0 +1,48 @@
+"""The lines of samples.jsonl, and the colouring of tokens that every viewer shows."""
+
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bench.decoding.generate import Generation
+from bench.models.codec import Codec
+from bench.watermarks.detectors import Detector, Evidence
+from bench.watermarks.keys import environment_key
+
+SHOWN = 8  # samples of each generation that also carry what the viewers draw
+
+
+class Coloured(NamedTuple):
+    pieces: list[str]
+    """Together they spell the text."""
+    marks: list[int] | None
+    """For each piece: 1 for the mark, −1 against it, 0 not counted. None if the text was not scored."""
+
+
+def colour(codec: Codec, text: str, evidence: Evidence | None, pieces: list[str] | None = None) -> Coloured:
+    """A detector sees the text tokenised afresh, so each piece takes the mark of the token in which it starts.
+
+    By default the pieces are those tokens. A generated answer's own may differ from them.
+    """
+    stops = list(accumulate((stop for _, stop in codec.spans([text])[0]), max))
+    if pieces is None:
+        pieces = [text[start:stop] for start, stop in pairwise(sorted({0, *stops, len(text)}))]
+    if evidence is None:
+        return Coloured(pieces, None)
+    starts = list(accumulate(map(len, pieces), initial=0))[:-1]
+    return Coloured(pieces, np.append(evidence.marks, 0)[np.searchsorted(stops, starts, "right")].astype(int).tolist())
+
+
+def coloured_answer(generation: Generation, index: int, detector: Detector | None) -> tuple[Coloured, Evidence | None]:
+    codec, text = generation.codec, generation.texts[index]
+    evidence = detector.test(environment_key(), codec.encode(text)) if detector else None
+    pieces = codec.pieces(codec.answer_ids(generation.arrays["token_ids"][index]))
+    return colour(codec, text, evidence, pieces), evidence
+
+
+def sample_lines(generation: Generation, detector: Detector | None = None) -> list[dict[str, Any]]:
+    lines = [generation.sample(index) | {"generation": generation.name} for index in range(len(generation.examples))]
+    for index, line in enumerate(lines[:SHOWN]):
+        line |= coloured_answer(generation, index, detector)[0]._asdict()
+    return lines

@@ -1,0 +1,76 @@
+"""The Hydra app's task, and its start from Python. The command starts the same task from its arguments."""
+
+import errno
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+
+from bench.errors import TracemarkError, first_line
+from bench.progress import log
+from evaluators.config.compose import expand, keys_of
+from evaluators.config.hydra_scope import explained, our_app, own_hydra
+from evaluators.runtime.process import prepare_process
+
+SWEEP_FLAGS = ("-m", "--multirun")
+NO_LOGGING = ("hydra.job_logging.root=null", "hydra.hydra_logging.root=null")  # Hydra then leaves logging alone
+FOLDER_ERRORS = (errno.EACCES, errno.ENOTDIR, errno.EEXIST, errno.ENOSPC, errno.EDQUOT, errno.EROFS)
+
+
+class Finished(NamedTuple):
+    folder: Path
+    plan: list[dict[str, Any]] | None
+    """A dry run's lines. It has no results."""
+
+
+def task(composed: DictConfig, caller: int | None = None) -> Finished:
+    """One job. `caller` is the process of a program that imports us: it is left as it is, and shown nothing."""
+    if os.getpid() != caller:  # a launcher may have started this job in a process of its own
+        prepare_process()
+    from evaluators.config.run_config import RunConfig  # --cfg does without these
+    from evaluators.runtime.runner import run_job
+
+    state = HydraConfig.get()
+    overrides: Any = OmegaConf.to_container(state.overrides.task)  # as typed: reading them would interpolate
+    folder = Path(state.runtime.output_dir)
+    sweep = "-".join(folder.parts[-3:-1]) if state.mode == RunMode.MULTIRUN else None
+    try:
+        with our_app(), chdir(state.runtime.cwd):  # even under hydra.job.chdir, jobs share one store
+            return Finished(folder, run_job(RunConfig(composed, overrides), folder, sweep, shown=caller is None))
+    except Exception as error:
+        if sweep:  # Hydra reports only the first failure, and only at the end
+            log.error("Job %s failed: %s. Its sweep is in %s", state.job.num, first_line(error), folder.parent)
+        raise
+
+
+@contextmanager
+def refusals() -> Iterator[None]:
+    """What goes wrong in Hydra, before a job or between two, as our error."""
+    try:
+        with explained():
+            yield
+    except OSError as error:
+        if error.errno not in FOLDER_ERRORS:
+            raise
+        raise TracemarkError(f"cannot use {error.filename or 'the run folder'}: {error.strerror}") from error
+
+
+def start(arguments: Sequence[str]) -> list[Finished]:
+    """Run one job; or a sweep, if a flag, the config or an override with several values asks for one."""
+    overrides, job = [each for each in arguments if each not in SWEEP_FLAGS], partial(task, caller=os.getpid())
+    swept = len(overrides) < len(arguments) or any(expand(each) != [each] for each in overrides)
+    with refusals(), own_hydra() as hydra:
+        swept = swept or hydra.get_mode("config", overrides) == RunMode.MULTIRUN
+        idle, used = ("hydra.run.dir", "hydra.sweep.dir")[:: 1 if swept else -1]
+        if idle in keys_of(overrides) and used not in keys_of(overrides):
+            raise TracemarkError(f"{idle} does not place {'a sweep' if swept else 'a single job'}. Give {used}")
+        if not swept:
+            return [hydra.run("config", job, [*overrides, *NO_LOGGING]).return_value]
+        batches = hydra.multirun("config", job, [*overrides, *NO_LOGGING, "hydra.mode=MULTIRUN"])
+        return [each.return_value for batch in batches for each in batch]

@@ -1,0 +1,93 @@
+"""What an experiment is, and what it is given."""
+
+import shlex
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import chain, product
+from pathlib import Path
+from typing import ClassVar
+
+from pydantic import Field
+
+from bench.errors import TracemarkError
+from bench.progress import notice
+from bench.settings import Settings
+from bench.workspace import Workspace
+from evaluators.config.compose import expand, keys_of
+from evaluators.config.run_config import RunConfig
+from evaluators.results.rows import Matrix, Outcome
+from evaluators.results.tables import Rows, write_csv
+from evaluators.runtime.plan import Plan
+
+Work = Callable[[], Outcome]
+
+
+@dataclass
+class Job:
+    folder: Path
+    plan: Plan
+    drawings: list[tuple[Path, Callable[[Path], None]]] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    matrices: list[Matrix] = field(default_factory=list)
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.plan.workspace
+
+    def file(self, name: str) -> Path:
+        """The place of a file or folder that the closing lines will name."""
+        if name not in self.files:
+            self.files.append(name)
+        return self.folder / name
+
+    def table(self, name: str, rows: Rows) -> None:
+        write_csv(self.file(f"tables/{name}.csv"), rows)
+
+    def draw(self, name: str, draw: Callable[[Path], None]) -> None:
+        """Figures wait until the results are safely written."""
+        self.drawings.append((self.folder / "figures" / name, draw))
+
+
+class Experiment(Settings):
+    name: str
+    attacks: ClassVar[bool] = False
+    prompts_from: ClassVar[str] = "data"
+
+    def check(self, config: RunConfig) -> None:
+        """Refuse bad settings, before any weights load."""
+        config.check()
+        if config.attack.kind != "none" and not self.attacks:
+            raise TracemarkError(f"experiment={self.name} applies no attack. Use experiment=watermark")
+        if (idle := {"data": "task", "task": "data"}[self.prompts_from]) in keys_of(config.overrides):
+            notice(f"experiment={self.name} takes its prompts from {self.prompts_from}=, and ignores {idle}=")
+
+    @abstractmethod
+    def prepare(self, config: RunConfig, job: Job) -> Work:
+        """Ask `job.plan` for each costly stage, and return the work that uses them. A dry run never calls that."""
+
+
+class Study(Experiment):
+    """An experiment that runs at each point of a grid."""
+
+    grid: dict[str, list[str]] = Field(default_factory=dict)
+    """Axes of overrides, whose product gives the points. An axis that the user sets collapses.
+
+    An entry holds overrides that go together; `key=a,b` stands for one entry per value.
+    """
+
+    def grid_points(self, config: RunConfig) -> list[RunConfig]:
+        """The job's own config comes first. With no grid it is the only one."""
+        axes = [[entry for line in axis for entry in _entries(line)] for axis in self.grid.values()]
+        points = (config.point(list(chain(*choice))) for choice in product(*axes))
+        return list({point.digest: point for point in points}.values())
+
+    def check(self, config: RunConfig) -> None:
+        for point in (config, *self.grid_points(config)):
+            super().check(point)
+
+
+@cache
+def _entries(line: str) -> list[tuple[str, ...]]:
+    return list(product(*map(expand, shlex.split(line))))

@@ -1,0 +1,87 @@
+"""A job's costly stages. Each is declared once: a run then calls it, and a dry run lists it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any, Generic, TypeVar
+
+from bench.data.base import Example
+from bench.decoding.generate import Generation, generate
+from bench.hashing import digest
+from bench.models.base import Model
+from bench.watermarks.base import Watermark
+from bench.workspace import Workspace
+from evaluators.config.run_config import RunConfig
+from evaluators.runtime.flops import decoding_flops, training_flops
+from trainers.finetune import Listener, Tuned, finetune, hold_out, silent
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Deferred(Generic[T]):
+    """A result that costs nothing until `get` is called. Under a dry store, that returns only if all is stored."""
+
+    key: Any
+    """Equal for the points of a grid that share the result."""
+    get: Callable[[], T]
+
+
+@dataclass(frozen=True)
+class StageEstimate:
+    kind: str
+    label: str
+    items: int
+    result: Deferred[Any]
+    model: Model | None = None
+    flops: Callable[[], float | None] = lambda: None
+    """For each item."""
+
+
+@dataclass
+class Plan:
+    workspace: Workspace
+    listener: Listener = silent
+    """Hears each point of a training curve."""
+    stages: dict[str, StageEstimate] = field(default_factory=dict)
+
+    def add(self, kind: str, label: str, items: int, result: Deferred[T], **cost: Any) -> Deferred[T]:
+        """`kind` is the stage's in the store."""
+        self.stages.setdefault(digest([kind, result.key]), StageEstimate(kind, label, items, result, **cost))
+        return result
+
+    def training(
+        self, config: RunConfig, model: Model, examples: Sequence[Example], seed: int, need_early: bool = False
+    ) -> Deferred[Tuned]:
+        recipe = config.recipe.model_copy(update={"seed": seed})
+        pairs = hold_out(examples, recipe)[0]
+        key = digest([model.identity(), recipe.model_dump(), [each.prompt for each in pairs]])
+        tuned = cache(partial(finetune, self.workspace, model, examples, recipe, self.listener, need_early))
+        cost = {"model": model, "flops": partial(training_flops, model, pairs, recipe)}
+        return self.add(
+            "train", f"{model.name}, seed {seed}", recipe.total_steps(len(pairs)), Deferred(key, tuned), **cost
+        )
+
+    def decoding(
+        self,
+        config: RunConfig,
+        label: str,
+        examples: Sequence[Example],
+        watermark: Watermark | None,
+        model: Model | None = None,
+        variant: Deferred[Model] | None = None,
+        record: bool = False,
+    ) -> Deferred[Generation]:
+        """By `model`, which defaults to the config's, or by a `variant` of it that an earlier stage makes."""
+        base, length, decoding, seed = model or config.model, config.length, config.decoding, config.general.seed
+
+        def decode() -> Generation:
+            writer = variant.get() if variant else base
+            return generate(self.workspace, writer, examples, length, decoding, seed, watermark, None, record, label)
+
+        marked = watermark if watermark and not watermark.channel.idle else None
+        how = length.effective(), decoding.identity(), seed, record
+        mark = marked and [marked.rule.identity(), marked.channel.identity()]
+        key = digest([base.identity(), variant and variant.key, how, mark, [each.prompt for each in examples]])
+        cost = {"model": base, "flops": partial(decoding_flops, base, examples, length, decoding, marked, record)}
+        return self.add("generate", f"{label}, {length.label}", len(examples), Deferred(key, decode), **cost)

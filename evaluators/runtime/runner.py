@@ -1,0 +1,170 @@
+"""One Hydra job: check, run, write, then mirror to W&B. Torch loads only once the plain settings have passed."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bench.errors import TracemarkError, first_line
+from bench.files import remove, write_json
+from bench.process_group import ProcessGroup
+from bench.progress import log
+from evaluators.config.compose import Config
+from evaluators.config.run_config import RunConfig
+from evaluators.results.files import write_results
+from evaluators.runtime.process import prepare_process
+from evaluators.runtime.tracking import Tracker
+
+if TYPE_CHECKING:
+    import torch
+
+    from bench.workspace import Workspace
+    from evaluators.runtime.experiment import Job
+
+RESULT_FILES = ("results.json", "results.csv", "scores.jsonl", "samples.jsonl", "matrices.json")
+
+
+def run_job(config: RunConfig, folder: Path, sweep: str | None = None, shown: bool = True) -> Any:
+    """`sweep` names the job's multirun, and `shown` prints its results. A dry run returns its lines."""
+    tracker, dry = Tracker(config, folder, sweep), config.loggable.get("dry_run") is True
+    if not dry:
+        for name in RESULT_FILES:  # an earlier job's numbers must not pass for this one's
+            remove(folder / name)
+        _status(config, folder, "running")
+    try:
+        config.check()
+        experiment: Any = config.group("experiment")
+        experiment.check(config)
+        device, devices, nodes = config.device, config.devices, config.general.nodes
+    except Exception as error:
+        if not dry:
+            _status(config, folder, "failed", error)
+            if sweep or "WANDB_SWEEP_ID" in os.environ:  # a sweep shows every job, failed ones too
+                tracker.start()
+                tracker.finish(failed=True)
+        raise
+    if dry:
+        from evaluators.runtime.dry_run import estimate_plan, print_plan
+
+        job = _job(folder, config.workspace(dry=True), tracker)
+        experiment.prepare(config, job)
+        lines = estimate_plan(job.plan, devices * nodes if device.type == "cuda" else nodes)
+        write_json(folder / "plan.json", lines)
+        if shown:
+            print_plan(lines)
+        return lines
+    if devices * nodes == 1:
+        _work(config, tracker, ProcessGroup(), device, shown)
+    else:
+        from trainers.cluster import launch
+
+        with _recording_failure(config, folder):
+            launch(partial(_member, config.values, config.overrides, folder, sweep, shown), device.type, devices, nodes)
+    return None
+
+
+def _job(folder: Path, workspace: "Workspace", tracker: Tracker) -> "Job":
+    from evaluators.runtime.experiment import Job
+    from evaluators.runtime.plan import Plan
+
+    return Job(folder, Plan(workspace, tracker.curve_point))
+
+
+def _member(
+    values: dict[str, Any],
+    overrides: list[str],
+    folder: Path,
+    sweep: str | None,
+    shown: bool,
+    group: ProcessGroup,
+    device: "torch.device",
+) -> None:
+    """One of several processes. Only the leader's files, messages and W&B run are kept."""
+    prepare_process()
+    config = RunConfig.resolved(values, overrides)
+    if group.leads:
+        return _work(config, Tracker(config, folder, sweep), group, device, shown)
+    log.setLevel("ERROR")
+    with tempfile.TemporaryDirectory() as scratch:
+        return _work(config, Tracker(config, Path(scratch), sweep), group, device, shown)
+
+
+def _work(config: RunConfig, tracker: Tracker, group: ProcessGroup, device: "torch.device", shown: bool) -> None:
+    from bench.devices import device_name, out_of_memory
+
+    started, folder = time.monotonic(), tracker.folder
+    workspace = config.workspace(group, device)
+    job = _job(folder, workspace, tracker)
+    try:
+        with _recording_failure(config, folder):
+            if group.leads:
+                tracker.start()
+            experiment: Any = config.group("experiment")
+            outcome = experiment.prepare(config, job)()
+            workspace.release()
+            spent = group.gather(asdict(workspace.cost))
+            if not group.leads:
+                return
+            cost: dict[str, Any] = {name: sum(each[name] for each in spent) for name in spent[0]}
+            cost["seconds"] = round(time.monotonic() - started, 1)
+            outcome.provenance |= {"device": device_name(device), "processes": group.size}
+            outcome.provenance |= {"stages": workspace.store.used, "variants": workspace.store.variants}
+            write_results(folder, outcome, job.matrices, config.values, cost)
+            for path, draw in job.drawings:
+                draw(path)
+    except BaseException as error:
+        tracker.finish(failed=True)
+        if out_of_memory(error):
+            raise TracemarkError(
+                "the device ran out of memory. Lower batch_size or trainer.batch_size; finished work is stored"
+            ) from error
+        raise
+    _status(config, folder, "finished")
+    tracker.publish(outcome, job.matrices, cost, [path for path, _ in job.drawings], workspace.store.root)
+    whereabouts = tracker.whereabouts()
+    tracker.finish(failed=False)
+    if shown:
+        _print_outcome(job, outcome.table, cost, whereabouts)
+
+
+def _status(config: Config, folder: Path, status: str, error: BaseException | None = None) -> None:
+    if os.environ.get("RANK", os.environ.get("SLURM_PROCID", "0")) != "0":  # a launcher's other members
+        return
+    cause = {"error": first_line(error)} if error else {}
+    write_json(folder / "status.json", {"status": status, "overrides": config.overrides, **cause})
+
+
+@contextmanager
+def _recording_failure(config: Config, folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        try:
+            _status(config, folder, "failed", error)
+        except TracemarkError:  # a full disk must not hide the first error
+            log.warning("Could not mark %s as failed", folder)
+        raise
+
+
+def _print_outcome(job: "Job", rows: list[dict[str, Any]], cost: dict[str, Any], wandb: str | None) -> None:
+    from rich.text import Text
+
+    from evaluators.results.tables import console, print_rows
+
+    print_rows(rows)
+    files = [name for name in RESULT_FILES if (job.folder / name).exists()]
+    lines = {
+        "Cost": f"{cost['train_steps']} training steps, {cost['forward_passes']} forward passes, {cost['seconds']} s",
+        "Run": str(job.folder),
+        "Files": ", ".join(files + job.files + [f"figures/{path.name}" for path, _ in job.drawings]),
+        "Store": str(job.workspace.store.root),
+        "W&B": wandb,
+    }
+    for title, line in lines.items():
+        if line:
+            console().print(Text.assemble((f"{title:6}", "bold"), line), soft_wrap=True)

@@ -1,0 +1,168 @@
+"""W&B mirrors a run's files. If it fails, the job goes on and says so."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from bench.errors import first_line
+from bench.progress import log
+from evaluators.config.build import build
+from evaluators.config.compose import Config, flatten
+from evaluators.config.general import Logger
+from evaluators.results.rows import Matrix, Outcome
+from evaluators.stats.metrics import roc
+
+SAMPLE_ROWS = 200
+ROC_ROWS, ROC_POINTS = 12, 200
+SUMMARY_METRICS = ("auc", "accuracy", "tpr_at_5pct", "tpr_at_1pct", "tpr_at_0p1pct", "ppl", "task_accuracy")
+SUMMARY_KEYS = (
+    *("experiment", "model", "data", "length", "mode", "scenario", "protocol", "access", "feature", "attribution"),
+    *("watermark", "strength", "detector", "attack", "amount", "negatives", "task"),
+    *(f"{part}{name}{end}" for part in ("", "val/") for name in SUMMARY_METRICS for end in ("", "_lo", "_hi")),
+)
+"""Every run's summary has these, null where they do not apply."""
+TAGGED = ("model", "data", "length", "scenario", "attribution", "watermark", "attack", "task")
+UNTELLING = ("logger", "experiment=", "launcher", "multirun=", "batch_size", "device")
+
+
+class Tracker:
+    """One W&B run. The user's WANDB_MODE and login decide where it goes; with no login it is offline."""
+
+    def __init__(self, config: Config, folder: Path, sweep: str | None = None) -> None:
+        self.config, self.folder, self.sweep = config, folder, sweep
+        self.run: Any = None
+        self.failure: str | None = None
+        self._curves: set[str] = set()
+
+    def start(self) -> None:
+        values = self.config.loggable
+        self.logger = logger = build(values["logger"], "logger", Logger)
+        if not logger.enabled:
+            return
+        with self._guarded():
+            import wandb
+
+            kind = values["experiment"]["name"]
+            name = " ".join([kind, *(each for each in self.config.overrides if not each.startswith(UNTELLING))])
+            settings = wandb.setup().settings
+            offline = settings.mode == "online" and not wandb.login(prompt=False, verify=False)
+            self.run = wandb.init(
+                project=logger.project or settings.project or "tracemark",
+                entity=logger.entity,
+                name=logger.name or settings.run_name or name,
+                group=logger.group or settings.run_group or os.environ.get("WANDB_SWEEP_ID") or self.sweep or kind,
+                tags=(*logger.tags, *(settings.run_tags or ())) or None,
+                job_type=kind,
+                dir=self.folder,
+                mode="offline" if offline else None,
+                reinit="create_new",
+                settings=wandb.Settings(console="off"),
+            )
+            given = set(self.run.config.keys())  # an agent's parameters are locked, and may be spelt otherwise
+            self.run.config.update({key: value for key, value in flatten(values).items() if key not in given})
+
+    def curve_point(self, variant: str, point: dict[str, float]) -> None:
+        """Each variant's losses are drawn against its own step."""
+        if self.run:
+            with self._guarded():
+                if variant not in self._curves:
+                    self._curves.add(variant)
+                    self.run.define_metric(f"{variant}/*", step_metric=f"{variant}/step")
+                self.run.log({f"{variant}/{name}": value for name, value in point.items()})
+
+    def publish(
+        self, outcome: Outcome, matrices: Sequence[Matrix], cost: dict[str, Any], files: Sequence[Path], store: Path
+    ) -> None:
+        if not self.run:
+            return
+        with self._guarded():
+            first = outcome.table[0]
+            self.run.log({name: value for name, value in first.items() if isinstance(value, int | float)})
+            self.run.summary.update(dict.fromkeys(SUMMARY_KEYS) | first | flatten(cost, "cost/"))
+            tags = (f"{name}:{first[name]}"[:64] for name in TAGGED if first.get(name) not in (None, "none"))
+            self.run.tags = (*(self.run.tags or ()), *tags)
+            self.run.log(_media(outcome, matrices, files))
+            self._link(outcome.provenance, store)
+
+    def finish(self, failed: bool) -> None:
+        if self.run:
+            with self._guarded():
+                self.run.finish(exit_code=int(failed))
+
+    def whereabouts(self) -> str | None:
+        if self.failure:
+            return f"incomplete ({self.failure})"
+        if not self.run or self.run.disabled:
+            return None
+        return f"offline; upload with `wandb sync {Path(self.run.dir).parent}`" if self.run.offline else self.run.url
+
+    def _link(self, provenance: dict[str, Any], store: Path) -> None:
+        """Artifacts for the data, the variants and the results. The last names the others, which are its inputs."""
+        import wandb
+
+        from trainers.checkpoints import MANIFEST
+
+        inputs = []
+        for about in provenance.get("data", {}).values():
+            inputs.append(wandb.Artifact(f"data-{about['fingerprint']}", "dataset", metadata=about))
+            with inputs[-1].new_file("source.txt", encoding="utf-8") as file:  # never the texts themselves
+                file.write(f"{about['source']}\n{about['fingerprint']}\n")
+        for place, name in provenance.get("variants", {}).items():
+            label = "-".join(Path(place).parts[1:])
+            inputs.append(wandb.Artifact(f"variant-{label}", "model", metadata={"name": name, "store": place}))
+            if self.logger.upload_weights:
+                inputs[-1].add_dir(str(store / place))
+            else:
+                inputs[-1].add_file(str(store / place / MANIFEST))
+        results = wandb.Artifact(f"results-{self.run.id}", "results", metadata={"inputs": [a.name for a in inputs]})
+        for name in ("results.json", "scores.jsonl"):
+            results.add_file(str(self.folder / name))
+        for artifact in inputs:  # an offline run cannot declare inputs
+            (self.run.log_artifact if self.run.offline else self.run.use_artifact)(artifact)
+        self.run.log_artifact(results)
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # whatever the client raises, the results matter more
+            if not self.failure:
+                self.failure = first_line(error)
+                log.warning("W&B failed (%s). The job goes on, and its files are unaffected", self.failure)
+
+
+def _media(outcome: Outcome, matrices: Sequence[Matrix], files: Sequence[Path]) -> dict[str, Any]:
+    import wandb
+
+    shown = ("id", "watermark", "prompt", "text", "verdict")
+    samples = [{key: str(each[key]) for key in shown if key in each} for each in outcome.samples[:SAMPLE_ROWS]]
+    points = [
+        {"row": index, "fpr": float(fpr), "tpr": float(tpr)}
+        for index, row in enumerate(outcome.rows[:ROC_ROWS])
+        if row.scores and row.values.get("auc") is not None
+        for fpr, tpr in zip(*roc(row.scores, ROC_POINTS), strict=True)
+    ]
+    cells = [
+        {"of": each.title, "written_by": source, "attributed_to": choice, "share": share}
+        for each in matrices
+        if each.kind == "confusion"
+        for source, shares in zip(each.names, each.values, strict=True)
+        for choice, share in zip(each.names, shares, strict=True)
+    ]
+    tables: dict[str, Any] = {"results": outcome.table, "samples": samples, "roc": points, "confusion": cells}
+    media = {name: _table(rows) for name, rows in tables.items() if rows}
+    for file in files:
+        if file.suffix == ".png":
+            media[f"figures/{file.stem}"] = wandb.Image(str(file))
+        elif file.suffix == ".html":
+            media[f"figures/{file.stem}"] = wandb.Html(file.read_text(encoding="utf-8"), inject=False)
+    return media
+
+
+def _table(rows: Sequence[dict[str, Any]]) -> Any:
+    import wandb
+
+    columns: list[Any] = list(dict.fromkeys(name for row in rows for name in row))
+    return wandb.Table(columns=columns, data=[[row.get(name) for name in columns] for row in rows])

@@ -1,0 +1,1 @@
+"""ROC curves, thresholds and intervals, in numpy alone."""

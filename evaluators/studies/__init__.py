@@ -1,1 +1,0 @@
-"""Views that belong to one named study each."""

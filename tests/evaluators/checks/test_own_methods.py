@@ -1,0 +1,183 @@
+"""A user's own folder: the worked examples, and methods with one fault each."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import bench
+from bench.models.tiny import judge_folder
+from evaluators.config.run_config import RunConfig
+from tests.bench.test_rules import PRESETS
+
+DOCS = Path(__file__).parents[3] / "docs"
+
+
+@pytest.fixture(autouse=True)
+def own_folder(isolated, tmp_path):
+    shutil.copytree(DOCS / "examples", tmp_path, dirs_exist_ok=True)
+
+
+def edit(file, old, new):
+    text = Path(file).read_text()
+    assert old in text
+    Path(file).write_text(text.replace(old, new))
+
+
+def failures(command, *overrides):
+    reply = command("check", "length.tokens=48", *overrides)
+    lines = [json.loads(line) for line in reply.out.splitlines()]
+    failed = {line["check"]: line["fix"] for line in lines if not line["passed"]}
+    assert lines and reply.code == (2 if failed else 0), reply.err
+    return failed
+
+
+def test_the_example_watermark_gets_the_store_detect_and_the_report(run, command):
+    assert not failures(command, "watermark=skipmark")
+    job = "experiment=watermark", "watermark=skipmark", "length.tokens=48", "data.limit=4", "decoding.eos=ban"
+    first = run(*job, "data.calibration_limit=0")
+    assert first.rows[0]["auc"] == 1
+    found = command("detect", first.folder / "samples.jsonl", "--run", first.folder).lines
+    assert [line["score"] for line in found] == [line["score"] for line in first.jsonl("scores")]
+    assert run(*job, "data.calibration_limit=0").cost["forward_passes"] == 0
+    edit("skipmark.py", "skip first", "another purpose")
+    assert run(*job, "data.calibration_limit=0").cost["forward_passes"] == 4 * 48  # the control is still stored
+    assert command("report", ".", "--no-figures").code == 0
+    names = pd.read_csv("report/leaderboard.csv").method
+    assert names.str.startswith("skipmark, exact (rule.source=").sum() == 2, "the two versions are not averaged"
+
+    shutil.rmtree("conf")  # a run from elsewhere must not get a file run
+    assert "no watermark/skipmark.yaml of yours" in command("detect", "x.txt", "--run", first.folder).error
+
+
+def test_the_example_scorer_from_a_folder_elsewhere(run, command, tmp_path, monkeypatch):
+    assert not failures(command, "attribution=nearest")
+    Path("trainers").mkdir()
+    Path("conf/config.yaml").write_text("not: ours")
+    Path("away").mkdir()
+    monkeypatch.chdir("away")
+    job = "experiment=attribution", "attribution=nearest", "scenario=custom", "scenario.models=[tiny,tiny_deep]"
+    given = "model=tiny", "logger=none", "data.limit=6", "length.tokens=8", "hydra.run.dir=run"
+    assert command("run", "--config-dir", tmp_path / "conf", *job, *given).code == 0
+    row = json.loads(Path("run/results.json").read_text())["rows"][0]
+    assert (row["attribution"], row["access"], row["n_positive"]) == ("nearest", "confidence", 6)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "check"),
+    [
+        ("return left + right", "return left + right + tokens.clone().random_(3)", "determinism"),
+        ("return left + right", "return (left + right).roll(1, 0)", "batch invariance"),
+        ("return left + right", "return -left - right", "detects its own mark"),
+        ("lookup(key,", "lookup(Key('fixed'),", "wrong key"),
+        ("(first << 32) + second,", "np.arange(len(first)),", "null calibration"),
+        ("first, second = ids[:-2], ids[2:]", "first, second, _ = ids[:-2], ids[2:], ids[10]", "short input"),
+    ],
+)
+def test_check_names_a_watermarks_fault(command, old, new, check):
+    edit("skipmark.py", old, new)
+    failed = failures(command, "watermark=skipmark")
+    assert check in failed
+    assert check != "short input" or failed[check].startswith("IndexError at skipmark.py, line 2")
+
+
+@pytest.mark.parametrize(
+    ("new", "check"),
+    [
+        ("[np.random.random(len(each)) - np.sort(each)", "determinism"),
+        ("[each.mean() - np.sort(each)", "batch invariance"),
+        ("[1e6 * (trajectories.source == candidates[0].name) * each[:, 0] - np.sort(each)", "null calibration"),
+        ("[trajectories.confidence[:, 3, 0] - np.sort(each)", "short input"),
+    ],
+)
+def test_check_names_a_scorers_fault(command, new, check):
+    edit("nearest.py", "[-np.sort(each)", new)
+    if check == "null calibration":
+        edit(
+            "nearest.py", "* each[:, 0] -", "* (each.sum() == cdist(feature.flat(trajectories), references[0]).sum()) -"
+        )
+    assert check in failures(command, "attribution=nearest")
+
+
+OTHERS = """
+import random
+from bench import Attack, Denoiser, Feature
+from bench.models.tiny import Tiny
+
+class Shuffle(Attack):
+    seeded: bool
+    def apply(self, texts, means):
+        streams = [means.stream(text) if self.seeded else random for text in texts]
+        return [" ".join(sorted(text.split(), key=lambda _: own.random())) for text, own in zip(texts, streams)]
+
+class Doubt(Feature):
+    def extract(self, trajectories):
+        return 1 - trajectories.confidence
+
+class Careless(Denoiser):
+    def hidden(self, ids, attention):
+        return super().hidden(ids, attention * 0 + 1)
+
+class Mine(Tiny):
+    careless: bool
+    def make_denoiser(self, folder, device):
+        made = super().make_denoiser(folder, device)
+        return Careless(made.network, made.head_names, made.codec) if self.careless else made
+"""
+
+
+def test_an_attack_a_feature_and_a_model_of_ones_own(run, command):
+    Path("others.py").write_text(OTHERS)
+    model = "_target_: others.py:Mine\nname: mine\npath: tiny\ncareless: false\nsuggests: {judge: tiny, encoder: tiny}"
+    files = {"attack": "_target_: others.py:Shuffle\nseeded: true", "feature": "_target_: others.py:Doubt"}
+    for group, text in (files | {"model": f"defaults: [_stand_in, _self_]\n{model}"}).items():
+        Path(f"conf/{group}").mkdir()
+        Path(f"conf/{group}/mine.yaml").write_text(text)
+    assert not failures(command, "attack=mine", "feature=mine", "model=mine")
+    assert "determinism" in failures(command, "attack=mine", "attack.seeded=false")
+    assert list(failures(command, "model=mine", "model.careless=true")) == ["batch invariance"]
+    job = "experiment=watermark", "model=mine", "attack=mine", "data.limit=2", "data.calibration_limit=0"
+    assert [run(*job).rows[0][name] for name in ("model", "attack")] == ["mine", "shuffle"]
+    edit("others.py", "import random", "import random  # edited")
+    assert run(*job).cost["forward_passes"] == 2 * 2 * 16
+
+
+def test_a_bidirectional_llama_needs_only_a_yaml_file(command, run):
+    Path("conf/model").mkdir()
+    settings = f"name: mine\npath: {judge_folder()}\ncontext: 512\nchat: false\nshifted: true"
+    Path("conf/model/mine.yaml").write_text(f"defaults: [_large, _self_]\n_target_: bench.Decoder\n{settings}")
+    assert not failures(command, "model=mine")
+    assert run("experiment=generate", "model=mine", "mode=dual", "data.limit=2").cost["forward_passes"] == 2 * 16
+
+
+def test_a_module_beside_the_file_is_importable_and_watched(monkeypatch):
+    Path("own_constants.py").write_text("SHARE = 0.5")
+    edit("skipmark.py", "import numpy as np", "import numpy as np\nimport own_constants")
+    rule = RunConfig.compose(["watermark=skipmark"]).watermark.rule
+    before = rule.identity()
+    edit("own_constants.py", "0.5", "0.25")
+    assert rule.identity() != before
+    monkeypatch.delitem(sys.modules, "own_constants")
+
+
+def test_a_broken_file_is_named_with_its_line(command):
+    edit("nearest.py", "neighbours: int = 5", "neighbours: int = five")
+    assert "nearest.py, line 10: NameError" in command("check", "attribution=nearest").error
+    Path("nearest.py").unlink()
+    assert "nearest.py is not in the working folder" in command("check", "attribution=nearest").error
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_our_keyed_presets_pass(command, name):
+    failed = failures(command, f"watermark={name}", "length.block=16")
+    assert "wrong key" in failed if name == "dgmark_unkeyed" else not failed
+
+
+def test_every_public_name_imports_and_is_documented():
+    page = (DOCS / "api.md").read_text()
+    for name in bench.__all__:
+        assert getattr(bench, name) is not None
+        assert f"`{name}" in page, name

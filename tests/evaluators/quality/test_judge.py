@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from bench.errors import TracemarkError
+from bench.models.tiny import judge_folder
+from evaluators.quality.judge import Judge
+
+JUDGE = Judge(path="tiny")
+
+
+@torch.no_grad()
+def test_the_loss_is_transformers_own_on_the_answer_alone(workspace):
+    network, tokenizer = (
+        AutoModelForCausalLM.from_pretrained(judge_folder()),
+        AutoTokenizer.from_pretrained(judge_folder()),
+    )
+    prompts, answers = ["x" * 200, "it", "a"], [" the" * 20, " is 12", ""]
+    found = JUDGE.losses(workspace, prompts, answers)
+    assert found["tokens"].tolist() == [20, 2, 0]  # the prompt's 200 tokens are not counted
+    for row in (0, 1):
+        before, after = [1, *tokenizer.encode(prompts[row])], tokenizer.encode(answers[row])
+        loss = network(torch.tensor([before + after]), labels=torch.tensor([[-100] * len(before) + after])).loss
+        assert found["loss"][row] / len(after) == pytest.approx(loss.item(), rel=1e-4)
+    assert found["loss"][2] == 0
+    JUDGE.losses(workspace, prompts, answers)
+    assert workspace.cost.judge_passes == 3
+
+
+def test_a_long_prompt_loses_its_start_and_a_long_answer_is_refused(workspace):
+    losses = JUDGE.losses(workspace, ["y" * 500 + "x" * 1022, "x" * 1022], [" the"] * 2)["loss"]
+    np.testing.assert_allclose(losses[0], losses[1], rtol=1e-5)
+    with pytest.raises(TracemarkError, match="exceeds the judge's context"):
+        JUDGE.losses(workspace, ["a"], ["x" * 1024])

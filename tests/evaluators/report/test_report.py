@@ -1,0 +1,224 @@
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from bench.errors import TracemarkError
+from evaluators import load_results
+from evaluators.report.boards import leaderboards
+from evaluators.report.charts import charts
+from evaluators.report.latex import escape, latex_table
+from evaluators.report.runs import find_runs
+from evaluators.report.sheets import Sheet
+from evaluators.results.files import write_results
+from evaluators.results.rows import Outcome, Row, RowKey
+from evaluators.stats.metrics import Scores, evaluate, roc
+from tests.conftest import require
+
+NASTY = "=</script><script>window.ran=1</script><img src=x onerror=window.ran=1>&%$#_{}~^\\"
+
+
+@pytest.fixture
+def invent(tmp_path, monkeypatch):
+    """Writes a run whose one row has the given scores: the positives' first, then as many negatives'."""
+    monkeypatch.setattr("evaluators.stats.bootstrap.RESAMPLES", 300)
+    monkeypatch.setattr("evaluators.results.files._code_state", dict)
+    folders = (tmp_path / "runs" / str(number) for number in range(99))
+
+    def write(name, values, seed=0, method=None, conditions=None, **labels):
+        half = len(values) // 2
+        scores = Scores([*range(half)] * 2, np.arange(2 * half) < half, np.array(values, float))
+        shared = {"experiment": "attribution", "feature": None, "attribution": name, "control": None, "access": "text"}
+        if labels.get("experiment") == "watermark":
+            shared = {"watermark": name, "detector": "exact", "attack": "none"}
+        arm = RowKey(conditions or {}, {"kind": name, **(method or {})}, {"seed": seed})
+        row = Row(shared | labels | evaluate(scores, None, "exact"), scores, arm)
+        write_results(next(folders), Outcome([row]), [], {}, {})
+        return row.values
+
+    return write
+
+
+def boards():
+    return leaderboards(find_runs("runs", whole=True)[0])
+
+
+def noisy(lead, seed, count=60):
+    return np.random.default_rng(seed).normal(size=2 * count) + lead * (np.arange(2 * count) < count)
+
+
+def test_seeds_are_averaged_and_a_rerun_or_an_idle_seed_counts_once(invent):
+    runs = [noisy(1, seed) for seed in range(3)]
+    for seed, values in (*enumerate(runs), (0, runs[0]), (7, runs[1])):
+        invent("a", values, seed)
+    (entry,) = boards()[0].entries
+    aucs = [roc_auc_score(np.arange(120) < 60, values) for values in runs]
+    assert (entry.values["n_seeds"], entry.values["n_positive"]) == (3, 60)
+    assert (entry.values["auc"], entry.spread("auc")) == pytest.approx((np.mean(aucs), np.std(aucs, ddof=1)))
+
+
+def test_only_comparable_rows_share_a_board_and_no_setting_passes_for_a_seed(invent):
+    invent("a", noisy(1, 0), method={"attribution.floor": 1})
+    invent("a", noisy(1, 1), method={"attribution.floor": 2})
+    for different in ({"access": "replay"}, {"protocol": "paper"}, {"conditions": {"length.tokens": 64}}):
+        invent("b", noisy(3, 0), **different)
+    found = boards()
+    assert [sorted(entry.name for entry in board.entries) for board in found] == [["a (floor=1)", "a (floor=2)"]] + [
+        ["b"]
+    ] * 3
+    assert len({board.title for board in found}) == 4
+    (ablation,) = (chart for chart in charts(found) if chart.section == "ablations")
+    assert (ablation.x, ablation.series[0].x) == ("floor", [1, 2])
+
+
+def test_a_small_paired_lead_is_separated_and_a_like_unpaired_one_is_not(invent):
+    shared = noisy(0.8, 0)
+    invent("nudged", shared + 0.15 * (np.arange(120) < 60))
+    invent("base", shared)
+    invent("other", noisy(0.5, 5))
+    first, second, third = boards()[0].entries
+    assert [each.name for each in (first, second, third)] == ["nudged", "base", "other"]
+    assert first.values["auc_lo"] < second.values["auc"], "their own intervals overlap"
+    assert first.standing["lead"] == pytest.approx(first.values["auc"] - second.values["auc"])
+    assert (first.standing["lead_separated"], second.standing["lead_separated"]) == (True, False)
+    assert second.standing["separated_from_best"]
+
+
+def test_a_lead_in_tpr_needs_enough_prompts_to_differ(invent):
+    for name, found in (("all", 32), ("twin", 32), ("most", 27), ("half", 16)):
+        invent(name, [5] * found + [1] * (64 - found), experiment="watermark")
+    entries = boards()[0].entries
+    assert [entry.standing["rank"] for entry in entries] == [1, 1, 3, 4]
+    assert [entry.standing["lead"] for entry in entries[:3]] == pytest.approx([0, 5 / 32, 11 / 32])
+    assert [entry.standing["lead_separated"] for entry in entries[:3]] == [False, False, True]
+    assert entries[0].standing["lead_hi"] == pytest.approx(0.107, abs=0.001), "Wilson's bound on 0 of 32"
+
+
+def test_a_detector_that_cannot_resolve_the_tpr_is_not_left_out_of_the_ranking(invent):
+    invent("weak", noisy(1, 0), experiment="watermark")
+    invent("strong", noisy(3, 0), experiment="watermark")
+    file = Path("runs/1/results.json")
+    results = json.loads(file.read_text())
+    results["rows"][0]["tpr_at_1pct"] = None
+    file.write_text(json.dumps(results))
+    (board,) = boards()
+    assert (board.metric, [entry.name for entry in board.entries]) == ("auc", ["strong, exact", "weak, exact"])
+    (asked,) = leaderboards(find_runs("runs")[0], "tpr_at_1pct")
+    assert [(entry.name, entry.standing.get("rank")) for entry in asked.entries] == [
+        ("weak, exact", 1),
+        ("strong, exact", None),
+    ]
+
+
+def test_damaged_and_newer_runs_are_listed_and_never_ranked(invent, command):
+    for name in "abcd":
+        invent(name, noisy(1, 0))
+    Path("runs/1/scores.jsonl").write_text("".join(Path("runs/1/scores.jsonl").read_text().splitlines(True)[:-1]))
+    Path("runs/2/results.json").write_text('{"format_version": 99}')
+    Path("runs/3/results.json").unlink()
+    Path("runs/3/status.json").write_text('{"status": "running"}')
+    runs, problems = find_runs(["runs", "runs/0"], whole=True)
+    assert (len(runs), [problem.status for problem in problems]) == (1, ["damaged", "damaged", "unfinished"])
+    assert "format version 99" in problems[1].cause
+    assert "no finished run" in command("report", "runs/3").error
+    with pytest.raises(TracemarkError, match="not a folder"):
+        load_results("absent")
+
+
+def test_a_drawn_roc_keeps_the_corners():
+    scores = Scores(range(120), np.arange(120) < 60, noisy(1, 0).round(1))
+    fpr, tpr = roc(scores, 500)
+    assert len(fpr) < len(roc(scores)[0])
+    assert np.trapezoid(tpr, fpr) == pytest.approx(roc_auc_score(scores.labels, scores.values))
+
+
+def test_latex_specials_stay_text():
+    assert escape("a_b & 5% $x^2$ #1 {~} \\ <c> --d") == (
+        r"a\_b \& 5\% \$x\textasciicircum{}2\$ \#1 \{\textasciitilde{}\} \textbackslash{} "
+        r"\textless{}c\textgreater{} -{}-d"
+    )
+    sheet = Sheet("t", ["h"], [["-0.5 [-0.6, 0.1] ≈"]])
+    assert r"$-$0.5 {\tiny [$-$0.6, 0.1]} $\approx$ \\" in latex_table(sheet)
+    assert "\n{}[x] \\\\" in latex_table(replace(sheet, rows=[["[x]"]]))
+
+
+@pytest.fixture
+def report(command, run, monkeypatch):
+    """Of real runs: a sweep with a failed and a missing job, an attribution and a task."""
+    Path("p.jsonl").write_text("".join(json.dumps({"prompt": f"{NASTY}{n}"}) + "\n" for n in range(40)))
+    Path("conf/watermark").mkdir(parents=True)
+    Path("conf/watermark/nasty.yaml").write_text(f"defaults: [unigram, _self_]\nname: {json.dumps(NASTY)}\n")
+    shared = "model=tiny logger=none experiment=watermark data=file data.path=p.jsonl data.limit=8 length.tokens=24"
+    grid = "data.calibration_limit=0 watermark=nasty watermark.strength=2,4,-1 attack=none,delete hydra.sweep.dir=sweep"
+    assert command("run", "-m", *shared.split(), *grid.split()).code == 2
+    shutil.rmtree("sweep/5")
+    run("experiment=attribution", "trainer.max_steps=2")
+    run("experiment=tasks", "trainer.max_steps=2", "data.limit=4")
+    reply = command("report", "sweep", "run0", "run1", "--out", "report", "--no-figures")
+    assert "2 jobs failed or are missing" in reply.out, reply.err
+    return Path("report").resolve()
+
+
+def test_the_report_of_real_runs_in_its_files_and_in_a_browser(report, command):
+    frame = load_results("sweep")
+    assert sorted(set(frame["config.watermark.strength"])) == [2, 4]
+    assert [(each["status"], "strength=-1" in each["overrides"]) for each in frame.attrs["problems"]] == [
+        ("missing", True),
+        ("failed", True),
+    ]
+    board = pd.read_csv(report / "leaderboard.csv")
+    ranked = board[board.method.str.startswith(f"'{NASTY}, exact") & (board.attack == "delete")]
+    rows = frame[(frame.detector == "exact") & (frame.attack == "delete")]
+    assert list(ranked.auc) == sorted(rows.auc, reverse=True)
+    assert "<script>" not in (report / "leaderboard.md").read_text()
+    assert escape(NASTY) in (report / "leaderboard.tex").read_text()
+    assert command("report", "run0").code == 0
+    figures = sorted(Path("run0/report/charts").iterdir())
+    assert [file.read_bytes()[:4] for file in figures] == [b"%PDF", b"\x89PNG"] * 5  # two ROCs, two maps, a confusion
+    browse(report / "report.html")
+
+
+def browse(file):
+    from playwright.sync_api import sync_playwright
+
+    program = require(shutil.which("chromium") or shutil.which("google-chrome"), "Chromium on the PATH")
+    with sync_playwright() as driver:
+        quiet = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        page = driver.chromium.launch(executable_path=program, args=quiet).new_context(offline=True).new_page()
+        requests, errors = [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(file.as_uri())
+        assert page.locator("#problems tbody tr").count() == 2
+        for section in ("quality", "attacks", "ablations", "roc", "heatmap", "confusion"):
+            page.click(f"nav a[href='#{section}']")
+            page.wait_for_selector(f"#{section} .plot .main-svg")
+        assert page.locator("#attacks .legendtext").first.text_content().startswith(NASTY)
+
+        table = page.locator("#boards article").first
+        methods = table.locator("tbody td:nth-child(2)")
+        before = methods.all_text_contents()
+        for _ in range(2):
+            table.get_by_role("button", name="Method").click()
+        assert methods.all_text_contents() == sorted(before, reverse=True) != before
+        page.select_option("select[name=attack]", "delete")
+        page.fill("#search", "strength=4")
+        assert page.locator("#boards article:visible").count() == 1
+        assert page.locator("#boards tbody tr:visible").count() == 2
+
+        sample = json.loads(Path("sweep/0/samples.jsonl").read_text().splitlines()[0])
+        assert page.text_content("#sample") == sample["prompt"] + sample["text"]
+        assert page.locator("#sample .for").count() == sample["marks"].count(1) > 0
+        page.fill("#step", "5")
+        hidden = [step >= 5 for step in sample["commit_step"][: len(sample["pieces"])]]
+        assert page.locator("#sample .masked").count() == sum(hidden)
+        page.click("#play")
+        page.wait_for_selector("text=step 24 of 24")
+        assert page.locator("#published details").count() == 3
+        assert (page.evaluate("window.ran"), errors) == (None, [])
+        assert [url for url in requests if not url.startswith(("data:", "blob:"))] == [file.as_uri()]

@@ -1,0 +1,94 @@
+"""A user's folder as the first release left it: a store, runs, copied YAML files, methods and a program."""
+
+import json
+import runpy
+import shutil
+from pathlib import Path
+
+import pytest
+
+import tracemark
+from bench.store import Store
+from evaluators.config.build import named_class
+from tests.conftest import Run
+from tests.test_release import FIXTURE, overrides
+
+KEPT = FIXTURE.with_name("release_0_1_user")
+RUNS = sorted(folder.name for folder in (KEPT / "runs").iterdir())
+CASES = [json.loads(line) for line in (KEPT / "tokens.jsonl").read_text().splitlines()]
+
+
+@pytest.fixture(autouse=True)
+def folder(isolated, tmp_path, monkeypatch):
+    for each in (FIXTURE, KEPT):
+        shutil.copytree(each, tmp_path, dirs_exist_ok=True)
+    monkeypatch.setenv("TRACEMARK_STORE", str(tmp_path / "store"))
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_each_command_is_served_whole_by_the_store(name, no_pictures):
+    before = sorted(Store().root.glob("*/*/*"))
+    tracemark.run(*overrides(name), "hydra.run.dir=again")
+    then, now = Run(f"runs/{name}"), Run("again")
+    assert now.cost | {"seconds": 0} == dict.fromkeys(now.cost, 0)
+    assert now.results["provenance"]["stages"] == then.results["provenance"]["stages"]
+    assert [file for file in sorted(Store().root.glob("*/*/*")) if file.name != ".lock"] == before
+    for old, new in zip(then.rows, now.rows, strict=True):
+        assert {key: new[key] for key in old} == pytest.approx(old)
+
+
+@pytest.mark.parametrize("name", [name for name in RUNS if not name.startswith(("my_", "re", "like"))])
+def test_each_presets_texts_are_detected_as_they_were(command, name):
+    lines = command("detect", f"runs/{name}/samples.jsonl", "--run", f"runs/{name}").lines
+    assert [line["score"] for line in lines] == pytest.approx(
+        [s["score"] for s in Run(f"runs/{name}").jsonl("scores")[:4]]
+    )
+
+
+def test_every_class_that_a_config_could_name_is_found_with_its_kind_and_settings():
+    for target, then in json.loads(Path("targets.json").read_text()).items():
+        now = named_class(target, "any")
+        assert getattr(now, "kind", None) == then["kind"] and set(then["fields"]) <= set(now.model_fields), target
+
+
+def test_the_program_prints_what_it_printed(capsys):
+    runpy.run_path("program.py")
+    found, expected = json.loads(capsys.readouterr().out), json.loads(Path("program.json").read_text())
+    assert found.pop("scores") == [pytest.approx(row) for row in expected.pop("scores")]
+    assert found == expected
+
+
+def as_overrides(case):
+    keys = {f"watermark.{key}": value for key, value in case["marking"].items()}
+    keys |= {f"{'length' if key == 'steps' else 'decoding'}.{key}": value for key, value in case["decoding"].items()}
+    return [f"watermark={case['watermark']}", *(f"{key}={value}" for key, value in keys.items())]
+
+
+def test_the_api_writes_its_tokens_for_every_preset_and_sampler():
+    model, marks = tracemark.load_model("tiny", path="model", device="cpu"), {"none{}": None}
+    prompts = [json.loads(line)["prompt"] for line in Path("prompts.jsonl").read_text().splitlines()]
+    for case in CASES:
+        if (name := f"{case['watermark']}{case['marking']}") not in marks:
+            marks[name] = tracemark.load_watermark(case["watermark"], "kept", **case["marking"])
+        settings = {"watermark": marks[name], "tokens": 12, "block": 6, "seed": 3, **case["decoding"]}
+        if case["token_ids"] is None:
+            with pytest.raises(tracemark.TracemarkError, match=r"one token per step|greedy decoding has none"):
+                tracemark.generate(model, prompts, **settings)
+            continue
+        answers = tracemark.generate(model, prompts, **settings)
+        for field in ("token_ids", "commit_step"):
+            assert [getattr(answer, field) for answer in answers] == case[field], as_overrides(case)
+
+
+def test_the_command_writes_its_tokens_for_each_preset_and_each_sampler(command, monkeypatch):
+    monkeypatch.setenv("TRACEMARK_KEY", "kept")
+    job = "experiment=generate model=tiny model.path=model device=cpu logger=none data=file data.path=prompts.jsonl"
+    job += " length.tokens=12 length.block=6 seed=3 hydra.run.dir=now"
+    presets, samplers = set(), set()
+    for case in [case for case in CASES[::19] + CASES if case["token_ids"]]:  # a diagonal first, then what it missed
+        preset, sampler = (case["watermark"], str(case["marking"])), str(case["decoding"])
+        if preset not in presets or sampler not in samplers:
+            presets.add(preset), samplers.add(sampler)
+            assert command("run", *job.split(), *as_overrides(case)).code == 0
+            assert [line["token_ids"] for line in Run("now").jsonl("samples")] == case["token_ids"]
+    assert (len(presets), len(samplers)) == (14, 18)

@@ -1,0 +1,3 @@
+from bench import *
+from evaluators import *
+from tracemark.api import *

@@ -1,0 +1,13 @@
+from .attacks import attack as attack
+from .attribution import Attribution as Attribution
+from .attribution import attribute as attribute
+from .detection import Detection as Detection
+from .detection import detect as detect
+from .generation import Answer as Answer
+from .generation import Answers as Answers
+from .generation import generate as generate
+from .models import LoadedModel as LoadedModel
+from .models import load_model as load_model
+from .runs import run as run
+from .watermarks import KeyedWatermark as KeyedWatermark
+from .watermarks import load_watermark as load_watermark

@@ -1,0 +1,54 @@
+"""What the calls make of their arguments."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from bench.data.reader import Record, text_field
+from bench.errors import TracemarkError
+from bench.store import Store, Unstored
+
+if TYPE_CHECKING:
+    from bench.workspace import Workspace
+
+File = str | os.PathLike[str]
+
+
+def option(group: str, name: Any) -> str:
+    """The override that chooses a group's option."""
+    if not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name)):
+        hint = ". Give a folder or hub id as path=, after its family's name" * (group == "model")
+        raise TracemarkError(f"{name!r:.60} is not the name of an option in conf/{group}{hint}")
+    return f"{group}='{name}'" if name[0].isdigit() else f"{group}={name}"
+
+
+def is_one(texts: Any) -> bool:
+    return isinstance(texts, str) or (hasattr(texts, "token_ids") and hasattr(texts, "text"))
+
+
+def records(texts: Any, what: str) -> Iterator[Record]:
+    """Texts or answers, one or many; or a mapping from ids to texts. An id defaults to the place, from 0."""
+    if is_one(texts):
+        texts = [texts]
+    if not isinstance(texts, Iterable) or isinstance(texts, bytes) or hasattr(texts, "columns"):
+        raise TracemarkError(f"expected a {what} or a list of them, not {type(texts).__name__}")
+    for name, item in texts.items() if isinstance(texts, Mapping) else enumerate(texts):
+        if not is_one(item):
+            raise TracemarkError(f"{what} {name} must be a string, found {item!r:.40}")
+        fields = {what: str(item) if isinstance(item, str) else item.text}
+        yield Record(name, text_field(fields, what, f"{what} {name}"), fields, f"{what} {name}")
+
+
+def fraction(name: str, value: Any) -> float:
+    if not isinstance(value, float | int) or not 0 < value < 1:
+        raise TracemarkError(f"{name}={value!r:.40} is not a fraction between 0 and 1")
+    return float(value)
+
+
+def workspace(store: File | None, device: Any, batch_size: Any = "auto") -> "Workspace":
+    from bench.workspace import Workspace
+
+    if store is not None and not (isinstance(store, str | os.PathLike) and os.fspath(store)):
+        raise TracemarkError(f"store={store!r:.40} is not the path of a folder")
+    return Workspace(Unstored() if store is None else Store(os.fspath(store)), device, batch_size)

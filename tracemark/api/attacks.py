@@ -1,0 +1,50 @@
+"""`attack`."""
+
+from collections.abc import Iterable
+from typing import Any, overload
+
+from bench.attacks.base import Attack, Means
+from bench.errors import TracemarkError
+from tracemark.api.arguments import File, is_one, option, records, workspace
+from tracemark.api.generation import Answer
+from tracemark.api.models import LoadedModel, loaded
+
+
+@overload
+def attack(texts: str | Answer, name: str | Attack, model: LoadedModel, **settings: Any) -> str: ...
+@overload
+def attack(texts: Iterable[str | Answer], name: str | Attack, model: LoadedModel, **settings: Any) -> list[str]: ...
+def attack(
+    texts: str | Answer | Iterable[str | Answer],
+    name: str | Attack,
+    model: LoadedModel,
+    *,
+    seed: int = 0,
+    donors: Iterable[str] = (),
+    store: File | None = None,
+    **settings: Any,
+) -> str | list[str]:
+    """Edit a text, or each of many, as `attack=` does in a run.
+
+        attack(answers, "delete", model, rate=0.3)
+
+    Args:
+        texts: Strings, or answers from `generate`.
+        name: An option of `attack=`, ours or in your own `conf/attack`; or an `Attack`.
+        model: Its tokenizer says what a token is. Its weights are not read.
+        seed: Equal texts are attacked alike under one seed.
+        donors: Other texts, for `paste` to set each one among.
+        store: A stage store's folder, for the attacks that run a model. Without it nothing is written.
+        **settings: Its `attack.*` keys, such as `rate` and `unit`.
+    """
+    defaults = loaded(model).defaults
+    if not isinstance(name, Attack):
+        name = defaults.point([option("attack", name)]).updated("attack", settings).attack
+    elif settings:
+        raise TracemarkError(f"an Attack has its own settings. Give {next(iter(settings))}= to {type(name).__name__}")
+    if type(seed) is not int:
+        raise TracemarkError(f"seed={seed!r:.40} is not an integer")
+    others = [record.text for record in records(donors, "donor") if record.text.strip()]
+    means = Means(workspace(store, model.device), model.codec, seed, others)
+    attacked = name.apply([record.text for record in records(texts, "text")], means)
+    return attacked[0] if is_one(texts) else attacked

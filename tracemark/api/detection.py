@@ -1,0 +1,197 @@
+"""`detect`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sized
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypedDict, Unpack, overload
+
+import numpy as np
+
+from bench.attribution.conformal import calibration_needed
+from bench.data.reader import Record, read_records
+from bench.errors import TracemarkError
+from bench.files import write_text
+from bench.models.base import Model
+from bench.models.codec import Codec
+from bench.progress import notice, progress
+from bench.watermarks.base import Watermark
+from bench.watermarks.detectors import Evidence
+from evaluators.config.stored import MarkedRun
+from evaluators.figures.marked_text import article, fragment, page, strength
+from evaluators.results.samples import colour
+from tracemark.api.arguments import File, fraction, is_one, records
+from tracemark.api.generation import Answer
+from tracemark.api.watermarks import keyed
+
+PAGE_TEXTS, NOTEBOOK_TEXTS = 500, 20
+BATCH = 32
+Texts = Iterable[str | Answer] | os.PathLike[str]
+
+
+@dataclass
+class Detection:
+    """One text's result, with the fields that `tracemark detect` prints. A notebook shows its tokens in colour."""
+
+    id: str | int
+    status: str
+    """`ok`, or why the text was not scored: `too_short` or `empty`. The last three fields are then None."""
+    tokens_scored: int
+    score: float | None
+    """Higher is more marked."""
+    p_value: float | None
+    watermarked: bool | None
+    """Whether `p_value` is at most the `fpr` that was asked for."""
+
+    def __post_init__(self) -> None:
+        self._article: Callable[[], str] = str  # drawn only if it is looked at
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_article": partial(str, self._article())}  # a copy needs no tokenizer
+
+    def _repr_html_(self) -> str:
+        return fragment([self._article()])
+
+
+class Detections(list[Detection]):
+    def _repr_html_(self) -> str:
+        flagged, shown = sum(bool(each.watermarked) for each in self), self[:NOTEBOOK_TEXTS]
+        more = f" The first {len(shown)} are shown." * (len(shown) < len(self))
+        return f"<p>{flagged} of {len(self)} texts are flagged.{more}</p>" + fragment(each._article() for each in shown)
+
+
+class Flags(TypedDict, total=False):
+    detector: str | None
+    fpr: float
+    calibration: Texts | str | None
+    run: File | None
+    column: str | None
+    encoding: str | None
+    html: File | None
+
+
+@overload
+def detect(
+    texts: str | Answer, mark: Watermark | None = None, model: Model | None = None, **flags: Unpack[Flags]
+) -> Detection: ...
+@overload
+def detect(
+    texts: Texts, mark: Watermark | None = None, model: Model | None = None, **flags: Unpack[Flags]
+) -> list[Detection]: ...
+def detect(
+    texts: str | Answer | Texts,
+    mark: Watermark | None = None,
+    model: Model | None = None,
+    *,
+    detector: str | None = None,
+    fpr: float = 0.001,
+    calibration: Texts | str | None = None,
+    run: File | None = None,
+    column: str | None = None,
+    encoding: str | None = None,
+    html: File | None = None,
+    **unknown: Any,
+) -> Detection | list[Detection]:
+    """Test a text for a watermark, or each of many. It needs the model's tokenizer, and never its weights.
+
+    Args:
+        texts: Strings or answers, without their prompts; or a `pathlib.Path` to a file or folder of texts.
+        mark: From `load_watermark`.
+        model: From `load_model`.
+        detector: One of the watermark's, such as `z` or `window`. By default its first, or the run's.
+        fpr: Flag a text whose p-value is at most this.
+        calibration: Unmarked texts like yours, or their file. The p-values become ranks among them.
+        run: The folder of the run that marked the texts. It supplies `mark` and `model`, or checks them.
+        column: A file's field that holds the text; by default `text`.
+        encoding: A file's, if it is not UTF-8, UTF-16 or UTF-32.
+        html: Write a page there, with the first 500 texts in colour.
+    """
+    if unknown:
+        raise TracemarkError(f"detect has no keyword {next(iter(unknown))}. help(tracemark.detect) lists them")
+    from_file = isinstance(texts, os.PathLike) or isinstance(calibration, str | os.PathLike)
+    if (column or encoding) and not from_file:
+        raise TracemarkError("column= and encoding= are for a file. Give its name as a pathlib.Path")
+    marked = MarkedRun.read(Path(run).expanduser()) if run else None
+    found, total = Detections(), len(texts) if isinstance(texts, Sized) and not is_one(texts) else 0
+    with progress("detect", total, unit="texts", shown=total > 0) as bar:
+        for each in detect_each(texts, mark, model, detector, fpr, calibration, marked, column, encoding, html):
+            found.append(each)
+            bar.update()
+    return found[0] if is_one(texts) else found
+
+
+def detect_each(
+    texts: Any,
+    mark: Watermark | None,
+    model: Model | None,
+    detector: str | None,
+    fpr: float,
+    calibration: Any,
+    run: MarkedRun | None,
+    column: str | None,
+    encoding: str | None,
+    html: File | None,
+) -> Iterator[Detection]:
+    """`detect`, a text at a time, so that memory does not grow with a file."""
+    if run:
+        mark, model = mark or run.config.watermark, model or run.config.model
+        detector = detector or run.config.general.detector
+    if not isinstance(model, Model):
+        raise TracemarkError(f"detect needs a model from tracemark.load_model, for its tokenizer, not {model!r:.40}")
+    mark, codec, fpr = keyed(mark), model.codec, fraction("fpr", fpr)
+    key, chosen = mark.key, mark.detector(detector or "default")
+    if run:
+        run.require(mark, key, codec)
+
+    def tested(given: Any) -> Iterator[tuple[Record, Evidence | None]]:
+        is_file = isinstance(given, os.PathLike)
+        rows = read_records(os.fspath(given), column or "text", encoding) if is_file else records(given, "text")
+        while batch := list(islice(rows, BATCH)):
+            for record, ids in zip(batch, codec.encode_all([record.text for record in batch]), strict=True):
+                yield record, chosen.test(key, ids)
+
+    null = None
+    if calibration is not None:
+        null = _null_scores(tested(Path(calibration) if isinstance(calibration, str) else calibration), fpr)
+    elif not chosen.valid:
+        notice(f"detector={chosen.name} flags repetitive text more often than the false-positive rate says")
+    drawn: list[str] = []
+    for record, evidence in tested(texts):
+        if evidence and null is not None:
+            at_least = len(null) - np.searchsorted(null, evidence.score)
+            evidence = replace(evidence, p_value=float(at_least + 1) / (len(null) + 1))
+        found = _detection(record, evidence, fpr)
+        verdict = f"{'watermarked with' if found.watermarked else 'no sign of'} {mark.name} at an FPR of {fpr:g}; "
+        heading = f"{record.id}: {verdict * bool(evidence)}{strength(evidence)}"
+        found._article = partial(_article, heading, codec, record.text, evidence)
+        if html and len(drawn) < PAGE_TEXTS:
+            drawn.append(found._article())
+        yield found
+    if html:
+        write_text(Path(html).expanduser(), page(drawn))
+
+
+def _detection(record: Record, evidence: Evidence | None, fpr: float) -> Detection:
+    if evidence is None:
+        return Detection(record.id, "too_short" if record.text.strip() else "empty", 0, None, None, None)
+    score, p_value = float(evidence.score), float(evidence.p_value)
+    return Detection(record.id, "ok", int(evidence.tokens_scored), score, p_value, p_value <= fpr)
+
+
+def _article(heading: str, codec: Codec, text: str, evidence: Evidence | None) -> str:
+    return article(heading, colour(codec, text, evidence))
+
+
+def _null_scores(tested: Iterator[tuple[Record, Evidence | None]], fpr: float) -> np.ndarray:
+    """The sorted scores of the user's own unmarked texts. They show what this one key does on such text."""
+    scores = np.sort([evidence.score for _, evidence in tested if evidence])
+    if len(scores) < (needed := calibration_needed(fpr)):
+        raise TracemarkError(
+            f"{len(scores)} scored calibration texts cannot resolve an FPR of {fpr:g}. "
+            f"Give at least {needed}, or raise the FPR"
+        )
+    return scores

@@ -1,0 +1,94 @@
+"""`generate`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import PositiveInt
+
+from bench.attribution.trajectories import Trajectories
+from bench.data.base import Example
+from bench.decoding.generate import generate as generate_stage
+from bench.decoding.settings import Decoding, Length
+from bench.progress import notice
+from bench.settings import Settings
+from bench.watermarks.base import Watermark
+from evaluators.config.build import build
+from tracemark.api.arguments import File, records, workspace
+from tracemark.api.models import LoadedModel, loaded
+from tracemark.api.watermarks import keyed
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One prompt's answer, with the fields of a line of samples.jsonl."""
+
+    id: str | int
+    watermark: str
+    prompt: str
+    prompt_ids: list[int]
+    """The whole templated input before the masks."""
+    text: str
+    """The answer alone, up to its first end token, with any leading whitespace."""
+    token_ids: list[int]
+    """All the generated positions."""
+    commit_step: list[int]
+    """The step that decoded each position, from 0."""
+
+
+class Answers(list[Answer]):
+    """What `generate` returns: a list, in the order of the prompts."""
+
+    trajectories: Trajectories | None = None
+    """For `attribute`, if they were asked for."""
+
+
+class _Call(Settings):
+    seed: int
+    batch_size: PositiveInt | Literal["auto"]
+    trajectories: bool
+
+
+def generate(
+    model: LoadedModel,
+    prompts: str | Iterable[str],
+    watermark: Watermark | None = None,
+    *,
+    tokens: int | Literal["default"] = "default",
+    block: int | Literal["default"] | None = "default",
+    steps: int | Literal["default"] | None = "default",
+    seed: int = 0,
+    batch_size: int | Literal["auto"] = "auto",
+    trajectories: bool = False,
+    store: File | None = None,
+    **decoding: Any,
+) -> Answers:
+    """Answer each prompt, with the tokens that `tracemark run experiment=generate data=file` would give.
+
+    Args:
+        model: From `load_model`.
+        prompts: An answer's randomness comes from `seed` and its prompt's place in this list.
+        watermark: From `load_watermark`; None leaves the answers unmarked.
+        tokens: The answer's length; 32, unless the model's config says otherwise.
+        block: Positions that are decoded before the next are begun; 16 likewise. None makes one block.
+        steps: None is one for each token.
+        seed: Of sampling.
+        batch_size: `auto` fits the memory.
+        trajectories: Also record every position's confidence at every step, as `.trajectories`.
+        store: A stage store's folder, to read and write. Without it nothing is written.
+        **decoding: Any `decoding.*` key, such as `temperature` (0 is greedy), `top_k`, `order` or `repeat_penalty`.
+    """
+    defaults, mark = loaded(model).defaults.values, None if watermark is None else keyed(watermark)
+    asked = {name: size for name, size in (("tokens", tokens), ("block", block), ("steps", steps)) if size != "default"}
+    length = build(defaults["length"] | asked, "length", Length)
+    how = build(defaults["decoding"] | decoding, "decoding", Decoding)
+    call = build({"seed": seed, "batch_size": batch_size, "trajectories": trajectories}, "", _Call)
+    if mark and (reason := mark.channel.powerless(length)):
+        notice(f"watermark={mark.name} will leave no mark: {reason}")
+    answers, place = Answers(), workspace(store, model.device, call.batch_size)
+    if examples := [Example(record.id, record.text) for record in records(prompts, "prompt")]:
+        key = mark.key if mark else None
+        generation = generate_stage(place, model, examples, length, how, call.seed, mark, key, call.trajectories)
+        answers += [Answer(**generation.sample(index)) for index in range(len(examples))]
+        answers.trajectories = Trajectories.of(generation, model.name) if call.trajectories else None
+    return answers

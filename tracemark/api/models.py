@@ -1,0 +1,155 @@
+"""`load_model`."""
+
+import os
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from pydantic import PrivateAttr
+
+from bench.devices import choose_device
+from bench.errors import TracemarkError
+from bench.models import hub
+from bench.models.base import Denoiser, Model
+from bench.models.codec import Codec
+from bench.models.kept import FromFiles, Kept, Lent
+from bench.models.masked_lm import is_masked_lm
+from bench.models.shape import Shape
+from evaluators.config.run_config import RunConfig
+from tracemark.api.arguments import option
+
+FAMILIES = {"llada": "llada", "Dream": "dream"}  # by the model_type of the authors' own configs
+OF_FILES = ("path", "revision", "adapter", "dtype", "device")
+
+
+class LoadedModel(Model):
+    """What `load_model` returns. Its weights are read when they are first needed, and then kept."""
+
+    kind = "loaded"
+    keeps_weights = True
+    _kept: Kept = PrivateAttr()
+    _config: RunConfig = PrivateAttr()
+
+    @property
+    def device(self) -> torch.device:
+        """Where its weights are, or will be."""
+        return self._kept.device
+
+    @property
+    def codec(self) -> Codec:
+        """Its tokenizer and template. This needs no weights."""
+        return self._kept.codec
+
+    @property
+    def defaults(self) -> RunConfig:
+        """The config of `experiment=generate` on this model."""
+        return self._config
+
+    def make_codec(self, folder: Path) -> Codec:
+        return self.codec
+
+    def make_denoiser(self, folder: Path, device: torch.device) -> Denoiser:
+        return self._kept.denoiser
+
+    def load(self, device: torch.device | str = "cpu", trainable: bool = False) -> Denoiser:
+        return self._kept.denoiser
+
+    def on(self, device: torch.device) -> Self:
+        return self.model_copy(update={"dtype": self._kept.dtype})
+
+    def shape(self) -> Shape | None:
+        return self._kept.shape
+
+    def is_local(self) -> bool:
+        return self._kept.is_local()
+
+    def fingerprint(self) -> str:
+        return self._kept.fingerprint()
+
+
+def load_model(
+    name: str | Model | torch.nn.Module,
+    /,
+    tokenizer: Any = None,
+    *,
+    network: torch.nn.Module | None = None,
+    device: str | torch.device | None = None,
+    **settings: Any,
+) -> LoadedModel:
+    """A model for `generate`, `detect` and `attack`. This is cheap: weights are read at the first `generate`.
+
+        load_model("llada", path="ckpt", device="cuda:1")
+        load_model(network, tokenizer)                            # a masked LM that you have loaded
+        load_model("dream", network=network, tokenizer=tokenizer)  # or any network of a named family
+
+    Args:
+        name: An option of `model=`, ours or in your own `conf/model`; a `Model`; or a transformers network.
+        tokenizer: The network's, if one is given.
+        network: Runs where it lies and as it is, sharing its weights. It is not changed.
+        device: By default the GPU, if there is one.
+        **settings: Its `model.*` keys, such as `path`, `revision`, `adapter` and `dtype`.
+    """
+    if isinstance(name, torch.nn.Module) and network is None:
+        network, (name, settings) = name, _family(name, tokenizer, settings)
+    if (network is None) != (tokenizer is None):
+        raise TracemarkError("a network that is loaded already needs its tokenizer, and a tokenizer its network")
+    if isinstance(name, Model):
+        if settings:
+            raise TracemarkError(f"a Model has its own settings. Give {next(iter(settings))}= to {type(name).__name__}")
+        config, model = RunConfig.compose(["experiment=generate"]), name
+    else:
+        chosen = RunConfig.compose(["experiment=generate", option("model", name)])
+        config = chosen.updated("model", settings)
+        model = config.model
+    if network is None:
+        model = _anchored(model)
+        kept: Kept = FromFiles(model, choose_device(str(device or "auto")))
+    else:
+        if idle := [key for key in OF_FILES if (settings | {"device": device}).get(key) is not None]:
+            raise TracemarkError(f"{idle[0]}= does not apply to a network that is loaded already, which runs as it is")
+        model = model.model_copy(update={"path": type(network).__name__})
+        kept = Lent(model, _checked(network), _checked_tokenizer(tokenizer))
+    loaded = LoadedModel(name=model.name, path=model.path, dtype=model.dtype)
+    loaded._kept, loaded._config = kept, config
+    return loaded
+
+
+def _anchored(model: Model) -> Model:
+    """Folders are checked now, and found again even if the caller moves elsewhere before they are read."""
+    given = {key: getattr(model, key) for key in ("path", "adapter") if getattr(model, key)}
+    folders = {key: hub.locate(path, weights=False) for key, path in given.items() if hub.is_folder(path)}
+    return model.model_copy(update={key: os.fspath(folder.resolve()) for key, folder in folders.items()})
+
+
+def _checked(network: Any) -> Any:
+    if not (isinstance(network, torch.nn.Module) and hasattr(getattr(network, "config", None), "model_type")):
+        raise TracemarkError(f"{type(network).__name__} is not a transformers network. Subclass tracemark.Model for it")
+    return network
+
+
+def _checked_tokenizer(tokenizer: Any) -> Any:
+    if not hasattr(tokenizer, "get_added_vocab"):
+        raise TracemarkError(f"{tokenizer!r:.40} is not a transformers tokenizer. A folder is given as path=")
+    return tokenizer
+
+
+def _family(network: Any, tokenizer: Any, settings: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The option of `model=` that reads this network, and the settings that fit it to it."""
+    config = _checked(network).config
+    if config.model_type in FAMILIES:
+        return FAMILIES[config.model_type], settings
+    if is_masked_lm(network.get_base_model() if hasattr(network, "peft_type") else network):
+        return "modernbert", {"name": config.model_type} | settings
+    if "shifted" not in settings:  # a wrong guess would give fluent-looking nonsense
+        raise TracemarkError(
+            f"{type(network).__name__} is not a masked LM, so name its family, as in load_model('dream', network=..., "
+            "tokenizer=...); or say with shifted=True or False whether output i − 1 predicts position i"
+        )
+    own = {"_target_": "bench.Decoder", "name": config.model_type, "context": config.max_position_embeddings}
+    return "llada", own | {"chat": bool(getattr(tokenizer, "chat_template", None))} | settings
+
+
+def loaded(model: Any) -> LoadedModel:
+    if not isinstance(model, LoadedModel):
+        raise TracemarkError(f"expected a model from tracemark.load_model, not {model!r:.40}")
+    return model

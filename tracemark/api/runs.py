@@ -1,0 +1,33 @@
+"""`run`."""
+
+from typing import TYPE_CHECKING
+
+from bench.errors import TracemarkError
+from evaluators.report.runs import load_results
+from evaluators.runtime.app import start
+from tracemark.packages import ours
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def run(*overrides: str) -> "pd.DataFrame":
+    """Run an experiment as `tracemark run` does, in this process, and return its rows as `load_results` would.
+
+        run("experiment=watermark", "watermark=dgmark,kgw", "data.limit=16")
+
+    An override with several values makes a sweep, with or without `-m`. If one of its jobs fails, the others still
+    run before the error is raised. With `dry_run=true`, the rows are the stages that the run would go through.
+    """
+    import pandas as pd
+
+    if wrong := [each for each in overrides if not isinstance(each, str)]:
+        raise TracemarkError(f"each override is a string of its own, such as 'seed=1', not {wrong[0]!r:.40}")
+    try:
+        ours("trainers")
+    except ImportError as error:
+        raise TracemarkError(f"{error}. Rename yours, or use the command") from None
+    jobs = start(overrides)
+    if all(job.plan is not None for job in jobs):
+        return pd.DataFrame([{"run": str(job.folder), **line} for job in jobs for line in job.plan or ()])
+    return load_results(job.folder for job in jobs if job.plan is None)

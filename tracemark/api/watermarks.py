@@ -1,0 +1,55 @@
+"""`load_watermark`."""
+
+from typing import Any
+
+from pydantic import ConfigDict, Field
+
+from bench.errors import TracemarkError
+from bench.watermarks.base import Watermark
+from bench.watermarks.keys import Key, environment_key
+from evaluators.config.run_config import RunConfig
+from tracemark.api.arguments import option
+
+
+class KeyedWatermark(Watermark):
+    """What `load_watermark` returns: a watermark with its key. It shows only the key's fingerprint."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+    key: Key = Field(exclude=True)
+
+
+def load_watermark(name: str | Watermark, /, key: str | Key | None = None, **settings: Any) -> KeyedWatermark:
+    """A watermark for `generate` and `detect`.
+
+        load_watermark("dgmark", key="a secret", lookahead=3)
+        load_watermark("unigram", strength=2, rule={"gamma": 0.5})
+
+    Args:
+        name: An option of `watermark=`, ours or in your own `conf/watermark`; or a `Watermark`.
+        key: Any string. By default TRACEMARK_KEY, and without that a public demo key.
+        **settings: Its `watermark.*` keys, such as `strength` and `lookahead`. A dict sets the keys inside one.
+    """
+    if isinstance(name, Watermark):
+        if settings:
+            raise TracemarkError(
+                f"a Watermark has its own settings. Give {next(iter(settings))}= to its rule or channel"
+            )
+        watermark: Watermark | None = name
+    else:
+        config = RunConfig.compose(["experiment=generate", option("watermark", name)])
+        watermark = config.updated("watermark", settings).watermark
+    if watermark is None:
+        raise TracemarkError(f"watermark={name} marks nothing. For unmarked text, give generate no watermark")
+    if key is None:
+        key = watermark.key if isinstance(watermark, KeyedWatermark) else environment_key()
+    if not (isinstance(key, Key) or (isinstance(key, str) and key)):
+        raise TracemarkError(f"the key must be a string that is not empty, and this {type(key).__name__} is not")
+    key = Key(key) if isinstance(key, str) else key
+    _ = key.fingerprint  # slow by design, so it is paid for here and not in `generate`
+    return KeyedWatermark.model_validate(dict(watermark) | {"key": key})
+
+
+def keyed(mark: Any) -> KeyedWatermark:
+    if not isinstance(mark, Watermark):
+        raise TracemarkError(f"expected a watermark from tracemark.load_watermark, not {mark!r:.40}")
+    return mark if isinstance(mark, KeyedWatermark) else load_watermark(mark)

@@ -1,0 +1,45 @@
+"""The `tracemark` command. Each subcommand is a module of `tracemark.commands`, imported only when it is called."""
+
+import os
+import sys
+from importlib import import_module
+
+from bench.errors import TracemarkError
+from evaluators.runtime.process import prepare_process
+
+COMMANDS = ("attribute", "check", "detect", "leaderboard", "report", "run", "store")
+USAGE = """\
+usage: tracemark COMMAND ...
+
+  run [-m] [OVERRIDE...]                     run an experiment, or with -m a sweep
+  detect FILE [--run DIR] [OVERRIDE...]      test texts for a watermark
+  attribute FILE --reference NAME=FILE...    name the model behind each trajectory
+  report DIR...                              leaderboards, charts and tables from runs
+  check [OVERRIDE...]                        test a method of your own
+  store [list | prune ...]                   show or delete stored stages
+  leaderboard --entity NAME                  save leaderboard views in a W&B project
+
+`tracemark COMMAND --help` says more.
+"""
+
+
+def main(arguments: list[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if not arguments or arguments[0] in ("-h", "--help"):
+        print(USAGE, end="")
+        return 0
+    try:
+        if arguments[0] not in COMMANDS:
+            raise TracemarkError(f"no command '{arguments[0]}'. Choose from {', '.join(COMMANDS)}")
+        prepare_process()
+        import_module(f"tracemark.commands.{arguments[0]}").main(arguments[1:])
+    except TracemarkError as error:
+        print(f"tracemark: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("tracemark: interrupted. Finished work is stored; the same command resumes", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 0

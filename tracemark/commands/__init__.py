@@ -1,0 +1,1 @@
+"""The subcommands of `tracemark`. Each reads its arguments, makes one call and prints the result."""

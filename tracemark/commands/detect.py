@@ -1,0 +1,40 @@
+"""`tracemark detect`: test texts for a watermark. It loads the tokenizer, never weights."""
+
+from dataclasses import asdict, fields
+from pathlib import Path
+
+from bench.errors import TracemarkError
+from bench.progress import log
+from evaluators.config.run_config import RunConfig
+from evaluators.config.stored import MarkedRun
+from tracemark.commands.output import Parser, emit, rate
+
+
+def _parser() -> Parser:
+    parser = Parser(prog="tracemark detect", description="Test texts for a watermark. The key is TRACEMARK_KEY.")
+    parser.add_argument("file", metavar="FILE", help="JSONL, JSON, CSV, TSV, Parquet, text, a folder, or - for stdin")
+    parser.add_argument("overrides", metavar="OVERRIDE", nargs="*", help="such as model=modernbert detector=z")
+    parser.add_argument("--run", metavar="DIR", type=Path, help="take the settings from the run that marked the texts")
+    parser.add_argument("--column", default="text", help="the field that holds the text (default: text)")
+    parser.add_argument("--encoding", help="for files that are not UTF-8, UTF-16 or UTF-32, such as cp1252")
+    parser.add_argument("--fpr", type=rate, default=0.001, help="flag at this false-positive rate (default: 0.001)")
+    parser.add_argument(
+        "--calibration", metavar="FILE", help="unmarked texts like yours; p-values become ranks among them"
+    )
+    parser.add_argument("--html", metavar="FILE", type=Path, help="colour the tokens of the first 500 texts")
+    return parser
+
+
+def main(arguments: list[str]) -> None:
+    options = _parser().parse_intermixed_args(arguments)
+    from tracemark.api.detection import Detection, detect_each  # it imports torch, which --help does without
+
+    run = MarkedRun.read(options.run, options.overrides) if options.run else None
+    config = run.config if run else RunConfig.compose(["experiment=watermark", *options.overrides])
+    if not (mark := config.watermark):
+        raise TracemarkError("there is nothing to detect with watermark=none. Name a preset, or a marked run")
+    detector = mark.detector(config.general.detector).name
+    log.info("Testing for %s: detector %s, %s's tokenizer", mark.name, detector, config.model.name)
+    flags = options.fpr, options.calibration, run, options.column, options.encoding, options.html
+    found = detect_each(Path(options.file), mark, config.model, detector, *flags)
+    emit(map(asdict, found), [field.name for field in fields(Detection)], lambda line: list(line.values()))

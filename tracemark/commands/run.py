@@ -1,0 +1,62 @@
+"""`tracemark run`: the Hydra app, with all of Hydra's flags."""
+
+import os
+import sys
+import textwrap
+from pathlib import Path
+
+import hydra
+from hydra._internal.utils import get_args_parser
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from bench.errors import TracemarkError
+from evaluators.config.hydra_scope import our_app
+from evaluators.config.search_path import CONF, VARIABLE, options
+from evaluators.runtime.app import refusals, task
+
+USAGE = """\
+usage: tracemark run [-m] [GROUP=OPTION...] [KEY=VALUE...]
+
+Fine-tune, decode, attribute, watermark and detect. With -m, sweep over comma-separated values.
+`--cfg job` prints every key with its value, and `--hydra-help` lists Hydra's flags.
+"""
+MODES = ("run", "multirun", "cfg", "info", "shell_completion")
+
+
+class _Refused(BaseException):
+    """Carries a single job's error past Hydra, which would put a line of its own before it."""
+
+
+@hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")
+def app(config: DictConfig) -> None:
+    try:
+        task(config)
+    except TracemarkError as error:
+        if HydraConfig.get().mode == RunMode.MULTIRUN:
+            raise
+        raise _Refused(str(error)) from error
+
+
+def main(arguments: list[str]) -> None:
+    # Hydra reads sys.argv, and hands exceptions on only when asked for full errors.
+    sys.argv[1:] = arguments
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    os.environ["PYTHONSAFEPATH"] = "1"  # a launcher's `python -m` must not take the user's trainers/ for ours
+    flags = get_args_parser().parse_known_args(arguments)[0]
+    if sum(bool(getattr(flags, mode)) for mode in MODES) > 1:
+        raise TracemarkError("Only one of --run, --multirun, --cfg, --info and --shell-completion can be given")
+    if folder := flags.config_dir:
+        # A job's other processes, and method files, need to find it too.
+        os.environ[VARIABLE] = os.pathsep.join([str(Path(folder).resolve()), os.environ.get(VARIABLE, "")])
+    if flags.help:  # Hydra's own takes seconds, and offers shared parts as options
+        print(USAGE)
+        for group, names in options().items():
+            print(textwrap.fill(f"{group}: {', '.join(names)}", 100, subsequent_indent="    "))
+        return
+    try:
+        with refusals(), our_app():
+            app()
+    except _Refused as refusal:
+        raise TracemarkError(str(refusal)) from refusal
