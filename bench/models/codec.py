@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -81,13 +82,17 @@ class Codec:
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
         """Each token's part of `spell(ids)`. A character split over several tokens goes to the last."""
-        pieces, done = [], 0
-        for count in range(1, len(ids) + 1):
-            text = self.spell(ids[:count])
-            text = text.rstrip("\ufffd") if count < len(ids) else text
-            pieces.append(text[done:])
-            done = max(done, len(text))
-        return pieces
+        from tokenizers.decoders import DecodeStream
+
+        text, stream = self.spell(ids), DecodeStream(skip_special_tokens=False)
+        pieces, start, done = [""] * len(ids), 0, 0
+        for last in range(len(ids) - 1):
+            # On a copy: in sentencepiece, one stray byte spoils the characters before it, and a stream cannot go back.
+            ahead = copy(stream)
+            piece = ahead.step(self.tokenizer.backend_tokenizer, list(ids[start : last + 1]))
+            if piece and text.startswith(piece, done):
+                pieces[last], stream, start, done = piece, ahead, last + 1, done + len(piece)
+        return [*pieces[:-1], text[done:]] if pieces else []
 
     def spans(self, texts: list[str]) -> list[list[tuple[int, int]]]:
         """For each text, the characters that each token of `encode(text)` covers."""
