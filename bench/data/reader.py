@@ -1,5 +1,6 @@
 """Reads users' text files as they are really saved, one record at a time."""
 
+import codecs
 import csv
 import gzip
 import io
@@ -18,6 +19,11 @@ MAX_JSON = 100_000_000  # a .json file is read whole; .jsonl has no such limit
 HEADER_WITHIN = 20  # lines; title rows above the header are passed over
 PLAIN = (".txt", ".md", ".text")
 FORMATS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", *PLAIN)
+BOMS = {  # UTF-32's first, since one of them starts with one of UTF-16's
+    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
+    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
+    (codecs.BOM_UTF8,): "utf-8-sig",
+}
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,13 @@ def _too_long(place: str) -> TracemarkError:
     return TracemarkError(f"{place}: over the limit of {MAX_RECORD:,} characters per record. Split the text")
 
 
+def _not_text(place: str, encoding: str, likely: str = "cp1252") -> TracemarkError:
+    return TracemarkError(
+        f"{place}: not {encoding} text. Save it as UTF-8, or name its encoding (--encoding or data.encoding), "
+        f"such as {likely}"
+    )
+
+
 def _suffix(file: Path) -> str:
     return Path(file.name.lower().removesuffix(".gz")).suffix
 
@@ -123,16 +136,19 @@ def _parquet_rows(binary: Any, name: str) -> Rows:
 
 
 def _text_rows(binary: Any, name: str, suffix: str, column: str, encoding: str | None) -> Rows:
-    encoding = encoding or json.detect_encoding(binary.peek(4)[:4])
+    head = binary.peek(4)[:4]
+    encoding = encoding or next((named for marks, named in BOMS.items() if head.startswith(marks)), None)
+    if not encoding and b"\0" in head:  # UTF-16 without its BOM can be valid UTF-8, and would be scored as such
+        raise _not_text(name, "utf-8", "utf-16-le")
     try:
-        stream = io.TextIOWrapper(binary, encoding=encoding, errors="surrogateescape")
+        stream = io.TextIOWrapper(binary, encoding=encoding or "utf-8")
     except LookupError:
         raise TracemarkError(f"'{encoding}' is not a text encoding. Try utf-8 or cp1252") from None
     lines = _lines(stream, name, MAX_JSON if suffix == ".json" else MAX_RECORD)
     if not suffix:  # stdin or a pipe: JSON Lines if it starts as such, else plain text
-        head = list(islice(lines, HEADER_WITHIN))
-        suffix = ".jsonl" if "".join(head).lstrip().startswith('{"') else ".txt"
-        lines = chain(head, lines)
+        first = list(islice(lines, HEADER_WITHIN))
+        suffix = ".jsonl" if "".join(first).lstrip().startswith('{"') else ".txt"
+        lines = chain(first, lines)
     if suffix in PLAIN:
         yield name, _whole(lines, name, MAX_RECORD).rstrip("\n")
     elif suffix == ".json":
@@ -150,13 +166,13 @@ def _lines(stream: io.TextIOWrapper, name: str, limit: int) -> Iterator[str]:
             number += 1
             if len(line) > limit:
                 raise TracemarkError(f"{name}, line {number}: over the limit of {limit:,} characters. Split it")
-            line.encode()  # undecodable bytes arrive as surrogates, so that their line is known
             yield line
-    except UnicodeError:
-        raise TracemarkError(
-            f"{name}, line {max(number, 1)}: not {stream.encoding} text. Save it as UTF-8, or name its "
-            "encoding (--encoding or data.encoding), such as cp1252"
-        ) from None
+    except UnicodeDecodeError as error:  # the stream decodes some lines ahead
+        ahead = error.object[: error.start].decode(error.encoding, "ignore")
+        number += len(f"{ahead}.".encode().splitlines())
+        raise _not_text(f"{name}, line {number}", stream.encoding) from None
+    except UnicodeError:  # utf-16 or utf-32 was named, and there is no BOM
+        raise _not_text(name, stream.encoding, "utf-16-le") from None
 
 
 def _whole(lines: Iterable[str], name: str, limit: int) -> str:

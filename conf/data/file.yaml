@@ -5,7 +5,7 @@ name: file
 path: ???
 column: prompt
 answer_column: answer
-encoding: null # null reads UTF-8, UTF-16 and UTF-32
+encoding: null # null reads UTF-8, and UTF-16 or UTF-32 with a BOM
 limit: null
 prompt_tokens: null
 shares: [0.25, 0.25, 0.25, 0.25]

@@ -18,6 +18,7 @@ FILES = {
     "blank lines.JSONL": ("\n" + JSONL.replace("}\n", "}\r\n\r\n")).encode("utf-8-sig"),
     "packed.jsonl.gz": gzip.compress(JSONL.encode()),
     "list.json": json.dumps(RECORDS, indent=2).encode("utf-16"),
+    **{f"{name}.jsonl": f"\ufeff{JSONL}".encode(name) for name in ("utf-16-be", "utf-32-le", "utf-32-be")},
     "lines.json": JSONL.encode(),
     "plain.csv": CSV.encode(),
     "windows.csv": CSV.replace("\n", "\r\n").encode("utf-8-sig"),
@@ -46,6 +47,10 @@ def test_parquet_stdin_and_a_named_encoding(tmp_path, monkeypatch):
         assert read("-") == expected
     (tmp_path / "t.csv").write_bytes("text\ncafé, noir\n".encode("cp1252"))
     assert read("t.csv", encoding="cp1252") == [(0, "café, noir")]
+    (tmp_path / "t.csv").write_bytes(CSV.encode("utf-16-le"))
+    assert read("t.csv", encoding="utf-16-le") == EXPECTED
+    with pytest.raises(TracemarkError, match="not utf-16 text"):
+        read("t.csv", encoding="utf-16")
 
 
 def test_a_folder_gives_a_record_per_text_file(tmp_path):
@@ -69,6 +74,10 @@ def test_a_folder_gives_a_record_per_text_file(tmp_path):
         ("t.csv", b"id,body\n1,a\n", "no header with a 'text' column"),
         ("t.csv", b"text,Text\na,b\n", "two columns"),
         ("t.csv", b"text\na\ncaf\xe9\n", "line 3: not utf-8"),
+        ("t.csv", b"text\r\n" + b"abc\r\n" * 5000 + b"\xe9\r\n", "line 5002: not utf-8 .*--encoding"),
+        ("t.txt", "a\n\u010a\n".encode("utf-16") + b"\x00\xdca\x00", "line 3: not utf-16"),
+        ("t.txt", b"a\ncaf\xc3", "line 2: not utf-8"),
+        ("t.txt", "no BOM".encode("utf-16-le"), "not utf-8 .*--encoding.* utf-16-le"),
         ("t.txt", b"a" * (MAX_RECORD + 1), "over the limit"),
         ("t.xlsx", b"PK", "cannot read .xlsx"),
         ("t.parquet", b"nonsense", "not a readable Parquet"),
