@@ -29,19 +29,39 @@ def locate(path: str, revision: str | None = None, weights: bool = True) -> Path
     return folder
 
 
+def locate_modules(path: str) -> list[tuple[str, Path]]:
+    """The class and folder of each module that a sentence encoder lists. `locate` leaves subfolders out."""
+    folder = locate(path)
+    try:
+        listed = [(each["type"].rpartition(".")[2], each["path"]) for each in stored_json(folder / "modules.json")]
+    except (KeyError, TypeError, AttributeError):
+        raise TracemarkError(f"{folder / 'modules.json'} must list each module's type and path") from None
+    inner = [name for kind, name in listed if name and kind != "Normalize"]  # that one needs no files
+    if inner and not is_folder(path):
+        files = {"allow_patterns": [f"{name}/{pattern}" for name in inner for pattern in _patterns(True)]}
+        commit = folder.name  # of the weights that we have, wherever the branch is by now
+        if not (_snapshot(path, commit, files) and all(any((folder / name).glob("*.json")) for name in inner)):
+            log.info("Downloading %s's modules", path)
+            _fetch(path, commit, files)
+    return [(kind, folder / name) for kind, name in listed]
+
+
 @cache
 def _download(repo: str, revision: str | None, weights: bool) -> Path:
-    from huggingface_hub import snapshot_download
-
     if cached := _cached(repo, revision, weights):
         return cached  # so a run never waits on the network, or changes weights behind the user's back
     log.info("Downloading %s%s", repo, "" if weights else "'s tokenizer")
+    return _fetch(repo, revision, _top_files(weights))
+
+
+def _fetch(repo: str, revision: str | None, files: dict[str, Any]) -> Path:
+    from huggingface_hub import snapshot_download
+
     try:
-        files: dict[str, Any] = {"allow_patterns": _patterns(weights), "ignore_patterns": "*/*"}
         return Path(
             snapshot_download(repo, revision=revision, tqdm_class=tqdm if sys.stderr.isatty() else None, **files)
         )
-    except Exception as error:  # the client's errors share no base class
+    except Exception as error:  # those of the client, its HTTP library and its Rust downloader share no base class
         raise TracemarkError(
             f"{repo} is not a folder, and the hub did not supply it ({first_line(error)}). "
             "Check the name, or download the model and give its folder. Studies run on small models with scale=cpu"
@@ -63,18 +83,28 @@ def _patterns(weights: bool) -> list[str]:
     return [*SMALL_FILES, *(WEIGHT_FILES if weights else ())]
 
 
-def _cached(repo: str, revision: str | None, weights: bool) -> Path | None:
-    from huggingface_hub import snapshot_download
+def _top_files(weights: bool) -> dict[str, Any]:
+    return {"allow_patterns": _patterns(weights), "ignore_patterns": "*/*"}
 
-    with suppress(Exception):
-        found = snapshot_download(repo, revision=revision, allow_patterns=_patterns(weights), local_files_only=True)
-        if _whole(Path(found), weights):
-            return Path(found)
-    return None
+
+def _cached(repo: str, revision: str | None, weights: bool) -> Path | None:
+    folder = _snapshot(repo, revision, _top_files(weights))
+    return folder if folder and _whole(folder, weights) else None
+
+
+def _snapshot(repo: str, revision: str | None, files: dict[str, Any]) -> Path | None:
+    """The cache's folder, unless it is known to lack one of the files."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
+
+    try:
+        return Path(snapshot_download(repo, revision=revision, local_files_only=True, **files))
+    except (LocalEntryNotFoundError, HFValidationError):
+        return None
 
 
 def _whole(folder: Path, weights: bool) -> bool:
-    """Whether an earlier download, perhaps interrupted or of the tokenizer alone, has what is needed."""
+    """The client vouches for any folder whose list of files it has not kept, such as one that transformers filled."""
     needed = ["config.json", "tokenizer.json" if not (folder / "merges.txt").exists() else "vocab.json"]
     index = folder / "model.safetensors.index.json"
     if weights:
@@ -99,6 +129,14 @@ def stored_config(folder: Path) -> dict[str, Any]:
         return dict(json.loads((folder / "config.json").read_bytes()))
     except (OSError, ValueError, TypeError) as error:
         raise TracemarkError(f"cannot read {folder / 'config.json'}: {first_line(error)}") from error
+
+
+def stored_json(file: Path) -> Any:
+    """An optional file of settings; empty if it is absent."""
+    try:
+        return json.loads(file.read_bytes()) if file.exists() else {}
+    except (OSError, ValueError) as error:
+        raise TracemarkError(f"cannot read {file}: {first_line(error)}") from error
 
 
 def stored_dtype(folder: Path) -> str:
