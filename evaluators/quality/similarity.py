@@ -2,26 +2,33 @@
 
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from bench.hashing import digest
-from bench.models import tiny
+from bench.devices import out_of_memory
+from bench.errors import TracemarkError, first_line
+from bench.hashing import digest, file_digest
+from bench.models import hub, tiny
 from bench.models.auxiliary import Auxiliary
 from bench.models.codec import Codec
+from bench.models.packed import pack_linears
+from bench.models.shape import Shape
 from bench.settings import Settings
 from bench.store import Arrays, Batches
 from bench.workspace import Workspace
 from evaluators.stats.bootstrap import Metrics, estimate, ratio_draws
 
 VERSION = 1
+BARE_TEXT = {"text": {"method": "forward", "method_output_name": "last_hidden_state"}}  # so, no chat template
+ALTERING = ("do_lower_case", "default_prompt_name", "truncate_dim", "processing_kwargs")  # an encoder's settings
 
 
 class Similarity(Settings):
     path: str | None
-    """A sentence encoder that is pooled by the mean. None leaves `meaning_kept` out."""
+    """A sentence encoder. One that lists no modules is pooled by the mean. None leaves `meaning_kept` out."""
 
     def kept(
         self, workspace: Workspace, codec: Codec, ids: Sequence[Any], before: Sequence[str], after: Sequence[str]
@@ -41,22 +48,65 @@ class Similarity(Settings):
         """Unit vectors; an empty text's is 0. Text past the encoder's context is not read."""
         assert self.path is not None
         model = Auxiliary(workspace, str(tiny.Tiny(name=self.path).folder()) if self.path == tiny.PATH else self.path)
+        identity = {"version": VERSION, **model.numerics}
+        folder = hub.locate(model.path)
+        if own := _own_modules(folder, hub.locate_modules(model.path)):
+            identity["modules"] = own
 
-        @torch.inference_mode()
         def work(batch: list[int]) -> Arrays:
-            from transformers import AutoModel
-
-            network, tokenizer = model.load(lambda config: AutoModel, ("head.", "decoder.", "position_ids"))
-            limit = min(tokenizer.model_max_length, network.config.max_position_embeddings)
+            encoder = workspace.resident(identity, lambda: _load(workspace, folder, bool(own)))
             given = [texts[index] or " " for index in batch]
-            inputs = tokenizer(given, padding=True, truncation=True, max_length=limit, return_tensors="pt")
-            ids, mask = (inputs[name].to(workspace.device) for name in ("input_ids", "attention_mask"))
-            sums = (network(input_ids=ids, attention_mask=mask)[0] * mask[..., None]).sum(1)
-            return {"vector": torch.nn.functional.normalize(sums).cpu().numpy()}
+            options = {"batch_size": len(batch), "normalize_embeddings": True, "show_progress_bar": False}
+            return {"vector": encoder.encode(given, **options)}
 
         def compute(missing: list[int]) -> Batches:
             return workspace.in_batches("embed", missing, list(map(len, texts)), work)
 
-        stage = workspace.store.stage("embed", {"version": VERSION, **model.numerics})
+        stage = workspace.store.stage("embed", identity)
         vectors = stage.collect([digest(text) for text in texts], compute)["vector"]
         return vectors * np.array([bool(text.strip()) for text in texts])[:, None]
+
+
+def _own_modules(folder: Path, modules: list[tuple[str, Path]]) -> str | None:
+    """A digest of the modules' files, which the fingerprint leaves out. None if they only take the mean."""
+    if not modules or _takes_the_mean(folder, modules):
+        return None
+    files = (file for _, inner in modules if inner != folder for file in inner.rglob("[!.]*") if file.is_file())
+    return digest({file.relative_to(folder).as_posix(): file_digest(file) for file in files})
+
+
+def _takes_the_mean(folder: Path, modules: list[tuple[str, Path]]) -> bool:
+    """Read from the files, so that stored vectors are served without loading the encoder."""
+    if [kind for kind, _ in modules] not in (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"]):
+        return False
+    pooling = hub.stored_json(modules[1][1] / "config.json")
+    modes = pooling.get("pooling_mode") or [key for key, on in pooling.items() if on and key.startswith("pooling_mode")]
+    settings = hub.stored_json(folder / "sentence_bert_config.json")
+    settings |= hub.stored_json(folder / "config_sentence_transformers.json")
+    altered = any(map(settings.get, ALTERING)) or "message" in settings.get("modality_config", ())
+    return modes in ("mean", ["mean"], ["pooling_mode_mean_tokens"]) and not altered
+
+
+def _load(workspace: Workspace, folder: Path, own_modules: bool) -> Any:
+    from safetensors import SafetensorError
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import Pooling, Transformer
+
+    workspace.require_room(str(folder), Shape.of(hub.load_config(folder)), "float32")
+    hub.load_tokenizer(folder)  # refuses an empty one
+    weights = {"model_kwargs": {"dtype": torch.float32, "use_safetensors": True}}
+    options = {"device": str(workspace.device), "local_files_only": True, "trust_remote_code": False}
+    try:
+        if own_modules:
+            encoder = SentenceTransformer(str(folder), **weights, **options)
+        else:  # built here, it reads up to the network's context, and never pools a causal LM by its last token
+            body = Transformer(str(folder), modality_config=BARE_TEXT, module_output_name="token_embeddings", **weights)
+            encoder = SentenceTransformer(modules=[body, Pooling(body.get_embedding_dimension(), "mean")], **options)
+    except (OSError, ValueError, TypeError, ImportError, RuntimeError, SafetensorError) as error:
+        if out_of_memory(error):
+            raise
+        raise TracemarkError(f"cannot load the sentence encoder in {folder}: {first_line(error)}") from error
+    # The library leaves a missing weight random, and does not say which.
+    hub.load_network(type(encoder.transformers_model), folder, ("head.", "decoder.", "position_ids"))
+    pack_linears(encoder)
+    return encoder
