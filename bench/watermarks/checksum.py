@@ -47,16 +47,9 @@ class Checksum(Rule):
 
     def _exact(self, key: Key, ids: np.ndarray) -> Evidence:
         """Pairs share tokens, so their checksums are not independent; those on a spanning forest are."""
-        parent: dict[int, int] = {}
-
-        def root(token: int) -> int:
-            while (above := parent.get(token, token)) != token:
-                parent[token] = token = parent.get(above, above)
-            return token
+        from scipy.cluster.hierarchy import DisjointSet
 
         counted, tokens = np.zeros(len(ids), bool), ids.tolist()
-        for position in range(LAG, len(tokens)):
-            first, second = root(tokens[position - LAG]), root(tokens[position])
-            if first != second:
-                parent[second], counted[position] = first, True
+        forest = DisjointSet(tokens)
+        counted[LAG:] = list(map(forest.merge, tokens[:-LAG], tokens[LAG:]))
         return binomial_evidence(self.cells(key, ids).green, counted, 1 / COLOURS)

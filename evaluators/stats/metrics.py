@@ -6,7 +6,7 @@ An unscored text counts, ranks below every score and is never flagged.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 from typing import Literal
@@ -74,13 +74,22 @@ class Tally:
 
 def tallies(scores: Scores, purpose: str = "test", among: Sequence[str | int] = ()) -> Iterator[Tally]:
     """The sample itself, then its resamples in chunks."""
-    values = np.where(np.isnan(scores.values), -np.inf, scores.values)
+    return _tallies(scores.values, scores.labels, weights(scores.ids, purpose, among))
+
+
+def _tallies(values: np.ndarray, labels: np.ndarray, chunks: Iterable[np.ndarray]) -> Iterator[Tally]:
+    values = np.where(np.isnan(values), -np.inf, values)
     order = np.argsort(values)
     levels, starts = np.unique(values[order], return_index=True)
-    labels = scores.labels[order]
-    for drawn in weights(scores.ids, purpose, among):
+    labels = labels[order]
+    for drawn in chunks:
         ranked = drawn[:, order]
         yield Tally(levels, *(np.add.reduceat(ranked * side, starts, axis=1) for side in (labels, ~labels)))
+
+
+def sample_auc(values: np.ndarray, labels: np.ndarray) -> float:
+    """Without resamples, for a caller that draws its own."""
+    return float(next(_tallies(values, labels, [np.ones((1, len(values)))])).auc()[0])
 
 
 def roc(scores: Scores, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from scipy import stats
+from scipy.sparse.csgraph import connected_components
 
 from bench.decoding.settings import Decoding, Length
 from bench.decoding.steering import Step
@@ -172,6 +173,14 @@ def test_eths_expected_greenness(step):
         for v, _ in top(j):
             expected[row, v] = sum(p * green(u, v) for u, p in top(j - 1)) + sum(p * green(v, w) for w, p in top(j + 1))
     assert_bias(step, rule, expected / 2)
+
+
+def test_tango_counts_the_edges_of_a_spanning_forest():
+    exact = Checksum().detectors()[0]
+    for ids in np.random.default_rng(0).integers(0, 30, (20, 25)):
+        graph = np.zeros((30, 30))
+        graph[ids[:-2], ids[2:]] = 1
+        assert exact.test(KEY, ids.tolist()).tokens_scored == 30 - connected_components(graph, directed=False)[0]
 
 
 def test_tango_completes_the_checksum_to_the_left_first(step):

@@ -6,7 +6,6 @@ from itertools import islice
 
 import numpy as np
 from pydantic import PositiveInt
-from scipy.stats import rankdata
 
 from bench.errors import TracemarkError
 from bench.hashing import generator
@@ -18,7 +17,7 @@ from evaluators.figures.curves import lines
 from evaluators.results.rows import Row
 from evaluators.runtime.experiment import Job
 from evaluators.stats.bootstrap import weights
-from evaluators.stats.metrics import Scores, auc_estimate
+from evaluators.stats.metrics import Scores, auc_estimate, sample_auc
 
 POOLS = 1024  # per class, at least
 RESAMPLES = 300
@@ -38,11 +37,6 @@ def pool(
     return np.concatenate(means), np.arange(sum(map(len, means))) < len(means[0])
 
 
-def _aucs(pooled: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    positives, negatives = labels.sum(), (~labels).sum()
-    return (rankdata(pooled, axis=0)[labels].sum(0) - positives * (positives + 1) / 2) / (positives * negatives)
-
-
 def pooled_auc(test: Scores, scale: float, sizes: Sequence[int]) -> tuple[list[Scores], np.ndarray]:
     """The pools' scores for each size, and [1 + resamples, len(sizes)] AUCs.
 
@@ -51,13 +45,14 @@ def pooled_auc(test: Scores, scale: float, sizes: Sequence[int]) -> tuple[list[S
     """
     values, stream = np.arctan(np.nan_to_num(test.values) / scale), generator("pooling")
     pooled, labels = pool(values, test.labels, sizes, stream)
-    draws = [_aucs(pooled, labels)]
+    draws = [[sample_auc(column, labels) for column in pooled.T]]
     for drawn in islice((row for chunk in weights(test.ids) for row in chunk.astype(int)), 1, RESAMPLES + 1):
         again = test.labels.repeat(drawn)
         if again.any() and not again.all():
-            draws.append(_aucs(*pool(values.repeat(drawn), again, sizes, stream)))
+            means, sides = pool(values.repeat(drawn), again, sizes, stream)
+            draws.append([sample_auc(column, sides) for column in means.T])
     names = [f"pool-{number}" for number in range(len(labels))]
-    return [Scores(names, labels, column) for column in pooled.T], np.stack(draws)
+    return [Scores(names, labels, column) for column in pooled.T], np.array(draws)
 
 
 class Pooling(Output):

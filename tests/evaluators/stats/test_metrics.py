@@ -102,3 +102,9 @@ def test_pooling_follows_the_closed_form_and_survives_one_enormous_score():
     assert draws[1:, 2].std() > 0.03  # 200 responses, not 1,200 pools, set the uncertainty
     test.values[:8] = -1e12
     assert pooled_auc(test, 2, [32])[1][0, 0] > 0.85
+
+
+def test_the_pools_auc_is_scikit_learns_with_ties():
+    values, labels = np.random.default_rng(0).integers(0, 4, 40).astype(float), np.arange(40) % 3 == 0
+    pools, draws = pooled_auc(Scores(list(range(40)), labels, values), 2, [1, 3])
+    assert draws[0] == pytest.approx([roc_auc_score(each.labels, each.values) for each in pools], abs=1e-12)
