@@ -1,11 +1,14 @@
 """Lightning's side of a job that spans several devices: starting the group, and the training strategies."""
 
 import logging
+import multiprocessing
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
 from importlib.util import find_spec
+from multiprocessing.queues import SimpleQueue
 from typing import Any
 
 import torch
@@ -24,12 +27,29 @@ from bench.process_group import Distributed, ProcessGroup
 from bench.workspace import Workspace
 
 PATIENCE = timedelta(days=7)  # members wait while the leader waits on another job's lock
-REFUSAL = f"{TracemarkError.__module__}.{TracemarkError.__name__}: "
+LOGGERS = ("lightning.pytorch", "lightning.fabric", "torch.multiprocessing.spawn")
 Member = Callable[[ProcessGroup, torch.device], None]
 
-# On import, since a new member announces itself before any call of ours.
-for _library in ("lightning.pytorch", "lightning.fabric", "torch.multiprocessing.spawn"):
-    logging.getLogger(_library).setLevel(logging.ERROR)
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Hide Lightning's announcements, but only for a while: the process may be a user's."""
+    levels = {logger: logger.level for logger in map(logging.getLogger, LOGGERS)}
+    for logger in levels:
+        logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        for logger, level in levels.items():
+            logger.setLevel(level)
+
+
+class _QuietDDP(FabricDDP):
+    """A new member announces itself here, before any call of ours."""
+
+    def setup_environment(self) -> None:
+        with quiet():
+            super().setup_environment()
 
 
 def _launcher() -> ClusterEnvironment | None:
@@ -39,6 +59,7 @@ def _launcher() -> ClusterEnvironment | None:
     return SLURMEnvironment(auto_requeue=False) if int(os.environ.get("SLURM_NTASKS", 1)) > 1 else None
 
 
+@quiet()
 def launch(member: Member, accelerator: str, devices: int, nodes: int) -> None:
     """Run `member` once on each device: in new processes, or in this one under torchrun or srun."""
     outside = _launcher()
@@ -46,25 +67,31 @@ def launch(member: Member, accelerator: str, devices: int, nodes: int) -> None:
         raise TracemarkError(f"nodes={nodes} needs torchrun or srun to start one process for each device")
     if accelerator == "cuda" and devices > torch.cuda.device_count():
         raise TracemarkError(f"devices={devices}, but this machine shows {torch.cuda.device_count()} GPUs")
-    strategy = FabricDDP(start_method="popen" if outside else "spawn", timeout=PATIENCE)
+    strategy = _QuietDDP(start_method="popen" if outside else "spawn", timeout=PATIENCE)
     plugins: Any = [outside or LightningEnvironment()]
     fabric = Fabric(accelerator=accelerator, strategy=strategy, devices=devices, num_nodes=nodes, plugins=plugins)
-    before = dict(os.environ)
+    before, refusals = dict(os.environ), multiprocessing.get_context("spawn").SimpleQueue()
     try:
-        fabric.launch(partial(_join, member, nodes))
-    except torch.multiprocessing.ProcessRaisedException as error:
-        if REFUSAL not in str(error):
+        fabric.launch(partial(_join, member, nodes, refusals))
+    except torch.multiprocessing.ProcessRaisedException:
+        if refusals.empty():
             raise
-        raise TracemarkError(str(error).rpartition(REFUSAL)[2].strip()) from None
+        raise TracemarkError(refusals.get()) from None
     except torch.multiprocessing.ProcessExitedException as error:
         raise TracemarkError(f"{error}, perhaps for lack of memory. Finished work is stored") from None
     finally:
+        refusals.close()
         for name in set(os.environ) - set(before):  # a sweep's next job must find a port of its own
             del os.environ[name]
 
 
-def _join(member: Member, nodes: int, fabric: Fabric) -> None:
-    member(Distributed(nodes), fabric.device)
+def _join(member: Member, nodes: int, refusals: SimpleQueue, fabric: Fabric) -> None:
+    try:
+        with quiet():
+            member(Distributed(nodes), fabric.device)
+    except TracemarkError as error:
+        refusals.put(str(error))
+        raise  # only a failed process makes torch stop the others, which may be waiting for this one
 
 
 def placement(workspace: Workspace, strategy: str) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from bench.models.base import Denoiser, Model
 from bench.progress import progress
 from bench.workspace import Workspace
 from trainers.checkpoints import Checkpoints
-from trainers.cluster import placement
+from trainers.cluster import placement, quiet
 from trainers.loss import Pair
 from trainers.module import FineTuning, seed_torch
 from trainers.recipe import Recipe
@@ -22,6 +22,7 @@ from trainers.recipe import Recipe
 RESUME_EVERY_SECONDS = 300
 
 
+@quiet()
 def fit(
     workspace: Workspace,
     model: Model,
