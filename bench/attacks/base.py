@@ -37,11 +37,14 @@ class Means:
 
 
 class Attack(Method):
+    """An edit of texts that may remove their mark. Its annotated fields are its settings."""
+
     runs_model: ClassVar[bool] = False
     """It is costly, and keeps its results through `stored`."""
 
     @abstractmethod
-    def apply(self, texts: Sequence[str], means: Means) -> list[str]: ...
+    def apply(self, texts: Sequence[str], means: Means) -> list[str]:
+        """One text for each, in order."""
 
     @property
     def label(self) -> str:

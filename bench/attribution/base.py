@@ -28,6 +28,8 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Fitted:
+    """What a scorer has learnt from the candidates."""
+
     score: Callable[[Trajectories], np.ndarray]
     """[N, K] with a column per candidate; higher is likelier, and NaN is unscored."""
     note: str | None = None
@@ -35,13 +37,16 @@ class Fitted:
 
 
 class Scorer(Method):
+    """Says how well each candidate explains a trajectory. Its annotated fields are its settings."""
+
     access: ClassVar[str | None] = None
     """What it sees: history, confidence, replay or text. None means whatever its feature sees."""
     runs_models: ClassVar[bool] = False
     """It needs the candidates' weights rather than their references."""
 
     @abstractmethod
-    def learn(self, candidates: Sequence[Candidate], feature: Feature, workspace: "Workspace | None") -> Fitted: ...
+    def learn(self, candidates: Sequence[Candidate], feature: Feature, workspace: "Workspace | None") -> Fitted:
+        """From the candidates' references, which `fit` has checked."""
 
     @property
     def min_references(self) -> int:
@@ -51,6 +56,7 @@ class Scorer(Method):
         """Refuse a feature that this scorer cannot use."""
 
     def fit(self, candidates: Sequence[Candidate], feature: Feature, workspace: "Workspace | None" = None) -> Fitted:
+        """Check the candidates, then `learn`."""
         self.check(feature)
         require_alike([candidate.references for candidate in candidates])
         for candidate in candidates:

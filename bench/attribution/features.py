@@ -11,6 +11,8 @@ from bench.settings import Method, Settings
 
 
 class Feature(Method):
+    """The numbers that a scorer reads from a trajectory. Its annotated fields are its settings."""
+
     access: ClassVar[str] = "confidence"
     has_cells: ClassVar[bool] = True
 

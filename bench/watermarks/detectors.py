@@ -27,6 +27,8 @@ class Cells(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
+    """What a detector finds in one text."""
+
     score: float
     """Higher means more likely marked."""
     p_value: float
@@ -77,6 +79,8 @@ def binomial_evidence(green: np.ndarray, counted: np.ndarray, share: float) -> E
 
 
 def distinct_binomial(cells: Callable[[Key, np.ndarray], Cells], share: float) -> Detector:
+    """An exact detector, for a rule whose distinct cells are green independently, each with probability `share`."""
+
     def statistic(key: Key, ids: np.ndarray) -> Evidence:
         cell, green = cells(key, ids)
         return binomial_evidence(green, first_uses(cell), share)

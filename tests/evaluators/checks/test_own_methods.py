@@ -5,13 +5,15 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
-import bench
+import tracemark
 from bench.models.tiny import judge_folder
 from evaluators.config.run_config import RunConfig
 from tests.bench.test_rules import PRESETS
+from tests.conftest import Run
 
 DOCS = Path(__file__).parents[3] / "docs"
 
@@ -176,8 +178,28 @@ def test_our_keyed_presets_pass(command, name):
     assert "wrong key" in failed if name == "dgmark_unkeyed" else not failed
 
 
-def test_every_public_name_imports_and_is_documented():
-    page = (DOCS / "api.md").read_text()
-    for name in bench.__all__:
-        assert getattr(bench, name) is not None
-        assert f"`{name}" in page, name
+def test_the_example_channel_gets_check_sweeps_the_store_and_detect(command):
+    assert not failures(command, "watermark=quotamark")
+    job = "model=tiny logger=none experiment=generate watermark=quotamark sampling=top3 data.limit=4 length.tokens=48"
+
+    def sweep(folder):
+        axes = "watermark.channel.share=0.6,1", "mode=exact,dual_parallel", f"hydra.sweep.dir={folder}"
+        assert command("run", "-m", *job.split(), "decoding.top_k=null", "decoding.eos=ban", *axes).code == 0
+        return [Run(f"{folder}/{number}") for number in range(4)]
+
+    def green_share(result):
+        mark = tracemark.load_watermark("quotamark")
+        return np.mean([mark.rule.cells(mark.key, np.array(s["token_ids"])).green for s in result.jsonl("samples")])
+
+    first = sweep("first")
+    assert [green_share(each) for each in first] == pytest.approx([0.62, 0.62, 1, 1], abs=0.06)
+    assert all(line["watermarked"] for line in command("detect", "first/2/samples.jsonl", "--run", "first/2").lines)
+    assert [each.cost["forward_passes"] for each in sweep("again")] == [0] * 4
+    edit("quotamark.py", "<= self.settings.share", "< self.settings.share")
+    assert all(each.cost["forward_passes"] for each in sweep("edited"))
+
+
+def test_check_finds_state_that_a_steering_keeps_on_itself(command):
+    edit("quotamark.py", 'step.state["greens"] += (green & chosen).sum(1)', "self.seen = getattr(self, 'seen', 0) + 1")
+    edit("quotamark.py", 'step.state["greens"] <=', "getattr(self, 'seen', 0) / 9 <=")
+    assert "step.state" in failures(command, "watermark=quotamark")["determinism"]

@@ -1,0 +1,112 @@
+"""`import tracemark` as a guest in someone else's program."""
+
+import inspect
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import hydra
+import pytest
+
+import bench
+import evaluators
+import tracemark
+from bench.progress import delay
+
+ROOT = Path(__file__).parents[2]
+GUEST = """
+import logging, os, sys, warnings
+
+import tracemark
+
+tracemark.load_watermark("dgmark", key="k"), tracemark.TracemarkError
+assert "torch" not in sys.modules
+
+import lightning, numpy, peft, random, torch  # what their imports do is their own
+
+
+def state():
+    loggers = [logging.getLogger(name) for name in ("", "tracemark", "lightning.pytorch", "lightning.fabric")]
+    return {
+        "logging": [(each.level, list(each.handlers), each.disabled, each.propagate) for each in loggers],
+        "place": (os.getcwd(), list(sys.argv), list(sys.path)),
+        "environment": {name: value for name, value in os.environ.items() if name.startswith(("HYDRA", "HF_", "TRA"))},
+        "random": (torch.get_rng_state().tolist(), numpy.random.get_state()[1].tolist(), random.getstate()),
+        "torch": (torch.is_grad_enabled(), torch.is_inference_mode_enabled(), torch.get_default_dtype()),
+        "kernels": (torch.get_num_threads(), torch.are_deterministic_algorithms_enabled()),
+    }
+
+
+logging.basicConfig(level=logging.ERROR)
+before = state()
+job = "model=tiny logger=none experiment=train trainer.max_steps=1 trainer.lora_rank=2".split()
+tracemark.run(*job, "dry_run=true")
+model = tracemark.load_model("tiny", adapter=tracemark.run(*job, "seed=0,1").checkpoint[0])
+tracemark.detect(tracemark.generate(model, ["a"], temperature=1.0), tracemark.load_watermark("kgw", "k"), model)
+assert not (changed := [name for name, value in state().items() if value != before[name]]), changed
+"""
+
+
+def test_it_loads_no_torch_changes_no_global_state_and_is_not_shadowed():
+    for name in ("bench", "trainers", "conf"):
+        Path(name).mkdir()
+    Path("trainers/__init__.py").write_text("raise SystemExit('shadowed')")
+    Path("guest.py").write_text(GUEST)
+    done = subprocess.run([sys.executable, "guest.py"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, ""), done.stderr
+    assert "own package 'trainers' now hides" in done.stderr
+
+
+def test_it_works_inside_the_users_own_hydra_app_and_leaves_that_alone(tmp_path):
+    for folder, text in (("theirs", "rate: 3"), ("conf", "rate: 4")):
+        Path(folder).mkdir()
+        Path(folder, f"{folder}.yaml").write_text(text)
+    with hydra.initialize_config_dir(str(tmp_path / "theirs"), "their job", "1.2"):
+        assert tracemark.load_watermark("unigram", "k").rule.gamma == 0.25
+        assert len(tracemark.run("model=tiny", "logger=none", "experiment=generate", "data.limit=1")) == 1
+        own = hydra.compose("theirs", return_hydra_config=True)
+        assert (own.rate, own.hydra.job.name, own.hydra.runtime.version_base) == (3, "their job", "1.2")
+    with hydra.initialize_config_dir(str(tmp_path / "theirs"), version_base="1.3"):
+        assert not any(
+            source.provider == "user" for source in hydra.compose(None, [], True).hydra.runtime.config_sources
+        )
+
+
+def test_every_public_name_is_here_with_a_docstring_and_in_the_manual():
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("api.md", "python.md"))
+    assert set(dir(tracemark)) > {*bench.__all__, *evaluators.__all__}
+    for name in tracemark.__all__:
+        found = getattr(tracemark, name)
+        assert name not in bench.__all__ or found is getattr(bench, name)
+        assert f"`{name}" in manual, name
+        if callable(found):
+            assert found.__doc__ and not found.__doc__.startswith(f"{name}("), name
+        if inspect.isfunction(found):
+            assert {*inspect.signature(found).parameters, "return"} == set(found.__annotations__), name
+
+
+@pytest.mark.parametrize(("seconds", "shown"), [(0, True), (3600, False)])
+def test_only_long_work_has_a_bar(capsys, seconds, shown):
+    token = delay.set(seconds)
+    tracemark.generate(tracemark.load_model("tiny"), ["a", "b"], tokens=4)
+    delay.reset(token)
+    assert ("2/2 texts" in capsys.readouterr().err) == shown
+
+
+def test_the_tour_marks_attacks_detects_and_attributes(capsys, monkeypatch):
+    file = ROOT / "docs" / "examples" / "tour.py"
+    monkeypatch.setattr("sys.argv", ["tour.py", "tiny", "tiny_deep"])
+    runpy.run_path(str(file))
+    marked, attacked, unmarked, *attributed = capsys.readouterr().out.splitlines()
+    assert [marked, attacked, unmarked] == [f"{s} of 4 flagged" for s in ("marked: 4", "attacked: 4", "unmarked: 0")]
+    assert sum(line.count(f"'{name}'") for line, name in zip(attributed, ("tiny", "tiny_deep"), strict=True)) >= 6
+    assert len(file.read_text().splitlines()) < 30
+
+
+def test_the_readmes_lines_run():
+    code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    *lines, last = code.replace('"modernbert"', '"tiny"').splitlines()
+    exec("\n".join(lines), names := {})
+    assert eval(last, names).watermarked
