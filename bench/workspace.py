@@ -45,6 +45,8 @@ class Workspace:
     cost: Cost = field(default_factory=Cost)
     on_progress: Callable[[float], None] = field(default=lambda share: None, repr=False)
     """Lets slow work say what share of its batch is done."""
+    fallbacks: set[str] = field(default_factory=set, init=False)
+    """The names of the models that failed the fast pass's check, and ran their own."""
     _resident: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
@@ -87,9 +89,7 @@ class Workspace:
         model = model.on(self.device)
         if model.keeps_weights:
             self.require_room(model.path, model.shape(), model.dtype)
-            denoiser = model.load(self.device)
-            denoiser.on_pass = self._count
-            return denoiser
+            return self._watched(model, model.load(self.device))
         adapter = hub.locate(model.adapter) if model.adapter else None
         shared = adapter is None or adapters.removable(adapter)
         base = model.model_copy(update={"adapter": None}) if shared else model
@@ -104,7 +104,12 @@ class Workspace:
         except TracemarkError:
             self.release()  # it may be half adapted
             raise
+        return self._watched(model, denoiser)
+
+    def _watched(self, model: Model, denoiser: Denoiser) -> Denoiser:
         denoiser.on_pass = self._count
+        if denoiser.fell_back:
+            self.fallbacks.add(model.name)
         return denoiser
 
     def release(self) -> None:

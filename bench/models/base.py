@@ -13,7 +13,7 @@ from bench.devices import fast_at_bfloat16, own_randomness
 from bench.errors import TracemarkError
 from bench.hashing import digest
 from bench.models import adapters, hub
-from bench.models.cached_forward import Cache, CachedForward, cached_forward_of
+from bench.models.cached_forward import Cache, CachedForward, cached_forward_of, cached_forward_type
 from bench.models.codec import Codec
 from bench.models.packed import pack_linears
 from bench.models.reader import Reader
@@ -40,6 +40,7 @@ class Denoiser(nn.Module):
         self.shifted = shifted
         self.on_pass: Callable[[int], None] = lambda sequences: None
         self.cached_forward: CachedForward | None = None
+        self.fell_back = False  # its architecture has a fast pass, which did not reproduce it
         self._adapter: tuple[str, Any] | None = None  # an adapter's fingerprint, and peft's wrapper
 
     @property
@@ -91,6 +92,8 @@ class Denoiser(nn.Module):
         """Run the layers ourselves, where that reproduces the network. A subclass with its own pass keeps it."""
         if type(self).hidden is Denoiser.hidden:
             self.cached_forward = cached_forward_of(self.network)
+            known = cached_forward_type(getattr(self.network, "config", None))
+            self.fell_back = bool(known and not self.cached_forward)
 
     def merge(self) -> None:
         """Make the adapter part of the weights."""

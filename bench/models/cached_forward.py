@@ -4,6 +4,7 @@ It calls the network's own modules, so adapters apply. `cached_forward_of` check
 """
 
 from abc import ABC, abstractmethod
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,9 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from bench.progress import log
+
+# For the relative error of one step. Rounding alone gives up to 5e-4 in float16, and 4e-3 in bfloat16.
+TOLERANCES = {torch.float32: 1e-4, torch.float16: 2e-3, torch.bfloat16: 1.5e-2}
 
 
 @dataclass
@@ -27,6 +31,9 @@ class Cache:
 
 
 class CachedForward(ABC):
+    mixer: str
+    """The module of a layer that takes the attention's result."""
+
     def __init__(self, body: Any) -> None:
         self.body, config = body, body.config
         self.head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
@@ -69,7 +76,7 @@ class CachedForward(ABC):
             asking = within(wanted if number == len(reaches) - 1 else run)
             queries, keys, values = self.project(layer, states, asking)
             cos, sin = angles[reach]
-            queries, keys = _rotate(queries, cos[:, asking], sin[:, asking]), _rotate(keys, cos, sin)
+            queries, keys = self.rotate(queries, cos[:, asking], sin[:, asking]), self.rotate(keys, cos, sin)
             queries, keys, values = (each.transpose(1, 2) for each in (queries, keys, values))
             if reused:
                 for stored, new in zip(reused.layers[number], (keys, values), strict=True):
@@ -83,11 +90,16 @@ class CachedForward(ABC):
             states = self.finish(layer, states[:, asking], _attend(queries, keys, values, mask))
         return self.normalise(states)
 
+    def rotate(self, states: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        return _rotate(states, cos, sin)
+
     def _heads(self, states: Tensor) -> Tensor:
         return states.unflatten(-1, (-1, self.head_size))
 
 
 class ModernBertForward(CachedForward):
+    mixer = "attn.Wo"
+
     def embed(self, ids: Tensor) -> Tensor:
         return self.body.embeddings(input_ids=ids)
 
@@ -112,6 +124,8 @@ class ModernBertForward(CachedForward):
 
 class LlamaForward(CachedForward):
     """Llama, Qwen2 and Qwen3, made bidirectional."""
+
+    mixer = "self_attn.o_proj"
 
     def embed(self, ids: Tensor) -> Tensor:
         return self.body.embed_tokens(ids)
@@ -154,18 +168,46 @@ def cached_forward_of(network: Any) -> CachedForward | None:
     if not (kind := cached_forward_type(getattr(network, "config", None))):
         return None
     body = network.base_model
-    ids = torch.arange(5, 21, device=body.device).view(2, 8)
-    attention = (ids > 6).long()
-    expected = body(input_ids=ids, attention_mask=attention, position_ids=(attention.cumsum(-1) - 1).clamp(min=0))[0]
     try:
-        forward = kind(body)
-        gap = (forward.read(ids, attention, True, slice(4, 8)) - expected[:, 4:]).float().norm()
-        if gap <= (1e-3 if expected.dtype == torch.float32 else 0.2) * expected[:, 4:].float().norm():
-            return forward
-    except (AttributeError, TypeError, RuntimeError):
+        if all(gap <= TOLERANCES.get(body.dtype, TOLERANCES[torch.float32]) for gap in _gaps(kind(body))):
+            return kind(body)
+    except (AttributeError, LookupError, TypeError, RuntimeError):
         pass
     log.warning("The fast pass does not reproduce this %s network, so its own is used", network.config.model_type)
     return None
+
+
+def _gaps(forward: Any) -> list[float]:
+    """The relative error of each layer's attention and states, and of the output. It uses `forward` up.
+
+    Each step starts from the network's own states. Otherwise 16-bit rounding would grow with depth
+    until it was as large as a mistake.
+    """
+    body, finish, gaps = forward.body, forward.finish, []
+    seen: dict[Any, Tensor] = {}
+    ids = torch.arange(5, 21, device=body.device).view(2, 8)
+    attention = (ids > 6).long()
+    with ExitStack() as hooks:
+        for layer in body.layers:
+            mixer = layer.get_submodule(forward.mixer)
+            hooks.enter_context(mixer.register_forward_pre_hook(lambda module, given: seen.update({module: given[0]})))
+            hooks.enter_context(layer.register_forward_hook(lambda module, _, output: seen.update({module: output})))
+        final = body(input_ids=ids, attention_mask=attention, position_ids=(attention.cumsum(-1) - 1).clamp(min=0))[0]
+
+    def compare(found: Tensor, expected: Tensor) -> Tensor:
+        ours, theirs = found[:, -4:].float(), expected[:, -4:].float()
+        gaps.append(float(torch.dist(ours, theirs) / theirs.norm().clamp(min=1e-30)))
+        return expected[:, -found.shape[1] :]
+
+    def compared(layer: Any, states: Tensor, attended: Tensor) -> Tensor:
+        attended = compare(attended, seen[layer.get_submodule(forward.mixer)])
+        return compare(finish(layer, states, attended), seen[layer])
+
+    # In two halves it rounds as Llama and Qwen do. Large keys would magnify a difference in the last bit.
+    forward.rotate = lambda states, cos, sin: _rotate(states, cos, 0 * sin) + _rotate(states, 0 * cos, sin)
+    forward.finish = compared
+    compare(forward.read(ids, attention, True, slice(4, 8)), final)
+    return gaps
 
 
 def _rotate(states: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
