@@ -1,7 +1,9 @@
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
+import tempfile
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +11,8 @@ from unittest import mock
 
 import pytest
 import torch
+import wandb
+from threadpoolctl import threadpool_limits
 
 from bench.models.tiny import Tiny
 from bench.progress import notice
@@ -20,7 +24,9 @@ from tracemark import cli
 
 SHARED = Path(os.environ.get("TRACEMARK_DATA") or Path(__file__).parents[2] / "shared" / "data").resolve()
 prepare_process()
+os.environ |= {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}  # each worker has one core, and forks
 torch.set_num_threads(1)
+threadpool_limits(1)
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +38,6 @@ def isolated(monkeypatch, tmp_path):
     monkeypatch.setenv("TRACEMARK_STORE", str(tmp_path / "store"))
     for name in ("NETRC", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
         monkeypatch.setenv(name, str(tmp_path / "home" / name))
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     monkeypatch.chdir(tmp_path)
     notice.cache_clear()
@@ -124,6 +129,35 @@ def in_a_process(*arguments, before=()):
     """The real command, in a process of its own."""
     command = [*before, BIN / "tracemark", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=400)
+
+
+def forked(*arguments, prepare=lambda: None):
+    """The command in a copy of this process, which has imported the libraries: for a test that needs its death or W&B."""
+
+    def child(out, err):
+        os.dup2(out.fileno(), 1), os.dup2(err.fileno(), 2)
+        sys.stdout, sys.stderr = (open(n, "w", encoding=os.environ.get("PYTHONIOENCODING")) for n in (1, 2))  # noqa: SIM115
+        prepare()
+        code = cli.main(list(map(str, arguments)))
+        wandb.teardown()
+        sys.exit(code)
+
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        process = multiprocessing.get_context("fork").Process(target=child, args=(out, err))
+        process.start()
+        process.join(400)
+        process.kill()
+        out.seek(0), err.seek(0)
+        return subprocess.CompletedProcess(arguments, process.exitcode, out.read(), err.read())
+
+
+@pytest.fixture
+def forked_members(monkeypatch):
+    """A job's processes start as copies of this one, and so import nothing."""
+    from trainers import cluster
+
+    real = cluster._QuietDDP
+    monkeypatch.setattr(cluster, "_QuietDDP", lambda start_method, **rest: real(start_method="fork", **rest))
 
 
 class Run:

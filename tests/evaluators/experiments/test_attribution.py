@@ -1,7 +1,10 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from bench.attribution.learned import Boosted
 from evaluators.config.run_config import RunConfig
 from evaluators.config.search_path import CONF
 from tests.evaluators.experiments.test_jobs import assert_aucs_follow_from_scores
@@ -75,7 +78,9 @@ def test_the_users_own_length_collapses_that_axis(run):
     assert (result.folder / "figures" / "roc_bands.png").exists()
 
 
-def test_table_1_covers_all_scenarios_and_says_what_it_could_not_score(study):
+def test_table_1_covers_all_scenarios_and_says_what_it_could_not_score(study, monkeypatch):
+    few_trees = partial(Boosted.learn, Boosted(rounds=10, depths=(1,)))  # what they learn is tested with the scorers
+    monkeypatch.setattr(Boosted, "learn", staticmethod(few_trees))
     result = study("table1", "scale.likelihood_draws=2", "scale.replay_steps=1")
     rows = pd.DataFrame(result.rows)
     assert rows.groupby("scenario").size().to_dict() == dict.fromkeys(("cca", "cma", "ira"), 15 + 3 + 1)

@@ -15,7 +15,7 @@ from tests.conftest import BIN, Run, in_a_process
 SMALL = ["model=tiny", "logger=none", "length.tokens=16", "length.block=8", "data.limit=5", "batch_size=2"]
 
 
-def test_two_processes_decode_each_sample_once_as_one_does(run, monkeypatch):
+def test_two_processes_decode_each_sample_once_as_one_does(run, monkeypatch, forked_members):
     job = "experiment=watermark", "attack=paraphrase", "data.calibration_limit=1", *SMALL
     alone = run(*job)
     monkeypatch.setenv("TRACEMARK_STORE", "shared")
@@ -46,7 +46,7 @@ def test_torchrun_starts_the_team_as_it_would_across_nodes(run):
         "trainer.strategy=fsdp trainer.weighting=cart trainer.per_masked=true",
     ],
 )
-def test_two_processes_train_the_weights_that_one_does(run, monkeypatch, recipe):
+def test_two_processes_train_the_weights_that_one_does(run, monkeypatch, forked_members, recipe):
     job = "experiment=train", "trainer.batch_size=3", *recipe.split()
     alone = run(*job, "trainer.max_steps=4").rows[0]
     monkeypatch.setenv("TRACEMARK_STORE", "shared")
@@ -59,7 +59,7 @@ def test_two_processes_train_the_weights_that_one_does(run, monkeypatch, recipe)
     torch.testing.assert_close(*weights, atol=3e-4, rtol=0)  # a tenth of one step
 
 
-def test_a_members_refusal_is_the_jobs_one_line(command):
+def test_a_members_refusal_is_the_jobs_one_line(command, forked_members):
     reply = command("run", "experiment=train", *SMALL, "devices=2", "trainer.strategy=zero2", "hydra.run.dir=run")
     assert "zero2 needs GPUs" in reply.error
     assert json.loads(Path("run/status.json").read_text())["status"] == "failed"

@@ -13,7 +13,7 @@ from evaluators.config.compose import expand
 from evaluators.config.run_config import RunConfig
 from evaluators.config.search_path import CONF
 from evaluators.runtime.tracking import SUMMARY_KEYS
-from tests.conftest import Run, in_a_process
+from tests.conftest import Run, forked
 from tests.evaluators.runtime.test_tracking import leet
 
 NAMES = sorted(file.stem for file in CONF.glob("sweeps/*.yaml"))
@@ -69,7 +69,7 @@ def test_a_job_started_as_an_agent_starts_it_logs_the_metric(name, public_data, 
     environment = {"SWEEP_ID": "abc123", "RUN_ID": "run456", "SWEEP_PARAM_PATH": parameters, "PROJECT": "theirs"}
     for key, value in (environment | {"MODE": "offline", "SILENT": "false"}).items():
         monkeypatch.setenv(f"WANDB_{key}", str(value))
-    done = in_a_process("run", *agents_arguments(sweep, point))
+    done = forked("run", *agents_arguments(sweep, point))
     assert done.returncode == 0, done.stderr
     assert "locked" not in done.stderr and "W&B failed" not in done.stderr, done.stderr
     (folder,) = Path("outputs/runs").glob("*/*")

@@ -1,4 +1,4 @@
-"""These start the real command, and read its offline W&B runs back."""
+"""These start the command in a process of its own, and read its offline W&B runs back."""
 
 import json
 import subprocess
@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from evaluators.runtime.tracking import SUMMARY_KEYS
-from tests.conftest import BIN, in_a_process
+from tests.conftest import BIN, forked
 
 SMALL = ["model=tiny", "experiment=attribution", "data.limit=12", "length.tokens=8"]
 
@@ -18,7 +18,7 @@ def leet(*arguments):
 
 
 def test_a_sweep_logs_one_offline_run_per_job_and_marks_the_failed_one():
-    done = in_a_process("run", "-m", *SMALL, "effects.alpha=7,'${missing}',8", "hydra.sweep.dir=sweep")
+    done = forked("run", "-m", *SMALL, "effects.alpha=7,'${missing}',8", "hydra.sweep.dir=sweep")
     assert done.returncode == 2
     assert "Traceback" not in done.stderr and "Warning" not in done.stderr
     assert "Job 1 failed: Interpolation key 'missing' not found" in done.stderr
@@ -57,7 +57,7 @@ def test_a_sweep_logs_one_offline_run_per_job_and_marks_the_failed_one():
 def test_a_failure_of_wandb_loses_no_result(monkeypatch):
     monkeypatch.setenv("WANDB_MODE", "sideways")
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")  # nor does a console that cannot print the table's symbols
-    done = in_a_process("run", *SMALL, "scenario=custom", "scenario.models=[tiny,tiny_deep]", "hydra.run.dir=run")
+    done = forked("run", *SMALL, "scenario=custom", "scenario.models=[tiny,tiny_deep]", "hydra.run.dir=run")
     assert done.returncode == 0
     assert "W&B failed" in done.stderr
     assert json.loads(Path("run/results.json").read_text())["rows"][0]["n_positive"] == 12

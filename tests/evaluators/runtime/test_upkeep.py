@@ -4,16 +4,15 @@ import errno
 import json
 import os
 import signal
-import subprocess
-import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from filelock import FileLock
 
-from tests.conftest import Run
+from tests.conftest import Run, forked
 
 SMALL = ["model=tiny", "logger=none", "length.tokens=8", "data.limit=6", "trainer.max_steps=4", "batch_size=2"]
 
@@ -75,20 +74,18 @@ def test_the_store_is_listed_and_pruned_only_on_request(command, run):
     assert run("experiment=generate", "decoding=entropy").jsonl("samples") == other.jsonl("samples")
 
 
-KILLER = """
-import os, pathlib, sys
-from tracemark.cli import main
+def kill_in(stage):
+    """At the stage's second file, once it is written but not yet moved into place."""
+    real, seen = Path.replace, []
 
-def replace(self, target, real=pathlib.Path.replace):
-    global left
-    left -= stage in str(target) and not str(target).endswith("stage.json")
-    if not left:
-        os.kill(os.getpid(), 9)
-    return real(self, target)
+    def replace(self, target):
+        if stage in str(target) and not str(target).endswith("stage.json"):
+            seen.append(target)
+        if len(seen) == 2:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return real(self, target)
 
-stage, left, pathlib.Path.replace = sys.argv[1], 2, replace
-main(sys.argv[2:])
-"""
+    Path.replace = replace
 
 
 def test_a_run_killed_in_each_stage_resumes_to_the_same_result(run, monkeypatch):
@@ -96,10 +93,8 @@ def test_a_run_killed_in_each_stage_resumes_to_the_same_result(run, monkeypatch)
     whole = run(*job)
     monkeypatch.setenv("TRACEMARK_STORE", "killed")
     monkeypatch.setattr("evaluators.stats.bootstrap.RESAMPLES", 100)
-    for stage in ("resume-", "/generate/", "/attack/"):  # with a file written, but not yet moved into place
-        done = subprocess.run(
-            [sys.executable, "-c", KILLER, stage, "run", *job, "hydra.run.dir=cut"], capture_output=True
-        )
+    for stage in ("resume-", "/generate/", "/attack/"):
+        done = forked("run", *job, "hydra.run.dir=cut", prepare=partial(kill_in, stage))
         assert done.returncode == -signal.SIGKILL, done.stderr
         assert json.loads(Path("cut/status.json").read_text())["status"] == "running"
     resumed = run(*job)
