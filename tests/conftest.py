@@ -132,11 +132,11 @@ def in_a_process(*arguments, before=()):
 
 
 def forked(*arguments, prepare=lambda: None):
-    """The command in a copy of this process, which has imported the libraries: for a test that needs its death or W&B."""
+    """The command in a copy of this process, which need import nothing: for a test of its death, or of W&B."""
 
     def child(out, err):
         os.dup2(out.fileno(), 1), os.dup2(err.fileno(), 2)
-        sys.stdout, sys.stderr = (open(n, "w", encoding=os.environ.get("PYTHONIOENCODING")) for n in (1, 2))  # noqa: SIM115
+        sys.stdout, sys.stderr = (os.fdopen(n, "w", encoding=os.environ.get("PYTHONIOENCODING")) for n in (1, 2))
         prepare()
         code = cli.main(list(map(str, arguments)))
         wandb.teardown()

@@ -1,42 +1,77 @@
 """Keeps the suite quick by sparing libraries work that they repeat. Tests of the real command run without these."""
 
 import gc
-from copy import deepcopy
+import pickle
+from copy import copy
 from functools import cache
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
-import yaml
 from hydra._internal import defaults_list
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.config_repository import ConfigRepository
 from hydra._internal.hydra import Hydra
-from omegaconf import OmegaConf, _utils, base, grammar_parser
+from hydra.core.object_type import ObjectType
+from omegaconf import _utils, base, grammar_parser
+
+from evaluators.config.search_path import CONF
+
+_files, _copies = {}, {}
 
 
-@cache
-def _parsed(text):
-    return yaml.load(text, Loader=_utils.get_yaml_loader())
+def _file(repository, config_path, real=ConfigRepository.load_config):
+    """Ours and Hydra's own are read once. A user's may be edited, so they are read every time."""
+    source = repository._find_object_source(config_path, ObjectType.CONFIG)
+    if source is None or not (source.provider in ("hydra", "schema") or source.path == str(CONF)):
+        return real(repository, config_path)
+    if config_path not in _files:
+        _files[config_path] = real(repository, config_path)
+    return _files[config_path]
 
 
-def _load(file, load=OmegaConf.load):
-    return OmegaConf.create(deepcopy(_parsed(file.read())) or {}) if hasattr(file, "read") else load(file)
+def _copy(key, make):
+    if key not in _copies:
+        _copies[key] = pickle.dumps(make())
+    return pickle.loads(_copies[key])
+
+
+def _part(loader, default, repo, real=ConfigLoaderImpl._load_single_config):
+    if isinstance(default, list):
+        return SimpleNamespace(config=_copy(str(default), lambda: _merge(loader, default, repo)))
+    if repo.load_config(default.config_path) is not _files.get(default.config_path):
+        return real(loader, default, repo)
+    return _copy((default.config_path, default.package), lambda: real(loader, default, repo))
+
+
+def _merged(loader, defaults, repo):
+    """Hydra's own files come first, and are merged once. Each merge would also walk the whole tree."""
+    count = next((n for n, each in enumerate(defaults) if not each.config_path.startswith("hydra/")), len(defaults))
+    with mock.patch.object(base.Box, "_re_parent", lambda node: None):
+        merged = _merge(loader, [defaults[:count], *defaults[count:]], repo)
+    merged._re_parent()
+    return merged
 
 
 def _choices(overrides, defaults, self_added, real=defaults_list._create_interpolation_map):
     return real(overrides, defaults, self_added) if any(each.is_interpolation() for each in defaults) else None
 
 
-def _mode(hydra, name, overrides, real=Hydra.get_mode):
-    return (
-        real(hydra, name, overrides) if any(each.startswith(("multirun", "hydra.mode")) for each in overrides) else None
-    )
+def _mode(hydra, config_name, overrides, real=Hydra.get_mode):
+    chosen = any(each.startswith(("multirun", "hydra.mode")) for each in overrides)
+    return real(hydra, config_name, overrides) if chosen else None
 
 
-_parse = cache(grammar_parser.parse)
+_merge, _parse = ConfigLoaderImpl._compose_config_from_defaults_list, cache(grammar_parser.parse)
 
 
 @pytest.fixture(autouse=True)
 def shortcuts(monkeypatch):
     """For each job Hydra parses every file anew and composes twice, and each change of model collects garbage."""
-    monkeypatch.setattr(OmegaConf, "load", _load)
+    monkeypatch.setattr(ConfigRepository, "load_config", _file)
+    monkeypatch.setattr(ConfigRepository, "__deepcopy__", lambda repository, _: copy(repository), raising=False)
+    monkeypatch.setattr(ConfigLoaderImpl, "_load_single_config", _part)
+    monkeypatch.setattr(ConfigLoaderImpl, "_compose_config_from_defaults_list", _merged)
     monkeypatch.setattr(defaults_list, "_create_interpolation_map", _choices)
     monkeypatch.setattr(Hydra, "get_mode", _mode)
     for module in (_utils, base):

@@ -12,6 +12,8 @@ from bench.hashing import digest
 
 @dataclass(frozen=True, eq=False)
 class Codec:
+    """A tokenizer, with its family's template and special tokens."""
+
     tokenizer: Any
     frame: Callable[[Sequence[str]], list[int]]
     """Alternating prompts and answers, ending with a prompt, to the whole input before the masks."""

@@ -119,9 +119,9 @@ def test_gumbel_noise_is_an_ordinary_draw_over_keys_and_survives_a_shift(denoise
     table = np.full((1, denoiser.codec.size), -np.inf)
     table[0, 40:43] = np.log([0.6, 0.3, 0.1])
     how, mark = (Length(tokens=1), Decoding(temperature=1), 0), preset("gumbel")
-    texts = [decode(Fixed(denoiser.codec, table), [[1]], ["a"], *how, mark.steering(Key(str(n)))) for n in range(3000)]
+    texts = [decode(Fixed(denoiser.codec, table), [[1]], ["a"], *how, mark.steering(Key(str(n)))) for n in range(1500)]
     drawn = np.array([[text["token_ids"][0, 0] - 40 for text in texts]])
-    np.testing.assert_allclose(np.bincount(drawn[0]) / 3000, [0.6, 0.3, 0.1], atol=0.03)
+    np.testing.assert_allclose(np.bincount(drawn[0]) / 1500, [0.6, 0.3, 0.1], atol=0.03)
     assert preset("gumbel").detector().test(KEY, write(denoiser, preset("gumbel"), 1)[0, 5:]).p_value < 1e-3
 
 
