@@ -38,3 +38,22 @@ def synthetic(count, seed, shift=0.0, steps=6, levels=None):
     if levels:
         confidence = np.round(confidence * levels) / levels
     return Trajectories(confidence.astype(np.float32), rng.random((count, steps)).argsort(1), source=f"set{seed}")
+
+
+def codec_of_words(kind):
+    """A codec whose tokenizer drops the space before a text's first word: `wordpiece` or `sentencepiece`."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+    from transformers import PreTrainedTokenizerFast
+
+    from bench.models.codec import Codec
+
+    special, words = ["[PAD]", "[CLS]", "[SEP]", "[MASK]", "[UNK]"], ["a", "the", "dog", "cat", "猫", "狗"]
+    if kind == "wordpiece":
+        backend = Tokenizer(models.WordPiece({each: n for n, each in enumerate([*special, *words, "##s"])}))
+        backend.pre_tokenizer, backend.decoder = pre_tokenizers.BertPreTokenizer(), decoders.WordPiece()
+    else:
+        pieces = [*special, *(f"▁{word}" for word in words), "s", "▁", "\n", *words]
+        backend = Tokenizer(models.Unigram([(piece, -1.0) for piece in pieces], unk_id=4))
+        backend.pre_tokenizer, backend.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+    roles = dict(zip(("pad_token", "bos_token", "sep_token", "mask_token", "unk_token"), special, strict=True))
+    return Codec(PreTrainedTokenizerFast(tokenizer_object=backend, **roles), lambda turns: [1], 3, 0, (2,), 64)

@@ -1,7 +1,6 @@
 """A prompt set, and its split into disjoint parts."""
 
 import math
-import re
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -14,6 +13,7 @@ from bench.errors import TracemarkError
 from bench.hashing import digest
 from bench.models.codec import Codec
 from bench.settings import Settings
+from bench.words import words
 
 Part = Literal["finetune", "reference", "calibration", "test"]
 PARTS: tuple[Part, ...] = ("finetune", "reference", "calibration", "test")
@@ -116,8 +116,8 @@ def head_of(text: str, characters: int) -> str:
     """At most that many characters, ending with a whole word where there is one."""
     if len(text) <= characters:
         return text
-    words = re.match(r"(?s).*\S(?=\s)", text[: characters + 1])
-    return words.group() if words else text[:characters]
+    ends = accumulate(map(len, words(text[: characters + 1])))
+    return text[: max((end for end in ends if end <= characters), default=characters)]
 
 
 def prepare(corpus: Corpus, examples: list[Example], codec: Codec, tokens: int | None) -> tuple[list[Example], int]:

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from bench.hashing import digest
+from bench.words import after_a_word
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +68,8 @@ class Codec:
 
     def encode_answer(self, answer: str) -> list[int]:
         """A training target, with its ending."""
-        gap = " " if self.continues_prompt and not answer[:1].isspace() else ""
-        return [*self.encode(gap + answer), *self.turn_end, self.end_ids[0]]
+        text = after_a_word(answer) if self.continues_prompt else answer
+        return [*self.encode(text), *self.turn_end, self.end_ids[0]]
 
     def answer_ids(self, token_ids: Sequence[int]) -> list[int]:
         """The tokens before the first that ends the answer."""
@@ -76,7 +77,25 @@ class Codec:
         return ids[: next((i for i, token in enumerate(ids) if token in self.end_ids), len(ids))]
 
     def decode(self, token_ids: Sequence[int]) -> str:
-        return self.spell(self.answer_ids(token_ids))
+        """The answer as a reader sees it after its prompt."""
+        return (self.continuation if self.continues_prompt else self.spell)(self.answer_ids(token_ids))
+
+    def answer_pieces(self, token_ids: Sequence[int]) -> list[str]:
+        """Each token's part of `decode(token_ids)`."""
+        before = self._a_word if self.continues_prompt else []
+        return self.pieces([*before, *self.answer_ids(token_ids)])[len(before) :]
+
+    def continuation(self, ids: Sequence[int]) -> str:
+        """The tokens as they read after a word. At a text's start WordPiece and sentencepiece drop the space."""
+        return self.spell([*self._a_word, *ids]).removeprefix(self._a_word_spelt)
+
+    @cached_property
+    def _a_word(self) -> list[int]:
+        return self.encode("a")
+
+    @cached_property
+    def _a_word_spelt(self) -> str:
+        return self.spell(self._a_word)
 
     def spell(self, ids: Sequence[int]) -> str:
         """All the tokens as text, with their spacing untouched."""

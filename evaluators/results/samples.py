@@ -37,7 +37,7 @@ def colour(codec: Codec, text: str, evidence: Evidence | None, pieces: list[str]
 def coloured_answer(generation: Generation, index: int, detector: Detector | None) -> tuple[Coloured, Evidence | None]:
     codec, text = generation.codec, generation.texts[index]
     evidence = detector.test(environment_key(), codec.encode(text)) if detector else None
-    pieces = codec.pieces(codec.answer_ids(generation.arrays["token_ids"][index]))
+    pieces = codec.answer_pieces(generation.arrays["token_ids"][index])
     return colour(codec, text, evidence, pieces), evidence
 
 
