@@ -46,6 +46,9 @@ class Attack(Method):
     def apply(self, texts: Sequence[str], means: Means) -> list[str]:
         """One text for each, in order."""
 
+    def fetch(self, workspace: Workspace) -> None:
+        """Download what `apply` will need. A job calls it before it decodes."""
+
     @property
     def label(self) -> str:
         return self.kind

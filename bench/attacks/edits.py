@@ -1,10 +1,9 @@
 """Attacks that need no model: random edits, cropping and pasting."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import count
-from typing import Annotated, Any, Literal
+from itertools import count, pairwise
+from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -12,6 +11,9 @@ from pydantic import Field, PositiveInt
 from bench.attacks.base import Attack, Means, Rate
 from bench.errors import TracemarkError
 from bench.models.codec import Codec
+from bench.words import after_a_word, is_unspaced, words
+
+T = TypeVar("T")
 
 
 def choose(places: int, rate: float, stream: np.random.Generator) -> set[int]:
@@ -20,13 +22,24 @@ def choose(places: int, rate: float, stream: np.random.Generator) -> set[int]:
 
 
 @lru_cache(maxsize=4)
-def _supply(codec: Codec, unit: str) -> list[Any]:
-    """Ordinary tokens that spell whole characters, or the words among them."""
+def _spelt(codec: Codec) -> dict[int, str]:
+    """Ordinary tokens that spell whole characters, as they read inside a text."""
     ids = sorted(set(range(codec.size)) - set(codec.tokenizer.get_added_vocab().values()))
-    spelt = dict(zip(ids, codec.tokenizer.batch_decode([[token] for token in ids]), strict=True))
-    if unit == "token":
-        return [token for token, text in spelt.items() if "\ufffd" not in text]
-    return sorted({f" {text.strip()}" for text in spelt.values() if text[:1] == " " and text.strip().isalpha()})
+    return {token: text for token in ids if "\ufffd" not in (text := codec.continuation([token]))}
+
+
+@lru_cache(maxsize=12)
+def _supply(codec: Codec, of: Literal["tokens", "words", "characters"]) -> list[Any]:
+    """A vocabulary with too few characters of an unspaced script gives its words in their place."""
+    spelt = _spelt(codec)
+    if of == "characters":
+        found = {word for text in spelt.values() for word in words(text.strip()) if is_unspaced(word)}
+        letters = sorted(word for word in found if word[0].isalpha())
+        return letters if len(letters) > 1 else _supply(codec, "words")
+    whole = {f" {text.strip()}" for text in spelt.values() if text[:1] == " " and text.strip().isalpha()}
+    if len(supply := list[Any](spelt if of == "tokens" else sorted(whole))) < 2:
+        raise TracemarkError(f"the tokenizer has no {of} to edit in. Use attack=delete, or another attack.unit")
+    return supply
 
 
 class Edit(Attack):
@@ -34,34 +47,51 @@ class Edit(Attack):
 
     kind = "edit"
     operation: Literal["delete", "insert", "substitute"]
-    unit: Literal["token", "word"] = "token"
+    unit: Literal["token", "word", "id"] = "token"
+    """`id` is dgMARK's paper's: the generated tokens are edited and scored, and never pass through text."""
     rate: Rate = 0.2
 
     @property
     def label(self) -> str:
-        return self.operation + ("_words" if self.unit == "word" else "")
+        return self.operation + ("" if self.unit == "token" else f"_{self.unit}s")
 
     @property
     def amount(self) -> float:
         return self.rate
 
     def apply(self, texts: Sequence[str], means: Means) -> list[str]:
-        return [self._edit(text, means) for text in texts]
+        if self.unit == "id":
+            raise TracemarkError(
+                "attack.unit=id edits ids, which a text cannot keep. Use it in experiment=watermark, or use unit=token"
+            )
+        return [(self._words if self.unit == "word" else self._tokens)(text, means) for text in texts]
 
-    def _edit(self, text: str, means: Means) -> str:
-        stream, supply = means.stream(text), _supply(means.codec, self.unit)
-        units: list[Any] = means.codec.encode(text) if self.unit == "token" else re.findall(r"\s*\S+", text)
-        chosen, edited = choose(len(units), self.rate, stream), []
-        if not chosen:
+    def edit_ids(self, ids: list[int], text: str, means: Means) -> list[int]:
+        """`text` is what they spell, and seeds the edits."""
+        return self._edit(ids, means.stream(text), lambda _: _supply(means.codec, "tokens"))
+
+    def _tokens(self, text: str, means: Means) -> str:
+        edited = self.edit_ids(ids := means.codec.encode(text), text, means)
+        return text if edited == ids else means.codec.spell(edited)
+
+    def _words(self, text: str, means: Means) -> str:
+        def supply(word: str) -> list[str]:
+            return _supply(means.codec, "characters" if is_unspaced(word.lstrip()) else "words")
+
+        if (edited := self._edit(given := words(text), means.stream(text), supply)) == given:
             return text
+        rest = (word if is_unspaced(last.lstrip()) else after_a_word(word) for last, word in pairwise(edited))
+        return "".join([*edited[:1], *rest])
+
+    def _edit(self, units: list[T], stream: np.random.Generator, supply: Callable[[T], list[T]]) -> list[T]:
+        chosen, edited = choose(len(units), self.rate, stream), []
         for place, unit in enumerate(units):
             if place in chosen and self.operation != "delete":
-                edited.append(next(new for _ in count() if (new := supply[stream.integers(len(supply))]) != unit))
+                others = supply(unit)
+                edited.append(next(new for _ in count() if (new := others[stream.integers(len(others))]) != unit))
             if place not in chosen or self.operation == "insert":
                 edited.append(unit)
-        if self.unit == "token":
-            return means.codec.spell(edited)
-        return "".join(word if word[0].isspace() or not place else f" {word}" for place, word in enumerate(edited))
+        return edited
 
 
 class Crop(Attack):
@@ -79,7 +109,7 @@ class Crop(Attack):
             ids = means.codec.encode(text)
             lost = round(self.rate * len(ids))
             start = int(means.stream(text).integers(lost + 1))
-            return means.codec.spell(ids[start : start + len(ids) - lost])
+            return (means.codec.continuation if start else means.codec.spell)(ids[start : start + len(ids) - lost])
 
         return [crop(text) for text in texts]
 
@@ -119,7 +149,7 @@ class Paste(Attack):
         stream, host = means.stream(text), list[int]()
         needed = round(len(means.codec.encode(text)) * self.rate / (1 - self.rate))
         while len(host) < needed:
-            host += means.codec.encode(" " + means.donors[int(stream.integers(len(means.donors)))].strip())
+            host += means.codec.encode(after_a_word(means.donors[int(stream.integers(len(means.donors)))].strip()))
         cut = int(stream.integers(needed + 1))
-        gap = " " if cut and not text[:1].isspace() else ""
-        return means.codec.spell(host[:cut]) + gap + text + means.codec.spell(host[cut:needed])
+        before, after = means.codec.spell(host[:cut]), means.codec.continuation(host[cut:needed])
+        return before + (after_a_word(text) if cut else text) + after

@@ -7,8 +7,10 @@ import torch
 from pydantic import PositiveFloat
 
 from bench.attacks.base import Attack, Means, stored
+from bench.errors import TracemarkError
 from bench.models.auxiliary import Auxiliary
 from bench.settings import Dtype
+from bench.workspace import Workspace
 
 
 class Paraphrase(Attack):
@@ -23,6 +25,9 @@ class Paraphrase(Attack):
     growth: PositiveFloat = 1.5
     """The paraphrase may be this many times as long as the text."""
 
+    def fetch(self, workspace: Workspace) -> None:
+        _ = Auxiliary(workspace, self.path, self.revision, self.dtype).numerics
+
     def apply(self, texts: Sequence[str], means: Means) -> list[str]:
         model = Auxiliary(means.workspace, self.path, self.revision, self.dtype)
 
@@ -34,7 +39,18 @@ class Paraphrase(Attack):
             means.workspace.cost.paraphrases += len(batch)
             return rewritten
 
-        return stored(self.identity() | model.numerics | {"path": None, "revision": None}, texts, means, rewrite)
+        identity = self.identity() | model.numerics | {"path": None, "revision": None}
+        if identity["dtype"] == "float16":  # the first version stored what an overflow wrote
+            identity["version"] = 2
+        return stored(identity, texts, means, rewrite)
+
+    def _finite(self, ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+        if not logits.amax(-1).isfinite().all():
+            raise TracemarkError(
+                f"the paraphraser {self.path} gave NaN or infinite logits. "
+                "Check its weights, or set attack.dtype=float32"
+            )
+        return logits
 
     @torch.inference_mode()
     def _generate(self, network: Any, tokenizer: Any, texts: list[str]) -> list[str]:
@@ -49,6 +65,7 @@ class Paraphrase(Attack):
             attention_mask=inputs["attention_mask"].to(network.device),
             do_sample=False,
             num_beams=1,
+            logits_processor=[self._finite],
             max_new_tokens=max(limits),
             pad_token_id=tokenizer.pad_token_id,
         )

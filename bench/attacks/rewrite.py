@@ -11,6 +11,7 @@ from bench.errors import TracemarkError
 from bench.models import tiny
 from bench.models.base import Model
 from bench.models.masked_lm import MaskedLM
+from bench.workspace import Workspace
 
 
 class Rewrite(Attack):
@@ -25,8 +26,14 @@ class Rewrite(Attack):
     def amount(self) -> float:
         return self.rate
 
+    def fetch(self, workspace: Workspace) -> None:
+        workspace.numerics(self._model())
+
+    def _model(self) -> Model:
+        return tiny.Tiny(name=self.path) if self.path == tiny.PATH else MaskedLM(name=self.path, path=self.path)
+
     def apply(self, texts: Sequence[str], means: Means) -> list[str]:
-        model = tiny.Tiny(name=self.path) if self.path == tiny.PATH else MaskedLM(name=self.path, path=self.path)
+        model = self._model()
         identity = self.identity() | means.workspace.numerics(model) | {"path": None, "seed": means.seed}
         return stored(identity, texts, means, partial(self._fill, model, means))
 
@@ -41,6 +48,8 @@ class Rewrite(Attack):
         for number, (text, row) in enumerate(zip(texts, rows, strict=True)):
             hidden[number, [place - len(row) for place in choose(len(row) - 1, self.rate, means.stream(text))]] = True
         logits = denoiser.logits(denoiser.hidden(ids.masked_fill(hidden, codec.mask_id), attention)[hidden])
+        if not logits.isfinite().all():
+            raise TracemarkError(f"attack.path={self.path} gave NaN or infinite logits. Check its weights")
         logits[:, [*codec.barred_ids, *codec.end_ids]] = -torch.inf
         ids[hidden] = logits.scatter(1, ids[hidden][:, None], -torch.inf)[:, : codec.size].argmax(-1)
         return [codec.spell(ids[number, -len(row) : -1].tolist()) for number, row in enumerate(rows)]

@@ -30,6 +30,11 @@ class Similarity(Settings):
     path: str | None
     """A sentence encoder. One that lists no modules is pooled by the mean. None leaves `meaning_kept` out."""
 
+    def fetch(self, workspace: Workspace) -> None:
+        if self.path and self.path != tiny.PATH:
+            _ = Auxiliary(workspace, self.path).numerics
+            hub.locate_modules(self.path)
+
     def kept(
         self, workspace: Workspace, codec: Codec, ids: Sequence[Any], before: Sequence[str], after: Sequence[str]
     ) -> Metrics:
@@ -57,7 +62,9 @@ class Similarity(Settings):
             encoder = workspace.resident(identity, lambda: _load(workspace, folder, bool(own)))
             given = [texts[index] or " " for index in batch]
             options = {"batch_size": len(batch), "normalize_embeddings": True, "show_progress_bar": False}
-            return {"vector": encoder.encode(given, **options)}
+            if not np.isfinite(vectors := encoder.encode(given, **options)).all():
+                raise TracemarkError(f"meaning.path={self.path} gave NaN or infinite vectors. Check its weights")
+            return {"vector": vectors}
 
         def compute(missing: list[int]) -> Batches:
             return workspace.in_batches("embed", missing, list(map(len, texts)), work)

@@ -1,12 +1,17 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import torch
 
 from bench.attacks.base import Means
 from bench.attacks.edits import Crop, Edit, Paste, Truncate
 from bench.attacks.paraphrase import Paraphrase
 from bench.attacks.rewrite import Rewrite
+from bench.errors import TracemarkError
 from bench.store import Store
 from evaluators.quality.similarity import Similarity
+from tests.stubs import codec_of_words
 
 TEXT = "".join(f" {number}" for number in range(10, 60))  # 50 words, each one token
 
@@ -67,3 +72,31 @@ def test_what_an_attack_kept(workspace, tiny):
     kept = Similarity(path="tiny").kept(workspace, tiny.codec, [0, 1], [TEXT, TEXT], [TEXT, ""])
     assert (kept["meaning_kept"], kept["tokens_kept"]) == pytest.approx((0.5, 0.5))
     assert Similarity(path=None).kept(workspace, tiny.codec, [0], [" 1 2 3 4"], [" 1 9 3 4"])["tokens_kept"] == 0.75
+
+
+def test_unspaced_text_is_edited_by_character_in_its_own_script(means):
+    text, means = "渡轮每天早上九点出发", replace(means, codec=codec_of_words("wordpiece"))
+    fewer, more, other = (
+        Edit(operation=each, unit="word", rate=0.3).apply([text], means)[0]
+        for each in ("delete", "insert", "substitute")
+    )
+    assert (len(fewer), len(more), len(other)) == (7, 13, 10)
+    assert in_order(fewer, text) and in_order(text, more) and set(more + other) - set(text) <= {"猫", "狗"}
+
+
+def test_attacks_keep_words_apart_under_wordpiece(means):
+    means = replace(means, codec=codec_of_words("wordpiece"), donors=["the dog"])
+    texts = [" cat" * count for count in range(1, 9)]
+    for attack in (Paste(rate=0.5), Edit(operation="insert", unit="word", rate=1)):
+        assert [len(text.split()) for text in attack.apply(texts, means)] == list(range(2, 18, 2))
+
+
+def test_a_text_cannot_keep_edited_ids(means):
+    with pytest.raises(TracemarkError, match="experiment=watermark"):
+        Edit(operation="substitute", unit="id").apply([TEXT], means)
+
+
+def test_a_paraphraser_that_overflows_is_named(means, monkeypatch):
+    monkeypatch.setattr("transformers.models.llama.modeling_llama.LlamaRMSNorm.forward", lambda _, x: x * torch.inf)
+    with pytest.raises(TracemarkError, match=r"the paraphraser tiny .* attack\.dtype=float32"):
+        Paraphrase(path="tiny", dtype="float16").apply([TEXT], means)

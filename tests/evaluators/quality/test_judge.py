@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from bench.errors import TracemarkError
 from bench.models.tiny import judge_folder
 from evaluators.quality.judge import Judge
+from tests.stubs import codec_of_words
 
 JUDGE = Judge(path="tiny")
 
@@ -33,3 +36,20 @@ def test_a_long_prompt_loses_its_start_and_a_long_answer_is_refused(workspace):
     np.testing.assert_allclose(losses[0], losses[1], rtol=1e-5)
     with pytest.raises(TracemarkError, match="exceeds the judge's context"):
         JUDGE.losses(workspace, ["a"], ["x" * 1024])
+
+
+@torch.no_grad()
+def test_a_sentencepiece_judge_puts_no_space_before_an_answer(workspace):
+    shutil.copytree(judge_folder(), "judge")
+    codec_of_words("sentencepiece").tokenizer.save_pretrained("judge")
+    found = Judge(path="./judge").losses(workspace, ["the dog"] * 2, ["s cat", " cat"])
+    ids, labels = torch.tensor([[[1, 6, 7, 11, 8]], [[-100, -100, -100, 11, 8]]])
+    assert found["tokens"].tolist() == [2, 1]
+    loss = AutoModelForCausalLM.from_pretrained("judge")(ids, labels=labels).loss
+    assert found["loss"][0] / 2 == pytest.approx(loss.item(), rel=1e-4)
+
+
+def test_a_judge_that_overflows_is_named(workspace, monkeypatch):
+    monkeypatch.setattr("transformers.models.llama.modeling_llama.LlamaRMSNorm.forward", lambda _, x: x * torch.inf)
+    with pytest.raises(TracemarkError, match=r"the judge tiny .* in float16\. .* judge\.dtype=float32"):
+        Judge(path="tiny", dtype="float16").losses(workspace, ["a"], [" the"])
