@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 from bench.data.base import Corpus, Example
 from bench.models.codec import Codec
 from bench.settings import Method
+from bench.words import spaced_out
 
 if TYPE_CHECKING:
     from bench.workspace import Workspace
@@ -38,6 +40,11 @@ class Task(Method):
     @abstractmethod
     def grade(self, workspace: Workspace, problems: Sequence[Example], texts: Sequence[str]) -> list[str]:
         """`correct`, or why not."""
+
+
+def reply(text: str) -> str:
+    """The part of an answer that is graded: up to any question that the model goes on to pose itself."""
+    return spaced_out(re.split(r"\n\s*(?:Question|Q):", text)[0])
 
 
 def fitted(problem: Example, codec: Codec, answer_tokens: int) -> Example | None:

@@ -11,15 +11,16 @@ from bench.data.base import Corpus, Example
 from bench.data.public import load_rows
 from bench.hashing import digest
 from bench.workspace import Workspace
-from evaluators.tasks.base import CORRECT, NO_ANSWER, WRONG, Task
+from evaluators.tasks.base import CORRECT, NO_ANSWER, WRONG, Task, reply
 
 LETTERS = "ABCD"
 FIELDS = ("question", "subject", "choices", "answer")
+LABEL = re.compile(r"^\W*A[\s*]*[:\uff1a](?=\W*[A-D]\b)", re.MULTILINE)  # the A of "Q: … A: C" is no choice
 
 
 def chosen_letter(text: str) -> str | None:
     """The letter given as the answer, or else the first that stands alone and is not the article."""
-    text = re.split(r"\n\s*Question:", text)[0]
+    text = LABEL.sub("", reply(text))
     found = re.search(r"(?i:answer)(?: is)?\W*([A-D])\b", text) or re.search(r"\b(A(?! (?!is\b)[a-z])|[B-D])\b", text)
     return found[1] if found else None
 

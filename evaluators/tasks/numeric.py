@@ -13,7 +13,7 @@ from bench.data.builtin import NAMES, THINGS
 from bench.data.public import load_rows, named
 from bench.hashing import generator
 from bench.workspace import Workspace
-from evaluators.tasks.base import CORRECT, NO_ANSWER, WRONG, Task
+from evaluators.tasks.base import CORRECT, NO_ANSWER, WRONG, Task, reply
 
 NUMBER = re.compile(
     r"(?:(?<![\w)])-)?\$?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d{1,99}|(?<![\w.])(?=\.\d))(?:\.\d+)?(?:/[1-9]\d*)?"
@@ -22,11 +22,8 @@ MARKER = re.compile(r"####|\\boxed\{|<answer>|answer is", re.IGNORECASE)
 
 
 def final_number(text: str) -> Fraction | None:
-    """The result on the line after the last marker such as ####, or else the last number.
-
-    A model that goes on to pose a question of its own is read only up to there.
-    """
-    text = re.split(r"\n\s*Question:", text)[0].replace("{,}", ",").replace("\\$", "$").replace("−", "-")
+    """The result on the line after the last marker such as ####, or else the last number."""
+    text = reply(text).replace("{,}", ",").replace("\\$", "$").replace("−", "-")
     _, *marked = MARKER.split(text)
     stated = marked[-1].lstrip(": *\n").partition("\n")[0].rpartition("=")[2] if marked else ""
     if not (found := NUMBER.findall(stated)[:1] or NUMBER.findall(text)[-1:]):

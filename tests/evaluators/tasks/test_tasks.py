@@ -33,6 +33,8 @@ def task(name, *overrides):
     ("text", "number"),
     [
         ("It costs $29.00.", 29),
+        ("A: 5\nQ: And 3 more? A: 8", 5),
+        ("结果是-5", -5),
         ("3 + 4 = 7, so 1,234,567 in all", 1234567),
         ("The answer is 18 eggs for 2 days.", 18),
         ("The answer is 3 + 4 = 7.", 7),
@@ -62,6 +64,12 @@ def test_the_number_that_an_answer_gives(text, number):
         ("A cat, so D", "D"),
         ("Not A. Answer: B", "B"),
         ("Because", None),
+        ("A: C", "C"),
+        ("**A:** (D)", "D"),
+        ("A: A", "A"),
+        ("A: Cats", "A"),
+        ("B\nQ: And this? The answer is D", "B"),
+        ("答案是C。", "C"),
     ],
 )
 def test_the_letter_that_an_answer_gives(text, letter):
