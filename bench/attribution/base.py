@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from bench.attribution.features import Feature
 from bench.attribution.trajectories import Trajectories, require_alike
 from bench.errors import TracemarkError
+from bench.progress import notice
 from bench.settings import Method
 
 if TYPE_CHECKING:
@@ -70,6 +71,23 @@ class Scorer(Method):
                     f"{self.kind} runs each model. Give --weights {candidate.name}=FOLDER, or in Python weights="
                 )
         return self.learn(candidates, feature, workspace)
+
+
+def answer_cells(trajectories: Trajectories, candidates: Sequence[Candidate], scorer: str) -> np.ndarray:
+    """[N, L], true where a scorer of the answer may read: what follows its end token is padding.
+
+    A set that names no end tokens takes those of references with its tokenizer.
+    """
+    own = trajectories.settings
+    alike = [each.references.settings for each in candidates]
+    known = [each for each in (own, *alike) if "end_ids" in each and each.get("tokenizer") == own.get("tokenizer")]
+    if known and (cells := replace(trajectories, settings=known[0]).in_answer()) is not None:
+        return cells
+    notice(
+        f"{trajectories.source} does not say where its answers end, so {scorer} reads any padding too. "
+        "Name its tokenizer with model=, or give it token_ids, and end_ids among its settings"
+    )
+    return np.ones(trajectories.commit_step.shape, bool)
 
 
 def by_chunks(feature: Feature, score: Callable[[np.ndarray], np.ndarray]) -> Callable[[Trajectories], np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 from scipy.spatial.distance import cdist
 
-from bench.attribution.base import Candidate, Fitted, Scorer, by_chunks, moments
+from bench.attribution.base import Candidate, Fitted, Scorer, answer_cells, by_chunks, moments
 from bench.attribution.features import Feature
 from bench.attribution.trajectories import Trajectories
 
@@ -63,6 +63,7 @@ class Perplexity(Scorer):
     """How near a response's log-perplexity, from its commits' probabilities, is to each model's mean.
 
     With two models this ranks responses by perplexity, in the direction that the references show.
+    An empty answer has no perplexity, and is unscored.
     """
 
     kind = "perplexity"
@@ -70,7 +71,13 @@ class Perplexity(Scorer):
 
     def learn(self, candidates: Sequence[Candidate], feature: Feature, workspace: Any) -> Fitted:
         def log_perplexity(trajectories: Trajectories) -> np.ndarray:
-            return -trajectories.need("token_logprob", "the perplexity scorer").mean(1, dtype=np.float64)
+            logprob = trajectories.need("token_logprob", "the perplexity scorer")
+            cells = answer_cells(trajectories, candidates, self.kind)
+            return -logprob.sum(1, np.float64, where=cells) / np.where(cells.any(1), cells.sum(1), np.nan)
 
-        means = np.array([log_perplexity(candidate.references).mean() for candidate in candidates])
+        known = [log_perplexity(candidate.references) for candidate in candidates]
+        if silent := [each.name for each, own in zip(candidates, known, strict=True) if np.isnan(own).all()]:
+            note = f"every reference answer of {', '.join(silent)} is empty, and has no perplexity"
+            return Fitted(lambda observed: np.full((len(observed), len(candidates)), np.nan), note)
+        means = np.array([np.nanmean(own) for own in known])
         return Fitted(lambda observed: -np.square(log_perplexity(observed)[:, None] - means))

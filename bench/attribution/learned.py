@@ -8,9 +8,10 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 from scipy.special import log_softmax
 
-from bench.attribution.base import Candidate, Fitted, Scorer, by_chunks
+from bench.attribution.base import Candidate, Fitted, Scorer, answer_cells, by_chunks
 from bench.attribution.features import Feature
 from bench.attribution.trajectories import Trajectories
+from bench.words import spaced_out
 
 FOLDS = 3
 
@@ -90,6 +91,7 @@ class BagOfTokens(Learned):
     """The control: logistic regression on the answer's token counts, with no trajectory.
 
     Ids mean nothing across tokenizers, so candidates that differ in theirs are counted by word.
+    So are texts whose end tokens are not recorded, since their ids may hold padding.
     """
 
     kind = "bag_of_tokens"
@@ -99,14 +101,19 @@ class BagOfTokens(Learned):
     def learn(self, candidates: Sequence[Candidate], feature: Feature, workspace: Any) -> Fitted:
         from sklearn.feature_extraction.text import CountVectorizer
 
-        by_word = len({candidate.references.settings.get("tokenizer") for candidate in candidates}) > 1
+        references = [candidate.references for candidate in candidates]
+        endless = all(each.text is not None for each in references) and any(r.in_answer() is None for r in references)
+        by_word = endless or len({each.settings.get("tokenizer") for each in references}) > 1
 
         def tokens(trajectories: Trajectories) -> list[list[str]]:
             if by_word:  # the empty string keeps the vocabulary from being empty
-                return [["", *re.findall(r"\w+|[^\w ]", text)] for text in trajectories.need("text", self.kind)]
-            return trajectories.need("token_ids", self.kind).astype(int).astype(str).tolist()
+                texts = map(spaced_out, trajectories.need("text", self.kind).tolist())
+                return [["", *re.findall(r"\w+|[^\w ]", text)] for text in texts]
+            ids = trajectories.need("token_ids", self.kind).astype(int).astype(str)
+            cells = answer_cells(trajectories, candidates, self.kind)
+            return [row[kept].tolist() or [""] for row, kept in zip(ids, cells, strict=True)]
 
         counter = CountVectorizer(analyzer=list)
-        points = counter.fit_transform([bag for candidate in candidates for bag in tokens(candidate.references)])
+        points = counter.fit_transform([bag for each in references for bag in tokens(each)])
         score = _tune(_logistic(), {"C": self.inverse_penalties}, points.log1p(), candidates)
         return Fitted(lambda observed: score(counter.transform(tokens(observed)).log1p()))

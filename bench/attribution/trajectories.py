@@ -41,7 +41,7 @@ class Trajectories:
 
     @classmethod
     def of(cls, generation: "Generation", source: str) -> "Trajectories":
-        width = max(map(len, generation.prompt_ids))
+        codec, width = generation.codec, max(map(len, generation.prompt_ids))
         prompts = [[PROMPT_PAD] * (width - len(ids)) + ids for ids in generation.prompt_ids]
         return cls(
             **generation.arrays,
@@ -49,7 +49,7 @@ class Trajectories:
             prompt_ids=np.array(prompts, dtype=np.int32),
             prompt=np.array([example.prompt for example in generation.examples]),
             text=np.array(generation.texts),
-            settings={**generation.settings, "tokenizer": generation.codec.fingerprint},
+            settings={**generation.settings, "tokenizer": codec.fingerprint, "end_ids": list(codec.end_ids)},
             source=source,
         )
 
@@ -73,6 +73,12 @@ class Trajectories:
         if (array := getattr(self, name)) is None:
             raise TracemarkError(f"{self.source} has no '{name}' array, which {purpose} needs")
         return array
+
+    def in_answer(self) -> np.ndarray | None:
+        """[N, L], true before each response's first end token. None if the end tokens are not recorded."""
+        if self.token_ids is None or "end_ids" not in self.settings:
+            return None
+        return np.isin(self.token_ids, self.settings["end_ids"]).cumsum(1) == 0
 
     def chunks(self) -> Iterator["Trajectories"]:
         size = max(1, CHUNK_CELLS // (self.shape[0] * self.shape[1]))

@@ -90,7 +90,7 @@ def test_learned_scorers_take_more_than_two_candidates():
 def test_the_bag_of_tokens_counts_words_where_tokenizers_differ():
     def wrote(word, token, tokenizer):
         text, ids = np.array([f"the {word}."] * 40), np.full((40, 6), token)
-        return replace(A, text=text, token_ids=ids, settings={"tokenizer": tokenizer})
+        return replace(A, text=text, token_ids=ids, settings={"tokenizer": tokenizer, "end_ids": [0]})
 
     for other, chosen in (("same", 1), ("other", 0)):
         candidates = [Candidate("a", wrote("cat", 1, "same")), Candidate("b", wrote("dog", 2, other))]
@@ -115,3 +115,40 @@ def test_conformal_rejection_holds_its_rate():
     rng = np.random.default_rng(0)
     p_values = [conformal_p_values(rng.normal(size=(50, 1)), [rng.normal(size=39)]) for _ in range(400)]
     assert (np.array(p_values) <= 0.05).mean() == pytest.approx(0.05, abs=0.008)
+
+
+def padded(trajectories, padding, **settings):
+    """Answers of three tokens and an end token, then padding that differs in its ids and probabilities."""
+    answers = np.random.default_rng(0).integers(3, 9, (len(trajectories), 3))
+    ids = np.pad(np.pad(answers, ((0, 0), (0, 1)), constant_values=2), ((0, 0), (0, 2)), constant_values=padding)
+    text = np.array([" ".join(map(str, row)) for row in answers])
+    return replace(trajectories, token_ids=ids, token_logprob=-ids / 10, text=text, settings=settings)
+
+
+@pytest.mark.parametrize(
+    ("scorer", "settings"), [(BagOfTokens(), {"end_ids": [2]}), (BagOfTokens(), {}), (Perplexity(), {"end_ids": [2]})]
+)
+def test_what_follows_the_end_token_tells_a_scorer_of_text_nothing(scorer, settings):
+    fitted = scorer.fit([Candidate(name, padded(A, pad, **settings)) for name, pad in (("a", 20), ("b", 30))], DDM())
+    np.testing.assert_array_equal(fitted.score(padded(NEW, 20, **settings)), fitted.score(padded(NEW, 30, **settings)))
+
+
+def test_perplexity_is_the_answers_own_and_says_when_it_cannot_be(caplog):
+    def wrote(*rows, **settings):
+        ids = np.array(rows)
+        return replace(A[: len(rows)], token_ids=ids, token_logprob=-1.0 * ids, settings=settings)
+
+    empty, one, three = [2, 9, 9, 9, 9, 9], [1, 2, 9, 9, 9, 9], [1, 5, 2, 9, 9, 9]
+    pair = [Candidate("a", wrote(one, empty, end_ids=[2])), Candidate("b", wrote(three, three, end_ids=[2]))]
+    fitted = Perplexity().fit(pair, DDM())
+    np.testing.assert_array_equal(fitted.score(wrote(three, empty)), [[-4, 0], [np.nan, np.nan]])
+    assert not caplog.text
+    fitted.score(wrote(three, tokenizer="another"))
+    assert "does not say where its answers end" in caplog.text
+    assert "of a is empty" in Perplexity().fit([Candidate("a", wrote(empty, empty, end_ids=[2])), pair[1]], DDM()).note
+
+
+def test_the_bag_of_words_needs_no_spaces():
+    candidates = [Candidate(text, replace(A, text=np.array([text] * 40))) for text in ("猫在睡觉", "狗在跑步")]
+    found = BagOfTokens().fit(candidates, DDM()).score(replace(NEW[:2], text=np.array(["小狗跑了", "小猫睡了"])))
+    assert found.argmax(1).tolist() == [1, 0]

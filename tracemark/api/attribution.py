@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from bench.attribution.features import Feature
 from bench.attribution.trajectories import ARRAYS, Trajectories, checked, load_trajectories, require_alike
 from bench.errors import TracemarkError, first_line
 from bench.progress import log
+from evaluators.config.compose import keys_of
 from evaluators.config.run_config import RunConfig
 from tracemark.api.arguments import File, fraction, option, workspace
 
@@ -80,7 +81,7 @@ def attribute(
     scorer = attribution if isinstance(attribution, Scorer) else config.scorer
 
     def load(given: Given, source: str) -> Trajectories:
-        return _trajectories(given, source).rounded(config.general.confidence_digits)
+        return _with_ends(_trajectories(given, source), config).rounded(config.general.confidence_digits)
 
     observed, known = load(trajectories, "trajectories"), [load(references[n], f"{n}'s references") for n in names]
     held_out = [load(calibration[name], f"{name}'s calibration") for name in names] if calibration else []
@@ -117,6 +118,16 @@ def _trajectories(given: Any, source: str) -> Trajectories:
     except (ValueError, TypeError, RuntimeError) as error:
         raise TracemarkError(f"{source} holds something that is not an array: {first_line(error)}") from error
     return checked(arrays, settings, source, ", ".join(map(str, given)) or "nothing")
+
+
+def _with_ends(trajectories: Trajectories, config: RunConfig) -> Trajectories:
+    """A file that records no end tokens takes those of the model that the user names, if the tokenizer is its own."""
+    if "end_ids" in trajectories.settings or trajectories.token_ids is None or "model" not in keys_of(config.overrides):
+        return trajectories
+    codec = config.model.codec
+    if trajectories.settings.get("tokenizer", codec.fingerprint) != codec.fingerprint:
+        return trajectories
+    return replace(trajectories, settings=trajectories.settings | {"end_ids": list(codec.end_ids)})
 
 
 def _model(config: RunConfig, given: "Model | File") -> "Model":
