@@ -10,6 +10,7 @@ import numpy as np
 
 from bench.hashing import digest
 from evaluators.report.runs import Run
+from evaluators.results.corrections import Correction, names
 from evaluators.results.tables import HEADLINES, LABELS, grouped
 from evaluators.stats.bootstrap import TAIL, difference_bounds, estimate, ratio_draws
 from evaluators.stats.metrics import Scores, auc_draws
@@ -20,6 +21,7 @@ CONDITIONS = ("experiment", "scenario", "protocol", "access", "negatives", "pool
 """Labels of a row that set it apart, besides the conditions of its arm."""
 TITLE = ("model", "data", "length", "scenario", "protocol", "access", "mode", "attack", "amount", "negatives")
 RANKED_BY = {"attribution": ("auc",), "watermark": ("tpr_at_1pct", "auc"), "tasks": ("task_accuracy",)}
+UNCORRECTED = " †"
 FEWEST_DIFFERENCES = 6  # with fewer, even a sign test on which all agree does not reach 5%
 
 
@@ -38,6 +40,10 @@ class Result:
     def scores(self) -> Scores | None:
         return self.run.scores.get(self.index)
 
+    @property
+    def uncorrected(self) -> list[Correction]:
+        return self.run.uncorrected[self.index]
+
     @cached_property
     def arm(self) -> dict[str, Values]:
         """A row with no arm, such as a timing, is comparable with nothing outside its run."""
@@ -51,6 +57,7 @@ class Result:
     @cached_property
     def method(self) -> Values:
         labels = {name: self.values.get(name) for name in ("watermark", "detector")}
+        labels["uncorrected"] = names(self.uncorrected)
         return self.arm["method"] | labels | {"self": self.values.get("control") == "self"}
 
     def outcomes(self, metric: str) -> tuple[list[str | int], np.ndarray]:
@@ -118,13 +125,13 @@ class Board:
     @property
     def labels(self) -> Values:
         values = self.entries[0].values
-        names = ("experiment", *TITLE, *CONDITIONS[-3:]) if self.metric or "arm" in values else ("experiment",)
-        return {name: values[name] for name in names if values.get(name) is not None}
+        shown = ("experiment", *TITLE, *CONDITIONS[-3:]) if self.metric or "arm" in values else ("experiment",)
+        return {name: values[name] for name in shown if values.get(name) is not None}
 
     @property
     def metrics(self) -> list[str]:
-        names = dict.fromkeys([*filter(None, [self.metric]), *HEADLINES])
-        return [name for name in names if any(entry.values.get(name) is not None for entry in self.entries)]
+        known = dict.fromkeys([*filter(None, [self.metric]), *HEADLINES])
+        return [name for name in known if any(entry.values.get(name) is not None for entry in self.entries)]
 
 
 def without(settings: Values, *names: str) -> str:
@@ -233,7 +240,7 @@ def _name(entries: list[Entry]) -> None:
     for name, own in grouped(entries, label).items():
         suffixes = differences([entry.first.arm["method"] if "arm" in entry.values else {} for entry in own])
         for entry, suffix in zip(own, suffixes, strict=True):
-            entry.name = name + (f" ({suffix})" if suffix else "")
+            entry.name = name + (f" ({suffix})" if suffix else "") + UNCORRECTED * bool(entry.first.uncorrected)
 
 
 def _title(boards: list[Board]) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from evaluators.report.boards import Board, Entry, differences, short, without
+from evaluators.report.boards import UNCORRECTED, Board, Entry, differences, short, without
 from evaluators.results.tables import TITLES, grouped
 from evaluators.stats.metrics import roc
 
@@ -146,8 +146,8 @@ def _ablation(key: str, placed: list[tuple[Board, Entry]]) -> Iterator[Chart]:
 def _names(entries: Sequence[Entry], along: str) -> list[str]:
     """The entries' names, less the setting that a line runs along."""
     names = {}
-    for stem, own in grouped(entries, lambda entry: entry.name.partition(" (")[0]).items():
+    for stem, own in grouped(entries, lambda entry: entry.name.removesuffix(UNCORRECTED).partition(" (")[0]).items():
         rest = [{key: value for key, value in entry.first.arm["method"].items() if key != along} for entry in own]
         for entry, suffix in zip(own, differences(rest), strict=True):
-            names[entry] = stem + (f" ({suffix})" if suffix else "")
+            names[entry] = stem + (f" ({suffix})" if suffix else "") + UNCORRECTED * bool(entry.first.uncorrected)
     return [names[entry] for entry in entries]

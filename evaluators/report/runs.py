@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +16,7 @@ import yaml
 from bench.errors import TracemarkError, first_line
 from bench.progress import log
 from evaluators.config.compose import expand, flatten, keys_of
+from evaluators.results.corrections import Correction, lacking, names
 from evaluators.results.files import read_results
 from evaluators.results.rows import Matrix
 from evaluators.stats.metrics import Scores
@@ -39,6 +40,11 @@ class Run:
     folder: Path
     name: str
     results: dict[str, Any]
+
+    @cached_property
+    def uncorrected(self) -> list[list[Correction]]:
+        """By row, the later corrections that affect it."""
+        return [lacking(row, self.results) for row in self.results["rows"]]
 
     @cached_property
     def scores(self) -> dict[int, Scores]:
@@ -106,6 +112,7 @@ def load_results(folders: Folders) -> "pd.DataFrame":
 
     `run` and `row` say where it came from, and the job's settings follow as `config.KEY`. Failed
     and missing jobs are listed in the frame's `attrs["problems"]`, and a warning counts them.
+    `uncorrected` names the later corrections that affect a row, and `attrs["corrections"]` explains them.
     """
     import pandas as pd
 
@@ -119,10 +126,22 @@ def load_results(folders: Folders) -> "pd.DataFrame":
         config = {
             key: value for key, value in flatten(run.results["config"], "config.").items() if ".suggests." not in key
         }
-        lines += [{"run": run.name, "row": index, **row, **config} for index, row in enumerate(run.results["rows"])]
+        lines += [
+            {"run": run.name, "row": index, **row, "uncorrected": names(run.uncorrected[index]), **config}
+            for index, row in enumerate(run.results["rows"])
+        ]
     frame = pd.DataFrame(lines)
     frame.attrs["problems"] = [problem._asdict() for problem in problems]
+    frame.attrs["corrections"] = {each.name: each.says for each in warn_of_corrections(runs)}
     return frame
+
+
+def warn_of_corrections(runs: Iterable[Run]) -> list[Correction]:
+    """Those that affect any row."""
+    rows = Counter(each for run in runs for own in run.uncorrected for each in own)
+    for each, count in rows.items():
+        log.warning("%d rows predate the correction '%s'. %s Run their commands again", count, each.name, each.says)
+    return list(rows)
 
 
 def _natural(name: str) -> tuple[int, str]:

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from evaluators.report.boards import Board, Entry
+from evaluators.report.boards import UNCORRECTED, Board, Entry
 from evaluators.report.runs import Problem
+from evaluators.results.corrections import names
 from evaluators.results.published import TABLES, as_printed
 from evaluators.results.tables import TITLES, counts, with_interval
 
 PRINTED = ("auc", "tpr_at_1pct", "ppl", "task_accuracy_change")
+REMARKS = {"note": "Note", "notice": "Notice"}
 LEGEND = (
     "Brackets are 95% intervals, and – is what the sample cannot support. Figures and their bounds are means over "
     "seeds; seeds that changed nothing count once. ≈ marks what a paired bootstrap over prompts cannot separate: "
@@ -48,7 +50,7 @@ def board_sheet(board: Board, brief: bool = False) -> Sheet:
         columns["Lead"] = [(re.sub(r" \[.*\]", "", _lead(entry)), None) for entry in board.entries]
     rows = list(zip(*columns.values(), strict=True))
     notes = [f"Ranked by {TITLES[board.metric]}."] if board.metric else ["Not ranked."]
-    notes += dict.fromkeys(f"Note: {entry.values['note']}." for entry in board.entries if entry.values.get("note"))
+    notes += _remarks(board)
     texts, order = ([[cell[part] for cell in row] for row in rows] for part in (0, 1))
     return Sheet(board.title, list(columns), texts, order, " ".join(notes), board.labels)
 
@@ -62,6 +64,7 @@ def board_records(board: Board) -> list[dict[str, Any]]:
             "method": entry.name,
             "ranked_by": board.metric,
             **standing | entry.standing,
+            "uncorrected": names(entry.first.uncorrected),
             "sd_over_seeds": entry.spread(board.metric or ""),
             **{name: value for name, value in entry.values.items() if name not in ("seed", "arm", "generation")},
             "runs": "; ".join(result.run.name for result in entry.results),
@@ -84,6 +87,25 @@ def published_sheets(boards: Sequence[Board]) -> list[Sheet]:
             Sheet(f"As published: {caption}", list(rows[0]), cells, note="Not measured here, and not ranked.")
         )
     return sheets
+
+
+def _remarks(board: Board) -> list[str]:
+    """Each once, with its entries unless it holds for all. Every seed's own are heard."""
+    about: dict[str, dict[str, None]] = {}
+    for entry in board.entries:
+        said = [
+            f"{title}: {each.values[name]}."
+            for each in entry.results
+            for name, title in REMARKS.items()
+            if each.values.get(name)
+        ]
+        said += [
+            f"{UNCORRECTED.strip()} Predates the correction '{each.name}': {each.says}"
+            for each in entry.first.uncorrected
+        ]
+        for text in said:
+            about.setdefault(text, {})[entry.name] = None
+    return [text + f" (Of {'; '.join(own)}.)" * (len(own) < len(board.entries)) for text, own in about.items()]
 
 
 def _rank(entry: Entry) -> str:

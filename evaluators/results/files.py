@@ -12,6 +12,7 @@ from typing import Any
 
 from bench.errors import TracemarkError, first_line
 from bench.files import check_format, write_json, write_jsonl, write_text
+from evaluators.results.corrections import CORRECTIONS
 from evaluators.results.rows import Matrix, Outcome, Row
 from evaluators.results.tables import write_csv
 from evaluators.stats.metrics import RATES
@@ -35,6 +36,7 @@ def write_results(
     write_csv(folder / "results.csv", outcome.table)
     provenance = {**_code_state(), "python": platform.python_version(), **outcome.provenance}
     provenance["versions"] = {name: version(name) for name in LIBRARIES}
+    provenance["corrections"] = [each.name for each in CORRECTIONS]
     contents = {"config": config, "provenance": provenance, "cost": cost, "rows": list(map(_filled, outcome.rows))}
     contents["arms"] = {row.values["arm"]: asdict(row.key) for row in outcome.rows if row.key}
     write_json(folder / "results.json", {"format_version": FORMAT_VERSION, **contents})

@@ -5,7 +5,7 @@ from pathlib import Path
 from bench.errors import TracemarkError
 from bench.progress import log
 from evaluators.report.folder import write_report
-from evaluators.report.runs import find_runs
+from evaluators.report.runs import find_runs, warn_of_corrections
 from evaluators.stats.metrics import RATES
 from tracemark.commands.output import Parser
 
@@ -27,6 +27,7 @@ def main(arguments: list[str]) -> None:
         log.warning("%s: %s. %s", problem.job, problem.status, problem.cause)
     if not runs:
         raise TracemarkError(f"no finished run lies under {', '.join(map(str, options.folders))}")
+    warn_of_corrections(runs)
     out: Path = options.out or options.folders[0] / "report"
     boards = write_report(out, runs, problems, options.rank_by, not options.no_figures)
     print(f"{boards} tables from {len(runs)} runs; {len(problems)} jobs failed or are missing")

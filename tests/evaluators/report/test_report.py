@@ -15,6 +15,7 @@ from evaluators.report.charts import charts
 from evaluators.report.latex import escape, latex_table
 from evaluators.report.runs import find_runs
 from evaluators.report.sheets import Sheet
+from evaluators.results.corrections import CORRECTIONS, Correction
 from evaluators.results.files import write_results
 from evaluators.results.rows import Outcome, Row, RowKey
 from evaluators.stats.metrics import Scores, evaluate, roc
@@ -113,6 +114,28 @@ def test_a_detector_that_cannot_resolve_the_tpr_is_not_left_out_of_the_ranking(i
         ("weak, exact", 1),
         ("strong, exact", None),
     ]
+
+
+def test_a_row_that_predates_a_correction_is_flagged_everywhere_and_stands_alone(invent, command, monkeypatch):
+    invent("a", noisy(1, 0), 0), invent("a", noisy(1, 1), 1), invent("b", noisy(2, 0), notice="all answers loop")
+    later = Correction("later", "It miscounted.", lambda row, results: row["attribution"] == "a")
+    for module in ("corrections", "files"):
+        monkeypatch.setattr(f"evaluators.results.{module}.CORRECTIONS", [*CORRECTIONS, later])
+    invent("a", noisy(1, 2), 0)
+    frame = load_results("runs")
+    assert list(frame.uncorrected.fillna("")) == ["later", "later", "", ""]
+    assert frame.attrs["corrections"] == {"later": "It miscounted."}
+    monkeypatch.setattr("plotly.offline.get_plotlyjs", str)
+    assert "2 rows predate the correction 'later'. It miscounted." in command("report", "runs", "--no-figures").err
+    table = pd.read_csv("runs/report/leaderboard.csv").fillna("")
+    assert sorted(zip(table.method, table.n_seeds, table.uncorrected, strict=True)) == [
+        ("a", 1, ""),
+        ("a †", 2, "later"),
+        ("b", 1, ""),
+    ]
+    for name in ("report.html", "leaderboard.md", "leaderboard.tex"):
+        text = Path("runs/report", name).read_text()
+        assert "'later': It miscounted. (Of a " in text and "Notice: all answers loop. (Of b.)" in text
 
 
 def test_damaged_and_newer_runs_are_listed_and_never_ranked(invent, command):
