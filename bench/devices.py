@@ -46,13 +46,6 @@ def total_memory(device: torch.device) -> int:
     return min(limits)
 
 
-def free_memory(device: torch.device) -> int:
-    if device.type == "cuda":
-        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return torch.cuda.mem_get_info(device)[0] + cached
-    return min(psutil.virtual_memory().available, total_memory(device) - psutil.Process().memory_info().rss)
-
-
 def own_randomness(device: torch.device) -> AbstractContextManager[Any]:
     """Whatever is seeded or drawn within this, torch's generators are afterwards as the caller left them."""
     return torch.random.fork_rng(range(torch.cuda.device_count()) if device.type == "cuda" else [])

@@ -41,6 +41,7 @@ class Stage:
         self.keeps = store.keeps
         self.identity = dict(identity)
         self.path = store.root / kind / digest(self.identity)
+        self.served: list[tuple[str, ...]] = []  # the keys of each batch that `collect` took rows from
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -80,6 +81,7 @@ class Stage:
         result: Arrays = {}
 
         def take(found: Sequence[str], arrays: Arrays) -> None:
+            self.served += [tuple(found)] * any(key in wanted for key in found)
             for row, key in enumerate(found):
                 for index in wanted.pop(key, ()):
                     for name, array in arrays.items():

@@ -10,18 +10,19 @@ from typing import Any, Literal, TypeVar
 import torch
 from tqdm.auto import tqdm
 
-from bench.devices import choose_device, free_memory, out_of_memory, total_memory
+from bench.devices import choose_device, out_of_memory, total_memory
 from bench.errors import TracemarkError
 from bench.hashing import digest
 from bench.models import adapters, hub
 from bench.models.base import Denoiser, Model
 from bench.models.shape import Shape
 from bench.process_group import ProcessGroup
-from bench.progress import log, progress
+from bench.progress import log, notice, progress
 from bench.store import Arrays, Batches, Pending, Store
 
 T = TypeVar("T")
 LARGEST_BATCH = {"cuda": 64, "cpu": 16}  # past these, the matmuls get no faster
+MEMORY_SHARE = {"cuda": 0.75, "cpu": 0.5}  # of what the weights leave; other programs use the host's too
 GIGABYTE = 10**9
 SLOW_ON_A_CPU = 10**9  # parameters
 SMALLER = "For the CPU-sized stand-ins, give a study scale=cpu, or a single job model=modernbert"
@@ -47,6 +48,9 @@ class Workspace:
     """Lets slow work say what share of its batch is done."""
     fallbacks: set[str] = field(default_factory=set, init=False)
     """The names of the models that failed the fast pass's check, and ran their own."""
+    unrepeatable: set[str] = field(default_factory=set, init=False)
+    """Why the same command on an empty store might round differently."""
+    _overwritten: set[str] = field(default_factory=set, init=False, repr=False)
     _resident: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
@@ -60,6 +64,19 @@ class Workspace:
         name = model.fingerprint() if self.store.keeps else digest(model.identity())  # that one reads no weights
         return {"model": name, "dtype": model.on(self.device).dtype, "device": self.device.type}
 
+    def inference(self, model: Model) -> dict[str, Any]:
+        """`numerics`, for a stage that runs on shared weights.
+
+        In format 1, an adapter's saved rows stayed in its base. So no stage of that time is served for a user's
+        adapter, which may have followed such a one, nor for a model that does follow one in this job.
+        """
+        numerics = self.numerics(model)
+        adapter = hub.locate(model.adapter).resolve() if model.adapter else None
+        suspect = model.path in self._overwritten or (adapter and not adapter.is_relative_to(self.store.root))
+        if adapter and adapters.overwrites(adapter):
+            self._overwritten.add(model.path)
+        return numerics | {"sharing": 2} if suspect else numerics
+
     def before_download(self, path: str, size: Callable[[], tuple[Shape | None, str]]) -> None:
         if self.store.dry:
             raise Pending("download")
@@ -69,7 +86,7 @@ class Workspace:
             log.warning("%s is meant for a GPU, and will be very slow on this CPU. %s", path, SMALLER)
 
     def require_room(self, path: str, shape: Shape | None, dtype: str) -> None:
-        needed = shape.parameters * getattr(torch, dtype).itemsize if shape else 0
+        needed = shape.weight_bytes(dtype) if shape else 0
         if needed > (room := total_memory(self.device)):
             raise TracemarkError(
                 f"{path} needs {needed / GIGABYTE:.1f} GB for its weights in {dtype}, and device {self.device} "
@@ -117,38 +134,38 @@ class Workspace:
             self._resident.clear()
             _reclaim()
 
+    def plan(self, indices: Sequence[int], lengths: Sequence[int], size: int, vary: bool = False) -> list[list[int]]:
+        """Items are grouped by length to save padding; longest first, so a lack of memory shows at once.
+
+        With `vary`, odd indices go in batches of another size than even ones. A control that
+        compares the two halves then shows whether batching leaves a trace.
+        """
+        ordered = sorted(indices, key=lambda index: -lengths[index])
+        halves = [(ordered, size)]
+        if vary:
+            sizes = size, size * 3 // 4 or 2
+            halves = [([index for index in ordered if index % 2 == odd], sizes[odd]) for odd in (0, 1)]
+        return [half[start : start + step] for half, step in halves for start in range(0, len(half), step)]
+
     def in_batches(
         self,
         label: str,
         indices: Sequence[int],
         lengths: Sequence[int],
         work: Callable[[list[int]], Arrays],
-        row_bytes: int = 0,
         vary: bool = False,
         size: int | None = None,
     ) -> Batches:
-        """Do this member's share of the batches. Under batch_size=auto, one that runs out of memory is halved.
-
-        Items are grouped by length to save padding; longest first, so a lack of memory shows at once.
-        With `vary`, odd indices go in batches of another size than even ones. A control that
-        compares the two halves then shows whether batching leaves a trace.
-        """
-        most = size = size or self.fitting_size(len(indices), row_bytes)
-        ordered = sorted(indices, key=lambda index: -lengths[index])
-        halves = [(ordered, size)]
-        if vary:
-            sizes = size, size * 3 // 4 or 2
-            halves = [([index for index in ordered if index % 2 == odd], sizes[odd]) for odd in (0, 1)]
-            most = max(sizes)
-        batches = [half[start : start + step] for half, step in halves for start in range(0, len(half), step)]
-        own, done = batches[self.group.rank :: self.group.size], 0
+        """Do this member's share of the batches. Under batch_size=auto, one that runs out of memory is halved."""
+        batches = self.plan(indices, lengths, size or self.fitting_size(len(lengths)), vary)
+        own, done, most = batches[self.group.rank :: self.group.size], 0, len(lengths)
         with progress(label, sum(map(len, own)), unit="texts", shown=self.group.leads) as bar:
             while own:
                 batch = own[0][:most]
                 self.on_progress = partial(_show, bar, done, len(batch))
                 if (arrays := self._attempt(work, batch)) is None:
                     most = len(batch) // 2
-                    log.warning("The device ran out of memory; going on with batches of %d", most)
+                    self.rounds_differently(f"The device ran out of memory; going on with batches of {most}")
                     _reclaim()
                     continue
                 self.on_progress(1)
@@ -163,14 +180,20 @@ class Workspace:
                 return None
             raise
 
-    def fitting_size(self, items: int, row_bytes: int = 0) -> int:
+    def fitting_size(self, items: int, row_bytes: int = 0, weight_bytes: int = 0) -> int:
+        """By the device's whole memory and the whole request, so that a command always makes the same batches."""
         if self.batch_size != "auto":
             return self.batch_size
         size = min(LARGEST_BATCH.get(self.device.type, 16), math.ceil(items / self.group.size))
         if row_bytes:
             sharing = self.group.size if self.device.type == "cpu" else 1
-            size = min(size, int(0.8 * free_memory(self.device) / sharing / row_bytes))
+            room = total_memory(self.device) / sharing - weight_bytes
+            size = min(size, int(MEMORY_SHARE.get(self.device.type, 0.5) * room / row_bytes))
         return max(1, min(self.group.gather(size)))
+
+    def rounds_differently(self, cause: str) -> None:
+        self.unrepeatable.add(cause)
+        notice(f"{cause}. Other batches may round differently, so a fresh run may not repeat these results")
 
     def _count(self, sequences: int) -> None:
         self.cost.forward_passes += sequences

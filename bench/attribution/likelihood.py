@@ -66,7 +66,7 @@ def likelihood_bound(
 
     bounds = np.full(len(pairs), np.nan)
     if scored:
-        identity = {"version": Likelihood.version, **workspace.numerics(model), "draws": draws}
+        identity = {"version": Likelihood.version, **workspace.inference(model), "draws": draws}
         keys = [digest([prompts[index], texts[index]]) for index in scored]
         bounds[scored] = workspace.store.stage("likelihood", identity).collect(keys, compute)["bound"]
     return bounds

@@ -80,7 +80,7 @@ def replay_step(workspace: Workspace, model: Model, observed: Trajectories, step
 
     identity = {
         "version": Replay.version,
-        **workspace.numerics(model),
+        **workspace.inference(model),
         "guidance": guidance,
         "tokens": tokens.shape[1],
     }

@@ -26,13 +26,13 @@ def pool(log_probs: Tensor, decoding: Decoding, top_p_first: bool = False) -> tu
     """
     import torch
 
-    whole, size = log_probs, log_probs.shape[-1]
+    whole, size, temperature = log_probs, log_probs.shape[-1], decoding.temperature or 1
     tokens = torch.arange(size, device=log_probs.device).expand_as(log_probs)
     if decoding.top_k or decoding.top_p:
         log_probs, tokens = log_probs.topk(min(decoding.top_k or size, size))
-    tempered = log_probs.double() / decoding.temperature
+    tempered = log_probs.double() / temperature
     if decoding.top_p and decoding.top_k and top_p_first:
-        probs = (tempered - (whole.double() / decoding.temperature).logsumexp(-1, keepdim=True)).exp()
+        probs = (tempered - (whole.double() / temperature).logsumexp(-1, keepdim=True)).exp()
     else:
         probs = tempered.softmax(-1)
     return tokens, probs * (probs.cumsum(-1) - probs < decoding.top_p) if decoding.top_p else probs

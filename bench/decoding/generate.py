@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from bench.data.base import Example
@@ -107,15 +107,24 @@ def generate(
                 decode_steps(denoiser, *inputs, length, decoding, seed, steering, record), workspace.on_progress
             )
 
-        lengths, shape, row_bytes = list(map(len, prompts)), model.shape(), 0
-        if shape:
-            copies = steering.lookahead * (2 if decoding.guidance else 1)
-            block, cached = length.effective()["block"], decoding.cache != "none"
-            row_bytes = copies * shape.row_bytes(max(lengths) + length.tokens, block, cached)
-        return workspace.in_batches(f"decode {label or model.name}", missing, lengths, work, row_bytes, vary=record)
+        return workspace.in_batches(f"decode {label or model.name}", missing, lengths, work, record, size())
 
-    identity = {"version": VERSION, **workspace.numerics(model), **settings, "record": record}
+    @cache
+    def size() -> int:
+        if not (shape := model.shape()):
+            return workspace.fitting_size(len(prompts))
+        copies = steering.lookahead * (2 if decoding.guidance else 1)
+        row_bytes = shape.row_bytes(max(lengths) + length.tokens, length.effective()["block"], decoding.cache != "none")
+        return workspace.fitting_size(len(prompts), copies * row_bytes, shape.weight_bytes(identity["dtype"]))
+
+    identity = {"version": VERSION, **workspace.inference(model), **model.codec.barring, **settings, "record": record}
     keys = [digest([name if is_random else None, ids]) for name, ids in zip(names, prompts, strict=True)]
-    arrays = workspace.store.stage("generate", identity).collect(keys, compute)
+    lengths, stage = list(map(len, prompts)), workspace.store.stage("generate", identity)
+    arrays = stage.collect(keys, compute)
+    if keys and (identity["device"], identity["dtype"]) != ("cpu", "float32"):  # there, a row rounds as it does alone
+        firsts = sorted({key: index for index, key in reversed(list(enumerate(keys)))}.values())
+        planned = {tuple(keys[index] for index in batch) for batch in workspace.plan(firsts, lengths, size(), record)}
+        if not planned.issuperset(stage.served):
+            workspace.rounds_differently(f"Texts of {model.name} were decoded in other batches than this command makes")
     mark = watermark.name if watermark else "none"
     return Generation(examples, prompts, arrays, model.codec, mark, settings, digest([identity, keys, mark])[:16])

@@ -65,25 +65,33 @@ class Sampler:
 
     def propose(self, canvas: Canvas, turn: Turn, step: Step, log_probs: Tensor, steerer: Steerer) -> Proposal:
         """From the model's own [B, M, V] log-probabilities, in which it may bar tokens."""
-        adjusted = self._adjusted(canvas, step, log_probs, steerer.bias(step, log_probs))
-        candidates, reward = self.draw(canvas, turn, adjusted, partial(steerer.draw, step))
+        bias, hook = steerer.bias(step, log_probs), partial(steerer.draw, step)
+        biased = self._adjusted(canvas, step, log_probs, bias)
+        if bias is None or steerer.steering.bias_orders:
+            return self._proposal(canvas, turn, step, biased, hook)
+        unbiased = self._proposal(canvas, turn, step, self._adjusted(canvas, step, log_probs, None), lambda *_: None)
+        return unbiased._replace(candidates=self.draw(canvas, turn, biased, hook)[0])
+
+    def _proposal(self, canvas: Canvas, turn: Turn, step: Step, adjusted: Tensor, hook: DrawHook) -> Proposal:
+        candidates, reward = self.draw(canvas, turn, adjusted, hook)
         if temperature := self.decoding.order_temperature:  # Gumbel noise: the best k are k draws from a softmax
             score = reward.exp() if self.decoding.order == "confidence" else reward
             reward = score / temperature - (-turn.for_order.log()).log()
         priority = (~step.decoded.gather(1, step.positions)).long()
-        if self.decoding.eos == "last":
+        if self.decoding.eos in ("last", "last_renormalised"):
             priority = priority * (2 - canvas.is_end(candidates).long())
         return Proposal(candidates, at(adjusted, candidates), priority, reward)
 
     def draw(self, canvas: Canvas, turn: Turn, log_probs: Tensor, hook: DrawHook) -> tuple[Tensor, Tensor]:
         """[B, M] candidates and rewards. LLaDA's rewards read the distribution as it is."""
-        reward = position_reward(self.decoding.order, log_probs, turn)
+        scored = self._scored(canvas, log_probs)
+        reward = position_reward(self.decoding.order, scored, turn)
         canvas.bar(log_probs)
         if self.decoding.temperature:
             candidates = sample(*pool(log_probs, self.decoding), turn.for_token, hook)
         else:
             candidates = log_probs.argmax(-1)
-        return candidates, at(log_probs, candidates) if reward is None else reward
+        return candidates, at(scored, candidates) if reward is None else reward
 
     def select(self, turn: Turn, proposal: Proposal, order: Tensor) -> Writes:
         """`order` lists each row's M slots, best first. After lookahead it lists the best alone."""
@@ -94,15 +102,26 @@ class Sampler:
 
     def _adjusted(self, canvas: Canvas, step: Step, log_probs: Tensor, bias: Tensor | None) -> Tensor:
         """The distribution that candidates and rewards come from."""
-        penalty = math.inf if self.decoding.eos == "ban" else self.decoding.eos_penalty
-        if bias is None and not penalty and not self.decoding.repeat_penalty:
+        decoding = self.decoding
+        banned = {"ban": canvas.end_ids, "ban_eos": canvas.end_ids[:1]}.get(decoding.eos)
+        if bias is None and banned is None and not decoding.eos_penalty and not decoding.repeat_penalty:
             return log_probs
         penalties = log_probs.new_zeros(log_probs[:, 0].shape)  # [B, V]
-        penalties.scatter_add_(1, step.answer, step.decoded * self.decoding.repeat_penalty)
-        adjusted = log_probs - penalties.index_fill_(1, canvas.end_ids, penalty)[:, None]
+        penalties.scatter_add_(1, step.answer, step.decoded * decoding.repeat_penalty)
+        penalties.index_fill_(1, canvas.end_ids, decoding.eos_penalty)
+        if banned is not None:
+            penalties.index_fill_(1, banned, math.inf)
+        adjusted = log_probs - penalties[:, None]
         if bias is not None:
             adjusted[..., : bias.shape[-1]] += bias
         return adjusted.log_softmax(-1)
+
+    def _scored(self, canvas: Canvas, log_probs: Tensor) -> Tensor:
+        """The distribution as rewards read it."""
+        if self.decoding.eos != "last_renormalised":
+            return log_probs
+        rest = log_probs.index_fill(-1, canvas.end_ids, -math.inf).log_softmax(-1)
+        return rest.masked_fill_(rest.isnan(), -math.inf)  # a cut may have left end tokens alone
 
 
 class ThresholdSampler(Sampler):
@@ -138,15 +157,18 @@ class DreamSampler(Sampler):
 
     def draw(self, canvas: Canvas, turn: Turn, log_probs: Tensor, hook: DrawHook) -> tuple[Tensor, Tensor]:
         """Dream's rewards read the distribution tempered and cut, and its top-p comes before top-k."""
+        decoding = self.decoding
         canvas.bar(log_probs)
-        if self.decoding.temperature:
-            tokens, weights = pool(log_probs, self.decoding, top_p_first=True)
-            candidates, probs = sample(tokens, weights, turn.for_token, hook), weights / weights.sum(-1, keepdim=True)
+        candidates = log_probs.argmax(-1)
+        if decoding.temperature or decoding.top_k or decoding.top_p:
+            tokens, weights = pool(log_probs, decoding, top_p_first=True)
+            if decoding.temperature:
+                candidates = sample(tokens, weights, turn.for_token, hook)
+            probs = weights / weights.sum(-1, keepdim=True)
             log_probs = log_probs.new_zeros(log_probs.shape).scatter_(-1, tokens, probs.float()).log()
-        else:
-            candidates = log_probs.argmax(-1)
-        reward = position_reward(self.decoding.order, log_probs, turn)
-        return candidates, at(log_probs, candidates) if reward is None else reward
+        scored = self._scored(canvas, log_probs)
+        reward = position_reward(decoding.order, scored, turn)
+        return candidates, at(scored, candidates) if reward is None else reward
 
 
 class DreamOriginSampler(DreamSampler):

@@ -67,8 +67,12 @@ class Decoding(Settings):
     """Subtracted from a token's logit for each time that the answer already holds it."""
     guidance: NonNegativeFloat = 0.0
     """Classifier-free guidance against a copy whose prompt is masked. It doubles the passes."""
-    eos: Literal["allow", "last", "ban"] = "allow"
-    """`last` lets end tokens be proposed, but commits them after every other candidate."""
+    eos: Literal["allow", "last", "last_renormalised", "ban", "ban_eos"] = "allow"
+    """`last` commits end tokens after every other candidate, and `ban` never proposes them.
+
+    LLaDA's own two options are `last_renormalised`, whose rewards also leave the end tokens out of the
+    softmax, and `ban_eos`, which still lets the turn end.
+    """
     eos_penalty: NonNegativeFloat = 0.0
     """Subtracted from the end tokens' logits."""
     sampler: Literal["llada", "dream"] = "llada"
@@ -83,13 +87,15 @@ class Decoding(Settings):
     def effective(self) -> "Decoding":
         """The same decoding with every idle setting at its default, so that equals share a stage."""
         greedy = self.temperature == 0 or self.top_k == 1
+        by_reward = self.order not in ("random", "left_to_right")
+        cut = not greedy or (self.sampler == "dream" and by_reward)  # Dream's rewards read the cut even when greedy
         return self.model_copy(
             update={
                 "temperature": 0.0 if greedy else self.temperature,
-                "top_k": None if greedy else self.top_k or None,
-                "top_p": None if greedy or self.top_p == 1 else self.top_p,
+                "top_k": (self.top_k or None) if cut else None,
+                "top_p": self.top_p if cut and self.top_p != 1 and self.top_k != 1 else None,
                 "eos_penalty": 0.0 if self.eos == "ban" else self.eos_penalty,
-                "order_temperature": 0.0 if self.order in ("random", "left_to_right") else self.order_temperature,
+                "order_temperature": self.order_temperature if by_reward else 0.0,
             }
         )
 

@@ -85,13 +85,15 @@ class Steering:
     """How many positions past the block a hook reads predictions at."""
     random: bool = False
     """It draws private random numbers, so that its texts depend on the seed even under greedy decoding."""
+    bias_orders: bool = True
+    """If false, positions are chosen as they would be without `bias`, which then changes only their tokens."""
 
     def start(self, tokens: int, vocabulary: int, stream: np.random.Generator | None) -> dict[str, Any]:
         """One sample's first state: tensors, arrays or numbers. `stream` is the sample's own, if `random` is set."""
         return {}
 
     def bias(self, step: Step, log_probs: Tensor) -> Tensor | None:
-        """[B, M, vocabulary] to add to the logits, for sampling and ordering alike."""
+        """[B, M, vocabulary] to add to the logits, for sampling and, with `bias_orders`, for ordering."""
         return None
 
     def draw(self, step: Step, tokens: Tensor, probs: Tensor) -> Tensor | None:

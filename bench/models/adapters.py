@@ -1,40 +1,106 @@
-"""LoRA adapters, put on and taken off a network whose own weights stay as they are."""
+"""peft adapters, put on and taken off a network."""
 
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from safetensors import SafetensorError, safe_open
+
 from bench.errors import TracemarkError, first_line
+
+WEIGHTS = "adapter_model.safetensors"
+PREFIX = "base_model.model."  # of every tensor's name
+LOW_RANK = re.compile(r"\.lora_(A|B|embedding_A|embedding_B|magnitude_vector)\b")
 
 
 def _config(folder: Path) -> Any:
     from peft import PeftConfig
 
     try:
-        return PeftConfig.from_pretrained(str(folder))
+        config = PeftConfig.from_pretrained(str(folder))
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise TracemarkError(f"{folder} is not a peft adapter: {first_line(error)}") from error
+    if config.is_prompt_learning or config.is_adaption_prompt or getattr(config, "alora_invocation_tokens", None):
+        raise TracemarkError(f"the adapter in {folder} acts on the prompt. Only one that peft can merge is supported")
+    return config
+
+
+def _names(folder: Path) -> list[str]:
+    if not (folder / WEIGHTS).is_file():  # peft would unpickle a .bin file
+        raise TracemarkError(f"{folder} holds no {WEIGHTS}. Save the adapter with save_pretrained")
+    try:
+        with safe_open(folder / WEIGHTS, "np") as weights:
+            return list(weights.keys())
+    except SafetensorError as error:
+        raise TracemarkError(f"cannot read {folder / WEIGHTS}: {first_line(error)}") from error
+
+
+def overwrites(folder: Path) -> bool:
+    """Whether it holds tensors beside its low-rank ones, such as embedding rows."""
+    return not all(map(LOW_RANK.search, _names(folder)))
 
 
 def removable(folder: Path) -> bool:
-    """False for an adapter that also replaces or edits the network's own weights."""
+    """False for an adapter that also replaces or edits the network's own weights or layers."""
     config = _config(folder)
-    extras = any(getattr(config, name, None) for name in ("modules_to_save", "trainable_token_indices"))
     plain = getattr(config, "init_lora_weights", None) in (True, False, "gaussian")
-    return plain and not extras and getattr(config, "bias", None) == "none"
+    return plain and not config.layer_replication and not overwrites(folder)
 
 
-def put_on(network: Any, folder: Path) -> Any:
+def put_on(network: Any, folder: Path, renames: Mapping[str, str]) -> Any:
     """Adapt the network in place, and return peft's wrapper, which can merge or unload the adapter."""
     from peft import get_peft_model
-    from safetensors import SafetensorError
 
-    if not (folder / "adapter_model.safetensors").is_file():  # peft would unpickle a .bin file
-        raise TracemarkError(f"{folder} holds no adapter_model.safetensors. Save the adapter with save_pretrained")
-    try:
-        adapted = get_peft_model(network, _config(folder))
-        report = adapted.load_adapter(str(folder), "default", torch_device=str(network.device))
-    except (ValueError, RuntimeError, SafetensorError) as error:
-        raise TracemarkError(f"the adapter in {folder} does not fit this model: {first_line(error)}") from error
+    with _under_native_names(folder, renames) as native:
+        try:
+            adapted = get_peft_model(network, _config(native))
+            report = adapted.load_adapter(str(native), "default", torch_device=str(network.device))
+        except (ValueError, RuntimeError, KeyError, SafetensorError) as error:
+            raise TracemarkError(f"the adapter in {folder} does not fit this model: {first_line(error)}") from error
     if strays := [*report.missing_keys, *report.unexpected_keys]:
         raise TracemarkError(f"the adapter in {folder} does not fit this model, at {strays[0]}")
     return adapted.eval()
+
+
+@contextmanager
+def _under_native_names(folder: Path, renames: Mapping[str, str]) -> Iterator[Path]:
+    """The folder itself, or a renamed copy if the adapter was trained on the authors' own class."""
+    from peft.utils.other import get_pattern_key
+    from safetensors.torch import load_file, save_file
+
+    def native(name: str) -> str:
+        for pattern, replacement in renames.items():
+            name = re.sub(pattern, replacement, name)
+        return name
+
+    config, names = _config(folder), [name.removeprefix(PREFIX) for name in _names(folder)]
+    if all(native(name) == name for name in names):
+        yield folder
+        return
+    if config.peft_type != "LORA":
+        raise TracemarkError(f"the adapter in {folder} names the authors' own modules, which only a LoRA may do")
+    modules = {name[: found.start()] for name in names if (found := LOW_RANK.search(name))}
+    targets = {own: native(f"{own}.")[:-1] for own in modules}
+    whole = {name.rpartition(".")[0] for name in names}
+
+    def by_module(pattern: dict[str, Any]) -> dict[str, Any]:
+        keys = {new: get_pattern_key(list(pattern), own) for own, new in targets.items()}
+        return {new: pattern[key] for new, key in keys.items() if key in pattern}
+
+    renamed = replace(
+        config,
+        target_modules=sorted(targets.values()),
+        modules_to_save=[native(f"{own}.")[:-1] for own in whole if own.endswith(tuple(config.modules_to_save or ()))],
+        rank_pattern=by_module(config.rank_pattern),
+        alpha_pattern=by_module(config.alpha_pattern),
+        **dict.fromkeys(("exclude_modules", "layers_to_transform", "layers_pattern", "task_type")),
+    )
+    tensors = {PREFIX + native(name.removeprefix(PREFIX)): each for name, each in load_file(folder / WEIGHTS).items()}
+    with TemporaryDirectory() as copy:
+        renamed.save_pretrained(copy)
+        save_file(tensors, Path(copy, WEIGHTS))
+        yield Path(copy)

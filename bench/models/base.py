@@ -1,7 +1,7 @@
 """The interface between the decoding loop and a model family."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -13,7 +13,7 @@ from bench.devices import fast_at_bfloat16, own_randomness
 from bench.errors import TracemarkError
 from bench.hashing import digest
 from bench.models import adapters, hub
-from bench.models.cached_forward import Cache, CachedForward, cached_forward_of, cached_forward_type
+from bench.models.cached_forward import Cache, CachedForward, cached_forward_of, cached_forward_type, unpadded
 from bench.models.codec import Codec
 from bench.models.packed import pack_linears
 from bench.models.reader import Reader
@@ -21,6 +21,7 @@ from bench.models.shape import Shape
 from bench.settings import Dtype, Method
 
 NO_CACHE = "decoding.cache works with LLaDA, Dream, ModernBERT, Llama and Qwen networks only. Use mode=exact"
+NEVER = -1e9  # a logit of probability 0. Guidance would turn −∞ into NaN
 
 
 class Denoiser(nn.Module):
@@ -41,6 +42,7 @@ class Denoiser(nn.Module):
         self.on_pass: Callable[[int], None] = lambda sequences: None
         self.cached_forward: CachedForward | None = None
         self.fell_back = False  # its architecture has a fast pass, which did not reproduce it
+        self.renames: Mapping[str, str] = {}  # from the authors' names of weights to the network's
         self._adapter: tuple[str, Any] | None = None  # an adapter's fingerprint, and peft's wrapper
 
     @property
@@ -63,7 +65,10 @@ class Denoiser(nn.Module):
         if self.cached_forward is None:
             if cache:
                 raise TracemarkError(NO_CACHE)
-            return self.hidden(ids, attention)[:, wanted]
+            if not (padded and ids.is_cpu):
+                return self.hidden(ids, attention)[:, wanted]
+            parts = ((self.hidden(ids[rows, pad:], attention[rows, pad:]), pad) for rows, pad in unpadded(attention))
+            return torch.cat([states[:, wanted.start - pad : wanted.stop - pad] for states, pad in parts])
         self.on_pass(len(ids))
         outputs = slice(wanted.start - self.shifted, wanted.stop - self.shifted)
         return self.cached_forward.read(ids, attention, padded, outputs, cache)
@@ -86,7 +91,7 @@ class Denoiser(nn.Module):
             self._adapter = None
         if adapter and name and not self._adapter:
             with own_randomness(self.device):
-                self._adapter = name, adapters.put_on(self.network, adapter)
+                self._adapter = name, adapters.put_on(self.network, adapter, self.renames)
 
     def speed_up(self) -> None:
         """Run the layers ourselves, where that reproduces the network. A subclass with its own pass keeps it."""
@@ -104,6 +109,8 @@ class Denoiser(nn.Module):
         """[..., H] states to [..., V] float32 logits."""
         for name in self.head_names:
             states = getattr(self.network, name)(states)
+        if (lacking := self.codec.size - states.shape[-1]) > 0:  # the tokenizer's last tokens have no row
+            return nn.functional.pad(states.float(), (0, lacking), value=NEVER)
         return states.float()
 
     def pad(self, prompts: Sequence[Sequence[int]], answers: Tensor) -> tuple[Tensor, Tensor]:
@@ -111,9 +118,18 @@ class Denoiser(nn.Module):
         width = max(map(len, prompts))
         rows = [[self.codec.pad_id] * (width - len(prompt)) + list(prompt) for prompt in prompts]
         ids = torch.cat([torch.tensor(rows, dtype=torch.long), answers.cpu()], dim=1)
+        self._require_embedded(int(ids.max()))
         starts = torch.tensor([width - len(prompt) for prompt in prompts])
         attention = (torch.arange(ids.shape[1]) >= starts[:, None]).long()
         return ids.to(self.device), attention.to(self.device)
+
+    def _require_embedded(self, token: int) -> None:
+        rows = getattr(getattr(self.network, "config", None), "vocab_size", None)
+        if rows is not None and token >= rows:
+            raise TracemarkError(
+                f"the input holds token {token} ({self.codec.spell([token])!r}), and the network has only {rows} "
+                "embeddings. Resize them to the tokenizer, or use the tokenizer that the model was trained with"
+            )
 
 
 class Model(Method):

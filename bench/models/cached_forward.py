@@ -6,6 +6,7 @@ It calls the network's own modules, so adapters apply. `cached_forward_of` check
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -71,7 +72,8 @@ class CachedForward(ABC):
         states, positions = self.embed(ids[:, run]), (attention.cumsum(-1) - 1).clamp(min=0)[:, run]
         reaches = [self.reach(number) for number in range(len(self.body.layers))]
         angles = {reach: self.angles(states, positions, reach) for reach in set(reaches)}
-        masks = {reach: _mask(attention, padded, run, reach, states.dtype) for reach in set(reaches)}
+        apart = unpadded(attention) if padded and ids.is_cpu else []
+        masks = {reach: _mask(attention, padded and not apart, run, reach, states.dtype) for reach in set(reaches)}
         for number, (layer, reach) in enumerate(zip(self.body.layers, reaches, strict=True)):
             asking = within(wanted if number == len(reaches) - 1 else run)
             queries, keys, values = self.project(layer, states, asking)
@@ -87,7 +89,11 @@ class CachedForward(ABC):
             mask = masks[reach]
             if mask is not None and mask.shape[2] > 1:
                 mask = mask[:, :, asking]
-            states = self.finish(layer, states[:, asking], _attend(queries, keys, values, mask))
+            if apart:
+                attended = _attend_apart(queries, keys, values, mask, apart, run.start + asking.start)
+            else:
+                attended = _attend(queries, keys, values, mask)
+            states = self.finish(layer, states[:, asking], attended)
         return self.normalise(states)
 
     def rotate(self, states: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
@@ -235,3 +241,27 @@ def _attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) 
     if shape[1] != keys.shape[1]:
         queries = queries.reshape(shape[0], keys.shape[1], -1, shape[3])
     return scaled_dot_product_attention(queries, keys, values, mask).reshape(shape).transpose(1, 2).flatten(2)
+
+
+def unpadded(attention: Tensor) -> list[tuple[slice, int]]:
+    """Runs of rows with the same left padding, and its width.
+
+    Padding moves a row's keys among the lanes of a sum, which changes its rounding, and in 16 bits its text.
+    On a CPU it costs nothing to leave it out, run by run. A GPU would idle between so many small calls.
+    """
+    runs, start = [], 0
+    for pad, rows in groupby((attention == 0).sum(1).tolist()):
+        runs.append((slice(start, start := start + len(list(rows))), pad))
+    return runs
+
+
+def _attend_apart(
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, runs: list[tuple[slice, int]], first: int
+) -> Tensor:
+    """`first` is the column of the first query."""
+    attended = queries.new_zeros(len(queries), queries.shape[2], queries.shape[1] * queries.shape[3])
+    for rows, pad in runs:
+        real = slice(max(pad - first, 0), None)
+        near = None if mask is None else mask[rows, :, real if mask.shape[2] > 1 else slice(None), pad:]
+        attended[rows, real] = _attend(queries[rows, :, real], keys[rows, :, pad:], values[rows, :, pad:], near)
+    return attended

@@ -35,8 +35,22 @@ class Codec:
     @cached_property
     def barred_ids(self) -> tuple[int, ...]:
         """Special tokens that are never proposed: they would vanish from the text."""
-        special = {self.mask_id, self.pad_id, *self.tokenizer.all_special_ids}
-        return tuple(sorted(special - set(self.end_ids)))
+        return tuple(sorted(self._named_specials.union(self.unnamed_specials) - set(self.end_ids)))
+
+    @cached_property
+    def unnamed_specials(self) -> list[int]:
+        """Those that the tokenizer marks as special without giving them a role, such as a chat template's headers."""
+        marked = {index for index, token in self.tokenizer.added_tokens_decoder.items() if token.special}
+        return sorted(marked - self._named_specials)
+
+    @property
+    def _named_specials(self) -> set[int]:
+        return {self.mask_id, self.pad_id, *self.end_ids, *self.tokenizer.all_special_ids}
+
+    @property
+    def barring(self) -> dict[str, str]:
+        """For the identity of a stage that writes text. Format 1 holds stages that barred only the named ones."""
+        return {"barred": digest(self.unnamed_specials)} if self.unnamed_specials else {}
 
     @cached_property
     def fingerprint(self) -> str:

@@ -17,6 +17,7 @@ from bench.errors import TracemarkError
 from bench.models import hub
 from bench.models.base import Denoiser, Model
 from bench.models.codec import Codec
+from bench.models.own_keys import OwnKeys
 
 SLOT = "\0tracemark\0"  # holds the place of a special token's spelling while the chat template is filled
 
@@ -37,6 +38,7 @@ class Decoder(Model):
     """Output i − 1 predicts position i, as in a model adapted from a causal one."""
 
     own_type: ClassVar[str | None] = None
+    own_keys: ClassVar[OwnKeys | None] = None
     native_types: ClassVar[tuple[str, ...]] = ("llama", "qwen2", "qwen3")
     tokenizer_class: ClassVar[str] = "AutoTokenizer"
     renames: ClassVar[dict[str, str]] = {}
@@ -54,6 +56,8 @@ class Decoder(Model):
 
         kind = stored.pop("model_type", "unnamed")
         if kind == self.own_type:
+            if self.own_keys:
+                self.own_keys.check(stored, self.path)
             try:
                 shared = {key: stored[key] for key in ("rms_norm_eps", "mask_token_id", "eos_token_id")}
                 rope = {"rope_type": "default", "rope_theta": stored["rope_theta"]}
@@ -112,7 +116,9 @@ class Decoder(Model):
             device_map=device,
             key_mapping=self.renames if own and self.renames else None,
         )
-        return Denoiser(network, ["lm_head"], self.codec, shifted=self.shifted)
+        denoiser = Denoiser(network, ["lm_head"], self.codec, shifted=self.shifted)
+        denoiser.renames = self.renames
+        return denoiser
 
     def adopt(self, network: Any, tokenizer: Any) -> Denoiser:
         """The authors' own class gives way to the native one, on the same tensors."""
@@ -147,6 +153,20 @@ def _chat(tokenizer: Any, special: re.Pattern[str], turns: Sequence[str]) -> lis
 class LLaDA(Decoder):
     kind = "llada"
     own_type = "llada"
+    own_keys = OwnKeys(
+        "d_model mlp_hidden_size mlp_ratio n_layers n_heads n_kv_heads vocab_size embedding_size max_sequence_length "
+        "train_max_sequence_length weight_tying rms_norm_eps rope_theta rope_full_precision precision flash_attention "
+        "alibi_bias_max attention_layer_norm_with_affine",
+        {
+            "activation_type": ("silu",),
+            "block_type": ("llama",),
+            "block_group_size": (1,),
+            "layer_norm_type": ("rms",),
+            "layer_norm_with_affine": (True,),
+            "rope": (True,),
+            **dict.fromkeys(("alibi", "multi_query_attention"), (False, None)),
+        },
+    )
     native_types = ("llama",)
     tokenizer_class = "PreTrainedTokenizerFast"
     turn_end: str | None = "<|eot_id|>"
@@ -186,6 +206,11 @@ class LLaDA(Decoder):
 class Dream(Decoder):
     kind = "dream"
     own_type = "Dream"
+    own_keys = OwnKeys(
+        "vocab_size hidden_size intermediate_size num_hidden_layers num_attention_heads num_key_value_heads "
+        "max_position_embeddings rms_norm_eps rope_theta sliding_window max_window_layers",
+        {"hidden_act": ("silu",)},
+    )
     native_types = ("qwen2",)
     tokenizer_class = "Qwen2Tokenizer"
     turn_end: str | None = "<|im_end|>"

@@ -61,7 +61,8 @@ class MaskedLM(Model):
         ids, attention = denoiser.pad([codec.template("A test of")], torch.tensor([[codec.mask_id]]))
         whole = denoiser.network(input_ids=ids, attention_mask=attention).logits.float()
         try:
-            same = torch.allclose(denoiser.logits(denoiser.hidden(ids, attention)), whole, rtol=0.02, atol=0.02)
+            split = denoiser.logits(denoiser.hidden(ids, attention))[..., : whole.shape[-1]]
+            same = torch.allclose(split, whole, rtol=0.02, atol=0.02)
         except (AttributeError, RuntimeError, TypeError):
             same = False
         if not same:

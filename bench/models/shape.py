@@ -45,6 +45,9 @@ class Shape:
         last = read * layer + (run - read) * 4 * self.width * self.key_width
         return (self.layers - 1) * run * layer + last + 2 * read * self.width * self.vocabulary
 
+    def weight_bytes(self, dtype: str) -> int:
+        return self.parameters * getattr(torch, dtype).itemsize
+
     def row_bytes(self, tokens: int, read: int, cached: bool) -> int:
         """A generous guess at the memory that decoding one sequence needs, beside the weights."""
         states = 24 * self.width + cached * 2 * self.layers * self.key_width

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import NonNegativeFloat
 
@@ -20,13 +20,18 @@ class Bias(GreenChannel):
 
     kind = "bias"
     strength: NonNegativeFloat
+    order_by: Literal["biased", "unbiased"] = "biased"
+    """Which confidence chooses the next position. DMark's authors use the unbiased one."""
+
+    def identity(self) -> dict[str, Any]:
+        return {key: value for key, value in super().identity().items() if (key, value) != ("order_by", "biased")}
 
     @property
     def idle(self) -> bool:
         return self.strength == 0
 
     def steering(self, rule: Rule, key: Key) -> Steering:
-        return _BiasSteering(rule, key, self.strength)
+        return _BiasSteering(rule, key, self.strength, self.order_by == "biased")
 
 
 @dataclass
@@ -34,6 +39,7 @@ class _BiasSteering(Steering):
     rule: Rule
     key: Key
     strength: float
+    bias_orders: bool = True
     reach: int = 1
 
     def bias(self, step: Step, log_probs: Tensor) -> Tensor:

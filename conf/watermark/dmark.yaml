@@ -10,3 +10,4 @@ rule:
 channel:
   _target_: bench.watermarks.bias.Bias
   strength: ${watermark.strength}
+  # Its authors choose the position first: +watermark.channel.order_by=unbiased

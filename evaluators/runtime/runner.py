@@ -109,12 +109,13 @@ def _work(config: RunConfig, tracker: Tracker, group: ProcessGroup, device: "tor
             workspace.release()
             spent = group.gather(asdict(workspace.cost))
             fallbacks = sorted(set[str]().union(*group.gather(workspace.fallbacks)))
+            unrepeatable = sorted(set[str]().union(*group.gather(workspace.unrepeatable)))
             if not group.leads:
                 return
             cost: dict[str, Any] = {name: sum(each[name] for each in spent) for name in spent[0]}
             cost["seconds"] = round(time.monotonic() - started, 1)
             outcome.provenance |= {"device": device_name(device), "processes": group.size}
-            outcome.provenance |= {"fast_pass_fallbacks": fallbacks}
+            outcome.provenance |= {"fast_pass_fallbacks": fallbacks, "unrepeatable": unrepeatable}
             outcome.provenance |= {"stages": workspace.store.used, "variants": workspace.store.variants}
             write_results(folder, outcome, job.matrices, config.values, cost)
             for path, draw in job.drawings:

@@ -10,7 +10,7 @@ from tests.bench.test_modes import FAMILIES, SIZES
 
 MISTAKES = {
     "_rotate": lambda states, cos, sin: _rotate(states, cos, -sin),
-    "_mask": lambda *_: None,
+    "unpadded": lambda attention: [(slice(None), 0)],
     "_attend": lambda queries, *rest: _attend(queries * 1.2, *rest),
 }
 
@@ -33,6 +33,16 @@ def test_rounding_passes_at_any_depth_and_a_mistake_does_not(family, layers, dty
         with monkeypatch.context() as patch:
             patch.setattr(cached_forward, name, mistake)
             assert cached_forward_of(network) is None, name
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_gpus_way_of_masking_the_padding(family, monkeypatch):
+    monkeypatch.setattr(cached_forward, "unpadded", lambda attention: [])
+    settings = SIZES | FAMILIES[family] | {"vocab_size": 32, "pad_token_id": 0}
+    network = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(family, **settings)).eval()
+    assert cached_forward_of(network)
+    monkeypatch.setattr(cached_forward, "_mask", lambda *_: None)
+    assert cached_forward_of(network) is None
 
 
 def test_a_run_records_the_fallback_and_writes_the_same_tokens(run, monkeypatch):

@@ -165,10 +165,10 @@ def test_batches_group_by_length_and_can_differ_between_halves(workspace):
     assert batches_of(workspace, [1] * 8, vary=True) == [[0, 2, 4, 6], [1, 3, 5], [7]]
 
 
-def test_an_automatic_batch_size_fits_the_free_memory(workspace, monkeypatch):
-    monkeypatch.setattr("bench.workspace.free_memory", lambda device: 4000)
+def test_an_automatic_batch_size_fits_half_of_what_the_weights_leave(workspace, monkeypatch):
+    monkeypatch.setattr("bench.workspace.total_memory", lambda device: 9000)
     workspace.batch_size = "auto"
-    assert [len(batch) for batch in batches_of(workspace, [1] * 7, row_bytes=1000)] == [3, 3, 1]
+    assert workspace.fitting_size(7, row_bytes=1000, weight_bytes=2000) == 3
 
 
 def test_running_out_of_memory_halves_an_automatic_batch_and_loses_nothing(workspace, tiny, monkeypatch):
