@@ -33,7 +33,8 @@ def test_each_command_is_served_whole_by_the_store(name, no_pictures):
     assert now.cost | {"seconds": 0} == dict.fromkeys(now.cost, 0)
     assert now.results["provenance"]["stages"] == then.results["provenance"]["stages"]
     assert [file for file in sorted(Store().root.glob("*/*/*")) if file.name != ".lock"] == before
-    for old, new in zip(then.rows, now.rows, strict=True):
+    kept = [row for row in now.rows if row.get("detector") != "two_sided"]  # added, since z misses one phase
+    for old, new in zip(then.rows, kept, strict=True):
         assert {key: new[key] for key in old} == pytest.approx(old)
 
 

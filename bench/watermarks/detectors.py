@@ -55,6 +55,8 @@ class Detector:
     """The p-value holds over a random key for any fixed text."""
     exact: bool = False
     """It is also exact, and the score is −log10 of it, so thresholds need no negatives."""
+    least_p: float = SMALLEST_P
+    """It can flag nothing at a lower false-positive rate."""
 
     @classmethod
     def with_exact_null(cls, statistic: Callable[[Key, np.ndarray], Evidence]) -> "Detector":
@@ -94,7 +96,8 @@ def published_z(cells: Callable[[Key, np.ndarray], Cells], share: float) -> Dete
     def statistic(key: Key, ids: np.ndarray) -> Evidence:
         cell, green = cells(key, ids)
         counted = cell != NO_CELL
-        trials = int(counted.sum())
+        if not (trials := int(counted.sum())):
+            return Evidence.of(1.0, np.zeros(len(ids), int))
         z = float(((green & counted).sum() - share * trials) / math.sqrt(trials * share * (1 - share)))
         return Evidence(z, float(special.ndtr(-z)), trials, np.where(green, 1, -1) * counted)
 

@@ -7,8 +7,8 @@ sees the prompt; PATTERN-MARK's random start is fixed there too.
 
 from __future__ import annotations
 
-import math
-from functools import lru_cache, partial
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,14 +19,16 @@ from bench.hashing import generator
 from bench.watermarks.base import Rule, signed
 from bench.watermarks.detectors import PUBLISHED_LOG_P, Cells, Detector, Evidence, published_z
 from bench.watermarks.keys import Key, lookup
+from bench.watermarks.tails import alternation_tail, signed_sum_tail
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 PURPOSE = "parity"
 WINDOW = 8
-DECOYS = 1999  # the smallest p-value is 1 / 2000
-DECOY_CELLS = 1 << 22  # decoy bits held at once
+DECOYS = 1999
+DECOY_CELLS = 1 << 24  # decoy bits held at once
+STRETCH = 256  # windows summed at once: they fit the processor's cache, and their sum an int16
 
 
 class Parity(Rule):
@@ -43,7 +45,7 @@ class Parity(Rule):
         return Cells(2 * ids + odd, self.bits(key, ids) == odd)
 
     def detectors(self) -> list[Detector]:
-        window = Detector("window", self._window, None, valid=True)
+        window = Detector("window", self._window, None, valid=True, least_p=1 / (DECOYS + 1))
         return [Detector.with_exact_null(self._exact), published_z(self.cells, 0.5), window]
 
     def matches(self, key: Key, ids: np.ndarray) -> np.ndarray:
@@ -70,11 +72,11 @@ class Parity(Rule):
         """
         marks = self.matches(key, ids)
         distinct, token = np.unique(ids, return_inverse=True)
-        stream, phase = generator("decoy keys"), (1 - 2 * (np.arange(len(ids)) % 2)).astype(np.int8)
-        own, reached, chunk = int(_window_energy(marks)), 0, max(1, DECOY_CELLS // len(ids))
+        stream, reached, chunk = generator("decoy keys"), 0, max(1, DECOY_CELLS // len(distinct))
+        own = int(_window_energy(2 * self.bits(key, distinct)[:, None].astype(np.int8) - 1, token)[0])
         for start in range(0, DECOYS, chunk):
             signs = stream.integers(2, size=(len(distinct), min(chunk, DECOYS - start)), dtype=np.int8) * 2 - 1
-            reached += int((_window_energy(signs[token] * phase[:, None]) >= own).sum())
+            reached += int((_window_energy(signs, token) >= own).sum())
         local = np.convolve(marks, np.ones(WINDOW), "same")
         score = own / WINDOW / (len(ids) - WINDOW + 1)
         return Evidence(score, (reached + 1) / (DECOYS + 1), len(ids), np.where(local < 0, -marks, marks))
@@ -92,7 +94,9 @@ class UnkeyedParity(Parity):
         return ids % 2
 
     def detectors(self) -> list[Detector]:
-        return [published_z(self.cells, 0.5), Detector("window", self._window, None)]
+        """That code counts positions from the prompt, so its texts come in either phase. `z` sees only one."""
+        exact, *published = (replace(each, valid=False, exact=False) for each in super().detectors())
+        return [replace(exact, name="two_sided"), *published]
 
 
 class Pattern(Parity):
@@ -106,42 +110,16 @@ class Pattern(Parity):
         """Counts windows of alternating colours. The tail is exact only if no token repeats."""
         changes = np.diff(self.bits(key, ids)) != 0
         count = int(sliding_window_view(changes, size - 1).all(1).sum())
-        return Evidence.of(pattern_tail(len(ids), size)[count], np.append(0, np.where(changes, 1, -1)))
+        return Evidence.of(alternation_tail(len(ids), size, count), np.append(0, np.where(changes, 1, -1)))
 
 
-def _window_energy(marks: np.ndarray) -> np.ndarray:
-    """Σ over windows of the squared sum of ±1, along the first axis."""
-    windows = len(marks) - WINDOW + 1
-    sums = sum(marks[start : start + windows] for start in range(WINDOW))
-    return np.square(sums).sum(0, dtype=np.int64)
-
-
-def signed_sum_tail(sizes: np.ndarray, observed: int) -> float:
-    """P(Σ ±sizes ≥ observed) under independent fair signs."""
-    pmf = np.ones(1)  # of the sum of the terms that come out positive
-    for size, count in zip(*np.unique(sizes[sizes > 0], return_counts=True), strict=True):
-        spread = np.zeros(size * count + 1)
-        spread[::size] = _fair_binomial(int(count))
-        pmf = np.convolve(pmf, spread)
-    return float(pmf[math.ceil((observed + sizes.sum()) / 2) :].sum())
-
-
-@lru_cache(maxsize=1024)
-def _fair_binomial(count: int) -> np.ndarray:
-    from scipy import stats
-
-    return stats.binom.pmf(np.arange(count + 1), count, 0.5)
-
-
-@lru_cache(maxsize=1024)
-def pattern_tail(length: int, size: int) -> np.ndarray:
-    """P(at least c alternating windows of `size`) for each c, under independent fair colours."""
-    mass = np.zeros((size - 1, length + 1))  # by the run of changes so far, capped, and the count
-    mass[0, 0] = 1
-    for _ in range(length - 1):
-        after = np.zeros_like(mass)
-        after[0] = mass.sum(0)
-        after[1:] += mass[:-1]
-        after[-1, 1:] += mass[-1, :-1]
-        mass = after / 2
-    return mass.sum(0)[::-1].cumsum()[::-1]
+def _window_energy(signs: np.ndarray, token: np.ndarray) -> np.ndarray:
+    """For each key, Σ over windows of the squared sum of marks. `signs` is ±1 by [distinct token, key]."""
+    energy = np.zeros(signs.shape[1], np.int64)
+    for start in range(0, len(token) - WINDOW + 1, STRETCH):
+        sums = signs[token[start : start + STRETCH + WINDOW - 1]]
+        sums = sums[:-1] - sums[1:]  # neighbours have opposite phases, and the square forgets which is first
+        for width in (2, 4):
+            sums = sums[:-width] + sums[width:]
+        energy += np.square(sums).sum(0, dtype=np.int16)
+    return energy

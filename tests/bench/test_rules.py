@@ -15,7 +15,8 @@ from bench.watermarks.checksum import Checksum, colour
 from bench.watermarks.gumbel import Position
 from bench.watermarks.keys import Key, mix
 from bench.watermarks.pairs import ExpectedPairs, Pairs
-from bench.watermarks.parity import Parity, Pattern, UnkeyedParity, pattern_tail
+from bench.watermarks.parity import Parity, Pattern, UnkeyedParity
+from bench.watermarks.tails import pattern_tail
 from bench.watermarks.token_list import TokenList
 from evaluators.config.run_config import RunConfig
 from evaluators.config.search_path import CONF
@@ -89,7 +90,7 @@ def test_default_p_values_hold_over_keys_on_repetitive_text(name):
 
 def test_the_window_detector_by_hand_and_over_keys():
     flipped = [0, 1] * 4 + [1, 0] * 4  # 8 matches, then 8 misses: windows sum to 8, 6, ..., −8
-    window = UnkeyedParity().detectors()[1]
+    window = UnkeyedParity().detectors()[2]
     assert window.test(KEY, flipped).score == pytest.approx(np.mean(np.arange(-8, 9, 2) ** 2) / 8)
     window = Parity().detectors()[2]
     p_values = np.array([window.test(Key(str(n)), REPETITIVE[2]).p_value for n in range(300)])

@@ -10,7 +10,8 @@ from bench.errors import TracemarkError
 from bench.watermarks.base import Watermark
 from bench.watermarks.keys import Key, environment_key
 from bench.watermarks.order import Order
-from bench.watermarks.parity import Parity, signed_sum_tail
+from bench.watermarks.parity import Parity
+from bench.watermarks.tails import signed_sum_tail
 from tests.stubs import Fixed, decode
 
 KEY = Key("test key")
