@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import compress
 
 from bench.data.base import Corpus, Data, Example, Split, describe, prepare
+from bench.data.formats.lines import fold
 from bench.data.reader import read_records, text_field
 from bench.errors import TracemarkError
 from bench.models.codec import Codec
@@ -15,14 +16,18 @@ class File(Data):
     column: str = "prompt"
     answer_column: str = "answer"
     encoding: str | None = None
+    format: str | None = None
 
     def read(self) -> Corpus:
-        examples, places = [], dict[str, str]()
-        for record in read_records(self.path, self.column, self.encoding):
+        examples, places, answered = [], dict[str, str](), False
+        for record in read_records(self.path, self.column, self.encoding, self.format, "prompt"):
             if (earlier := places.setdefault(str(record.id), record.place)) != record.place:
                 raise TracemarkError(f"{record.place}: the id {record.id!r} is also at {earlier}. Make ids unique")
             fields = {name: str(v) if type(v) in (int, float) else v for name, v in record.fields.items()}
             examples.append(Example(record.id, record.text, text_field(fields, self.answer_column, record.place)))
+            answered |= fold(self.answer_column) in fields
+        if not answered and self.answer_column != "answer":
+            notice(f"{self.path} has no '{self.answer_column}' field, so data.answer_column is ignored")
         return Corpus(tuple(examples), f"file: {self.path}")
 
     def split(self, codec: Codec, answer_tokens: int = 0) -> Split:

@@ -7,7 +7,7 @@ from evaluators.config.compose import flatten
 from evaluators.config.run_config import RunConfig
 from evaluators.results.rows import RowKey
 
-NOT_CONDITIONS = ("_target_", "suggests", "path", "seed", "encoding", "column", "answer_column")
+NOT_CONDITIONS = ("_target_", "suggests", "path", "seed", "encoding", "format", "column", "answer_column")
 
 
 def row_key(config: RunConfig, fingerprint: object, conditions: dict[str, Any], method: dict[str, Any]) -> RowKey:

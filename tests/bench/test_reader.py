@@ -1,10 +1,15 @@
+import csv
 import gzip
 import io
 import json
+import tracemalloc
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from bench.data.base import Example
+from bench.data.file import File
 from bench.data.reader import MAX_RECORD, read_records
 from bench.errors import TracemarkError
 
@@ -82,6 +87,14 @@ def test_a_folder_gives_a_record_per_text_file(tmp_path):
         ("t.xlsx", b"PK", "cannot read .xlsx"),
         ("t.parquet", b"nonsense", "not a readable Parquet"),
         ("t.jsonl.gz", gzip.compress(JSONL.encode())[:-12], "cannot read"),
+        ("t.jsonl.gz", gzip.compress(b"")[:10] + b"\xff" * 40, "not a whole gzip file"),
+        ("t.jsonl", gzip.compress(JSONL.encode()), "looks like gzip"),
+        ("t.jsonl", b"[" * 100_000, "line 1: not valid JSON"),
+        ("t.json", b"[\n" + b'{"text": "a"},\n' * 9000 + b'{"text": }]', "line 9002: not valid JSON"),
+        ("t.json", b'[{"text": "a"},\n{"text": "b"}', "line 2: not valid JSON"),
+        ("t.csv", b"a" * 200_000, "no header"),
+        ("t.jsonl", b'{"messages": [{"role": "robot", "content": "a"}]}', "turn 1: the role is robot"),
+        ("t.jsonl", b'{"messages": [{"role": "user", "words": "a"}]}', "turn 1: expected a 'content' field"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -90,3 +103,121 @@ def test_a_bad_file_names_its_place_and_cause(tmp_path, name, content, message):
     with pytest.raises(TracemarkError, match=message) as raised:
         read(name)
     assert name in str(raised.value)
+
+
+class Pipe(io.BytesIO):
+    def seekable(self):
+        return False
+
+
+@pytest.mark.parametrize("path", ["-", "bare"])
+@pytest.mark.parametrize(
+    ("format", "content"),
+    [
+        ("csv", CSV.encode()),
+        ("csv", FILES["titled.csv"]),
+        ("csv", FILES["excel.tsv"]),
+        ("json", json.dumps(RECORDS).encode()),
+        ("json", "".join(json.dumps(record, indent=1) for record in RECORDS).encode()),
+        ("parquet", pd.DataFrame(RECORDS).to_parquet()),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_records_without_a_suffix_are_never_one_text(monkeypatch, path, format, content):
+    def again(**options):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BufferedReader(Pipe(content))))
+        return read(path, **options)
+
+    Path("bare").write_bytes(content)
+    assert again(format=format) == EXPECTED
+    with pytest.raises(TracemarkError, match=f"--format {format} "):
+        again()
+
+
+def test_a_table_is_known_without_its_column_and_prose_is_not_one():
+    Path("bare").write_text("id,body\n1,one\n2,two\n")
+    with pytest.raises(TracemarkError, match="--format csv"):
+        read("bare")
+    for prose in ("Yes, well\nNo, thanks", "[1] A note.\n[2] Another.", "Dear Sir,\nThanks,all"):
+        Path("bare").write_text(prose)
+        assert read("bare") == [(0, prose)]
+
+
+def test_lines_are_texts_when_asked_and_a_notice_says_so(caplog):
+    Path("t.txt").write_bytes("\ufeff one\r\n\r\ntwo\u2028too\r\n".encode())
+    assert read("t.txt", format="lines") == [(0, " one"), (1, "two\u2028too")]
+    assert read("t.txt", format="text") == [(0, " one\n\ntwo\u2028too")] and not caplog.text
+    assert read("t.txt") == [(0, " one\n\ntwo\u2028too")] and "--format lines" in caplog.text
+    prompts = File(name="file", path="t.txt", format="lines").read().examples
+    assert prompts == (Example(0, " one"), Example(1, "two\u2028too"))
+    with pytest.raises(TracemarkError, match="'line' is not a format"):
+        read("t.txt", format="line")
+
+
+def test_a_folders_description_is_not_among_its_texts(caplog):
+    Path("set/data").mkdir(parents=True)
+    for name in ("README.md", "LICENSE", "dataset_infos.json", "data/test.jsonl"):
+        Path("set", name).write_text(JSONL if name.endswith("l") else "About these texts.")
+    assert read("set") == EXPECTED and "README.md" in caplog.text
+
+
+def test_a_saved_data_set_is_read_split_by_split():
+    from datasets import Dataset, DatasetDict
+
+    DatasetDict(train=Dataset.from_list(RECORDS[:1]), test=Dataset.from_list(RECORDS[1:])).save_to_disk("saved")
+    assert read("saved") == EXPECTED and read("saved/test") == EXPECTED[1:]
+    next(Path("saved/test").glob("*.arrow")).write_bytes(b"cut")
+    with pytest.raises(TracemarkError, match="not a whole saved data set"):
+        read("saved")
+
+
+TURNS = [("system", "Be brief."), ("user", "One?"), ("assistant", "1"), ("user", "Two?"), ("assistant", " 2")]
+MESSAGES = [{"role": role, "content": text} for role, text in TURNS]
+SHAREGPT = {"user": "human", "assistant": "gpt", "system": "system"}
+
+
+@pytest.mark.parametrize(
+    ("record", "column"),
+    [
+        ({"messages": MESSAGES}, None),
+        ({"Messages": [*MESSAGES, {"role": "user", "content": "Thanks."}]}, None),
+        ({"messages": [{"Role": r.title(), "content": [{"type": "text", "text": t}]} for r, t in TURNS]}, None),
+        ({"conversations": [{"from": SHAREGPT[role], "value": text} for role, text in TURNS]}, None),
+        ({"messages": json.dumps(MESSAGES)}, "messages"),
+        ({"chosen": MESSAGES, "messages": MESSAGES[:3]}, "chosen"),
+    ],
+)
+def test_a_chat_gives_its_last_assistant_turn_and_the_turns_before(record, column):
+    Path("t.jsonl").write_text(json.dumps(record))
+    assert [each.text for each in read_records("t.jsonl", column or "text")] == [" 2"]
+    examples = File(name="file", path="t.jsonl", column=column or "prompt").read().examples
+    assert examples == (Example(0, "Be brief.\n\nOne?\n\n1\n\nTwo?", " 2"),)
+    with pytest.raises(TracemarkError, match="expected one 'body' field"):
+        list(read_records("t.jsonl", "body"))
+
+
+def test_a_records_own_field_beats_its_chat_and_an_unanswered_chat_is_a_prompt():
+    Path("t.json").write_text(json.dumps([{"text": "own", "messages": MESSAGES}, {"messages": MESSAGES[1:2]}]))
+    assert read("t.json") == [(0, "own"), (1, "")]
+    assert File(name="file", path="t.json").read().examples[1] == Example(1, "One?")
+
+
+def test_a_json_list_is_read_in_flat_memory():
+    texts = [f'{number} ], "' + "é" * 20_000 for number in range(100)]
+    Path("t.json").write_text(json.dumps([{"text": text} for text in texts], indent=1))
+    tracemalloc.start()
+    same = [record.text == text for record, text in zip(read_records("t.json", "text"), texts, strict=True)]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert all(same) and peak < Path("t.json").stat().st_size / 5
+
+
+def test_a_long_cell_leaves_the_callers_csv_limit_alone():
+    Path("t.csv").write_text("text\n" + "a" * 200_000)
+    assert read("t.csv") == [(0, "a" * 200_000)] and csv.field_size_limit() == 131_072
+
+
+def test_a_setting_that_a_file_has_no_use_for_gets_a_notice(caplog):
+    Path("t.txt").write_text("one")
+    File(name="file", path="t.txt", column="question", answer_column="reply").read()
+    assert "'question' is ignored" in caplog.text and "data.answer_column is ignored" in caplog.text

@@ -1,0 +1,1 @@
+"""The parts of `bench.data.reader`: where rows come from, and how each format holds them."""

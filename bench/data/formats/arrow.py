@@ -1,0 +1,51 @@
+"""Parquet files, and the folders that `datasets` saves."""
+
+import shutil
+import tempfile
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from bench.data.formats.lines import Rows
+from bench.errors import TracemarkError, first_line
+
+BATCH = 16  # rows, each of which may hold a million characters
+
+
+def parquet_rows(binary: Any, name: str) -> Rows:
+    from pyarrow import ArrowException, parquet
+
+    if not binary.seekable():  # a pipe; Parquet is read from its end
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(binary, copy)
+            yield from parquet_rows(copy, name)
+        return
+    try:
+        batches = parquet.ParquetFile(binary, buffer_size=1 << 20, pre_buffer=False).iter_batches(BATCH)
+        yield from _numbered(chain.from_iterable(batch.to_pylist() for batch in batches), name)
+    except (ArrowException, UnicodeError) as error:
+        raise TracemarkError(f"{name} is not a readable Parquet file: {first_line(error)}") from error
+
+
+def is_saved_dataset(folder: Path) -> bool:
+    marks = ("dataset_dict.json",), ("dataset_info.json", "state.json")
+    return any(all((folder / name).is_file() for name in names) for names in marks)
+
+
+def saved_rows(folder: Path) -> Rows:
+    """Of `save_to_disk`: every split, in its order."""
+    from datasets import load_from_disk
+    from pyarrow import ArrowException
+
+    try:
+        saved = load_from_disk(str(folder.absolute()))
+        for split, dataset in saved.items() if isinstance(saved, dict) else [("", saved)]:
+            batches = dataset.data.to_reader(BATCH)
+            yield from _numbered(chain.from_iterable(batch.to_pylist() for batch in batches), str(folder / split))
+    except (ArrowException, OSError, ValueError, LookupError, TypeError) as error:
+        raise TracemarkError(f"{folder} is not a whole saved data set ({first_line(error)}). Save it again") from error
+
+
+def _numbered(rows: Iterable[Any], name: str) -> Rows:
+    return ((f"{name}, row {number}", row) for number, row in enumerate(rows, 1))

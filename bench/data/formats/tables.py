@@ -1,0 +1,78 @@
+"""CSV and TSV, as spreadsheets and people write them."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from bench.data.formats.lines import MAX_RECORD, Rows, fold
+from bench.errors import TracemarkError
+
+HEADER_WITHIN = 20  # lines; title rows above the header are passed over
+DELIMITERS = (",", ";", "\t", "|")
+ONE_COLUMN = "\x1f"  # a delimiter that no file has
+TITLE = re.compile(r'"?\w[\w-]*( \w+){0,2}"?')
+
+
+class Header(NamedTuple):
+    line: int
+    titles: list[str]
+    delimiter: str
+    spaced: bool
+    """A space follows each delimiter."""
+
+
+def table_rows(lines: Iterator[str], name: str, column: str) -> Rows:
+    if not (header := _find_header(lines, column)):
+        raise TracemarkError(
+            f"{name}: no header with a '{column}' column in the first {HEADER_WITHIN} lines. "
+            "Add one, or name the column (--column or data.column)"
+        )
+    above, titles, delimiter, spaced = header
+    if titles.count(column) > 1:
+        raise TracemarkError(f"{name}, line {above}: two columns are named '{column}'. Rename one")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)
+    while True:
+        place = f"{name}, line {above + reader.line_num + 1}"
+        try:
+            cells = _next_row(reader)
+        except csv.Error as error:
+            raise TracemarkError(f"{place}: {error}. Check the row's quotes and length") from None
+        if cells is None:
+            return
+        if not any(cell.strip() for cell in cells) or [fold(cell.lstrip("\ufeff")) for cell in cells] == titles:
+            continue
+        named = [(title, cell) for title, cell in zip(titles, cells, strict=False) if title]
+        if any(cell.strip() for cell in cells[len(titles) :]) or column not in dict(named):
+            raise TracemarkError(
+                f"{place}: {len(cells)} cells under a header of {len(titles)}. Quote text that holds {delimiter!r}"
+            )
+        yield place, dict(named)
+
+
+def is_table(first: Sequence[str], column: str) -> bool:
+    """Whether a file's first lines name the column, or start with a row of bare titles."""
+    filled = [line.strip() for line in first if line.strip()]
+    if len(filled) < 2:
+        return False
+    rows = (filled[0].lstrip(delimiter).split(delimiter) for delimiter in DELIMITERS if delimiter in filled[1])
+    return bool(_find_header(first, column)) or any(len(row) > 1 and all(map(TITLE.fullmatch, row)) for row in rows)
+
+
+def _next_row(reader: Iterator[list[str]]) -> list[str] | None:
+    callers = csv.field_size_limit(MAX_RECORD)  # the limit is the whole process's
+    try:
+        return next(reader, None)
+    finally:
+        csv.field_size_limit(callers)
+
+
+def _find_header(lines: Iterable[str], column: str) -> Header | None:
+    """The first line that names the column."""
+    for number, line in enumerate(islice(lines, HEADER_WITHIN), 1):
+        for delimiter in (ONE_COLUMN, *DELIMITERS):
+            cells = _next_row(csv.reader([line[:MAX_RECORD]], delimiter=delimiter, skipinitialspace=True))
+            if column in (titles := [fold(cell) for cell in cells or ()]):
+                return Header(number, titles, delimiter, line.count(f"{delimiter} ") == line.count(delimiter) > 0)
+    return None
