@@ -1,16 +1,18 @@
 """Decoding trajectories, in memory and as .npz files."""
 
 import json
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
+from tokenize import TokenError
 from typing import TYPE_CHECKING, Any
+from zipfile import BadZipFile
 
 import numpy as np
 
 from bench.errors import TracemarkError, first_line
 from bench.files import check_format, write_arrays
-from bench.store import UNREADABLE
 
 if TYPE_CHECKING:
     from bench.decoding.generate import Generation
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 CHUNK_CELLS = 1 << 20  # features are derived this many cells at a time, so memory stays flat
 PROMPT_PAD = -1
+DAMAGED = (BadZipFile, zlib.error, TokenError, SyntaxError, EOFError, KeyError, ValueError, TypeError, RuntimeError)
+RESAVE = "Save it with numpy.savez(FILE, confidence=..., commit_step=...)"
 
 
 @dataclass(frozen=True)
@@ -110,17 +114,22 @@ ARRAYS = [each.name for each in fields(Trajectories) if each.name not in ("setti
 def load_trajectories(path: Path | str) -> Trajectories:
     """Read and check a file from any sampler. Pickled arrays are refused, so no code in it runs."""
     path = Path(path).expanduser()
-    if not path.is_file():
-        raise TracemarkError(f"{path}: no such file")
     try:
-        with path.open("rb") as handle, np.lib.npyio.NpzFile(handle, allow_pickle=False) as stored:
-            check_format(stored.get("format_version", np.array(FORMAT_VERSION)).item(), FORMAT_VERSION, path)
-            arrays = {name: stored[name] for name in ARRAYS if name in stored}
-            settings = dict(json.loads(str(stored["settings"]))) if "settings" in stored else {}
-            found = ", ".join(stored.files) or "nothing"
-    except (*UNREADABLE, TypeError) as error:
+        with path.open("rb") as handle:
+            if handle.peek().startswith(np.lib.format.MAGIC_PREFIX):
+                raise TracemarkError(f"{path} is an .npy file, which holds one array. {RESAVE}")
+            with np.lib.npyio.NpzFile(handle, allow_pickle=False) as stored:
+                if any(name.endswith("data.pkl") for name in stored.files):
+                    raise TracemarkError(f"{path} is a PyTorch file, whose pickles could run code. {RESAVE}")
+                check_format(stored.get("format_version", np.array(FORMAT_VERSION)).item(), FORMAT_VERSION, path)
+                arrays = {name: np.asarray(stored[name]) for name in ARRAYS if name in stored}
+                settings = dict(json.loads(str(stored["settings"]))) if "settings" in stored else {}
+                found = ", ".join(stored.files) or "nothing"
+    except OSError as error:
+        raise TracemarkError(f"cannot read {path}: {(error.strerror or first_line(error)).lower()}") from None
+    except DAMAGED as error:
         raise TracemarkError(
-            f"{path} is not a whole .npz file of plain arrays ({first_line(error)}). Save it with numpy.savez"
+            f"{path} is not a whole .npz file of plain arrays ({first_line(error)}). {RESAVE}"
         ) from None
     return checked(arrays, settings, str(path), found)
 

@@ -185,10 +185,11 @@ class RunConfig(Config):
         return {name: channel.get(name) for name in ("strength", "lookahead")}
 
     def marking(self) -> dict[str, Any]:
-        """The provenance that `tracemark detect --run` checks its own key and tokenizer against."""
+        """The provenance that `tracemark detect --run` checks its own key, tokenizer and rule against."""
         if not self.watermark:
             return {}
-        return {"key_fingerprint": environment_key().fingerprint, "tokenizer": self.model.codec.fingerprint}
+        own = {"rule_source": found} if (found := self.watermark.rule.identity().get("source")) else {}
+        return {"key_fingerprint": environment_key().fingerprint, "tokenizer": self.model.codec.fingerprint, **own}
 
     def labels(self) -> dict[str, Any]:
         """What every row says about how its texts were made."""

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from bench.errors import TracemarkError
 from bench.models.codec import Codec
+from bench.progress import notice
 from bench.watermarks.base import Watermark
 from bench.watermarks.keys import Key
 from evaluators.config.compose import Config, flatten, keys_of
@@ -19,6 +20,8 @@ class MarkedRun:
     folder: Path
     config: RunConfig
     provenance: dict[str, Any]
+    sources: set[str]
+    """Digests of the code of the user's own rules that marked its texts, as far as it recorded them."""
 
     @classmethod
     def read(cls, folder: Path, overrides: Sequence[str] = ()) -> Self:
@@ -28,19 +31,45 @@ class MarkedRun:
         values = recorded.get("watermark_config", results["config"])
         if "key_fingerprint" not in recorded:
             raise TracemarkError(f"the run in {folder} used no watermark. Give a marked run, or leave out --run")
+        if values.get("detector") == "default":  # as it was then: a preset may have gained another since
+            used = (
+                row.get("detector") for row in results["rows"] if row.get("watermark") == values["watermark"]["name"]
+            )
+            values["detector"] = next(filter(None, used), "default")
         if overrides:
             _reconcile(values, overrides)
         _refuse_unknown_files(values, folder)
-        return cls(folder, RunConfig.resolved(values, overrides), recorded)
+        return cls(folder, RunConfig.resolved(values, overrides), recorded, _rule_sources(results))
 
     def require(self, watermark: Watermark, key: Key, codec: Codec) -> None:
         """Refuse a rule, key or tokenizer under which this run's texts would pass for unmarked."""
         if self.config.watermark and watermark.rule.identity() != self.config.watermark.rule.identity():
             raise TracemarkError(f"{watermark.name}'s rule disagrees with the run in {self.folder}")
+        self._refuse_edited(watermark)
         if key.fingerprint != self.provenance["key_fingerprint"]:
             raise TracemarkError(f"the run in {self.folder} was marked with another key. Set TRACEMARK_KEY to that one")
         if codec.fingerprint != self.provenance["tokenizer"]:
             raise TracemarkError(f"the model's tokenizer differs from that of the run in {self.folder}")
+
+    def _refuse_edited(self, watermark: Watermark) -> None:
+        """The stored config only names a user's file, so the rule that it builds is whatever that holds now."""
+        now = watermark.rule.identity()
+        if "source" not in now:
+            return
+        if not self.sources:
+            notice(f"the run in {self.folder} did not record its rule's code, so an edit since then would go unseen")
+        elif now["source"] not in self.sources:
+            raise TracemarkError(
+                f"the code of {watermark.name}'s rule has changed since the run in {self.folder}, whose texts could "
+                "now pass for unmarked. Restore the file, or to use it as it is, give the settings in place of --run"
+            )
+
+
+def _rule_sources(results: dict[str, Any]) -> set[str]:
+    arms = (arm["conditions"] | arm["method"] for arm in results.get("arms", {}).values())
+    return set(
+        filter(None, [results["provenance"].get("rule_source"), *(a.get("watermark.rule.source") for a in arms)])
+    )
 
 
 def _reconcile(values: dict[str, Any], overrides: Sequence[str]) -> None:

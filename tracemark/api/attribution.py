@@ -12,10 +12,11 @@ from bench.attribution.conformal import calibration_needed, conformal_p_values
 from bench.attribution.features import Feature
 from bench.attribution.trajectories import ARRAYS, Trajectories, checked, load_trajectories, require_alike
 from bench.errors import TracemarkError, first_line
-from bench.progress import log
-from evaluators.config.compose import keys_of
+from bench.plugins import is_foreign
+from bench.progress import log, notice
+from evaluators.config.compose import flatten, keys_of
 from evaluators.config.run_config import RunConfig
-from tracemark.api.arguments import File, fraction, option, workspace
+from tracemark.api.arguments import File, fraction, notice_ignored, option, workspace
 
 if TYPE_CHECKING:
     from bench.models.base import Model
@@ -79,6 +80,12 @@ def attribute(
     chosen = [option(group, name) for group, name, kind in groups if name is not None and not isinstance(name, kind)]
     config = RunConfig.compose(["experiment=attribution", *chosen, *overrides]).updated("", settings)
     scorer = attribution if isinstance(attribution, Scorer) else config.scorer
+    features = feature if isinstance(feature, Feature) else config.feature
+    objects = [group for group, given, kind in groups if isinstance(given, kind)]
+    keys = [*keys_of([*chosen, *overrides]), *flatten(settings)]
+    notice_ignored("attribute", keys, _keys_read(config, scorer, objects))
+    if weights and not scorer.runs_models and not is_foreign(type(scorer)):
+        notice(f"attribute ignores the weights, since attribution={scorer.kind} runs no model")
 
     def load(given: Given, source: str) -> Trajectories:
         return _with_ends(_trajectories(given, source), config).rounded(config.general.confidence_digits)
@@ -92,13 +99,23 @@ def attribute(
     models = {name: _model(config, each) for name, each in (weights or {}).items()}
     place = workspace(store, config.device, config.general.batch_size) if weights else None
     candidates = [Candidate(name, each, models.get(name)) for name, each in zip(names, known, strict=True)]
-    fitted = scorer.fit(candidates, feature if isinstance(feature, Feature) else config.feature, place)
+    fitted = scorer.fit(candidates, features, place)
     if fitted.note:
         log.warning("Note: %s", fitted.note)
     scores, p_values = fitted.score(observed), np.full(len(observed), np.nan)
     if held_out:
         p_values = conformal_p_values(scores, [fitted.score(each)[:, k] for k, each in enumerate(held_out)])
     return [_result(*each, names, none_rate) for each in zip(observed.ids, scores, p_values, strict=True)]
+
+
+def _keys_read(config: RunConfig, scorer: Scorer, objects: Sequence[str]) -> set[str]:
+    """The keys and groups that can change a result. A group that is given as an object has its own settings."""
+    read, own = {"attribution", "confidence_digits", "experiment", "scale"}, is_foreign(type(scorer))
+    if (own or scorer.access is None) and "feature" not in objects:
+        read |= {"feature"} | {"effects"} & config.values["feature"].keys()
+    if own or scorer.runs_models:
+        read |= {"model", "device", "batch_size"}
+    return read - set(objects)
 
 
 def _trajectories(given: Any, source: str) -> Trajectories:

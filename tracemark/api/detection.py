@@ -2,35 +2,44 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
 
 from bench.attribution.conformal import calibration_needed
-from bench.data.reader import Record, read_records
+from bench.data.reader import Record
 from bench.errors import TracemarkError
 from bench.files import write_text
 from bench.models.base import Model
 from bench.models.codec import Codec
 from bench.progress import notice, progress
 from bench.watermarks.base import Watermark
-from bench.watermarks.detectors import Evidence
+from bench.watermarks.detectors import Detector, Evidence
+from bench.watermarks.keys import Key
 from evaluators.config.stored import MarkedRun
 from evaluators.figures.marked_text import article, fragment, page, strength
 from evaluators.results.samples import colour
-from tracemark.api.arguments import File, fraction, is_one, records
+from tracemark.api.arguments import File, Reading, fraction, is_one
 from tracemark.api.generation import Answer
 from tracemark.api.watermarks import keyed
 
 PAGE_TEXTS, NOTEBOOK_TEXTS = 500, 20
-BATCH = 32
+PAGE_CHARACTERS = 2_000_000
+BATCH, BATCH_CHARACTERS = 32, 100_000  # a tokenizer takes about 100 bytes a character
 Texts = Iterable[str | Answer] | os.PathLike[str]
+Tested = Iterator[tuple[Record, str, Evidence | None]]  # each with its status
+UNSCORED = {
+    "empty": "too short to score",
+    "too_short": "too short to score",
+    "unknown_tokens": "not scored, since the tokenizer does not know its characters",
+    "nothing_to_count": "not scored, since the detector finds nothing to count in it",
+}
 
 
 @dataclass
@@ -39,7 +48,10 @@ class Detection:
 
     id: str | int
     status: str
-    """`ok`, or why the text was not scored: `too_short` or `empty`. The last three fields are then None."""
+    """`ok`, or why the text was not scored: `empty`, `too_short`, `unknown_tokens` or `nothing_to_count`.
+
+    The last three fields are then None.
+    """
     tokens_scored: int
     score: float | None
     """Higher is more marked."""
@@ -71,6 +83,7 @@ class Flags(TypedDict, total=False):
     run: File | None
     column: str | None
     encoding: str | None
+    format: str | None
     html: File | None
 
 
@@ -93,6 +106,7 @@ def detect(
     run: File | None = None,
     column: str | None = None,
     encoding: str | None = None,
+    format: str | None = None,
     html: File | None = None,
     **unknown: Any,
 ) -> Detection | list[Detection]:
@@ -108,17 +122,19 @@ def detect(
         run: The folder of the run that marked the texts. It supplies `mark` and `model`, or checks them.
         column: A file's field that holds the text; by default `text`.
         encoding: A file's, if it is not UTF-8, UTF-16 or UTF-32.
+        format: A file's, if its suffix does not say: jsonl, json, csv, tsv, parquet, text, or lines for one a line.
         html: Write a page there, with the first 500 texts in colour.
     """
     if unknown:
         raise TracemarkError(f"detect has no keyword {next(iter(unknown))}. help(tracemark.detect) lists them")
     from_file = isinstance(texts, os.PathLike) or isinstance(calibration, str | os.PathLike)
-    if (column or encoding) and not from_file:
-        raise TracemarkError("column= and encoding= are for a file. Give its name as a pathlib.Path")
+    if (column or encoding or format) and not from_file:
+        raise TracemarkError("column=, encoding= and format= are for a file. Give its name as a pathlib.Path")
     marked = MarkedRun.read(Path(run).expanduser()) if run else None
+    reading = Reading(column, encoding, format)
     found, total = Detections(), len(texts) if isinstance(texts, Sized) and not is_one(texts) else 0
     with progress("detect", total, unit="texts", shown=total > 0) as bar:
-        for each in detect_each(texts, mark, model, detector, fpr, calibration, marked, column, encoding, html):
+        for each in detect_each(texts, mark, model, detector, fpr, calibration, marked, reading, html):
             found.append(each)
             bar.update()
     return found[0] if is_one(texts) else found
@@ -132,8 +148,7 @@ def detect_each(
     fpr: float,
     calibration: Any,
     run: MarkedRun | None,
-    column: str | None,
-    encoding: str | None,
+    reading: Reading,
     html: File | None,
 ) -> Iterator[Detection]:
     """`detect`, a text at a time, so that memory does not grow with a file."""
@@ -147,48 +162,85 @@ def detect_each(
     if run:
         run.require(mark, key, codec)
 
-    def tested(given: Any) -> Iterator[tuple[Record, Evidence | None]]:
-        is_file = isinstance(given, os.PathLike)
-        rows = read_records(os.fspath(given), column or "text", encoding) if is_file else records(given, "text")
-        while batch := list(islice(rows, BATCH)):
-            for record, ids in zip(batch, codec.encode_all([record.text for record in batch]), strict=True):
-                yield record, chosen.test(key, ids)
-
     null = None
     if calibration is not None:
-        null = _null_scores(tested(Path(calibration) if isinstance(calibration, str) else calibration), fpr)
+        unmarked = reading.beside(Path(calibration) if isinstance(calibration, str) else calibration)
+        null = _null_scores(_tested(unmarked, codec, chosen, key), fpr)
+    elif fpr < chosen.least_p:
+        raise TracemarkError(
+            f"detector={chosen.name} gives no p-value below {chosen.least_p:g}, so it can flag nothing at an FPR of "
+            f"{fpr:g}. Raise --fpr, choose another detector, or give --calibration texts"
+        )
     elif not chosen.valid:
-        notice(f"detector={chosen.name} flags repetitive text more often than the false-positive rate says")
+        notice(
+            f"detector={chosen.name} has no guaranteed false-positive rate, least of all on repetitive text. "
+            "--calibration measures it on texts like yours"
+        )
     drawn: list[str] = []
-    for record, evidence in tested(texts):
+    room = PAGE_CHARACTERS
+    for record, status, evidence in _tested(reading.records(texts), codec, chosen, key):
         if evidence and null is not None:
             at_least = len(null) - np.searchsorted(null, evidence.score)
             evidence = replace(evidence, p_value=float(at_least + 1) / (len(null) + 1))
-        found = _detection(record, evidence, fpr)
+        found = _detection(record, status, evidence, fpr)
         verdict = f"{'watermarked with' if found.watermarked else 'no sign of'} {mark.name} at an FPR of {fpr:g}; "
-        heading = f"{record.id}: {verdict * bool(evidence)}{strength(evidence)}"
+        heading = f"{record.id}: {verdict + strength(evidence) if evidence else UNSCORED[status]}"
         found._article = partial(_article, heading, codec, record.text, evidence)
-        if html and len(drawn) < PAGE_TEXTS:
+        if html and len(drawn) < PAGE_TEXTS and room > 0:
             drawn.append(found._article())
+            room -= len(record.text)
+        elif html:
+            notice(f"{html} shows only the first {len(drawn)} texts")
         yield found
     if html:
         write_text(Path(html).expanduser(), page(drawn))
 
 
-def _detection(record: Record, evidence: Evidence | None, fpr: float) -> Detection:
+def _tested(records: Iterable[Record], codec: Codec, detector: Detector, key: Key) -> Tested:
+    for batch in _batches(records):
+        for record, ids in zip(batch, codec.encode_all([record.text for record in batch]), strict=True):
+            if unknown := ids.count(codec.tokenizer.unk_token_id):
+                notice("some texts hold characters that the tokenizer does not know. Check that it is the model's own")
+            if not record.text.strip():
+                yield record, "empty", None
+            elif 2 * unknown >= len(ids) > 0:  # the model cannot have written it, and all such texts look alike
+                yield record, "unknown_tokens", None
+            elif (evidence := detector.test(key, ids)) is None:
+                yield record, "too_short", None
+            elif not evidence.tokens_scored and not evidence.p_value < 1:
+                yield record, "nothing_to_count", None
+            elif not math.isfinite(evidence.score + evidence.p_value):
+                raise TracemarkError(f"{record.place}: detector={detector.name} gave NaN or infinity. Fix the detector")
+            else:
+                yield record, "ok", evidence
+
+
+def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
+    batch, characters = [], 0
+    for record in records:
+        batch.append(record)
+        characters += len(record.text)
+        if len(batch) == BATCH or characters >= BATCH_CHARACTERS:
+            yield batch
+            batch, characters = [], 0
+    if batch:
+        yield batch
+
+
+def _detection(record: Record, status: str, evidence: Evidence | None, fpr: float) -> Detection:
     if evidence is None:
-        return Detection(record.id, "too_short" if record.text.strip() else "empty", 0, None, None, None)
+        return Detection(record.id, status, 0, None, None, None)
     score, p_value = float(evidence.score), float(evidence.p_value)
-    return Detection(record.id, "ok", int(evidence.tokens_scored), score, p_value, p_value <= fpr)
+    return Detection(record.id, status, int(evidence.tokens_scored), score, p_value, p_value <= fpr)
 
 
 def _article(heading: str, codec: Codec, text: str, evidence: Evidence | None) -> str:
     return article(heading, colour(codec, text, evidence))
 
 
-def _null_scores(tested: Iterator[tuple[Record, Evidence | None]], fpr: float) -> np.ndarray:
+def _null_scores(tested: Tested, fpr: float) -> np.ndarray:
     """The sorted scores of the user's own unmarked texts. They show what this one key does on such text."""
-    scores = np.sort([evidence.score for _, evidence in tested if evidence])
+    scores = np.sort([evidence.score for *_, evidence in tested if evidence])
     if len(scores) < (needed := calibration_needed(fpr)):
         raise TracemarkError(
             f"{len(scores)} scored calibration texts cannot resolve an FPR of {fpr:g}. "

@@ -8,6 +8,8 @@ from bench.store import Store
 from tracemark.api.attribution import NONE_RATE, attribute
 from tracemark.commands.output import Parser, emit, rate
 
+ARRAY_FILES = (".npz", ".npy", ".pt", ".pth")  # the loader says what is wrong with the last three
+
 
 def _parser() -> Parser:
     parser = Parser(prog="tracemark attribute", description="Attribute trajectories, by DDM and GTA unless overridden.")
@@ -42,7 +44,7 @@ def _named(pairs: Sequence[str], flag: str) -> dict[str, str]:
 
 def main(arguments: list[str]) -> None:
     options = _parser().parse_intermixed_args(arguments)
-    more = [each for each in options.overrides if each.lower().endswith(".npz")]  # --reference a=a.npz b=b.npz
+    more = [each for each in options.overrides if each.lower().endswith(ARRAY_FILES)]  # --reference a=a.npz b=b.npz
     if more and options.calibration:
         raise TracemarkError(f"{more[0]} could be a reference or a calibration file. Repeat the flag before it")
     references = _named(options.reference + more, "--reference")

@@ -3,11 +3,17 @@
 from dataclasses import asdict, fields
 from pathlib import Path
 
+from bench.data.formats.sources import FORMATS
 from bench.errors import TracemarkError
 from bench.progress import log
+from evaluators.config.compose import keys_of
 from evaluators.config.run_config import RunConfig
 from evaluators.config.stored import MarkedRun
+from tracemark.api.arguments import Reading, notice_ignored
 from tracemark.commands.output import Parser, emit, rate
+
+READ = ("model", "watermark", "detector", "experiment", "scale")  # the last two may choose the others
+OF_DECODING = ("model.dtype", "watermark.strength", "watermark.lookahead", "watermark.channel", "watermark.order")
 
 
 def _parser() -> Parser:
@@ -17,6 +23,7 @@ def _parser() -> Parser:
     parser.add_argument("--run", metavar="DIR", type=Path, help="take the settings from the run that marked the texts")
     parser.add_argument("--column", default="text", help="the field that holds the text (default: text)")
     parser.add_argument("--encoding", help="for files that are not UTF-8, UTF-16 or UTF-32, such as cp1252")
+    parser.add_argument("--format", choices=FORMATS, help="if the suffix does not say; lines is one text a line")
     parser.add_argument("--fpr", type=rate, default=0.001, help="flag at this false-positive rate (default: 0.001)")
     parser.add_argument(
         "--calibration", metavar="FILE", help="unmarked texts like yours; p-values become ranks among them"
@@ -27,14 +34,26 @@ def _parser() -> Parser:
 
 def main(arguments: list[str]) -> None:
     options = _parser().parse_intermixed_args(arguments)
+    if stray := [each for each in options.overrides if "=" not in each and not each.startswith("~")]:
+        raise TracemarkError(f"{stray[0]} is not a KEY=VALUE override. To test several files, give their folder")
     from tracemark.api.detection import Detection, detect_each  # it imports torch, which --help does without
 
     run = MarkedRun.read(options.run, options.overrides) if options.run else None
     config = run.config if run else RunConfig.compose(["experiment=watermark", *options.overrides])
     if not (mark := config.watermark):
         raise TracemarkError("there is nothing to detect with watermark=none. Name a preset, or a marked run")
+    keys = keys_of(options.overrides)
+    if run:  # the others were checked against it
+        keys = [key for key in keys if key.startswith("model.")]
+    notice_ignored("detect", keys, READ, OF_DECODING)
     detector = mark.detector(config.general.detector).name
     log.info("Testing for %s: detector %s, %s's tokenizer", mark.name, detector, config.model.name)
-    flags = options.fpr, options.calibration, run, options.column, options.encoding, options.html
+    flags = (
+        options.fpr,
+        options.calibration,
+        run,
+        Reading(options.column, options.encoding, options.format),
+        options.html,
+    )
     found = detect_each(Path(options.file), mark, config.model, detector, *flags)
     emit(map(asdict, found), [field.name for field in fields(Detection)], lambda line: list(line.values()))

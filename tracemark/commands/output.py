@@ -3,7 +3,9 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import Any, NoReturn
 
 from rich import box
@@ -12,6 +14,8 @@ from rich.table import Table
 from rich.text import Text
 
 from bench.errors import TracemarkError
+
+TABLE_ROWS = 1000  # a longer table is printed in parts, so that memory does not grow with it
 
 
 class Parser(argparse.ArgumentParser):
@@ -34,14 +38,31 @@ def emit(
     """JSON lines, each as soon as it is known; a table on a terminal."""
     if not sys.stdout.isatty():
         for line in lines:
-            print(json.dumps(line, allow_nan=False))
+            with writing_stdout():
+                print(json.dumps(line, allow_nan=False), flush=True)
         return
-    table = Table(box=box.SIMPLE_HEAD)
-    for heading in header:
-        table.add_column(Text(heading), overflow="fold")
-    for line in lines:
-        table.add_row(*(Text(_shown(cell)) for cell in cells(line)))
-    Console().print(table)
+    rest = iter(lines)
+    while part := list(islice(rest, TABLE_ROWS)):
+        table = Table(box=box.SIMPLE_HEAD)
+        for heading in header:
+            table.add_column(Text(heading), overflow="fold")
+        for line in part:
+            table.add_row(*(Text(_shown(cell)) for cell in cells(line)))
+        Console().print(table)
+
+
+@contextmanager
+def writing_stdout() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        with suppress(OSError):  # or Python would try the same write again as it exits
+            sys.stdout.close()
+        raise TracemarkError(
+            f"cannot write the output: {error.strerror or error}. Free some space, or send it elsewhere"
+        ) from error
 
 
 def _shown(value: Any) -> str:

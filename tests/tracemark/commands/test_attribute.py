@@ -1,8 +1,13 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
+import torch
 from scipy import stats
 
 from bench.attribution.features import DDM
+from bench.attribution.trajectories import load_trajectories
+from bench.errors import TracemarkError
 from tests.stubs import synthetic
 
 REFERENCES = "--reference", "a=a.npz", "--reference", "b=b.npz"
@@ -100,3 +105,24 @@ def test_a_runs_own_files_give_the_runs_own_scores(command, run):
     assert {line["model"] for line in command("attribute", *given, *weights, "attribution=replay").lines} == {"tiny"}
     sampled = run("experiment=generate", "decoding.temperature=1").folder / "trajectories.npz"
     assert "different decoding settings" in command("attribute", sampled, *given[1:]).error
+
+
+def test_a_file_of_another_kind_is_named_for_what_it_is(command):
+    torch.save({"confidence": torch.tensor(NEW.confidence)}, "b.pt")
+    assert "b.pt is a PyTorch file" in command("attribute", "new.npz", "--reference", "a=a.npz", "b=b.pt").error
+    np.save("one.npy", NEW.confidence)
+    np.savez_compressed("damaged", confidence=NEW.confidence, commit_step=NEW.commit_step)
+    packed = Path("damaged.npz").read_bytes()
+    Path("damaged.npz").write_bytes(packed[:64] + b"\xff" * 20 + packed[84:])
+    for file, message in (("one.npy", "holds one array"), ("damaged.npz", "not a whole"), (".", "is a directory")):
+        with pytest.raises(TracemarkError, match=message):
+            load_trajectories(file)
+
+
+def test_an_override_that_changes_nothing_gets_a_notice(command):
+    given = "feature=confidence", "effects.alpha=5", "attribution.sigma_floor=0.5", "seed=2", "model=tiny"
+    ignored = [
+        line for line in command("attribute", "new.npz", *REFERENCES, *given).err.splitlines() if "ignores" in line
+    ]
+    assert ignored == [f"attribute ignores {key}" for key in ("effects.alpha", "seed", "model")]
+    assert "ignores" not in command("attribute", "new.npz", *REFERENCES, "effects.gamma=-3").err

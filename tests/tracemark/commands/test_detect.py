@@ -2,7 +2,14 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+import tracemark
+from bench.models.codec import Codec
+from bench.watermarks.detectors import NO_CELL, Cells, published_z
+from bench.watermarks.keys import Key
+from tests.test_release_user import FIXTURE, KEPT
 
 
 @pytest.fixture
@@ -71,3 +78,78 @@ def test_a_terminal_gets_a_table(command, monkeypatch):
 )
 def test_bad_arguments_get_one_line(command, arguments, message):
     assert message in command("detect", "absent.jsonl", *arguments.split()).error
+
+
+def test_the_shared_inputs_give_three_rows_in_the_command_and_in_python(command, public_data, tiny):
+    inputs, mark = public_data.parent / "inputs", tracemark.load_watermark("dgmark")
+    clean = [each.score for each in tracemark.detect(inputs / "three.csv", mark, tiny)]
+    assert len(clean) == 3
+    for name, format in (("chat.jsonl", None), ("dataset_folder", None), ("one_per_line.txt", "lines")):
+        assert [each.score for each in tracemark.detect(inputs / name, mark, tiny, format=format)] == clean
+    shutil.copy(inputs / "three.csv", "three")
+    assert "--format csv" in command("detect", "three", "model=tiny").error
+    calibrated = "--calibration", inputs / "three.json", "--fpr", "0.25"
+    lines = command("detect", "three", "model=tiny", "--format", "csv", *calibrated).lines
+    assert [line["score"] for line in lines] == clean
+
+
+def test_a_text_with_no_evidence_is_not_scored(tiny):
+    texts = [
+        "渡轮每天早上九点出发",
+        "渡轮 每天 早上 九点 出发 最后",
+        " " * 20,
+        "a" * 20,
+        "the café has a new box for you",
+    ]
+    found = tracemark.detect(texts, tracemark.load_watermark("tango"), tiny)
+    assert [each.status for each in found] == ["unknown_tokens", "unknown_tokens", "empty", "nothing_to_count", "ok"]
+    assert [each.watermarked for each in found] == [None] * 4 + [False]
+    no_cells = published_z(lambda key, ids: Cells(np.full(len(ids), NO_CELL), ids < 0), 0.5)
+    assert no_cells.test(Key("any"), range(9)).p_value == 1
+
+
+def test_a_rate_that_the_detector_cannot_reach_is_refused(tiny):
+    mark = tracemark.load_watermark("dgmark_unkeyed")
+    text = tiny.codec.spell(range(10, 50))
+    assert tracemark.detect(text, mark, tiny, detector="window", fpr=0.0005).watermarked
+    with pytest.raises(tracemark.TracemarkError, match=r"no p-value below 0\.0005"):
+        tracemark.detect(text, mark, tiny, detector="window", fpr=0.0001)
+    assert [each.watermarked for each in tracemark.detect([text, text[1:]], mark, tiny)] == [True, True]
+    with pytest.raises(tracemark.TracemarkError, match="one record"):
+        tracemark.detect({"id": "a", "text": text}, mark, tiny)
+
+
+def test_long_texts_are_tokenised_a_few_at_a_time(tiny, monkeypatch):
+    batches = []
+    monkeypatch.setattr(Codec, "encode_all", lambda _, texts: batches.append(len(texts)) or [[]] * len(texts))
+    tracemark.detect(["a" * 60_000] * 4 + ["a"] * 40, tracemark.load_watermark("dgmark"), tiny)
+    assert batches == [2, 2, 32, 8]
+
+
+def test_an_override_that_changes_nothing_gets_a_notice(command):
+    Path("t.txt").write_text("some words that are long enough")
+    given = "model=tiny", "watermark=kgw", "watermark.rule.gamma=0.3", "watermark.strength=3", "seed=1", "data=c4"
+    ignored = [line for line in command("detect", "t.txt", *given).err.splitlines() if "ignores" in line]
+    assert ignored == [f"detect ignores {key}" for key in ("watermark.strength", "seed", "data")]
+    assert "give their folder" in command("detect", "t.txt", "u.txt").error
+
+
+def test_a_rule_that_was_edited_since_the_run_is_refused(command, run):
+    shutil.copytree(KEPT / "runs/skipmark", "released")
+    for folder in (KEPT / "conf", FIXTURE / "model"):
+        shutil.copytree(folder, folder.name)
+    rule = Path(shutil.copy(KEPT / "skipmark.py", "."))
+    folders = Path("released"), run("experiment=generate", "watermark=skipmark", "data.limit=1").folder
+    for folder in folders:
+        assert command("detect", folder / "samples.jsonl", "--run", folder).code == 0
+    rule.write_text(rule.read_text().replace("skip first", "skip 1st"))
+    for folder in folders:
+        assert "rule has changed" in command("detect", folder / "samples.jsonl", "--run", folder).error
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_is_named(command, monkeypatch):
+    Path("t.txt").write_text("some words that are long enough")
+    with Path("/dev/full").open("w") as full, monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", full)
+        assert "cannot write the output: No space left" in command("detect", "t.txt", "model=tiny").error
