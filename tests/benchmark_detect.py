@@ -18,6 +18,7 @@ import numpy as np
 
 import tracemark
 from bench.models.tiny import Tiny, write_tokenizer
+from bench.progress import log
 from bench.watermarks.tails import pattern_tail
 from evaluators.runtime.process import prepare_process
 from tracemark.api.arguments import Reading
@@ -69,7 +70,7 @@ def extra_megabytes(*arguments):
 
 def memory(folder, model):
     mark = tracemark.load_watermark("dgmark", "a key")
-    for name, characters, count in (("t.jsonl", LONGEST, 3), ("t.jsonl", 1000, 1000), ("t.json", 1000, 1000)):
+    for name, characters, count in (("t.jsonl", LONGEST, 2), ("t.jsonl", 1000, 1000), ("t.json", 1000, 1000)):
         record, peaks = text("ordinary", characters), []
         for times in (1, 10):
             peaks.append(extra_megabytes(write(folder / name, [record] * count * times), mark, model, None))
@@ -86,7 +87,10 @@ def times(folder, model):
         for detector in mark.rule.detectors():
             cells = []
             for kind, pair in files.items():
-                short, long = (min(seconds(file, mark, model, detector.name) for _ in range(ROUNDS)) for file in pair)
+                # Ten short runs take turns with a long one, so that both meet the same load on the machine.
+                turns = [pair[0]] * 10 + [pair[1]]
+                spent = np.array([[seconds(file, mark, model, detector.name) for file in turns] for _ in range(ROUNDS)])
+                short, long = np.median(spent[:, :-1].mean(1)), np.median(spent[:, -1])
                 cells.append(f"{kind} {short:.3f} s, {long:.2f} s, {long / short:.1f}×")
             print(f"{preset} {detector.name}: {'; '.join(cells)}", flush=True)
 
@@ -99,6 +103,7 @@ def main():
         (folder / "config.json").write_bytes((Tiny(name="tiny").folder() / "config.json").read_bytes())
         write_tokenizer(folder, VOCABULARY + 300)
         model = tracemark.load_model("tiny", path=name)
+        log.setLevel("ERROR")
         tracemark.detect(text("looping", 20_000), tracemark.load_watermark("dgmark", "a key"), model)  # for its imports
         memory(folder, model)
         times(folder, model)

@@ -115,6 +115,8 @@ def _keys_read(config: RunConfig, scorer: Scorer, objects: Sequence[str]) -> set
         read |= {"feature"} | {"effects"} & config.values["feature"].keys()
     if own or scorer.runs_models:
         read |= {"model", "device", "batch_size"}
+    if scorer.access in ("text", "confidence"):  # a scorer of text may need the model's end tokens
+        read |= {"model"}
     return read - set(objects)
 
 

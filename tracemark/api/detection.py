@@ -199,11 +199,9 @@ def detect_each(
 def _tested(records: Iterable[Record], codec: Codec, detector: Detector, key: Key) -> Tested:
     for batch in _batches(records):
         for record, ids in zip(batch, codec.encode_all([record.text for record in batch]), strict=True):
-            if unknown := ids.count(codec.tokenizer.unk_token_id):
-                notice("some texts hold characters that the tokenizer does not know. Check that it is the model's own")
             if not record.text.strip():
                 yield record, "empty", None
-            elif 2 * unknown >= len(ids) > 0:  # the model cannot have written it, and all such texts look alike
+            elif _unknown_share(codec, record.text, ids) >= 0.5:  # the model cannot have written it
                 yield record, "unknown_tokens", None
             elif (evidence := detector.test(key, ids)) is None:
                 yield record, "too_short", None
@@ -213,6 +211,15 @@ def _tested(records: Iterable[Record], codec: Codec, detector: Detector, key: Ke
                 raise TracemarkError(f"{record.place}: detector={detector.name} gave NaN or infinity. Fix the detector")
             else:
                 yield record, "ok", evidence
+
+
+def _unknown_share(codec: Codec, text: str, ids: list[int]) -> float:
+    """Of its characters, since a tokenizer may fuse a whole sentence into one unknown token."""
+    if (unknown := codec.tokenizer.unk_token_id) is None or unknown not in ids:
+        return 0
+    notice("some texts hold characters that the tokenizer does not know. Check that it is the model's own")
+    spans = (span for token, span in zip(ids, codec.spans([text])[0], strict=True) if token == unknown)
+    return sum(stop - start for start, stop in spans) / len("".join(text.split()))
 
 
 def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
