@@ -26,9 +26,12 @@ class Batch(NamedTuple):
     """[B] the probability with which each row's tokens were masked."""
 
 
-def corrupt(pairs: Sequence[Pair], end_id: int, streams: Sequence[np.random.Generator]) -> Batch:
-    """Draw a mask rate for each pair, and mask its answer at that rate, from its own stream."""
-    width = max(len(answer) for _, answer in pairs)
+def corrupt(pairs: Sequence[Pair], end_id: int, streams: Sequence[np.random.Generator], pad_to: int = 0) -> Batch:
+    """Draw a mask rate for each pair, and mask its answer at that rate, from its own stream.
+
+    `pad_to` is the least length of the batch, its prompts included.
+    """
+    width = max(pad_to - max(len(prompt) for prompt, _ in pairs), *(len(answer) for _, answer in pairs))
     answers = torch.tensor([answer + [end_id] * (width - len(answer)) for _, answer in pairs])
     draws = torch.from_numpy(np.stack([stream.random(width + 1) for stream in streams]))
     rate = MIN_MASK_RATE + (1 - MIN_MASK_RATE) * draws[:, 0]

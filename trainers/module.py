@@ -37,6 +37,7 @@ class FineTuning(LightningModule):
         self.accumulate = recipe.accumulate // self.turns  # this member's batches in a step
         self.sharded = group.size > 1 and recipe.strategy == "fsdp"
         self.denoiser, self.recipe, self.pairs, self.held_out = denoiser, recipe, pairs, held_out
+        self.pad_to = min(recipe.pad_to or 0, denoiser.codec.context)
         self.strict_loading = False  # checkpoints leave out the frozen weights
         self.step_loss = 0.0
 
@@ -67,7 +68,7 @@ class FineTuning(LightningModule):
                 width = len(pairs[generator("trim", seed, number).integers(size)][1])
                 pairs = [(prompt, answer[:width]) for prompt, answer in pairs]
             streams = [generator("masks", seed, place) for place in places]
-            yield number, corrupt(pairs, self.denoiser.codec.end_ids[0], streams)
+            yield number, corrupt(pairs, self.denoiser.codec.end_ids[0], streams, self.pad_to)
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch  # the loss moves it
@@ -93,7 +94,7 @@ class FineTuning(LightningModule):
         for start in range(0, len(self.held_out), size):
             pairs = self.held_out[start : start + size]
             streams = [generator("validation", start + offset) for offset in range(len(pairs))]
-            batch = corrupt(pairs, self.denoiser.codec.end_ids[0], streams)
+            batch = corrupt(pairs, self.denoiser.codec.end_ids[0], streams, self.pad_to)
             with torch.autocast(self.denoiser.device.type, torch.bfloat16, self.recipe.precision == "bf16-mixed"):
                 total += diffusion_loss(self.denoiser, batch).item() * len(pairs)
         self.denoiser.train(training)

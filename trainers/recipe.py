@@ -44,6 +44,8 @@ class Recipe(Settings):
     """Divide the loss by the batch's masked tokens, and not by all its answer positions."""
     trim: bool = False
     """Cut each batch's answers to the length of one of them, picked at random, as Dream does."""
+    pad_to: PositiveInt | None = None
+    """Pad with end-of-text until a batch is this long, prompts included, or fills the model's context."""
     precision: Literal["auto", "32-true", "bf16-mixed"] = "32-true"
     """`auto` is bf16-mixed where the device is fast at that."""
     strategy: Literal["ddp", "fsdp", "zero2"] = "ddp"
@@ -66,6 +68,8 @@ class Recipe(Settings):
     def _has_an_end(self) -> Self:
         if self.max_steps is None and self.epochs is None:
             raise ValueError("set trainer.max_steps or trainer.epochs")
+        if self.trim and self.pad_to:
+            raise ValueError("trainer.trim cuts the padding that trainer.pad_to adds. Set trainer.pad_to=null")
         return self
 
     def steps_for(self, epochs: int, examples: int) -> int:
@@ -97,7 +101,7 @@ class Recipe(Settings):
     def identity(self, examples: int) -> dict[str, Any]:
         idle = set() if self.lora_rank else {"lora_alpha", "lora_dropout"}
         horizon = self.total_steps(examples) if self.schedule == "linear" else None
-        own = self.dump_without_defaults("weighting", "per_masked", "trim")
+        own = self.dump_without_defaults("weighting", "per_masked", "trim", "pad_to")
         return {**{key: own[key] for key in own.keys() - NOT_IDENTITY - IN_THE_PAIRS - idle}, "horizon": horizon}
 
     def splits_rows(self, members: int) -> bool:

@@ -55,11 +55,16 @@ class GSM8K(Data):
 
     tagged: bool = False
     """Ask for <reasoning> and <answer> sections and train on them, as the attribution paper does."""
+    instruction: str | None = None
+    """Put before each question. None is our own wording where `tagged`, and else nothing."""
 
     def read(self) -> Corpus:
         rows, source = load_rows("gsm8k-train", ("question", "answer"), "openai/gsm8k", "main", "train")
         examples = (named("gsm8k", question, _tag(answer) if self.tagged else answer) for question, answer in rows)
-        return Corpus(tuple(examples), source, "human", instruction=TAGGED_INSTRUCTION if self.tagged else "")
+        own = TAGGED_INSTRUCTION if self.tagged else ""
+        return Corpus(
+            tuple(examples), source, "human", instruction=own if self.instruction is None else self.instruction
+        )
 
 
 def _tag(answer: str) -> str:

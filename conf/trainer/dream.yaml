@@ -3,3 +3,4 @@ defaults: [paper, _self_]
 
 weighting: cart
 trim: true
+pad_to: null

@@ -10,6 +10,8 @@ accumulate: 32
 learning_rate: 1.0e-5
 warmup_steps: 0
 answer_tokens: null
+schedule: ${oc.select:experiment.suggests.schedule,constant} # the named studies take the code's linear decay
+pad_to: ${oc.select:experiment.suggests.pad_to,null} # and its 4096
 precision: auto # bf16-mixed where the device is fast at it
 lora_rank: 128
 val_every_steps: 100

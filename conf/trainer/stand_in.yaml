@@ -13,6 +13,7 @@ answer_tokens: 32
 weighting: inverse_rate # LLaDA's; or cart, one_minus_rate, uniform
 per_masked: false
 trim: false
+pad_to: null # pad with end-of-text to this length, the prompt included
 precision: 32-true
 strategy: ddp # on several devices; or fsdp, zero2
 lora_rank: null

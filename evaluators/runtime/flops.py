@@ -48,5 +48,7 @@ def training_flops(model: Model, pairs: Sequence[Example], recipe: Recipe) -> fl
         return None
     answer = max(len(model.codec.encode_answer(each.answer)[: recipe.answer_tokens]) for each in pairs[:SAMPLED])
     size = answer + max(len(model.codec.template(each.prompt)) for each in pairs[:SAMPLED])
+    padding = max(0, min(recipe.pad_to or 0, model.codec.context) - size)
+    answer, size = answer + padding, size + padding
     passes = recipe.batch_size * recipe.accumulate * (2 if recipe.lora_rank else 3)  # with the backward ones
     return passes * shape.flops(size, size, answer / 2)

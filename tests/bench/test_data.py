@@ -100,6 +100,7 @@ def test_gsm8k_splits_at_the_papers_sizes(public_data, tiny):
         assert not {example.prompt for example in split.pools[a]} & {example.prompt for example in split.pools[b]}
     example = split.pools["test"][0]
     assert example.prompt.startswith(public.TAGGED_INSTRUCTION)
+    assert GSM8K(name="gsm8k", tagged=True, instruction="Go. ").read().instruction == "Go. "
     assert re.fullmatch(r"(?s)<reasoning>\n.+\n</reasoning>\n<answer>\n-?[\d,]+\n</answer>", example.answer)
 
 

@@ -146,7 +146,9 @@ def test_a_scenario_trains_only_what_is_missing(workspace, tiny):
 
 
 def test_every_setting_is_hashed_unless_it_is_listed():
-    hashed = set(changed(lora_rank=2, weighting="cart", per_masked=True, trim=True).identity(10)) - {"horizon"}
+    hashed = set(changed(lora_rank=2, weighting="cart", per_masked=True, trim=True, pad_to=9).identity(10)) - {
+        "horizon"
+    }
     assert hashed | NOT_IDENTITY | IN_THE_PAIRS == set(Recipe.model_fields)
     assert changed(schedule="linear").identity(10) != changed(schedule="linear", max_steps=9).identity(10)
 
@@ -213,3 +215,9 @@ def test_a_pickled_adapter_is_refused(workspace, tiny, tmp_path):
     (tmp_path / "adapter" / "adapter_model.safetensors").rename(tmp_path / "adapter" / "adapter_model.bin")
     with pytest.raises(TracemarkError, match=r"no \.safetensors"):
         tiny.model_copy(update={"adapter": str(tmp_path / "adapter")}).load()
+
+
+@pytest.mark.parametrize(("pad_to", "width"), [(None, 2), (3, 2), (10, 7), (4096, 1021)])
+def test_a_batch_of_one_is_padded_with_end_of_text_as_far_as_the_context_allows(denoiser, pad_to, width):
+    module = FineTuning(denoiser, changed(batch_size=1, pad_to=pad_to), [([1, 20, 21], [30, 2])], [])
+    assert next(module.batches_from(0))[1].answers.tolist() == [[30] + [2] * (width - 1)]
