@@ -78,13 +78,15 @@ class Config:
     def point(self, overrides: Sequence[str]) -> Self:
         """A point of a study's grid: this config, with the study's overrides beneath the user's own.
 
-        A key or group that the user chose is left alone, and so is every key inside such a group.
+        A key or group that the user chose is left alone. So is every key inside such a group, unless the point
+        names the same option: those keys were then written for it.
         """
-        chosen = set(keys_of(self.overrides))
+        chosen, named = set(keys_of(self.overrides)), [setting_of(override) for override in overrides]
+        closed = {group for group, option in map(setting_of, self.choices()) if (group, option) not in named}
         free = {
             override: key.partition(".")[0]
             for override, key in zip(overrides, keys_of(overrides), strict=True)
-            if key not in chosen and key.partition(".")[0] not in chosen - {"experiment"}
+            if key not in chosen and key.partition(".")[0] not in closed
         }
         method = tuple(override for override, group in free.items() if group in METHOD_GROUPS)
         rest = tuple(override for override in free if override not in method)
@@ -97,6 +99,11 @@ class Config:
         point = self._beneath(method + rest)
         point._lone = self._lone
         return point
+
+    def choices(self) -> list[str]:
+        """The user's overrides that choose a group's option, or set a key outside every group."""
+        last = dict(zip(keys_of(self.overrides), self.overrides, strict=True))
+        return [override for key, override in last.items() if "." not in key and key != "experiment"]
 
     def _alone(self, override: str) -> Self:
         """The defaults with one override, and none of the user's. All of a study's points share it."""
@@ -130,6 +137,11 @@ def _literal(value: Any) -> Any:
 
 def keys_of(overrides: Sequence[str]) -> list[str]:
     return [_parse(override).key_or_group for override in overrides]
+
+
+def setting_of(override: str) -> tuple[str, Any]:
+    parsed = _parse(override)
+    return parsed.key_or_group, parsed.value()
 
 
 def expand(override: str) -> list[str]:

@@ -15,7 +15,7 @@ def row_key(config: RunConfig, fingerprint: object, conditions: dict[str, Any], 
     data = {key: value for key, value in config.values["data"].items() if key not in NOT_CONDITIONS}
     steps = config.length.effective()["steps"]
     shared = {
-        "model": {"weights": config.model.fingerprint(), "dtype": config.model.dtype},
+        "model": conditions.get("model") or {"weights": config.model.fingerprint(), "dtype": config.model.dtype},
         "data": data | {"fingerprint": fingerprint},
         "length": config.length.effective() | {"steps": None if steps == config.length.tokens else steps},
         "decoding": config.asked_decoding.effective().model_dump(),
@@ -32,7 +32,7 @@ def row_key(config: RunConfig, fingerprint: object, conditions: dict[str, Any], 
 
 def training(config: RunConfig) -> dict[str, Any]:
     idle = {"seed", "strategy", "val_every_steps", "save_every_steps", "save_every_epochs"}
-    return config.recipe.model_dump(exclude=idle)
+    return config.recipe.model_dump(exclude=idle if config.recipe.pad_to else idle | {"pad_to"})
 
 
 def marking(config: RunConfig, marked: bool = True) -> dict[str, Any]:

@@ -1,11 +1,8 @@
 """What an experiment is, and what it is given."""
 
-import shlex
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
-from itertools import chain, product
 from pathlib import Path
 from typing import ClassVar
 
@@ -15,10 +12,11 @@ from bench.errors import TracemarkError
 from bench.progress import notice
 from bench.settings import Settings
 from bench.workspace import Workspace
-from evaluators.config.compose import expand, keys_of
+from evaluators.config.compose import keys_of
 from evaluators.config.run_config import RunConfig
 from evaluators.results.rows import Matrix, Outcome
 from evaluators.results.tables import Rows, write_csv
+from evaluators.runtime.grid import points_of
 from evaluators.runtime.plan import Plan
 
 Work = Callable[[], Outcome]
@@ -31,10 +29,19 @@ class Job:
     drawings: list[tuple[Path, Callable[[Path], None]]] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     matrices: list[Matrix] = field(default_factory=list)
+    downloads: list[Callable[[Workspace], None]] = field(default_factory=list)
+    """Each fetches a model that is not among the plan's, such as a judge."""
 
     @property
     def workspace(self) -> Workspace:
         return self.plan.workspace
+
+    def fetch(self) -> None:
+        """Every model that the job will run, so that a gated or absent one stops it before hours of work."""
+        for model in dict.fromkeys(stage.model for stage in self.plan.stages.values() if stage.model):
+            self.workspace.numerics(model)
+        for download in self.downloads:
+            download(self.workspace)
 
     def file(self, name: str) -> Path:
         """The place of a file or folder that the closing lines will name."""
@@ -72,22 +79,16 @@ class Study(Experiment):
     """An experiment that runs at each point of a grid."""
 
     grid: dict[str, list[str]] = Field(default_factory=dict)
-    """Axes of overrides, whose product gives the points. An axis that the user sets collapses.
+    """Axes of overrides, whose product gives the points. A key that the user sets is not swept.
 
     An entry holds overrides that go together; `key=a,b` stands for one entry per value.
+    An option that the user chooses keeps its own entries, or borrows those of another.
     """
 
     def grid_points(self, config: RunConfig) -> list[RunConfig]:
         """The job's own config comes first. With no grid it is the only one."""
-        axes = [[entry for line in axis for entry in _entries(line)] for axis in self.grid.values()]
-        points = (config.point(list(chain(*choice))) for choice in product(*axes))
-        return list({point.digest: point for point in points}.values())
+        return points_of(config, self.grid.values())
 
     def check(self, config: RunConfig) -> None:
         for point in (config, *self.grid_points(config)):
             super().check(point)
-
-
-@cache
-def _entries(line: str) -> list[tuple[str, ...]]:
-    return list(product(*map(expand, shlex.split(line))))

@@ -1,0 +1,86 @@
+"""A study's grid, and what the user's own choices leave of it."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import chain, product
+
+from bench.errors import TracemarkError
+from bench.hashing import digest
+from bench.progress import notice
+from evaluators.config.compose import expand, flatten, keys_of, setting_of
+from evaluators.config.run_config import RunConfig
+from evaluators.results.tables import grouped
+
+Entry = tuple[str, ...]  # overrides that go together
+EVERY_PRESETS = ("strength", "lookahead")  # a watermark accepts these even where nothing reads them
+
+
+def points_of(config: RunConfig, grid: Iterable[Sequence[str]]) -> list[RunConfig]:
+    """The product of the axes, each narrowed to the options that the user chose."""
+    choices = config.choices()
+    axes = [[entry for line in axis for entry in _entries(line)] for axis in grid]
+    for choice in choices:
+        axes = [_narrowed(config, axis, choice) for axis in axes]
+    points = (config.point([*choices, *chain(*entries)]) for entries in product(*axes))
+    return list({point.digest: point for point in points}.values())
+
+
+@cache
+def _entries(line: str) -> list[Entry]:
+    return list(product(*map(expand, shlex.split(line))))
+
+
+def _narrowed(config: RunConfig, axis: list[Entry], choice: str) -> list[Entry]:
+    """The entries with the user's option, and those that name none. The job's own settings come first."""
+    group, option = setting_of(choice)
+    named = grouped(axis, lambda entry: next((str(v) for k, v in map(setting_of, entry) if k == group), None))
+    free = named.pop(None, [])
+    if not named:
+        return axis
+    if str(option) in named:
+        kept = [entry for entry in axis if entry in free or entry in named[str(option)]]
+    else:
+        kept = [*_borrowed(config, list(named.items()), choice), *free]
+    return sorted(kept, key=lambda entry: not _is_own(config, entry, group))
+
+
+def _borrowed(config: RunConfig, listed: list[tuple[str | None, list[Entry]]], choice: str) -> list[Entry]:
+    """For an option that the axis does not list: the first sweep that fits it, beside its own settings."""
+    group, _ = setting_of(choice)
+    plain = [_without(entry, group, f"{group}.") for entry in listed[0][1]]
+    swept = {key for _, entries in listed for key in keys_of([*chain(*entries)]) if key.startswith(f"{group}.")}
+    if not swept or swept & set(keys_of(config.overrides)):
+        return plain
+    for lender, entries in listed:
+        sweep = [(choice, *_without(entry, group)) for entry in entries]
+        if _fits(config, sweep, group):
+            notice(f"this study does not list {choice}, which takes the sweep of {group}={lender}")
+            return sweep if any(_is_own(config, entry, group) for entry in sweep) else [*plain, *sweep]
+    notice(f"this study has no sweep that fits {choice}, which runs at its own settings alone")
+    return plain
+
+
+def _fits(config: RunConfig, sweep: list[Entry], group: str) -> bool:
+    """The option must read what is swept, and accept every value."""
+    idle = EVERY_PRESETS if group == "watermark" else ()
+    try:
+        points = [config.point(entry) for entry in sweep]
+        read = {digest({key: value for key, value in each.values[group].items() if key not in idle}) for each in points}
+        if len(read) < 2:
+            return False
+        for point in points:
+            _ = point.watermark if group == "watermark" else point.group(group)
+    except TracemarkError:
+        return False
+    return True
+
+
+def _is_own(config: RunConfig, entry: Entry, group: str) -> bool:
+    own = flatten(config.values)
+    return all(own.get(key) == value for key, value in map(setting_of, entry) if key.startswith(f"{group}."))
+
+
+def _without(entry: Entry, group: str, *prefixes: str) -> Entry:
+    pairs = zip(entry, keys_of(entry), strict=True)
+    return tuple(override for override, key in pairs if key != group and not key.startswith(prefixes))
