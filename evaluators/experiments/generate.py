@@ -4,6 +4,7 @@ from bench.attribution.trajectories import Trajectories
 from bench.decoding.generate import Generation
 from evaluators.config.run_config import RunConfig
 from evaluators.quality.answers import text_statistics
+from evaluators.quality.notices import announced, findings
 from evaluators.results.rows import Outcome, Row
 from evaluators.results.samples import sample_lines
 from evaluators.runtime.experiment import Experiment, Job, Work
@@ -29,7 +30,10 @@ class Generate(Experiment):
         if self._records(config):
             Trajectories.of(generation, config.model.name).save(job.file("trajectories.npz"))
         row = Row({"experiment": "generate", **config.labels(), "generation": generation.name})
-        row.values |= text_statistics(generation)
+        found = findings(generation)
+        if config.watermark and (reason := config.watermark.channel.powerless(config.length)):
+            found.append(f"there is no mark: {reason}")
+        row.values |= text_statistics(generation) | {"notice": announced(config.model.name, found)}
         samples = sample_lines(
             generation, config.watermark.detector(config.general.detector) if config.watermark else None
         )

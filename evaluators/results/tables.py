@@ -34,6 +34,7 @@ LABELS = (
     "lookahead",
     "decoding",
     "temperature",
+    "top_k",
     "mode",
     "attack",
     "amount",
@@ -42,7 +43,7 @@ LABELS = (
     "negatives",
     "step",
 )
-SETS_APART = ("feature", "control", "pooled", "outsider", "strength")  # labels whose absence says something
+SETS_APART = ("feature", "control", "pooled", "outsider", "strength", "top_k")  # their absence says something
 HEADLINES = {
     "task_accuracy": "task accuracy",
     "task_accuracy_change": "change",
@@ -134,13 +135,16 @@ def print_rows(rows: Rows) -> None:
         title = ", ".join(f"{name}={levels[name].pop()}" for name in present if name not in varying)
         screen.print(Text(f"\n{experiment}: {title}", style="bold"))
         labels = [["" if row.get(name) is None else str(row[name]) for name in varying] for row in own]
-        table = _table(own, varying, labels, metrics, " ")
+        notices = list(dict.fromkeys(row["notice"] for row in own if row.get("notice")))
+        table = _table(own, varying, labels, metrics, notices, " ")
         if screen.measure(table, options=screen.options.update_width(999)).maximum > screen.width:
             room = max(1, (screen.width - LABEL_WIDTH) // METRIC_WIDTH)
             kept = sorted(metrics, key=lambda name: name not in KEPT_WHEN_NARROW)[:room]
             joined = [[" ".join(filter(None, each))] for each in labels]
-            table = _table(own, [""], joined, [name for name in metrics if name in kept], "\n")
+            table = _table(own, [""], joined, [name for name in metrics if name in kept], notices, "\n")
         screen.print(table)
+        for number, notice in enumerate(notices, 1):
+            screen.print(Text(f"!{number} {notice}", style="yellow"))
         for note in dict.fromkeys(row["note"] for row in own if row.get("note")):
             screen.print(Text(f"Note: {note}"))
     if any(row["experiment"] != "speed" for row in rows):
@@ -156,8 +160,10 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], closing: s
     console().print(table, Text(f"\n{closing}"))
 
 
-def _table(rows: Rows, headings: list[str], labels: list[list[str]], metrics: list[str], gap: str) -> Table:
-    """`gap` goes between a value and its interval."""
+def _table(
+    rows: Rows, headings: list[str], labels: list[list[str]], metrics: list[str], notices: list[str], gap: str
+) -> Table:
+    """A row's count is followed by the number of its notice. `gap` goes between a value and its interval."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     for heading in headings:
         table.add_column(heading, overflow="fold")
@@ -165,5 +171,6 @@ def _table(rows: Rows, headings: list[str], labels: list[list[str]], metrics: li
         table.add_column(heading, no_wrap=True)
     for row, own in zip(rows, labels, strict=True):
         cells = (with_interval(row, name).replace(" ", gap, 1) for name in metrics)
-        table.add_row(*map(Text, (*own, counts(row), *cells)))
+        flag = f"{gap}!{notices.index(row['notice']) + 1}" if row.get("notice") else ""
+        table.add_row(*map(Text, (*own, counts(row) + flag, *cells)))
     return table

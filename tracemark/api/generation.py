@@ -10,10 +10,11 @@ from bench.attribution.trajectories import Trajectories
 from bench.data.base import Example
 from bench.decoding.generate import generate as generate_stage
 from bench.decoding.settings import Decoding, Length
-from bench.progress import notice
+from bench.progress import log, notice
 from bench.settings import Settings
 from bench.watermarks.base import Watermark
 from evaluators.config.build import build
+from evaluators.quality.notices import findings
 from tracemark.api.arguments import File, records, workspace
 from tracemark.api.models import LoadedModel, loaded
 from tracemark.api.watermarks import keyed
@@ -89,6 +90,8 @@ def generate(
     if examples := [Example(record.id, record.text) for record in records(prompts, "prompt")]:
         key = mark.key if mark else None
         generation = generate_stage(place, model, examples, length, how, call.seed, mark, key, call.trajectories)
+        if found := findings(generation):
+            log.warning("%s: %s", model.name, "; ".join(found))
         answers += [Answer(**generation.sample(index)) for index in range(len(examples))]
         answers.trajectories = Trajectories.of(generation, model.name) if call.trajectories else None
     return answers

@@ -1,7 +1,7 @@
 """A scenario's candidates, their trajectories, and the scores of a method on them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
 
@@ -16,6 +16,7 @@ from bench.errors import TracemarkError
 from bench.models.base import Model
 from bench.workspace import Workspace
 from evaluators.config.run_config import RunConfig
+from evaluators.quality.notices import announced, findings
 from evaluators.runtime.plan import Deferred, Plan
 from evaluators.stats.metrics import Scores
 from trainers.finetune import hold_out
@@ -30,13 +31,14 @@ class CandidateSet:
     """`reference`, `test` and perhaps `calibration`, each with one set per candidate."""
     data: object = None
     """The prompts' fingerprint."""
+    notices: list[str | None] = field(default_factory=list)
+    """On each candidate's test answers."""
 
     def against_itself(self) -> "CandidateSet":
         """The first candidate's even prompts against its odd ones, which were batched differently."""
         parts = {part: [sets[0][0::2], sets[0][1::2]] for part, sets in self.parts.items() if len(sets[0]) > 1}
-        return CandidateSet(
-            [f"{self.names[0]}/{half}" for half in ("even", "odd")], self.models[:1] * 2, parts, self.data
-        )
+        names = [f"{self.names[0]}/{half}" for half in ("even", "odd")]
+        return CandidateSet(names, self.models[:1] * 2, parts, self.data, self.notices[:1])
 
     def score(
         self, scorer: Scorer, feature: Feature, workspace: Workspace, without: int | None = None
@@ -122,7 +124,9 @@ class CandidatePlan:
         for (index, name), part in product(enumerate(self.models), parts):
             trajectories = Trajectories.of(self.decoded[part][index].get(), f"{name}, {part}")
             parts[part].append(trajectories.rounded(self.config.general.confidence_digits))
-        return CandidateSet(list(self.models), models, parts, self.split.provenance()["fingerprint"])
+        tested = zip(self.models, self.decoded["test"], strict=True)
+        notices = [(found := announced(name, findings(each.get()))) and f"{name}: {found}" for name, each in tested]
+        return CandidateSet(list(self.models), models, parts, self.split.provenance()["fingerprint"], notices)
 
     def _variant(self, base: Model, role: Role | None, name: str) -> Deferred[Model]:
         if role is None:

@@ -40,6 +40,7 @@ class Attribution(Study):
     def _run(self, config: RunConfig, plans: list[CandidatePlan], job: Job) -> Outcome:
         data = {plan.split.label: plan.split.provenance() for plan in plans}
         outcome, everything = Outcome(provenance={"data": data, **config.marking()}), []
+        job.fetch()
         for plan in plans:
             candidates = plan.gather()
             entries = [enter(point, candidates, point.scorer, point.feature, job.workspace) for point in plan.points]

@@ -86,6 +86,7 @@ def enter(
     labels = method_labels(config, scorer, feature) | {
         "control": control,
         "candidates": ", ".join(candidates.names),
+        "notice": ". ".join(filter(None, candidates.notices)) or None,
     }
     key = _key(config, candidates, scorer, feature)
     labels["n_reference"] = references = min(map(len, candidates.parts.get("reference", [[]])))

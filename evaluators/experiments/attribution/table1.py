@@ -41,6 +41,7 @@ class Table1(Output):
                 for e in ordered
             ]
             notes = dict.fromkeys(f"Note: {entry['note']}." for entry in shown if entry["note"])
+            notes |= dict.fromkeys(f"Notice: {entry['notice']}." for entry in shown if entry["notice"])
             about = f"Candidates: {shown[0]['candidates']}. {shown[0]['n_reference']} references each."
             sections.append(markdown(title, [about, *notes], header, rows))
         write_text(job.file("tables/table1.md"), "\n".join(sections))

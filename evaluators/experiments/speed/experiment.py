@@ -21,6 +21,7 @@ from bench.watermarks.keys import environment_key
 from evaluators.config.run_config import RunConfig
 from evaluators.experiments.speed.plain import plain_steps
 from evaluators.experiments.speed.timing import Timed, interleave, warm_up
+from evaluators.quality.notices import announced, answer_findings
 from evaluators.results.rows import Outcome, Row
 from evaluators.runtime.experiment import Experiment, Job, Work
 from evaluators.runtime.flops import answer_flops
@@ -97,6 +98,7 @@ class Speed(Experiment):
                 "peak_mb": peaks[name] / 1e6,
                 "forward_passes": rounds[0][name].passes,
                 "same_tokens": float((tokens[name][:compared] == reference[:compared]).mean()),
+                "notice": announced(name, answer_findings(denoiser.codec, tokens[name].tolist())),
                 "note": "the brackets of a timing span its rounds; they are not 95% intervals",
             }
             rows.append(Row(values))

@@ -37,7 +37,7 @@ class Answers:
     def labels(self) -> dict[str, Any]:
         config, attack = self.config, self.config.attack
         labels = {"experiment": "watermark", **config.labels(), **config.tuning()}
-        return labels | {"attack": attack.label, "amount": attack.amount}
+        return labels | {"top_k": config.decoding.effective().top_k, "attack": attack.label, "amount": attack.amount}
 
     def row_key(self, marked: bool = True) -> RowKey:
         config = self.config

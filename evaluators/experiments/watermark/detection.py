@@ -1,21 +1,24 @@
 """Detection at one grid point: marked answers and their unmarked control, attacked alike and scored as text."""
 
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from bench.attacks.base import Means, NoAttack
+from bench.attacks.edits import Edit
 from bench.data.base import Example, Part
 from bench.decoding.generate import Generation
 from bench.models.codec import Codec
-from bench.progress import log
 from bench.watermarks.base import Watermark
 from bench.watermarks.detectors import Detector
 from bench.watermarks.keys import environment_key
+from bench.workspace import Workspace
 from evaluators.config.run_config import RunConfig
 from evaluators.experiments.watermark.answers import Answers
 from evaluators.quality.answers import perplexity, text_statistics
+from evaluators.quality.notices import announced, findings
 from evaluators.results.rows import Row, RowKey
 from evaluators.runtime.plan import Deferred, Plan
 from evaluators.stats.bootstrap import Metrics, estimate
@@ -25,7 +28,22 @@ Texts = dict[str | int, str]  # by prompt id
 Tokens = dict[str | int, list[int]]
 PARTS: tuple[Part, ...] = ("test", "calibration")
 SIDES = {"marked": True, "unmarked": False}
-LOOPING = 0.6  # a share of distinct bigrams that fluent prose does not fall to
+RETOKENISED = (
+    "edited texts are tokenised afresh, which can move every later position; "
+    "attack.unit=id scores the edited ids, as dgMARK's paper does"
+)
+
+
+@dataclass(frozen=True)
+class Passages:
+    texts: Texts
+    tokens: Tokens | None = None
+    """The ids behind the texts, where those are known."""
+
+    def ids(self, codec: Codec) -> Tokens:
+        if self.tokens is not None:
+            return self.tokens
+        return dict(zip(self.texts, codec.encode_all(list(self.texts.values())) if self.texts else [], strict=True))
 
 
 class DetectionEval:
@@ -35,12 +53,19 @@ class DetectionEval:
         self.split = self.answers.split
         self.decoded: dict[str, dict[Part, Deferred[Generation]]] = {side: {} for side in SIDES}
         self._judged: dict[str, dict[Part, Deferred[Metrics]]] = {side: {} for side in SIDES}
-        self._attacked: dict[str, dict[Part, Deferred[Texts]]] = {side: {} for side in SIDES}
+        self._attacked: dict[str, dict[Part, Deferred[Passages]]] = {side: {} for side in SIDES}
         for side, marked in SIDES.items():
             for part in (part for part in PARTS if self.split.take(part)):
                 self._plan_answers(side, marked, part)
         if config.watermark and self.split.corpus.authors == "human" and config.general.human_texts:
             self._attacked["human"] = {part: self._plan_human(part) for part in PARTS}  # even with no prompts decoded
+
+    def fetch(self, workspace: Workspace) -> None:
+        config = self.config
+        config.judge.fetch(workspace)
+        if config.watermark and not isinstance(config.attack, NoAttack):
+            config.attack.fetch(workspace)
+            config.similarity.fetch(workspace)
 
     def decode(self) -> None:
         for parts in self.decoded.values():
@@ -59,9 +84,13 @@ class DetectionEval:
         shared = self.answers.labels() | self._quality("marked")
         attacked = {kind: {part: each.get() for part, each in parts.items()} for kind, parts in self._attacked.items()}
         if not isinstance(self.config.attack, NoAttack):
-            before, after = self.tested("marked").texts, attacked["marked"]["test"]
+            before, after = self.tested("marked").texts, attacked["marked"]["test"].texts
             shared |= self.config.similarity.kept(self.plan.workspace, self.codec, [*after], before, [*after.values()])
-        tokens = {kind: {part: self._encode(each) for part, each in parts.items()} for kind, parts in attacked.items()}
+        if isinstance(self.config.attack, Edit) and self.config.attack.unit == "token":
+            shared["note"] = RETOKENISED
+        tokens = {
+            kind: {part: each.ids(self.codec) for part, each in parts.items()} for kind, parts in attacked.items()
+        }
         own = watermark.detector(self.config.general.detector)
         rows = []
         for detector in [own, *(each for each in watermark.rule.detectors() if each.name != own.name)]:
@@ -76,9 +105,6 @@ class DetectionEval:
                 rows.append(detection_row(labels, detector, scores, self.answers.row_key()))
         return rows
 
-    def _encode(self, texts: Texts) -> Tokens:
-        return dict(zip(texts, self.codec.encode_all(list(texts.values())) if texts else [], strict=True))
-
     def _plan_answers(self, side: str, marked: bool, part: Part) -> None:
         label, count = self.answers.label(marked, part), len(self.split.take(part))
         self.decoded[side][part] = answers = self.answers.to(part, marked)
@@ -86,38 +112,41 @@ class DetectionEval:
         judged = Deferred(answers.key, lambda: perplexity(self.plan.workspace, self.config.judge, answers.get(), name))
         self._judged[side][part] = self.plan.add("judge", label, count, judged) if self.config.judge.path else judged
         self._attacked[side][part] = self._plan_attack(
-            label, count, Deferred(answers.key, lambda: _texts(answers.get()))
+            label, count, Deferred(answers.key, lambda: _passages(answers.get()))
         )
 
-    def _plan_human(self, part: Part) -> Deferred[Texts]:
+    def _plan_human(self, part: Part) -> Deferred[Passages]:
         """The data set's own answers, cut to the generated length. They need no decoding, so many serve."""
         general, pool = self.config.general, tuple(self.split.pools[part])
         texts = _human(pool, self.codec, self.config.length.tokens, general.min_tokens, general.human_texts)
-        return self._plan_attack(f"human, {part}", len(texts), Deferred(list(texts.values()), lambda: texts))
+        return self._plan_attack(f"human, {part}", len(texts), Deferred(list(texts.values()), lambda: Passages(texts)))
 
-    def _plan_attack(self, label: str, count: int, texts: Deferred[Texts]) -> Deferred[Texts]:
+    def _plan_attack(self, label: str, count: int, texts: Deferred[Passages]) -> Deferred[Passages]:
         attack = self.config.attack
         attacked = Deferred([texts.key, attack.identity()], partial(self._attack, texts))
         return (
             self.plan.add("attack", label, count, attacked) if self.config.watermark and attack.runs_model else attacked
         )
 
-    def _attack(self, given: Deferred[Texts]) -> Texts:
+    def _attack(self, given: Deferred[Passages]) -> Passages:
+        """Only an edit of ids hands ids on. Otherwise a detector gets text."""
         donors = [example.answer.strip() or example.prompt for example in self.split.pools["reference"]]
-        means, texts = Means(self.plan.workspace, self.codec, self.config.general.seed, donors), given.get()
-        return dict(zip(texts, self.config.attack.apply(list(texts.values()), means), strict=True))
+        means, passages = Means(self.plan.workspace, self.codec, self.config.general.seed, donors), given.get()
+        attack, texts = self.config.attack, passages.texts
+        if isinstance(attack, Edit) and attack.unit == "id":
+            edited = {name: attack.edit_ids(ids, texts[name], means) for name, ids in passages.ids(self.codec).items()}
+            return Passages({name: self.codec.spell(ids) for name, ids in edited.items()}, edited)
+        return Passages(dict(zip(texts, attack.apply(list(texts.values()), means), strict=True)))
 
-    def _quality(self, side: str) -> Metrics:
+    def _quality(self, side: str) -> dict[str, Any]:
         """Of the answers as generated, before any attack."""
         statistics, judged = text_statistics(self.tested(side)), self._judged[side]
         calibration = self.decoded[side].get("calibration")
         validated = text_statistics(calibration.get()) if calibration else estimate("distinct_bigrams")
-        if (distinct := statistics["distinct_bigrams"]) is not None and distinct < LOOPING:
-            log.warning(
-                "Only %.0f%% of bigrams are distinct: read the texts, since loops flatter scores", 100 * distinct
-            )
+        found = findings(self.tested(side), self.tested("unmarked") if SIDES[side] else None)
         return {
             "generation": self.tested(side).name,
+            "notice": announced(self.answers.label(SIDES[side], "test"), found),
             **statistics,
             "n_dropped": len(self.split.take("test")) - statistics["n_texts"],
             **{f"val/{name}": value for name, value in validated.items() if name.startswith("distinct")},
@@ -126,8 +155,10 @@ class DetectionEval:
         }
 
 
-def _texts(generation: Generation) -> Texts:
-    return {example.id: text for example, text in zip(generation.examples, generation.texts, strict=True)}
+def _passages(generation: Generation) -> Passages:
+    names = [example.id for example in generation.examples]
+    answers = map(generation.codec.answer_ids, generation.arrays["token_ids"])
+    return Passages(dict(zip(names, generation.texts, strict=True)), dict(zip(names, answers, strict=True)))
 
 
 @lru_cache(maxsize=8)  # a study's points share them

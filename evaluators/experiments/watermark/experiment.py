@@ -23,12 +23,13 @@ class Watermarking(Study):
             point.check_cache()
 
     def prepare(self, config: RunConfig, job: Job) -> Work:
-        return partial(self._run, config, [DetectionEval(point, job.plan) for point in self.grid_points(config)], job)
+        evals = [DetectionEval(point, job.plan) for point in self.grid_points(config)]
+        job.downloads += [each.fetch for each in evals]
+        return partial(self._run, config, evals, job)
 
     def _run(self, config: RunConfig, evals: list[DetectionEval], job: Job) -> Outcome:
         outcome = Outcome(provenance={"data": {each.split.label: each.split.provenance() for each in evals}})
-        job.workspace.numerics(config.model)
-        config.judge.fetch(job.workspace)
+        job.fetch()
         for each in evals:  # all decoding first, so that the model is not swapped for the judge and back
             each.decode()
         seen = set()

@@ -13,7 +13,9 @@ from bench.watermarks.detectors import Cells, first_uses
 from bench.watermarks.keys import environment_key
 from evaluators.config.run_config import RunConfig
 from evaluators.experiments.watermark.answers import Answers
+from evaluators.experiments.watermark.tables import pool
 from evaluators.figures.curves import lines
+from evaluators.quality.notices import announced, findings
 from evaluators.results.rows import Outcome, Row
 from evaluators.runtime.experiment import Job, Study, Work
 from evaluators.runtime.plan import Deferred
@@ -56,11 +58,12 @@ class Forgery(Study):
             points.append(partial(_rows, answers, point.watermark.rule, texts))
 
         def work() -> Outcome:
+            job.fetch()
             outcome, series = Outcome(provenance=config.marking()), dict[str, list]()
             for rows in points:
                 outcome.extend(rows())
-            for values in outcome.table:
-                series.setdefault(values["watermark"], []).append((values["n_seen"], values))
+            for values in (table := outcome.table):
+                series.setdefault(values["watermark"] + pool(values, table), []).append((values["n_seen"], values))
             job.draw("forgery.png", partial(lines, {"marked texts seen": series}, metric="recovery", doubling=True))
             return outcome
 
@@ -72,9 +75,9 @@ def _rows(answers: Answers, rule: Rule, texts: Sequence[Deferred[Generation]]) -
     marked, plain = ([text.cell for text in each] for each in seen)
     if not (most := min(len(marked), len(plain))) or not fresh:
         raise TracemarkError("the answers are too short to learn a rule from. Set decoding.eos=ban")
-    rows = []
+    rows, notice = [], announced(answers.label(True, "reference"), findings(texts[0].get(), texts[1].get()))
     for count in sorted({most, *(2**power for power in range(most.bit_length()))}, reverse=True):
-        counts = {"experiment": "forgery", "n_seen": count, "n_texts": len(fresh)}
+        counts = {"experiment": "forgery", "n_seen": count, "n_texts": len(fresh), "notice": notice}
         found = estimate("recovery", recovery(marked[:count], plain[:count], fresh))
         rows.append(Row(answers.labels() | counts | found, key=answers.row_key()))
     return Outcome(rows, provenance={"data": {answers.split.label: answers.split.provenance()}})

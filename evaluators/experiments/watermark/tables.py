@@ -29,6 +29,17 @@ def sampling(row: Values) -> str:
     return "sampled" if row["temperature"] else "greedy"
 
 
+def pool(row: Values, rows: Rows) -> str:
+    """Marks an arm that samples from the whole softmax, where others of the study do not."""
+    whole = row.get("temperature") and not row.get("top_k")
+    return ", whole softmax" if whole and any(each.get("top_k") for each in rows) else ""
+
+
+def notices(rows: Rows) -> list[str]:
+    """Paragraphs for above a table."""
+    return list(dict.fromkeys(f"Notice on {method(r)}{pool(r, rows)}: {r['notice']}." for r in rows if r.get("notice")))
+
+
 class RowOutput(Settings):
     @abstractmethod
     def show(self, rows: Rows, job: Job) -> None: ...
@@ -56,7 +67,7 @@ class Table1(RowOutput):
             labels = [sampling(row), row["decoding"], method(row), row.get("detector", ""), counts(row)]
             table.append([*labels, *cells, *(with_interval(row, name) for name in rates), theirs])
         title = "{model} on {data}, {length}".format(**rows[0])
-        write_text(job.file("tables/table1.md"), markdown(title, [], header, table))
+        write_text(job.file("tables/table1.md"), markdown(title, notices(rows), header, table))
 
 
 class Table2(RowOutput):
@@ -72,7 +83,7 @@ class Table2(RowOutput):
             theirs = "" if name == "none" and row["decoding"] != "confidence" else paper.get("task_accuracy", "")
             cells = (with_interval(row, each) for each in ("task_accuracy", "task_accuracy_change", "tpr_at_1pct"))
             table.append([*key[:3], row["decoding"], method(row), counts(row), *cells, theirs])
-        write_text(job.file("tables/table2.md"), markdown("Task accuracy", [], header, table))
+        write_text(job.file("tables/table2.md"), markdown("Task accuracy", notices(rows), header, table))
 
 
 class Modes(RowOutput):
@@ -89,7 +100,7 @@ class Modes(RowOutput):
         ]
         header = ["Watermark", "Mode", "n", "Steps", *(TITLES[name] for name in metrics[1:])]
         title = "{model} on {data}, {length}".format(**rows[0])
-        write_text(job.file("tables/modes.md"), markdown(title, [], header, table))
+        write_text(job.file("tables/modes.md"), markdown(title, notices(rows), header, table))
 
 
 class Ranking(RowOutput):
@@ -100,7 +111,7 @@ class Ranking(RowOutput):
         attacks = list(dict.fromkeys(map(attack, shown)))
         entries: dict[tuple[str, str], dict[str, Values]] = {}
         for row in shown:
-            entries.setdefault((method(row), row["detector"]), {})[attack(row)] = row
+            entries.setdefault((method(row) + pool(row, rows), row["detector"]), {})[attack(row)] = row
         ranked = sorted(entries.items(), key=lambda item: [-(item[1][a]["tpr_at_1pct"] or 0) for a in attacks[::-1]])
         table = []
         for labels, own in ranked:
@@ -111,11 +122,12 @@ class Ranking(RowOutput):
                 table[-1].append(" / ".join(with_interval(own[a], name).partition(" ")[0] for a in attacks))
         for row in (row for row in rows if not row.get("negatives")):
             quality = [with_interval(row, name) for name in ("ppl", "distinct_bigrams")]
-            table.append([f"unmarked, {row['decoding']} order", "", counts(row), *quality, *[""] * (len(attacks) + 2)])
+            name = f"unmarked, {row['decoding']} order{pool(row, rows)}"
+            table.append([name, "", counts(row), *quality, *[""] * (len(attacks) + 2)])
         header = ["Method", "Detector", "n", "Perplexity", "Distinct bigrams", *(f"TPR at 1%: {a}" for a in attacks)]
         header += ["FPR reached", "Meaning kept"]
         title = "{model} on {data}, {length}".format(**rows[0])
-        write_text(job.file("tables/ranking.md"), markdown(title, [], header, table))
+        write_text(job.file("tables/ranking.md"), markdown(title, notices(rows), header, table))
 
 
 class Plot(RowOutput):
@@ -132,7 +144,6 @@ class Plot(RowOutput):
             for row in _resolving(rows):
                 if row["detector"] in self.detectors and row.get(x) is not None:
                     title = row["attack"] if x == "amount" else f"{TITLES.get(x, x)} (attack: {attack(row)})"
-                    shown.setdefault(title, {}).setdefault(f"{row['watermark']}, {row['detector']}", []).append(
-                        (row[x], row)
-                    )
+                    line = f"{row['watermark']}{pool(row, rows)}, {row['detector']}"
+                    shown.setdefault(title, {}).setdefault(line, []).append((row[x], row))
         job.draw(f"{self.name}.png", partial(lines, shown, metric=self.y))

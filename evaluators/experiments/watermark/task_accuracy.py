@@ -17,6 +17,7 @@ from evaluators.config.run_config import RunConfig
 from evaluators.experiments.watermark.detection import against, detection_row, score_all
 from evaluators.experiments.watermark.tables import RowOutput
 from evaluators.quality.answers import text_statistics
+from evaluators.quality.notices import announced, findings
 from evaluators.results.rows import Outcome, Row
 from evaluators.results.samples import sample_lines
 from evaluators.runtime.conditions import marking, row_key, training
@@ -87,7 +88,11 @@ class TaskEval:
                 for part in self.asked
             }
             change = difference_estimate("task_accuracy_change", marked["test"].correct, control["test"].correct)
-            labels = self._values(marked) | change | {"detector": detector.name, "negatives": "unmarked"}
+            labels = (
+                self._values(marked, control["test"].generation)
+                | change
+                | {"detector": detector.name, "negatives": "unmarked"}
+            )
             rows.insert(0, detection_row(labels, detector, scores, key(marking(config))))
         samples = []
         for graded in [marked["test"], control["test"]] if marked else [control["test"]]:
@@ -124,10 +129,10 @@ class TaskEval:
         given = {problem.id: verdict for problem, verdict in zip(generation.examples, verdicts, strict=True)}
         return Graded(generation, {problem.id: given.get(problem.id, TOO_LONG) for problem in self.problems[part]})
 
-    def _values(self, parts: dict[Part, Graded]) -> dict[str, Any]:
+    def _values(self, parts: dict[Part, Graded], control: Generation | None = None) -> dict[str, Any]:
         test, name = parts["test"], self.task.name
         shots = {problem.id: problem.shots for problem in self.problems["test"]}
-        validated = parts.get("calibration")
+        validated, label = parts.get("calibration"), self._label(self.config.watermark if control else None, "test")
         return {
             "experiment": "tasks",
             **self.config.labels(),
@@ -135,6 +140,7 @@ class TaskEval:
             "data": name,
             "task": name,
             "generation": test.generation.name,
+            "notice": announced(label, findings(test.generation, control)),
             "n_problems": len(test.verdicts),
             "n_too_long": len(test.verdicts) - len(self.asked["test"]),
             "n_fewer_shots": sum(problem.shots != shots[problem.id] for problem in self.asked["test"]),
@@ -163,6 +169,7 @@ class Tasks(Study):
         return partial(self._run, [TaskEval(point, job.plan) for point in self.grid_points(config)], job)
 
     def _run(self, evals: list[TaskEval], job: Job) -> Outcome:
+        job.fetch()
         outcome = Outcome()
         for each in evals:
             outcome.extend(each.outcome())
