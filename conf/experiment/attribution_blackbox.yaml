@@ -2,6 +2,7 @@
 # Figure 9: GTA on the decoding order alone, beside GTA on the DDM.
 defaults:
   - _attribution_study
+  - _as_published
   - _self_
 
 experiment:

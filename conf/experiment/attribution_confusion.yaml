@@ -2,6 +2,7 @@
 # Figures 8 and 17: six-way confusion matrices.
 defaults:
   - _attribution_study
+  - _as_published
   - _self_
   - override /scenario: multi
 

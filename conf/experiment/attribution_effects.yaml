@@ -2,6 +2,7 @@
 # Table 2: how far AUC moves while α, β or γ is swept.
 defaults:
   - _attribution_study
+  - _as_published
   - _self_
   - override /length: t64_b64
 

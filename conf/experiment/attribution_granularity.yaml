@@ -2,6 +2,7 @@
 # Figure 7: one Gaussian per cell, against one per row or per column.
 defaults:
   - _attribution_study
+  - _as_published
   - _self_
 
 experiment:

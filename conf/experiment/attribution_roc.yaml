@@ -2,6 +2,7 @@
 # Figure 5: ROC curves, with bands over the five length settings.
 defaults:
   - _attribution_study
+  - _as_published
   - _self_
 
 experiment:

@@ -2,6 +2,7 @@
 # Table 1 of "Every Step Counts", with the scorers that go past it.
 defaults:
   - _attribution_study
+  - _as_published
   - _self_
 
 experiment:

@@ -2,6 +2,7 @@
 # Figure 6: the DDM with its effect values zeroed, singly and in pairs.
 defaults:
   - _attribution_study
+  - _as_published
   - _self_
 
 experiment:

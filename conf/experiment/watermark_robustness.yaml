@@ -2,15 +2,16 @@
 # Every preset under every attack.
 defaults:
   - _watermark_study
+  - _as_published
   - _self_
 
 experiment:
   name: watermark_robustness
   grid:
-    preset: ${experiment.suggests.presets}
+    preset: ["${experiment.suggests.presets.0}", "${experiment.suggests.whole_softmax}"]
     attack:
       - attack=none
-      - attack=delete,insert,substitute attack.unit=token,word attack.rate=0.1,0.2,0.3,0.4
+      - attack=delete,insert,substitute attack.unit=token,word,id attack.rate=0.1,0.2,0.3,0.4
       - attack=rewrite attack.rate=0.1,0.2,0.3,0.4
       - attack=crop,paste attack.rate=0.25,0.5,0.75
       - attack=paraphrase

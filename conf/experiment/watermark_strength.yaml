@@ -2,6 +2,7 @@
 # TPR against perplexity, with repetition beside it, as strength is swept.
 defaults:
   - _watermark_study
+  - _as_published
   - _self_
 
 experiment:
@@ -9,8 +10,11 @@ experiment:
   grid:
     method:
       - watermark=dgmark,listmark,pairmark watermark.strength=null,0.25,0.5,1,2
+      - watermark=listmark watermark.strength=4
       - watermark=kgw,pattern_mark,dmark,eth,unigram,tango watermark.strength=1,2,3,5
+      - watermark=eth watermark.strength=4
       - watermark=gumbel
+      - ${experiment.suggests.whole_softmax}
     attack: ["attack=none,delete"]
   views:
     - { _target_: evaluators.experiments.watermark.tables.Plot, name: quality, x: [ppl, distinct_bigrams] }

@@ -2,6 +2,7 @@
 # dgMARK's Table 1.
 defaults:
   - _watermark_study
+  - _as_published
   - _self_
 
 experiment:

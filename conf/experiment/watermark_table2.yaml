@@ -1,6 +1,8 @@
 # @package _global_
-# dgMARK's Table 2. The paper does not give δ there; 3 is where Table 1's baselines detect as well as dgMARK.
+# dgMARK's Table 2.
 defaults:
+  - _as_published
+  - _self_
   - override /scale: paper
   - override /task: _table2_${scale}
   - override /length: task

@@ -10,4 +10,5 @@ rule:
 channel:
   _target_: bench.watermarks.bias.Bias
   strength: ${watermark.strength}
-  # Its authors choose the position first: +watermark.channel.order_by=unbiased
+  # Its authors, and the named studies, choose the position first: unbiased.
+  order_by: ${oc.select:experiment.suggests.dmark_order_by,biased}

@@ -1,6 +1,6 @@
 # "Watermarking Diffusion Language Models".
 name: eth
-strength: 2.0
+strength: ${oc.select:experiment.suggests.eth_strength,2.0} # its example's; the named studies take its paper's 4
 lookahead: 1
 rule:
   _target_: bench.watermarks.pairs.ExpectedPairs

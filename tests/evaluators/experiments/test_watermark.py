@@ -5,6 +5,7 @@ import pytest
 from bench.watermarks.detectors import Cells
 from evaluators.config.run_config import RunConfig
 from evaluators.config.search_path import CONF
+from evaluators.experiments.watermark import detection
 from evaluators.experiments.watermark.detection import DetectionEval
 from evaluators.experiments.watermark.forgery import recovery
 from evaluators.runtime.plan import Plan
@@ -13,7 +14,7 @@ from tests.evaluators.experiments.test_jobs import assert_aucs_follow_from_score
 
 ATTACKS = sorted(file.stem for file in CONF.glob("attack/*.yaml"))
 SMALL = ["data.limit=6", "data.calibration_limit=0", "length.tokens=32", "decoding.eos=ban"]
-STUDIES = {"table1": 20, "robustness": 360, "ranking": 33, "strength": 80, "length": 90, "forgery": 10, "modes": 5}
+STUDIES = {"table1": 20, "robustness": 48, "ranking": 36, "strength": 86, "length": 99, "forgery": 11, "modes": 5}
 
 
 @pytest.mark.parametrize("name", PRESETS)
@@ -24,6 +25,7 @@ def test_every_preset_runs_with_every_attack(name, workspace, monkeypatch):
         config = base.point([f"attack={attack}"])
         found[attack] = DetectionEval(config, Plan(workspace)).detection_rows(config.watermark)[0]
     clean = found.pop("none")
+    assert "attack.unit=id" in found["substitute"].values["note"]
     assert found.pop("truncate").values["tokens_kept"] == 1  # 32 tokens is the whole answer
     for attack, row in found.items():
         assert (row.values["n_positive"], row.values["n_negative"], row.values["ppl"]) == (6, 6, clean.values["ppl"])
@@ -35,7 +37,8 @@ def test_every_preset_runs_with_every_attack(name, workspace, monkeypatch):
 def test_a_study_has_its_arms_and_starts_with_its_own_config(name):
     found = {file.stem.removeprefix("watermark_") for file in CONF.glob("experiment/watermark_*")}
     assert found == {*STUDIES, "table2"}
-    config = RunConfig.compose([f"experiment=watermark_{name}"])
+    one_preset = ["watermark=dgmark"] * (name == "robustness")  # the others would only repeat it
+    config = RunConfig.compose([f"experiment=watermark_{name}", *one_preset])
     arms = config.group("experiment").grid_points(config)
     assert (len(arms), arms[0].values) == (STUDIES[name], config.values)
     assert (config.model.name, config.length.label, config.data.limit) == ("llada15", "t256_b32", 300)
@@ -94,6 +97,19 @@ def test_a_preset_says_which_key_it_ignores_and_reuses_its_stage(run, command):
     reply = command("run", *arguments, *SMALL)
     assert "watermark=kgw ignores watermark.lookahead" in reply.err
     assert " 0 forward passes" in reply.out
+
+
+def test_an_edit_of_ids_keeps_the_positions_that_retokenising_moves(workspace, monkeypatch):
+    monkeypatch.setattr("evaluators.stats.bootstrap.RESAMPLES", 0)
+    scored = []
+    monkeypatch.setattr(detection, "score_all", lambda d, t, real=detection.score_all: scored.append(t) or real(d, t))
+    job = ["experiment=watermark", "model=tiny", "attack=substitute", "attack.rate=0.25", "judge.path=null", *SMALL]
+    config = RunConfig.compose([*job, "attack.unit=id", "meaning.path=null"])
+    monkeypatch.setattr(type(config.model.codec), "spell", lambda _, ids: " the box")  # text would lose them all
+    evaluation = DetectionEval(config, Plan(workspace))
+    assert evaluation.detection_rows(config.watermark)[0].values["attack"] == "substitute_ids"
+    changed = np.array(list(scored[0].values())) != evaluation.tested("marked").arrays["token_ids"]
+    assert changed.sum(1).tolist() == [8] * 6
 
 
 def test_short_answers_are_dropped_and_counted(run):
