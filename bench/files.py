@@ -37,6 +37,18 @@ def atomic(path: Path) -> Iterator[Path]:
         remove(scratch)
 
 
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """A stored file that cannot be read now is not thereby damaged, and is never redone."""
+    try:
+        yield
+    except OSError as error:
+        raise TracemarkError(
+            f"cannot read {error.filename or path}: {error.strerror or error}. Nothing was deleted; "
+            "run again once it can be read"
+        ) from error
+
+
 def remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path)

@@ -1,13 +1,16 @@
 """What a store holds, and the removal of its stages."""
 
 import json
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from bench.errors import TracemarkError
-from bench.files import remove
+from bench.files import reading, remove
+from bench.leases import leased
 from bench.progress import log
 from bench.store import DESCRIPTION, LOCK
 
@@ -28,27 +31,38 @@ class Stored:
         return self.path.name
 
     def delete(self) -> bool:
-        """False if a job holds the stage. The lock file stays, so that a job waiting on it still excludes others."""
+        """False if a job uses the stage. The lock file stays, so that a job waiting on it still excludes others."""
         try:
             with FileLock(self.path / LOCK, timeout=0):
-                for entry in sorted(self.path.iterdir(), key=lambda entry: entry.name == DESCRIPTION):
-                    if entry.name != LOCK:
-                        remove(entry)
+                if self.name not in leased(self.path.parents[1]):
+                    for entry in sorted(self.path.iterdir(), key=lambda entry: entry.name == DESCRIPTION):
+                        if entry.name != LOCK:
+                            remove(entry)
+                    return True
         except Timeout:
-            log.warning("%s is in use, and is left alone", self.path)
-            return False
+            pass
         except OSError as error:
             raise TracemarkError(f"cannot delete {self.path}: {error.strerror}") from error
-        return True
+        log.warning("%s is in use, and is left alone", self.path)
+        return False
 
 
 def inventory(root: Path) -> list[Stored]:
     """Largest first. Only folders that describe themselves as stages count."""
     stages = []
     for file in root.glob(f"*/*/{DESCRIPTION}"):
-        size = sum(each.stat().st_size for each in file.parent.rglob("*") if each.is_file())
-        stages.append(Stored(file.parent, size, file.stat().st_mtime, _about(file)))
+        with reading(file), suppress(FileNotFoundError):  # it has just been pruned
+            stages.append(Stored(file.parent, _size(file.parent), file.stat().st_mtime, _about(file)))
     return sorted(stages, key=lambda stage: -stage.bytes)
+
+
+def _size(folder: Path) -> int:
+    size = 0
+    for place, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):  # a running job's files come and go
+                size += Path(place, name).stat().st_size
+    return size
 
 
 def _about(file: Path) -> str:
@@ -60,6 +74,6 @@ def _about(file: Path) -> str:
         if mark := identity.get("watermark"):
             words.append(f"{mark['rule']['kind']} by {mark['channel']['kind']}")
         words += sorted(folder.name for folder in file.parent.glob("step-*"))
-    except (ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError):
         return "unreadable description"
     return ", ".join(words)

@@ -5,7 +5,8 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from bench.plugins import is_foreign, source_digest
+from bench.plugins import is_foreign
+from bench.sources import source_digest
 
 Dtype = Literal["auto", "float32", "bfloat16", "float16"]
 
@@ -25,7 +26,7 @@ class Method(Settings):
     """A part under test. Stage hashes use `kind` and `version`, so its code may move.
 
     Raise `version` whenever the same settings start to give another result. A user's own method
-    needs neither: its kind is its class's name, and its identity covers the file that defines it.
+    needs neither: its kind is its class's name, and its identity covers the code that defines it.
     """
 
     kind: ClassVar[str]
@@ -37,5 +38,15 @@ class Method(Settings):
             cls.kind = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
 
     def identity(self) -> dict[str, Any]:
-        source = {"source": found} if (found := source_digest(type(self))) else {}
+        source: dict[str, Any] = {"source": found} if (found := source_digest(type(self))) else {}
+        if found and (inner := [each.identity() for each in held(self)]):  # a dump names neither class nor settings
+            source["holds"] = inner
         return {**self.model_dump(mode="json"), "kind": self.kind, "version": self.version, **source}
+
+
+def held(value: Any) -> list[Method]:
+    """The methods among the fields, at any depth, as in a rule that wraps another."""
+    if isinstance(value, Settings):
+        value = [getattr(value, name) for name in type(value).model_fields]
+    items = value if isinstance(value, list | tuple) else ()
+    return [found for each in items for found in [each] * isinstance(each, Method) + held(each)]

@@ -1,29 +1,33 @@
 """The stage store: each costly result lies under a hash of all that decides it."""
 
+import io
 import json
 import os
 import zipfile
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from filelock import FileLock, Timeout
 
 from bench.errors import TracemarkError
-from bench.files import PARTIAL, check_format, remove, write_arrays, write_json
+from bench.files import PARTIAL, check_format, reading, remove, write_arrays, write_json, write_text
 from bench.hashing import digest
+from bench.leases import Lease
 from bench.process_group import ProcessGroup
 from bench.progress import log
+from bench.sources import stage_forms
 
 FORMAT_VERSION = 1
 LOCK, DESCRIPTION = ".lock", "stage.json"
 Arrays = dict[str, np.ndarray]
 Batches = Iterable[tuple[Sequence[int], Arrays]]
-UNREADABLE = (zipfile.BadZipFile, EOFError, KeyError, ValueError, NotImplementedError, OSError)
+UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, OSError)
 
 
 class Pending(Exception):
@@ -39,9 +43,25 @@ class Stage:
     def __init__(self, store: "Store", kind: str, identity: Mapping[str, Any]) -> None:
         self.kind, self.group, self.dry = kind, store.group, store.dry
         self.keeps = store.keeps
-        self.identity = dict(identity)
+        self.identity, *former = stage_forms(identity)
         self.path = store.root / kind / digest(self.identity)
         self.served: list[tuple[str, ...]] = []  # the keys of each batch that `collect` took rows from
+        if self.keeps and former[0] != self.identity:
+            with reading(self.path):
+                self.path = self._adopted([digest(each) for each in former])
+
+    def _adopted(self, former: list[str]) -> Path:
+        """The first release hashed a user's files byte for byte. A note leads to its stage, even after an edit."""
+        if (self.path / DESCRIPTION).exists():
+            return self.path
+        note = self.path.with_suffix(".adopted")
+        noted = note.read_text(encoding="utf-8", errors="replace").split() if note.exists() else []
+        for name in filter(str.isalnum, [*noted, *former]):
+            if (self.path.with_name(name) / DESCRIPTION).exists():
+                if name not in noted and self.group.leads and not self.dry:
+                    write_text(note, name)
+                return self.path.with_name(name)
+        return self.path
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -62,7 +82,8 @@ class Stage:
                 f"cannot use {self.path}: {error.strerror}. Point TRACEMARK_STORE at a writable folder"
             ) from error
         try:
-            self._describe()
+            with reading(self.path / DESCRIPTION):
+                self._describe()
             for leftover in self.path.glob(f"{PARTIAL}*"):
                 remove(leftover)
             yield
@@ -112,15 +133,15 @@ class Stage:
         return result
 
     def _read(self, file: Path, wanted: Mapping[str, Any]) -> tuple[list[str], Arrays]:
-        with file.open("rb") as handle:
-            try:  # every member of a zip has a checksum, so damage raises
-                stored = np.load(handle, allow_pickle=False)
-                found = stored["key"].tolist()
-                if not any(key in wanted for key in found):
-                    return [], {}
-                return found, {name: stored[name] for name in stored.files if name != "key"}
-            except UNREADABLE:
-                log.warning("%s is damaged; its batch will be redone", file)
+        with suppress(*UNREADABLE), file.open("rb") as handle:
+            return _batch(handle, wanted)
+        with reading(file):  # zipfile takes a failed read for damage, so only bytes in hand can show that
+            try:
+                return _batch(io.BytesIO(file.read_bytes()), wanted)
+            except UNREADABLE as error:
+                if getattr(error, "errno", None):
+                    raise
+        log.warning("%s is damaged; its batch will be redone", file)
         if not self.dry:
             file.unlink()
         return [], {}
@@ -135,6 +156,14 @@ class Stage:
             write_json(file, {"format_version": FORMAT_VERSION, "kind": self.kind, "identity": self.identity})
 
 
+def _batch(handle: IO[bytes], wanted: Mapping[str, Any]) -> tuple[list[str], Arrays]:
+    stored = np.load(handle, allow_pickle=False)  # every member of a zip has a checksum, so damage raises
+    found = stored["key"].tolist()
+    if not any(key in wanted for key in found):
+        return [], {}
+    return found, {name: stored[name] for name in stored.files if name != "key"}
+
+
 class Store:
     """A folder of stages, shared between runs: TRACEMARK_STORE, or outputs/store."""
 
@@ -145,10 +174,24 @@ class Store:
         self.root = Path(root or os.environ.get("TRACEMARK_STORE") or "outputs/store").expanduser().resolve()
         self.used: dict[str, str] = {}  # each stage's hash and kind
         self.variants: dict[str, str] = {}  # each checkpoint's place in the store, and its name
+        self._lease: Lease | None = None
+
+    @contextmanager
+    def leased(self) -> Iterator[None]:
+        """Within this, no stage that is asked for can be pruned: a job returns to its checkpoints."""
+        self._lease = Lease(self.root) if self.group.leads else None
+        try:
+            yield
+        finally:
+            if self._lease:
+                self._lease.end()
+            self._lease = None
 
     def stage(self, kind: str, identity: Mapping[str, Any]) -> Stage:
         stage = Stage(self, kind, identity)
         self.used[stage.path.name] = kind
+        if self._lease:
+            self._lease.hold(stage.path.name)
         return stage
 
 

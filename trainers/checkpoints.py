@@ -11,7 +11,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 
-from bench.files import atomic, remove, write_json
+from bench.files import atomic, reading, remove, write_json
 from bench.hashing import file_digest
 from bench.process_group import ProcessGroup
 from bench.progress import log
@@ -63,7 +63,9 @@ class Checkpoints:
         return self.group.share({int(folder.name.removeprefix("resume-")): folder for folder in found})
 
     def _curve(self, folder: Path) -> Curve:
-        return self.group.share(json.loads((folder / MANIFEST).read_bytes())["curve"] if self.group.leads else [])
+        with reading(folder):
+            curve = json.loads((folder / MANIFEST).read_bytes())["curve"] if self.group.leads else []
+        return self.group.share(curve)
 
     def _write(self, folder: Path, write: Callable[[Path], None], curve: Curve) -> None:
         with atomic(folder) if self.group.leads else nullcontext(folder) as scratch:
@@ -80,7 +82,8 @@ class Checkpoints:
                 write_json(scratch / MANIFEST, {"files": files, "curve": curve})
 
     def _intact(self, folder: Path) -> bool:
-        whole = self.group.leads and _matches_manifest(folder)
+        with reading(folder):
+            whole = self.group.leads and _matches_manifest(folder)
         if self.group.leads and self.tidy and not whole and folder.exists():
             log.warning("%s is damaged and will be redone", folder)
             remove(folder)

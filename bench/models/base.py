@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from bench.devices import fast_at_bfloat16, own_randomness
 from bench.errors import TracemarkError
-from bench.hashing import digest
 from bench.models import adapters, hub
 from bench.models.cached_forward import Cache, CachedForward, cached_forward_of, cached_forward_type, unpadded
 from bench.models.codec import Codec
@@ -19,6 +18,7 @@ from bench.models.packed import pack_linears
 from bench.models.reader import Reader
 from bench.models.shape import Shape
 from bench.settings import Dtype, Method
+from bench.sources import sourced_digest
 
 NO_CACHE = "decoding.cache works with LLaDA, Dream, ModernBERT, Llama and Qwen networks only. Use mode=exact"
 NEVER = -1e9  # a logit of probability 0. Guidance would turn −∞ into NaN
@@ -184,7 +184,7 @@ class Model(Method):
         placement = {"name", "path", "revision", "adapter", "dtype", "lora_targets"}
         settings = {key: value for key, value in self.identity().items() if key not in placement}
         adapter = self.adapter and hub.fingerprint(hub.locate(self.adapter))
-        return digest([settings, hub.fingerprint(self.folder()), adapter])
+        return sourced_digest([settings, hub.fingerprint(self.folder()), adapter])
 
     def load(self, device: torch.device | str = "cpu", trainable: bool = False) -> Denoiser:
         """Read the weights."""

@@ -11,8 +11,8 @@ from pydantic import Field
 from bench.decoding.settings import Decoding, Length, PositionOrder
 from bench.decoding.steering import Steering, Step
 from bench.errors import TracemarkError
-from bench.plugins import source_digest
-from bench.settings import Method, Settings
+from bench.settings import Method, Settings, held
+from bench.sources import narrowed, source_digest
 from bench.watermarks.detectors import Cells, Detector
 from bench.watermarks.keys import Key
 
@@ -101,8 +101,10 @@ class Watermark(Settings):
         """All that decides its texts, for the store; None if they are the control's."""
         if self.channel.idle:
             return None
-        own = {"steering": found} if (found := source_digest(type(self.steering(key)))) else {}
-        return {"rule": self.rule.identity(), "channel": self.channel.identity(), "key": key.fingerprint, **own}
+        steering = type(self.steering(key))
+        own = {"steering": found} if (found := source_digest(steering)) else {}
+        whole = {"rule": self.rule.identity(), "channel": self.channel.identity(), "key": key.fingerprint, **own}
+        return narrowed(whole, [*map(type, held(self)), steering], Rule, unused={"cells", "detectors"})
 
     def steering(self, key: Key) -> Steering:
         """The channel's hooks under that key."""

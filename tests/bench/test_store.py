@@ -190,3 +190,35 @@ def test_running_out_of_memory_halves_an_automatic_batch_and_loses_nothing(works
     found = generate(workspace, tiny, examples, Length(tokens=4), SAMPLED).arrays["token_ids"]
     np.testing.assert_array_equal(found, expected)
     assert sizes == [4, 11, 5] + [2] * 4 * 5 + [1] * 4
+
+
+@pytest.mark.parametrize("lasting", [False, True])
+def test_a_batch_that_fails_to_read_is_kept(stage, monkeypatch, lasting):
+    collect(stage)
+    real, calls = np.load, []
+
+    def load(*arguments, **options):
+        calls.append(1)
+        if lasting or len(calls) == 1:
+            raise OSError(errno.EIO, "Input/output error")
+        return real(*arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(np, "load", load)
+        if lasting:
+            with pytest.raises(TracemarkError, match=r"cannot read .*batch-.*Input/output error"):
+                collect(stage)
+        else:
+            assert collect(stage) == []
+    assert collect(stage) == []
+
+
+def test_a_running_jobs_stages_are_not_pruned_and_a_dead_ones_are(tmp_path, command):
+    store = Store()
+    with store.leased():
+        collect(stage := store.stage("squares", {"version": 1}))
+        assert command("store", "prune", "--all", "--yes").lines == []
+        assert collect(stage) == []
+    (store.root / ".jobs/killed.stages").write_text(stage.path.name)
+    assert len(command("store", "prune", "--all", "--yes").lines) == 1
+    assert not list((store.root / ".jobs").iterdir())

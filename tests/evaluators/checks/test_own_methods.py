@@ -143,7 +143,9 @@ def test_an_attack_a_feature_and_a_model_of_ones_own(run, command):
     assert list(failures(command, "model=mine", "model.careless=true")) == ["batch invariance"]
     job = "experiment=watermark", "model=mine", "attack=mine", "data.limit=2", "data.calibration_limit=0"
     assert [run(*job).rows[0][name] for name in ("model", "attack")] == ["mine", "shuffle"]
-    edit("others.py", "import random", "import random  # edited")
+    edit("others.py", "import random", "import random  # a comment")
+    assert run(*job).cost["forward_passes"] == 0
+    edit("others.py", "attention * 0 + 1", "attention * 0 + 2")
     assert run(*job).cost["forward_passes"] == 2 * 2 * 16
 
 

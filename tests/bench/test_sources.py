@@ -1,0 +1,180 @@
+"""Which edits of a user's code start a new stage."""
+
+import sys
+from hashlib import sha256
+from pathlib import Path
+
+import pytest
+
+from bench.hashing import digest
+from bench.plugins import load_class
+from bench.store import Store
+from bench.watermarks.base import Watermark
+from bench.watermarks.keys import Key
+from bench.watermarks.order import Order
+from bench.watermarks.token_list import TokenList
+
+FILES = {
+    "mine.py": '''"""A rule."""
+from bench import Rule, distinct_binomial
+from near_a import shift as moved
+SALT = 1
+LEVEL = 0.5
+TABLE = {}
+TABLE["a"] = 10
+def helper(x):
+    return x + SALT + TABLE["a"]
+def only_detection(x):
+    return x * 20
+class Mine(Rule):
+    def shared(self, x):
+        return helper(x) + moved(x) + 30
+    def green(self, key, step, tokens):
+        return self.shared(tokens) + 40
+    def green_everywhere(self, key, step, log_probs):
+        return 50
+    def for_channel(self):
+        return 60
+    def cells(self, key, ids):
+        return only_detection(self.shared(ids)) + 70
+    def detectors(self):
+        return [distinct_binomial(self.cells, LEVEL)]
+''',
+    "near_a.py": "import near_b\ndef shift(x):\n    return near_b.STEP + 80\ndef spare(x):\n    return 90\n",
+    "near_b.py": "STEP = 100\n",
+    "channel.py": """from bench import Channel, Steering
+class Own(Channel):
+    def steering(self, rule, key):
+        self.steering and rule.for_channel() and rule.cells
+        return Steering()
+""",
+    "other.py": "import near_c\nOther = 1\n",
+    "near_c.py": "X = 1\n",
+}
+KEY = Key("any")
+
+
+@pytest.fixture(autouse=True)
+def files(isolated):
+    for name, text in FILES.items():
+        Path(name).write_text(text)
+    yield
+    for name in ("near_a", "near_b", "near_c"):
+        sys.modules.pop(name, None)
+
+
+def edit(old, new):
+    (file,) = (Path(name) for name in FILES if old in Path(name).read_text())
+    file.write_text(file.read_text().replace(old, new))
+
+
+def rule():
+    return load_class(Path("mine.py").resolve(), "Mine")()
+
+
+def identity(own_channel=False):
+    channel = load_class(Path("channel.py").resolve(), "Own")() if own_channel else Order()
+    return {"watermark": Watermark(name="mine", rule=rule(), channel=channel).identity(KEY)}
+
+
+def stage(own_channel=False):
+    return Store().stage("generate", identity(own_channel))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "decides"),
+    [
+        ("SALT = 1", "\n\nSALT = (1)  # a comment", False),
+        ("A rule.", "My rule.", False),
+        ("STEP = 100", "STEP = 100  # a comment", False),
+        ("LEVEL = 0.5", "LEVEL = 0.4", False),
+        ("* 20", "* 21", False),
+        ("+ 70", "+ 71", False),
+        ("return 90", "return 91", False),
+        ("LEVEL)]", "LEVEL), new(Evidence)]\nfrom bench import Evidence\ndef new(x):\n    return x", False),
+        ("SALT = 1", "SALT = 2", True),
+        ("] = 10", "] = 11", True),
+        ("x + SALT", "x - SALT", True),
+        ("+ 30", "+ 31", True),
+        ("+ 40", "+ 41", True),
+        ("return 50", "return 51", True),
+        ("+ 80", "+ 81", True),
+        ("STEP = 100", "STEP = 101", True),
+        ("shift as moved", "spare as moved", True),
+    ],
+)
+def test_only_an_edit_that_can_change_the_texts_starts_a_new_stage(old, new, decides):
+    before, row = stage().path, rule().identity()
+    edit(old, new)
+    assert (stage().path != before) == decides
+    assert rule().identity() != row
+
+
+@pytest.mark.parametrize("old", ["return 60", "+ 70", "* 20"])
+def test_what_a_users_channel_calls_decides_the_texts(old):
+    before = stage(own_channel=True).path
+    edit(old, f"{old}0")
+    assert stage(own_channel=True).path != before
+
+
+@pytest.mark.parametrize("call", ["self.cells(key, tokens)", "getattr(self, 'cel' + 'ls')(key, tokens)"])
+def test_detection_code_that_embedding_calls_decides_the_texts(call):
+    edit("self.shared(tokens)", call)
+    before = stage().path
+    edit("* 20", "* 21")
+    assert stage().path != before
+
+
+def test_the_hash_does_not_depend_on_what_else_was_loaded(tmp_path, monkeypatch):
+    alone = stage().path, rule().identity()
+    (tmp_path / "copy").mkdir()
+    monkeypatch.chdir("copy")
+    for name, text in FILES.items():
+        Path(name).write_text(text)
+    load_class(Path("other.py").resolve(), "Other")
+    assert (stage().path, rule().identity()) == alone
+
+
+def test_an_edited_neighbour_is_run_as_it_is_hashed():
+    assert rule().shared(0) == 11 + 180 + 30
+    edit("STEP = 100", "STEP = 200")
+    assert rule().shared(0) == 11 + 280 + 30
+
+
+def test_a_module_that_is_imported_by_a_computed_name_counts():
+    edit("import near_b\n", "import importlib\nnear_b = importlib.import_module('near_' + 'b')\n")
+    before = stage().path
+    edit("STEP = 100", "STEP = 101")
+    assert stage().path != before
+
+
+@pytest.mark.parametrize("others", [[], ["near_c.py"]], ids=["alone", "in a sweep"])
+def test_a_stage_of_the_first_release_is_adopted_and_outlives_a_comment(others):
+    if others:
+        load_class(Path("other.py").resolve(), "Other")
+    own, *beside = (sha256(FILES[name].encode()).hexdigest() for name in ("mine.py", "near_a.py", "near_b.py", *others))
+    then = identity()
+    then["watermark"]["rule"]["source"] = digest([["Mine", [f"tracemark_user_{own[:32]}", *beside]]])
+    with (old := Store().stage("generate", then)).locked():
+        assert old.path.name == digest(then) == stage().path.name
+    edit("SALT = 1", "SALT = 1  # a comment")
+    assert stage().path == old.path
+    edit("SALT = 1", "SALT = 2")
+    assert stage().path != old.path
+
+
+def test_a_notebooks_class_covers_the_cells_that_it_uses():
+    def source(code):
+        cells = {"__name__": "a_notebook"}
+        exec(code.replace("from near_a import shift as moved", "moved = abs"), cells)
+        return cells["Mine"]().identity()["source"]
+
+    code = FILES["mine.py"]
+    versions = [code, code.replace("SALT = 1", "SALT = 2"), code.replace("x + SALT", "x - SALT")]
+    assert source(code) == source(code) and len({source(each).forms[0] for each in versions}) == 3
+
+
+def test_a_rule_that_wraps_another_covers_its_settings():
+    edit("class Mine(Rule):", "class Mine(Rule):\n    inner: Rule")
+    wrapper = load_class(Path("mine.py").resolve(), "Mine")
+    assert wrapper(inner=TokenList(gamma=0.5)).identity() != wrapper(inner=TokenList(gamma=0.25)).identity()
