@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
 from importlib.util import find_spec
+from multiprocessing.process import BaseProcess
 from multiprocessing.queues import SimpleQueue
 from typing import Any
 
@@ -24,9 +25,11 @@ from lightning.pytorch.strategies import DDPStrategy, DeepSpeedStrategy, ModelPa
 
 from bench.errors import TracemarkError
 from bench.process_group import Distributed, ProcessGroup
+from bench.signals import Terminated, terminable
 from bench.workspace import Workspace
 
 PATIENCE = timedelta(days=7)  # members wait while the leader waits on another job's lock
+GRACE_SECONDS = 120  # for a member that is told to stop, to save its step
 LOGGERS = ("lightning.pytorch", "lightning.fabric", "torch.multiprocessing.spawn")
 Member = Callable[[ProcessGroup, torch.device], None]
 
@@ -71,6 +74,7 @@ def launch(member: Member, accelerator: str, devices: int, nodes: int) -> None:
     plugins: Any = [outside or LightningEnvironment()]
     fabric = Fabric(accelerator=accelerator, strategy=strategy, devices=devices, num_nodes=nodes, plugins=plugins)
     before, refusals = dict(os.environ), multiprocessing.get_context("spawn").SimpleQueue()
+    others = set(multiprocessing.active_children())
     try:
         fabric.launch(partial(_join, member, nodes, refusals))
     except torch.multiprocessing.ProcessRaisedException:
@@ -78,16 +82,28 @@ def launch(member: Member, accelerator: str, devices: int, nodes: int) -> None:
             raise
         raise TracemarkError(refusals.get()) from None
     except torch.multiprocessing.ProcessExitedException as error:
+        if error.exit_code == Terminated().code:
+            raise Terminated from None
         raise TracemarkError(f"{error}, perhaps for lack of memory. Finished work is stored") from None
     finally:
+        _stop(set(multiprocessing.active_children()) - others)
         refusals.close()
         for name in set(os.environ) - set(before):  # a sweep's next job must find a port of its own
             del os.environ[name]
 
 
+def _stop(members: set[BaseProcess]) -> None:
+    """A signal may have reached only the process that started them."""
+    for member in members:
+        member.terminate()
+    for member in members:
+        member.join(GRACE_SECONDS)
+        member.kill()
+
+
 def _join(member: Member, nodes: int, refusals: SimpleQueue, fabric: Fabric) -> None:
     try:
-        with quiet():
+        with quiet(), terminable():
             member(Distributed(nodes), fabric.device)
     except TracemarkError as error:
         refusals.put(str(error))

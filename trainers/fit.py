@@ -12,6 +12,7 @@ from lightning.pytorch import Callback, Trainer
 from bench.errors import TracemarkError, first_line
 from bench.models.base import Denoiser, Model
 from bench.progress import progress
+from bench.signals import Postponed
 from bench.workspace import Workspace
 from trainers.checkpoints import Checkpoints
 from trainers.cluster import placement, quiet
@@ -34,7 +35,7 @@ def fit(
     name: str,
     tell: Callable[[dict[str, float]], None],
 ) -> None:
-    """Train until a checkpoint is stored for each of `steps`."""
+    """Train until a checkpoint is stored for each of `steps`. A signal to stop waits until its step is saved."""
     group, where = workspace.group, placement(workspace, recipe.strategy)
     workspace.release()
     workspace.require_room(model.path, model.shape(), model.dtype)
@@ -56,6 +57,9 @@ def fit(
     class Keeper(Callback):
         saved_at = time.monotonic()
 
+        def on_train_start(self, *_: Any) -> None:
+            stop.listen()  # in place of Lightning, whose answer to SIGTERM is to exit with 0
+
         def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
             step = trainer.global_step
             if step == len(curve):
@@ -69,11 +73,14 @@ def fit(
                 bar.set_postfix_str(f"val loss {curve[-1]['val_loss']:.3f}", refresh=False)
             if step in steps:
                 checkpoints.save(step, write_weights, curve)
-            if step in steps or group.share(time.monotonic() - self.saved_at > RESUME_EVERY_SECONDS):
+            asked = max(group.gather(stop.asked))
+            if asked or step in steps or group.share(time.monotonic() - self.saved_at > RESUME_EVERY_SECONDS):
                 checkpoints.save_resume(step, trainer.save_checkpoint, curve)
                 self.saved_at = time.monotonic()
             tell(curve[-1])
             bar.update()
+            if asked:
+                stop.deliver(asked)
 
     trainer = Trainer(
         **where,
@@ -87,7 +94,7 @@ def fit(
         enable_progress_bar=False,
         enable_model_summary=False,
     )
-    with progress(f"train {name}", max(steps), len(curve), "steps", group.leads) as bar:
+    with progress(f"train {name}", max(steps), len(curve), "steps", group.leads) as bar, Postponed() as stop:
         trainer.fit(module, ckpt_path=state, weights_only=True)
     trainer.optimizers = []
     module.zero_grad()
