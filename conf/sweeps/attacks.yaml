@@ -1,9 +1,10 @@
 # Attacks and their rates. Each watermark is decoded once.
 # For `wandb sweep`. Its Hydra twin is `tracemark run multirun=attacks`.
 name: attacks
+program: tracemark
 method: grid
 metric: { name: val/tpr_at_1pct, goal: maximize }
-command: ["${env}", tracemark, run, "${args_no_hyphens}"]
+command: ["${env}", "${program}", run, "${args_no_hyphens}"]
 parameters:
   experiment: { value: watermark }
   data: { value: c4 }

@@ -1,9 +1,10 @@
 # Scenarios, features and scorers.
 # For `wandb sweep`. Its Hydra twin is `tracemark run multirun=attribution_grid`.
 name: attribution_grid
+program: tracemark
 method: grid
 metric: { name: val/auc, goal: maximize }
-command: ["${env}", tracemark, run, "${args_no_hyphens}"]
+command: ["${env}", "${program}", run, "${args_no_hyphens}"]
 parameters:
   experiment: { value: attribution }
   data: { value: gsm8k }

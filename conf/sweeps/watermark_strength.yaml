@@ -1,9 +1,10 @@
 # Strength against detection and perplexity.
 # For `wandb sweep`. Its Hydra twin is `tracemark run multirun=watermark_strength`.
 name: watermark_strength
+program: tracemark
 method: grid
 metric: { name: val/tpr_at_1pct, goal: maximize }
-command: ["${env}", tracemark, run, "${args_no_hyphens}"]
+command: ["${env}", "${program}", run, "${args_no_hyphens}"]
 parameters:
   experiment: { value: watermark }
   data: { value: c4 }

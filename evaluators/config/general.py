@@ -1,10 +1,14 @@
 """The settings that belong to no method."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from bench.settings import Settings
+
+NAME_LENGTH, TAG_LENGTH = 128, 64  # the most that W&B's server takes; an offline run would fail only at its upload
+Name = Annotated[str, Field(max_length=NAME_LENGTH)]
+Tag = Annotated[str, Field(min_length=1, max_length=TAG_LENGTH)]
 
 
 class General(Settings):
@@ -25,11 +29,11 @@ class General(Settings):
 
 class Logger(Settings):
     enabled: bool = True
-    project: str | None = None
+    project: Name | None = None
     """None leaves it to WANDB_PROJECT, and then is `tracemark`."""
     entity: str | None = None
-    name: str | None = None
-    group: str | None = None
-    tags: tuple[str, ...] = ()
+    name: Name | None = None
+    group: Name | None = None
+    tags: tuple[Tag, ...] = ()
     upload_weights: bool = False
     """Fine-tuned variants are logged as their manifests alone, unless this is set."""

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from bench.errors import first_line
+from bench.hashing import digest
 from bench.progress import log
 from evaluators.config.build import build
 from evaluators.config.compose import Config, flatten
-from evaluators.config.general import Logger
+from evaluators.config.general import NAME_LENGTH, TAG_LENGTH, Logger
 from evaluators.results.rows import Matrix, Outcome
 from evaluators.stats.metrics import roc
 
@@ -51,10 +52,13 @@ class Tracker:
             self.run = wandb.init(
                 project=logger.project or settings.project or "tracemark",
                 entity=logger.entity,
-                name=logger.name or settings.run_name or name,
-                group=logger.group or settings.run_group or os.environ.get("WANDB_SWEEP_ID") or self.sweep or kind,
+                name=logger.name or settings.run_name or bounded(name, NAME_LENGTH),
+                group=logger.group
+                or settings.run_group
+                or os.environ.get("WANDB_SWEEP_ID")
+                or bounded(self.sweep or kind, NAME_LENGTH),
                 tags=(*logger.tags, *(settings.run_tags or ())) or None,
-                job_type=kind,
+                job_type=bounded(kind, TAG_LENGTH),
                 dir=self.folder,
                 mode="offline" if offline else None,
                 reinit="create_new",
@@ -81,7 +85,9 @@ class Tracker:
             first = outcome.table[0]
             self.run.log({name: value for name, value in first.items() if isinstance(value, int | float)})
             self.run.summary.update(dict.fromkeys(SUMMARY_KEYS) | first | flatten(cost, "cost/"))
-            tags = (f"{name}:{first[name]}"[:64] for name in TAGGED if first.get(name) not in (None, "none"))
+            tags = (
+                bounded(f"{name}:{first[name]}", TAG_LENGTH) for name in TAGGED if first.get(name) not in (None, "none")
+            )
             self.run.tags = (*(self.run.tags or ()), *tags)
             self.run.log(_media(outcome, matrices, files))
             self._link(outcome.provenance, store)
@@ -131,6 +137,14 @@ class Tracker:
             if not self.failure:
                 self.failure = first_line(error)
                 log.warning("W&B failed (%s). The job goes on, and its files are unaffected", self.failure)
+
+
+def bounded(text: str, most: int) -> str:
+    """Cut to that many bytes. A sweep's names differ at their ends, so both ends stay, around a hash of the whole."""
+    raw, side = text.encode(errors="replace"), (most - 8) // 2
+    if len(raw) <= most:
+        return text
+    return f"{raw[:side].decode(errors='ignore')}~{digest(text)[:6]}~{raw[-side:].decode(errors='ignore')}"
 
 
 def _media(outcome: Outcome, matrices: Sequence[Matrix], files: Sequence[Path]) -> dict[str, Any]:

@@ -31,7 +31,7 @@ def points(sweep):
 def agents_arguments(sweep, point):
     """Those after the program's name, by W&B's own expansion."""
     *start, rest = create_sweep_command(sweep["command"])
-    assert (start, rest) == (["${env}", "tracemark", "run"], "${args_no_hyphens}")
+    assert (sweep["program"], start, rest) == ("tracemark", ["${env}", "${program}", "run"], "${args_no_hyphens}")
     return create_sweep_command_args({"args": {key: {"value": value} for key, value in point.items()}})[
         "args_no_hyphens"
     ]
