@@ -5,6 +5,7 @@ import sys
 from importlib import import_module
 
 from bench.errors import TracemarkError
+from bench.signals import RESUMES, Terminated, terminable
 from evaluators.runtime.process import prepare_process
 
 COMMANDS = ("attribute", "check", "detect", "leaderboard", "report", "run", "store")
@@ -32,14 +33,29 @@ def main(arguments: list[str] | None = None) -> int:
         if arguments[0] not in COMMANDS:
             raise TracemarkError(f"no command '{arguments[0]}'. Choose from {', '.join(COMMANDS)}")
         prepare_process()
-        import_module(f"tracemark.commands.{arguments[0]}").main(arguments[1:])
+        with terminable():
+            _screen(arguments[1:])
+            import_module(f"tracemark.commands.{arguments[0]}").main(arguments[1:])
     except TracemarkError as error:
         print(f"tracemark: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("tracemark: interrupted. Finished work is stored; the same command resumes", file=sys.stderr)
+        print(f"tracemark: interrupted. {RESUMES}", file=sys.stderr)
         return 130
+    except Terminated as stop:
+        print(f"tracemark: {stop}. {RESUMES}", file=sys.stderr)
+        return 143
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     return 0
+
+
+def _screen(arguments: list[str]) -> None:
+    """Before a parser can repeat a flag that it does not know, such as --key=SECRET."""
+    from evaluators.config.overrides import refuse_secret
+    from evaluators.config.strays import check_environment
+
+    check_environment()
+    for flag in (each for each in arguments if each.startswith("-")):
+        refuse_secret(flag)

@@ -22,7 +22,7 @@ GROUPS = ("watermark", "attack", "feature", "attribution", "model")
 def run_checks(overrides: Sequence[str]) -> list[dict[str, Any]]:
     """A line for each check of each group that the overrides name; with none, of the default watermark and scorer."""
     chosen = {key.partition(".")[0] for key in keys_of(overrides)} & set(GROUPS) or {"watermark", "attribution"}
-    config = RunConfig.compose(
+    config = RunConfig.typed(
         ["experiment=watermark", *["model=tiny"] * ("model" not in keys_of(overrides)), *overrides]
     )
     with tempfile.TemporaryDirectory() as folder, bars_hidden():

@@ -40,6 +40,16 @@ MOVED = {
 """Where a released module or class is now. Stored runs and users' copies of our YAML files still name the old place."""
 
 
+class Unread(TracemarkError):
+    """A key that nothing reads. Its value is not repeated, as it may be a secret."""
+
+    def __init__(self, key: str) -> None:
+        super().__init__(key)  # as it is pickled
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} is not a setting; `tracemark run --cfg job` lists them"
+
+
 def build(node: Any, where: str, target: Callable[..., T] | None = None) -> T:
     """Call `target`, or the node's `_target_`, on the node's keys. Errors name the key."""
     if not isinstance(node, dict):
@@ -60,11 +70,11 @@ def build(node: Any, where: str, target: Callable[..., T] | None = None) -> T:
     try:
         return cast(T, make(**arguments))
     except ValidationError as error:
-        problem = error.errors()[0]
+        problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
         path = (str(part) for part in problem["loc"] if not re.search(r"[-\[]", str(part)))  # less a union's branch
         key = ".".join(filter(None, [where, *path]))
         if problem["type"] == "extra_forbidden":
-            raise TracemarkError(f"{key} is not a setting; `tracemark run --cfg job` lists them") from None
+            raise Unread(key) from None
         shown = f"{key}={problem['input']}" if problem["loc"] and problem["type"] != "missing" else key
         raise TracemarkError(f"{shown}: {problem['msg'].removeprefix('Value error, ')}") from None
 

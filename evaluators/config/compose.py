@@ -4,21 +4,20 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from hydra import compose
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf
 
 from bench.errors import TracemarkError
 from bench.hashing import digest
-from bench.progress import log
-from evaluators.config.build import build
+from evaluators.config.build import Unread, build
 from evaluators.config.general import General
 from evaluators.config.hydra_scope import explained, own_hydra
+from evaluators.config.overrides import KEPT_OUT, holds_key, parse, screened
+from evaluators.config.strays import check_environment, refuse_stray_keys
 
 T = TypeVar("T")
 METHOD_GROUPS = ("feature", "attribution", "effects", "attack")  # they act on what is already generated
@@ -34,8 +33,17 @@ class Config:
 
     @classmethod
     def compose(cls, overrides: Sequence[str]) -> Self:
+        check_environment()
+        overrides = screened(overrides)
         with own_hydra(), explained():
             return cls(compose("config", list(overrides)), overrides)
+
+    @classmethod
+    def typed(cls, overrides: Sequence[str]) -> Self:
+        """`compose`, for overrides that a user gave: each must be read."""
+        config = cls.compose(overrides)
+        config.refuse_strays()
+        return config
 
     @classmethod
     def resolved(cls, values: dict[str, Any], overrides: Sequence[str]) -> Self:
@@ -51,7 +59,19 @@ class Config:
         for key, value in flatten(values).items():
             if value == "???":
                 raise TracemarkError(f"{key} has no default. Give it as {key}=...")
+            if holds_key(str(value)) or self._reads_key(value):
+                raise TracemarkError(f"{key} cannot hold a secret, {KEPT_OUT}")
         return values
+
+    def _reads_key(self, value: Any) -> bool:
+        secret = os.environ.get("TRACEMARK_KEY")
+        return bool(secret and secret in str(value) and re.search(r"env:\W*TRACEMARK_KEY\b", str(self.composed)))
+
+    def refuse_strays(self, added: bool = True) -> None:
+        """Without `added`, only the keys from files."""
+        own = added_keys(self.overrides)
+        passed = () if added else [key.partition(".")[0] for key in own]
+        refuse_stray_keys(self.composed, self.overrides, own if added else (), passed)
 
     @cached_property
     def digest(self) -> str:
@@ -70,7 +90,7 @@ class Config:
         composed = deepcopy(self.composed)
         for key, value in flatten(dict(settings), group and f"{group}.").items():
             if key.partition(".")[0] not in composed:
-                raise TracemarkError(f"{key} is not a setting; `tracemark run --cfg job` lists them")
+                raise Unread(key)
             with explained():
                 OmegaConf.update(composed, key, _literal(value), force_add=True)
         return type(self)(composed, self.overrides)
@@ -118,9 +138,6 @@ class Config:
 
     @cached_property
     def general(self) -> General:
-        for key, value in self.values.items():
-            if key not in General.model_fields and not isinstance(value, dict):
-                log.warning("%s is not a setting that tracemark reads", key)
         return build({key: self.values[key] for key in General.model_fields}, "", General)
 
     def group(self, name: str, target: Callable[..., T] | None = None) -> T:
@@ -136,7 +153,13 @@ def _literal(value: Any) -> Any:
 
 
 def keys_of(overrides: Sequence[str]) -> list[str]:
-    return [_parse(override).key_or_group for override in overrides]
+    return [parse(override).key_or_group for override in overrides]
+
+
+def added_keys(overrides: Sequence[str]) -> list[str]:
+    """Those given with + or ++, less Hydra's own."""
+    added = (each for each in map(parse, overrides) if each.is_add() or each.is_force_add())
+    return [each.key_or_group for each in added if not each.is_hydra_override()]
 
 
 def setting_of(override: str) -> tuple[str, Any]:
@@ -146,16 +169,10 @@ def setting_of(override: str) -> tuple[str, Any]:
 
 def expand(override: str) -> list[str]:
     """A sweep such as `a=1,2` or `a=range(3)`, as single overrides."""
-    parsed = _parse(override)
+    parsed = parse(override)
     if not parsed.is_discrete_sweep():
         return [override]
     return [f"{parsed.get_key_element()}={value}" for value in parsed.sweep_string_iterator()]
-
-
-@cache
-def _parse(override: str) -> Override:
-    with explained():
-        return OverridesParser.create().parse_overrides([override])[0]
 
 
 def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
 from hydra import initialize_config_dir
@@ -39,7 +40,7 @@ def our_app() -> Iterator[None]:
 
 
 @contextmanager
-def own_hydra() -> Iterator[Any]:
+def own_hydra(folder: Path = CONF) -> Iterator[Any]:
     """The Hydra of our running app; outside that, one that lasts for this block."""
     if _ours.get() and GlobalHydra.instance().is_initialized():
         yield GlobalHydra.instance().hydra
@@ -47,7 +48,7 @@ def own_hydra() -> Iterator[Any]:
     theirs = GlobalHydra.instance().hydra, VersionBase.instance().version_base, JobRuntime().conf.copy()
     GlobalHydra.instance().clear()
     try:
-        with our_app(), initialize_config_dir(str(CONF), "tracemark", "1.3"):
+        with our_app(), initialize_config_dir(str(folder), "tracemark", "1.3"):
             yield GlobalHydra.instance().hydra
     finally:
         GlobalHydra.instance().hydra, VersionBase.instance().version_base, JobRuntime().conf = theirs

@@ -14,8 +14,12 @@ from omegaconf import DictConfig, OmegaConf
 
 from bench.errors import TracemarkError, first_line
 from bench.progress import log
+from bench.signals import RESUMES, Terminated, terminable
 from evaluators.config.compose import expand, keys_of
 from evaluators.config.hydra_scope import explained, our_app, own_hydra
+from evaluators.config.overrides import deferred, screened
+from evaluators.config.strays import check_environment
+from evaluators.runtime.preflight import before_job, before_sweep
 from evaluators.runtime.process import prepare_process
 
 SWEEP_FLAGS = ("-m", "--multirun")
@@ -41,7 +45,7 @@ def task(composed: DictConfig, caller: int | None = None) -> Finished:
     folder = Path(state.runtime.output_dir)
     sweep = "-".join(folder.parts[-3:-1]) if state.mode == RunMode.MULTIRUN else None
     try:
-        with our_app(), chdir(state.runtime.cwd):  # even under hydra.job.chdir, jobs share one store
+        with terminable(), our_app(), chdir(state.runtime.cwd):  # even under hydra.job.chdir, jobs share one store
             return Finished(folder, run_job(RunConfig(composed, overrides), folder, sweep, shown=caller is None))
     except Exception as error:
         if sweep:  # Hydra reports only the first failure, and only at the end
@@ -61,16 +65,29 @@ def refusals() -> Iterator[None]:
         raise TracemarkError(f"cannot use {error.filename or 'the run folder'}: {error.strerror}") from error
 
 
+def is_sweep(hydra: Any, overrides: list[str], name: str = "config") -> bool:
+    """Whether the config asks for one, as a `multirun=` does."""
+    return hydra.get_mode(name, deferred(overrides)) == RunMode.MULTIRUN
+
+
 def start(arguments: Sequence[str]) -> list[Finished]:
     """Run one job; or a sweep, if a flag, the config or an override with several values asks for one."""
-    overrides, job = [each for each in arguments if each not in SWEEP_FLAGS], partial(task, caller=os.getpid())
+    check_environment()
+    overrides = screened(each for each in arguments if each not in SWEEP_FLAGS)
+    job = partial(task, caller=os.getpid())
     swept = len(overrides) < len(arguments) or any(expand(each) != [each] for each in overrides)
-    with refusals(), own_hydra() as hydra:
-        swept = swept or hydra.get_mode("config", overrides) == RunMode.MULTIRUN
-        idle, used = ("hydra.run.dir", "hydra.sweep.dir")[:: 1 if swept else -1]
-        if idle in keys_of(overrides) and used not in keys_of(overrides):
-            raise TracemarkError(f"{idle} does not place {'a sweep' if swept else 'a single job'}. Give {used}")
-        if not swept:
-            return [hydra.run("config", job, [*overrides, *NO_LOGGING]).return_value]
-        batches = hydra.multirun("config", job, [*overrides, *NO_LOGGING, "hydra.mode=MULTIRUN"])
-        return [each.return_value for batch in batches for each in batch]
+    try:
+        with terminable(), refusals(), own_hydra() as hydra:
+            swept = swept or is_sweep(hydra, overrides)
+            idle, used = ("hydra.run.dir", "hydra.sweep.dir")[:: 1 if swept else -1]
+            if idle in keys_of(overrides) and used not in keys_of(overrides):
+                raise TracemarkError(f"{idle} does not place {'a sweep' if swept else 'a single job'}. Give {used}")
+            if not swept:
+                before_job(hydra, overrides)
+                return [hydra.run("config", job, [*overrides, *NO_LOGGING]).return_value]
+            overrides = before_sweep(hydra, overrides)
+            batches = hydra.multirun("config", job, [*overrides, *NO_LOGGING, "hydra.mode=MULTIRUN"])
+            return [each.return_value for batch in batches for each in batch]
+    except Terminated as stop:  # Python shows nothing for an exit
+        log.warning("tracemark: %s. %s", stop, RESUMES)
+        raise

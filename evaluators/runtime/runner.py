@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bench.errors import TracemarkError, first_line
-from bench.files import remove, write_json
+from bench.files import write_json
 from bench.process_group import ProcessGroup
 from bench.progress import log
 from evaluators.config.compose import Config
 from evaluators.config.run_config import RunConfig
 from evaluators.results.files import write_results
+from evaluators.runtime.folders import PLAN, RESULT_FILES, STATUS, written_since
+from evaluators.runtime.preflight import take_folder
 from evaluators.runtime.process import prepare_process
 from evaluators.runtime.tracking import Tracker
 
@@ -26,25 +28,24 @@ if TYPE_CHECKING:
     from bench.workspace import Workspace
     from evaluators.runtime.experiment import Job
 
-RESULT_FILES = ("results.json", "results.csv", "scores.jsonl", "samples.jsonl", "matrices.json")
-
 
 def run_job(config: RunConfig, folder: Path, sweep: str | None = None, shown: bool = True) -> Any:
     """`sweep` names the job's multirun, and `shown` prints its results. A dry run returns its lines."""
     tracker, dry = Tracker(config, folder, sweep), config.loggable.get("dry_run") is True
-    if not dry:
-        for name in RESULT_FILES:  # an earlier job's numbers must not pass for this one's
-            remove(folder / name)
+    if not dry and _leads():
+        take_folder(folder, config)
         _status(config, folder, "running")
     try:
+        config.refuse_strays(added=False)  # the others were checked before Hydra wrote them down
         config.check()
         experiment: Any = config.group("experiment")
         experiment.check(config)
         device, devices, nodes = config.device, config.devices, config.general.nodes
-    except Exception as error:
+    except BaseException as error:
         if not dry:
-            _status(config, folder, "failed", error)
-            if sweep or "WANDB_SWEEP_ID" in os.environ:  # a sweep shows every job, failed ones too
+            _status(config, folder, "failed", error, files=[])
+            # A sweep shows every job, failed ones too.
+            if isinstance(error, Exception) and (sweep or "WANDB_SWEEP_ID" in os.environ):
                 tracker.start()
                 tracker.finish(failed=True)
         raise
@@ -54,7 +55,7 @@ def run_job(config: RunConfig, folder: Path, sweep: str | None = None, shown: bo
         job = _job(folder, config.workspace(dry=True), tracker)
         experiment.prepare(config, job)
         lines = estimate_plan(job.plan, devices * nodes if device.type == "cuda" else nodes)
-        write_json(folder / "plan.json", lines)
+        write_json(folder / PLAN, lines)
         if shown:
             print_plan(lines)
         return lines
@@ -101,7 +102,7 @@ def _work(config: RunConfig, tracker: Tracker, group: ProcessGroup, device: "tor
     workspace = config.workspace(group, device)
     job = _job(folder, workspace, tracker)
     try:
-        with _recording_failure(config, folder):
+        with _recording_failure(config, folder, job), workspace.store.leased():
             if group.leads:
                 tracker.start()
             experiment: Any = config.group("experiment")
@@ -127,7 +128,7 @@ def _work(config: RunConfig, tracker: Tracker, group: ProcessGroup, device: "tor
                 "the device ran out of memory. Lower batch_size or trainer.batch_size; finished work is stored"
             ) from error
         raise
-    _status(config, folder, "finished")
+    _status(config, folder, "finished", files=_written(job))
     tracker.publish(outcome, job.matrices, cost, [path for path, _ in job.drawings], workspace.store.root)
     whereabouts = tracker.whereabouts()
     tracker.finish(failed=False)
@@ -135,20 +136,33 @@ def _work(config: RunConfig, tracker: Tracker, group: ProcessGroup, device: "tor
         _print_outcome(job, outcome.table, cost, whereabouts)
 
 
-def _status(config: Config, folder: Path, status: str, error: BaseException | None = None) -> None:
-    if os.environ.get("RANK", os.environ.get("SLURM_PROCID", "0")) != "0":  # a launcher's other members
-        return
-    cause = {"error": first_line(error)} if error else {}
-    write_json(folder / "status.json", {"status": status, "overrides": config.overrides, **cause})
+def _leads() -> bool:
+    """False in a launcher's other members, which share the folder."""
+    return os.environ.get("RANK", os.environ.get("SLURM_PROCID", "0")) == "0"
+
+
+def _status(
+    config: Config, folder: Path, status: str, error: BaseException | None = None, files: list[str] | None = None
+) -> None:
+    if _leads():
+        cause = {"error": first_line(error)} if error else {}
+        listed = {} if files is None else {"files": files}
+        write_json(folder / STATUS, {"status": status, "overrides": config.overrides, **cause, **listed})
+
+
+def _written(job: "Job") -> list[str]:
+    """Besides the results, for a later job in this folder to remove. status.json dates from the job's start."""
+    places, status = [*(job.folder / name for name in job.files), *dict(job.drawings)], job.folder / STATUS
+    return written_since(job.folder, places, status.stat().st_mtime_ns) if status.exists() else []
 
 
 @contextmanager
-def _recording_failure(config: Config, folder: Path) -> Iterator[None]:
+def _recording_failure(config: Config, folder: Path, job: "Job | None" = None) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
         try:
-            _status(config, folder, "failed", error)
+            _status(config, folder, "failed", error, _written(job) if job else None)
         except TracemarkError:  # a full disk must not hide the first error
             log.warning("Could not mark %s as failed", folder)
         raise

@@ -78,7 +78,7 @@ def attribute(
     none_rate = fraction("none_rate", NONE_RATE if none_rate is None else none_rate)
     groups = ("attribution", attribution, Scorer), ("feature", feature, Feature)
     chosen = [option(group, name) for group, name, kind in groups if name is not None and not isinstance(name, kind)]
-    config = RunConfig.compose(["experiment=attribution", *chosen, *overrides]).updated("", settings)
+    config = RunConfig.typed(["experiment=attribution", *chosen, *overrides]).updated("", settings)
     scorer = attribution if isinstance(attribution, Scorer) else config.scorer
     features = feature if isinstance(feature, Feature) else config.feature
     objects = [group for group, given, kind in groups if isinstance(given, kind)]

@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> None:
     from tracemark.api.detection import Detection, detect_each  # it imports torch, which --help does without
 
     run = MarkedRun.read(options.run, options.overrides) if options.run else None
-    config = run.config if run else RunConfig.compose(["experiment=watermark", *options.overrides])
+    config = run.config if run else RunConfig.typed(["experiment=watermark", *options.overrides])
     if not (mark := config.watermark):
         raise TracemarkError("there is nothing to detect with watermark=none. Name a preset, or a marked run")
     keys = keys_of(options.overrides)

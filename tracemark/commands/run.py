@@ -3,6 +3,7 @@
 import os
 import sys
 import textwrap
+from argparse import Namespace
 from pathlib import Path
 
 import hydra
@@ -12,9 +13,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from bench.errors import TracemarkError
-from evaluators.config.hydra_scope import our_app
+from evaluators.config.hydra_scope import our_app, own_hydra
+from evaluators.config.overrides import refuse_secret, screened
 from evaluators.config.search_path import CONF, VARIABLE, options
-from evaluators.runtime.app import refusals, task
+from evaluators.runtime.app import is_sweep, refusals, task
+from evaluators.runtime.preflight import before_job, before_sweep
 
 USAGE = """\
 usage: tracemark run [-m] [GROUP=OPTION...] [KEY=VALUE...]
@@ -40,11 +43,11 @@ def app(config: DictConfig) -> None:
 
 
 def main(arguments: list[str]) -> None:
-    # Hydra reads sys.argv, and hands exceptions on only when asked for full errors.
-    sys.argv[1:] = arguments
-    os.environ["HYDRA_FULL_ERROR"] = "1"
+    for argument in arguments:
+        refuse_secret(argument)
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra does not hand exceptions on
     os.environ["PYTHONSAFEPATH"] = "1"  # a launcher's `python -m` must not take the user's trainers/ for ours
-    flags = get_args_parser().parse_known_args(arguments)[0]
+    flags = get_args_parser().parse_intermixed_args(arguments)
     if sum(bool(getattr(flags, mode)) for mode in MODES) > 1:
         raise TracemarkError("Only one of --run, --multirun, --cfg, --info and --shell-completion can be given")
     if folder := flags.config_dir:
@@ -56,7 +59,23 @@ def main(arguments: list[str]) -> None:
             print(textwrap.fill(f"{group}: {', '.join(names)}", 100, subsequent_indent="    "))
         return
     try:
-        with refusals(), our_app():
-            app()
+        with refusals():
+            given = [each for each in arguments if each not in flags.overrides]
+            sys.argv[1:] = [*_prepared(flags), *given]  # Hydra reads them there
+            with our_app():
+                app()
     except _Refused as refusal:
         raise TracemarkError(str(refusal)) from refusal
+
+
+def _prepared(flags: Namespace) -> list[str]:
+    if flags.shell_completion:
+        return flags.overrides
+    overrides, name = screened(flags.overrides), flags.config_name or "config"
+    if flags.cfg or flags.info or flags.hydra_help:
+        return overrides
+    with own_hydra(Path(__file__).parent / (flags.config_path or CONF)) as hydra:
+        if flags.multirun or is_sweep(hydra, overrides, name):
+            return before_sweep(hydra, overrides, name)
+        before_job(hydra, overrides, name)
+    return overrides

@@ -1,0 +1,84 @@
+"""Overrides as users type them: quoted where Hydra's grammar needs it, and never with a secret."""
+
+import os
+import re
+from collections.abc import Iterable
+from functools import cache
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException
+
+from bench.errors import TracemarkError, first_line
+
+WORD = r"(?:key|secret|password|passphrase)"
+SECRET = re.compile(
+    rf"""
+    (?:^[-+]*|^[^=]*\.|[{{,]\s*) (?:(?:watermark|mark|wm|secret|private|api)[-_]?)?{WORD}s? \s*(?:[=:]|$)
+    | ^(?:\+[^=]*|[^=.]*) [-_](?:{WORD}|token)=
+    | tracemark[-_]?key(?!\w)
+    | oc\.env:\W*\w*(?:{WORD}|token)\b
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+"""A key or flag of such a name; a new key whose name ends so; our variable; or a secret read from any other."""
+UNMISTAKABLE = 12  # characters; a shorter key may be in a value by chance
+KEPT_OUT = "since settings are written to the run and to W&B. Give the watermark key in the variable TRACEMARK_KEY"
+
+
+def screened(overrides: Iterable[str]) -> list[str]:
+    """As Hydra can read them. Call it before Hydra sees them, for it writes them down."""
+    readable = []
+    for override in overrides:
+        refuse_secret(override)
+        readable.append(parse(override).input_line or override)
+    return readable
+
+
+def refuse_secret(argument: str) -> None:
+    """The message repeats no part of it."""
+    secret = os.environ.get("TRACEMARK_KEY")
+    added = argument.startswith("+") and argument.partition("=")[2].strip("'\"") == secret and len(secret) > 3
+    if SECRET.search(argument) or added or holds_key(argument):
+        raise TracemarkError(f"a secret cannot be an argument, {KEPT_OUT}")
+
+
+def holds_key(text: str) -> bool:
+    secret = os.environ.get("TRACEMARK_KEY", "")
+    return len(secret) >= UNMISTAKABLE and secret in text
+
+
+@cache
+def parse(override: str) -> Override:
+    """A value that can only be meant as text, such as a file's name with an accent or a bracket, is taken as that."""
+    try:
+        return OverridesParser.create().parse_overrides([override])[0]
+    except HydraException as error:
+        refuse_secret(override)
+        key, _, value = override.partition("=")
+        if not value or not re.fullmatch(r"[+~]*[\w.@/-]+", key, re.ASCII):
+            raise TracemarkError(f"cannot read the override {override!r}. Write KEY=VALUE") from error
+        quoted = f"{key}={QuotedString(value, Quote.single).with_quotes()}"
+        if "," not in value and not re.match(r"""[\[{'"]|(range|choice|glob|interval)\(""", value):
+            return OverridesParser.create().parse_overrides([quoted])[0]
+        raise TracemarkError(
+            f"cannot read the override {override!r} ({first_line(error)}). If its value is one text, write "
+            f""""{quoted}"; in a list or a sweep, quote each item so"""
+        ) from error
+
+
+def deferred(overrides: Iterable[str]) -> list[str]:
+    """Keys inside groups, as sweeps of one value.
+
+    Hydra first composes a sweep with none of its swept groups, and so lacks the keys that those bring.
+    """
+    found = []
+    for override in map(parse, overrides):
+        key, line = override.key_or_group, override.input_line or ""
+        plain = not (override.is_sweep_override() or override.is_delete() or override.is_hydra_override())
+        found.append(
+            f"{override.get_key_element()}=choice({line.partition('=')[2] or repr('')})"
+            if plain and "." in key
+            else line
+        )
+    return found
