@@ -47,7 +47,8 @@ class Unread(TracemarkError):
         super().__init__(key)  # as it is pickled
 
     def __str__(self) -> str:
-        return f"{self.args[0]} is not a setting; `tracemark run --cfg job` lists them"
+        hint = ". The watermark key goes in TRACEMARK_KEY" * bool(re.search("key|secret", self.args[0], re.IGNORECASE))
+        return f"{self.args[0]} is not a setting; `tracemark run --cfg job` lists them{hint}"
 
 
 def build(node: Any, where: str, target: Callable[..., T] | None = None) -> T:

@@ -12,16 +12,15 @@ from hydra.errors import HydraException
 from bench.errors import TracemarkError, first_line
 
 WORD = r"(?:key|secret|password|passphrase)"
+NAME = rf"(?:(?:watermark|mark|wm|secret|private|api)[-_]?)?{WORD}"
 SECRET = re.compile(
     rf"""
-    (?:^[-+]*|^[^=]*\.|[{{,]\s*) (?:(?:watermark|mark|wm|secret|private|api)[-_]?)?{WORD}s? \s*(?:[=:]|$)
-    | ^(?:\+[^=]*|[^=.]*) [-_](?:{WORD}|token)=
+    ^\+*(?:[^=]*\.)?{NAME}= | [{{,]\s*{NAME}\s*: | ^--{NAME}(?:=|$)  # a key or a flag of such a name
     | tracemark[-_]?key(?!\w)
-    | oc\.env:\W*\w*(?:{WORD}|token)\b
+    | (?:oc\.env:\W*|env_set\.|env_copy=.*)\w*(?:{WORD}|token)\b     # another variable that holds one
     """,
     re.IGNORECASE | re.VERBOSE,
 )
-"""A key or flag of such a name; a new key whose name ends so; our variable; or a secret read from any other."""
 UNMISTAKABLE = 12  # characters; a shorter key may be in a value by chance
 KEPT_OUT = "since settings are written to the run and to W&B. Give the watermark key in the variable TRACEMARK_KEY"
 

@@ -37,9 +37,9 @@ def before_sweep(hydra: Any, overrides: list[str], name: str = "config") -> list
         whole = hydra.compose_config(name, overrides, RunMode.MULTIRUN)
     folder = Path(whole.hydra.sweep.dir)
     earlier, single = earlier_jobs(folder), holds_job(folder)
-    jobs = []
-    if earlier or single or added_keys(overrides):  # a mistyped command must cost no earlier result
-        jobs = [_job(hydra, name, each) for each in _jobs(hydra, whole, overrides)]
+    # A mistyped command must cost no earlier result. One job is enough to show a key that does not exist.
+    checked = None if earlier or single or added_keys(overrides) else 1
+    jobs = [_job(hydra, name, each) for each in _jobs(hydra, whole, overrides)[:checked]]
     for job in jobs:
         _refuse_unread(job)
     if not any(job.loggable.get("dry_run") is True for job in jobs):
@@ -64,11 +64,11 @@ def take_folder(folder: Path, config: Config) -> None:
 
 
 def _jobs(hydra: Any, whole: DictConfig, overrides: Sequence[str]) -> list[list[str]]:
-    params: Any = OmegaConf.to_container(whole.hydra.sweeper).get("params")  # type: ignore[union-attr]
-    listed = [*(f"{key}={value}" for key, value in (params or {}).items()), *overrides]
+    sweeper: Any = OmegaConf.to_container(whole.hydra.sweeper)
+    if "BasicSweeper" not in sweeper["_target_"]:
+        return []  # its jobs are not known yet
+    listed = [*(f"{key}={value}" for key, value in (sweeper["params"] or {}).items()), *overrides]
     parsed = OverridesParser.create(hydra.config_loader).parse_overrides(listed)
-    if any(each.is_interval_sweep() for each in parsed):
-        return []  # another sweeper's, whose jobs are not known yet
     return BasicSweeper.split_arguments(parsed, None)[0]
 
 

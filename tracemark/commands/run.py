@@ -14,7 +14,7 @@ from omegaconf import DictConfig
 
 from bench.errors import TracemarkError
 from evaluators.config.hydra_scope import our_app, own_hydra
-from evaluators.config.overrides import refuse_secret, screened
+from evaluators.config.overrides import screened
 from evaluators.config.search_path import CONF, VARIABLE, options
 from evaluators.runtime.app import is_sweep, refusals, task
 from evaluators.runtime.preflight import before_job, before_sweep
@@ -43,8 +43,6 @@ def app(config: DictConfig) -> None:
 
 
 def main(arguments: list[str]) -> None:
-    for argument in arguments:
-        refuse_secret(argument)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra does not hand exceptions on
     os.environ["PYTHONSAFEPATH"] = "1"  # a launcher's `python -m` must not take the user's trainers/ for ours
     flags = get_args_parser().parse_intermixed_args(arguments)

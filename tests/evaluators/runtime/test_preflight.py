@@ -36,7 +36,6 @@ def test_a_key_of_a_swept_group_can_be_set(command, jobs):
     twin = "multirun=attacks", "watermark=kgw", "attack=delete,insert", "attack.rate=0.1", "attack.unit=word"
     assert command("run", *twin).code == 0
     assert [job["attack"]["unit"] for job in jobs[2:]] == ["word", "word"]
-    assert "no such key" in command("run", "-m", "attack=delete,insert", "attack.rat=0.3").error
 
 
 @pytest.mark.parametrize("name", ["données.csv", "prompts (1).csv", "l'été (2)\\", "a=b.csv"])
@@ -70,7 +69,14 @@ def test_a_secret_is_refused_before_anything_is_written(command, monkeypatch, sp
 
 
 def test_settings_that_only_look_like_secrets_pass():
-    plain = ["key_index=1", "watermark=dgmark_unkeyed", "data.path=my.key", "data.column=key", "+monkey=1"]
+    plain = [
+        "key_index=1",
+        "watermark=dgmark_unkeyed",
+        "data.path=my.key",
+        "data.column=key",
+        "+sort_key=1",
+        "data.column=a,key",
+    ]
     assert screened(plain) == plain
 
 
@@ -78,6 +84,10 @@ def test_settings_that_only_look_like_secrets_pass():
 def test_an_added_key_that_nothing_reads_is_refused_before_anything_is_written(command, key):
     reply = command("run", *JOB, f"+{key}={SECRET}")
     assert "is not a setting" in reply.error and SECRET not in reply.err and files() == []
+
+
+def test_a_sweep_over_a_key_that_does_not_exist_writes_nothing(command):
+    assert "no such key" in command("run", "-m", f"watermark.salt={SECRET},b").error and files() == []
 
 
 def test_a_key_of_ones_own_may_be_interpolated(command, jobs):
@@ -133,14 +143,14 @@ def test_a_run_of_the_first_release_is_cleared_by_its_files_names():
 
 
 def test_a_smaller_sweep_leaves_no_job_of_a_larger_one(command):
-    tracemark.run(*JOB, "decoding=margin,entropy,random", "hydra.sweep.dir=sweep")
-    Path("sweep/2/notes.txt").touch()
+    tracemark.run(*JOB, "decoding=margin,entropy", "hydra.sweep.dir=sweep")
+    Path("sweep/1/notes.txt").touch()
     assert "no such key" in command("run", "-m", *JOB, "decoding.heat=1,2", "hydra.sweep.dir=sweep").error
-    assert len(tracemark.load_results("sweep")) == 3
+    assert len(tracemark.load_results("sweep")) == 2
     assert command("run", "-m", *JOB, "decoding=entropy", "hydra.sweep.dir=sweep").code == 0
     found = tracemark.load_results("sweep")
     assert (list(found.decoding), found.attrs["problems"]) == (["entropy"], [])
-    assert not Path("sweep/1").exists() and files("sweep/2") == ["notes.txt"]
+    assert files("sweep/1") == ["notes.txt"]
     assert json.loads(Path("sweep/0/status.json").read_text())["files"] == ["trajectories.npz"]
 
 
