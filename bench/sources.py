@@ -10,7 +10,7 @@ from typing import Any
 from bench.cell_code import compiled_methods, surroundings
 from bench.hashing import digest
 from bench.live_code import live_digest
-from bench.plugins import PREFIX, Origin, is_foreign, origin
+from bench.plugins import PREFIX, is_foreign, origin
 
 FORMS = 3
 
@@ -105,9 +105,9 @@ def _codes(kind: type) -> Iterator[bytes]:
 
 
 def _listed(kind: type, bystanders: bool) -> list[str] | str | None:
-    found: Origin | None = origin(kind)
+    found = origin(kind)
     if not found or found.bystanders is None:
-        return found and _sha(found.code)
+        return _sha(found.code) if found else None
     beside = map(_read, found.bystanders) if bystanders else (code for _, code in found.neighbours.values())
     return [_sha(code) for code in (found.code, *beside)]
 

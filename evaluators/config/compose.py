@@ -163,7 +163,7 @@ def added_keys(overrides: Sequence[str]) -> list[str]:
 
 
 def setting_of(override: str) -> tuple[str, Any]:
-    parsed = _parse(override)
+    parsed = parse(override)
     return parsed.key_or_group, parsed.value()
 
 
