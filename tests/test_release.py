@@ -28,13 +28,19 @@ def overrides(name):
     return json.loads(Path(f"runs/{name}/status.json").read_text())["overrides"]
 
 
+def assert_same_figures(old, new):
+    """Bounds were resampled, which covered too little; and `arm` digests the conditions, of which some were missing."""
+    kept = {key: value for key, value in old.items() if key != "arm" and not key.endswith(("_lo", "_hi"))}
+    assert {key: new[key] for key in kept} == pytest.approx(kept) and old.keys() <= new.keys()
+
+
 @pytest.mark.parametrize("name", ["attribution", "watermark"])
 def test_its_store_serves_its_commands_whole(released, command, name):
     assert command("run", *overrides(name), "hydra.run.dir=again").code == 0
     then, now = Run(f"runs/{name}"), Run("again")
     assert now.cost["forward_passes"] == now.cost["train_steps"] == 0
     for old, new in zip(then.rows, now.rows, strict=True):
-        assert {key: new[key] for key in old} == pytest.approx(old)
+        assert_same_figures(old, new)
 
 
 def test_its_training_resumes_and_its_adapter_loads(released, command):
@@ -59,6 +65,7 @@ def test_its_marked_texts_trajectories_and_results_open(released, command):
 
     assert "0 jobs failed" in command("report", "runs", "--no-figures").out
     assert len(pd.read_csv("runs/report/leaderboard.csv")) == len(evaluators.load_results("runs"))
+    assert all("intervals" in names for names in evaluators.load_results("runs").dropna(subset="auc").uncorrected)
     assert {line["kind"] for line in command("store").lines} == {"train", "generate"}
 
 

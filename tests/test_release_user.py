@@ -11,7 +11,7 @@ import tracemark
 from bench.store import Store
 from evaluators.config.build import named_class
 from tests.conftest import Run
-from tests.test_release import FIXTURE, overrides
+from tests.test_release import FIXTURE, assert_same_figures, overrides
 
 KEPT = FIXTURE.with_name("release_0_1_user")
 RUNS = sorted(folder.name for folder in (KEPT / "runs").iterdir())
@@ -35,7 +35,7 @@ def test_each_command_is_served_whole_by_the_store(name, no_pictures):
     assert [file for file in sorted(Store().root.glob("*/*/*")) if file.name != ".lock"] == before
     kept = [row for row in now.rows if row.get("detector") != "two_sided"]  # added, since z misses one phase
     for old, new in zip(then.rows, kept, strict=True):
-        assert {key: new[key] for key in old} == pytest.approx(old)
+        assert_same_figures(old, new)
 
 
 @pytest.mark.parametrize("name", [name for name in RUNS if not name.startswith(("my_", "re", "like"))])

@@ -8,7 +8,8 @@ import numpy as np
 
 from evaluators.figures.canvas import panels
 from evaluators.results.tables import TITLES
-from evaluators.stats.metrics import Scores, roc, tallies
+from evaluators.stats.auc import sample_auc
+from evaluators.stats.scores import Scores, roc
 
 Values = Mapping[str, Any]
 Points = Sequence[tuple[float, Values]]
@@ -28,7 +29,7 @@ def roc_curves(curves: Mapping[str, Scores | None], title: str, path: Path) -> N
     with panels(path) as (axes,):
         for number, (name, scores) in enumerate(curves.items()):
             if scores and scores.positives and scores.negatives:
-                auc = next(tallies(scores)).auc()[0]
+                auc = sample_auc(scores.values, scores.labels)
                 label = f"{name}: AUC {auc:.3f}, n = {scores.positives}+{scores.negatives}"
                 axes.plot(*roc(scores), label=label, **line_style(number))
         _roc_frame(axes, title)

@@ -1,5 +1,6 @@
 """How good generated answers are: perplexity, with repetition beside it, since loops flatter it."""
 
+import math
 from itertools import pairwise
 
 import numpy as np
@@ -7,11 +8,11 @@ import numpy as np
 from bench.decoding.generate import Generation
 from bench.workspace import Workspace
 from evaluators.quality.judge import Judge
-from evaluators.stats.bootstrap import Metrics, estimate, ratio_draws
+from evaluators.stats.intervals import Estimate, Metrics, fields, ratio
 
 
 def text_statistics(generation: Generation) -> Metrics:
-    codec, ids = generation.codec, [example.id for example in generation.examples]
+    codec = generation.codec
     answers = [codec.answer_ids(row) for row in generation.arrays["token_ids"]]
     lengths = np.array([len(answer) for answer in answers])
     distinct = np.array([len(set(pairwise(answer))) for answer in answers])
@@ -19,9 +20,9 @@ def text_statistics(generation: Generation) -> Metrics:
     steps = np.array([len(set(row)) for row in generation.arrays["commit_step"].tolist()])
     return {
         "n_texts": len(answers),
-        **estimate("answer_tokens", ratio_draws(lengths, np.ones(len(ids)), ids)),
-        **estimate("distinct_bigrams", ratio_draws(distinct, np.maximum(lengths - 1, 0), ids)),
-        **estimate("commit_steps", ratio_draws(steps, np.ones(len(ids)), ids)),
+        **fields("answer_tokens", ratio(lengths)),
+        **fields("distinct_bigrams", ratio(distinct, np.maximum(lengths - 1, 0), (0, 1))),
+        **fields("commit_steps", ratio(steps)),
         "n_retokenised_alike": sum(same),
     }
 
@@ -29,7 +30,15 @@ def text_statistics(generation: Generation) -> Metrics:
 def perplexity(workspace: Workspace, judge: Judge, generation: Generation, name: str = "ppl") -> Metrics:
     """exp of the mean loss over all the answers' tokens."""
     if judge.path is None:
-        return estimate(name)
+        return fields(name)
     judged = judge.losses(workspace, [example.prompt for example in generation.examples], generation.texts)
-    ids = [example.id for example in generation.examples]
-    return estimate(name, np.exp(ratio_draws(judged["loss"], judged["tokens"], ids)))
+    return fields(name, perplexity_of(judged["loss"], judged["tokens"]))
+
+
+def perplexity_of(losses: np.ndarray, tokens: np.ndarray) -> Estimate | None:
+    """Looping answers are rare and have almost no loss, so the lower bound allows for two that the sample lacks."""
+    if not (loss := ratio(losses, tokens)):
+        return None
+    down = math.hypot(loss.down, min(2 * loss.value / len(losses), loss.down))
+    with np.errstate(over="ignore"):  # two answers may bound nothing
+        return Estimate(*np.exp([loss.value, max(loss.value - down, 0), loss.high]))

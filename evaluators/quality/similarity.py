@@ -19,7 +19,7 @@ from bench.models.shape import Shape
 from bench.settings import Settings
 from bench.store import Arrays, Batches
 from bench.workspace import Workspace
-from evaluators.stats.bootstrap import Metrics, estimate, ratio_draws
+from evaluators.stats.intervals import Metrics, fields, ratio
 
 VERSION = 1
 BARE_TEXT = {"text": {"method": "forward", "method_output_name": "last_hidden_state"}}  # so, no chat template
@@ -35,19 +35,17 @@ class Similarity(Settings):
             _ = Auxiliary(workspace, self.path).numerics
             hub.locate_modules(self.path)
 
-    def kept(
-        self, workspace: Workspace, codec: Codec, ids: Sequence[Any], before: Sequence[str], after: Sequence[str]
-    ) -> Metrics:
+    def kept(self, workspace: Workspace, codec: Codec, before: Sequence[str], after: Sequence[str]) -> Metrics:
         """The mean cosine between each text and its attacked form, and the share of tokens still in order."""
         pairs = [(codec.encode(old), codec.encode(new)) for old, new in zip(before, after, strict=True)]
         common = [
             sum(m.size for m in SequenceMatcher(None, *pair, autojunk=False).get_matching_blocks()) for pair in pairs
         ]
-        metrics = estimate("tokens_kept", ratio_draws(np.array(common), np.array([len(old) for old, _ in pairs]), ids))
+        metrics = fields("tokens_kept", ratio(np.array(common), np.array([len(old) for old, _ in pairs]), (0, 1)))
         if self.path is None:
-            return metrics | estimate("meaning_kept")
+            return metrics | fields("meaning_kept")
         old, new = np.split(self.embed(workspace, [*before, *after]), 2)
-        return metrics | estimate("meaning_kept", ratio_draws((old * new).sum(1), np.ones(len(old)), ids))
+        return metrics | fields("meaning_kept", ratio((old * new).sum(1), limits=(-1, 1)))
 
     def embed(self, workspace: Workspace, texts: Sequence[str]) -> np.ndarray:
         """Unit vectors; an empty text's is 0. Text past the encoder's context is not read."""

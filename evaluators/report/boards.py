@@ -9,70 +9,19 @@ from typing import Any
 import numpy as np
 
 from bench.hashing import digest
+from evaluators.report.results import CONDITIONS, Result, Values, replicates
 from evaluators.report.runs import Run
-from evaluators.results.corrections import Correction, names
-from evaluators.results.tables import HEADLINES, LABELS, grouped
-from evaluators.stats.bootstrap import TAIL, difference_bounds, estimate, ratio_draws
-from evaluators.stats.metrics import Scores, auc_draws
+from evaluators.results.tables import HEADLINES, LABELS, comparable, grouped
+from evaluators.stats.auc import Auc, auc, auc_difference, mean_auc
+from evaluators.stats.intervals import Estimate, fields
+from evaluators.stats.leads import Outcomes, rate_lead
+from evaluators.stats.metrics import CALIBRATED
 
-Values = dict[str, Any]
-
-CONDITIONS = ("experiment", "scenario", "protocol", "access", "negatives", "pooled", "outsider", "n_seen")
-"""Labels of a row that set it apart, besides the conditions of its arm."""
 TITLE = ("model", "data", "length", "scenario", "protocol", "access", "mode", "attack", "amount", "negatives")
 RANKED_BY = {"attribution": ("auc",), "watermark": ("tpr_at_1pct", "auc"), "tasks": ("task_accuracy",)}
+UNSHARED = ("attack.", "negatives", "meaning.", "human_texts")  # conditions that leave a control as it is
 UNCORRECTED = " †"
 FEWEST_DIFFERENCES = 6  # with fewer, even a sign test on which all agree does not reach 5%
-
-
-@dataclass(frozen=True)
-class Result:
-    """One row of one run."""
-
-    run: Run
-    index: int
-
-    @property
-    def values(self) -> Values:
-        return self.run.results["rows"][self.index]
-
-    @property
-    def scores(self) -> Scores | None:
-        return self.run.scores.get(self.index)
-
-    @property
-    def uncorrected(self) -> list[Correction]:
-        return self.run.uncorrected[self.index]
-
-    @cached_property
-    def arm(self) -> dict[str, Values]:
-        """A row with no arm, such as a timing, is comparable with nothing outside its run."""
-        alone = {"conditions": {"run": self.run.name}, "method": {"row": self.index}, "seeds": {}}
-        return self.run.results.get("arms", {}).get(self.values.get("arm"), alone)
-
-    @cached_property
-    def conditions(self) -> Values:
-        return self.arm["conditions"] | {name: self.values.get(name) for name in CONDITIONS}
-
-    @cached_property
-    def method(self) -> Values:
-        labels = {name: self.values.get(name) for name in ("watermark", "detector")}
-        labels["uncorrected"] = names(self.uncorrected)
-        return self.arm["method"] | labels | {"self": self.values.get("control") == "self"}
-
-    def outcomes(self, metric: str) -> tuple[list[str | int], np.ndarray]:
-        """For a rate, each prompt's 0 or 1."""
-        if metric == "task_accuracy":
-            lines = self.run.samples.get(self.values["generation"], [])
-            unasked = [f"too long {number}" for number in range(self.values["n_too_long"])]
-            hits = [line["verdict"] == "correct" for line in lines] + [False] * len(unasked)
-            return [line["id"] for line in lines] + unasked, np.array(hits, float)
-        assert self.scores is not None
-        positives = np.flatnonzero(self.scores.labels)
-        places = np.argsort(-self.scores.values[positives]).argsort()  # whatever the threshold, it flags the highest
-        return [self.scores.ids[i] for i in positives.tolist()], (
-            places < round(self.values[metric] * len(places))
-        ).astype(float)
 
 
 @dataclass(eq=False)
@@ -80,6 +29,8 @@ class Entry:
     """One method under one set of conditions, with a result for each seed."""
 
     results: list[Result]
+    dependent: int = 0
+    """Further seeds, which are left out since they share texts or models with these."""
     name: str = ""
     standing: Values = field(default_factory=dict)
     """Its rank on its board, and its lead over the next."""
@@ -104,7 +55,7 @@ class Entry:
                 values[name] = None
             elif any(each != column[0] for each in column) and not isinstance(column[0], str):
                 values[name] = min(column) if name.startswith("n_") else float(np.mean(column))
-        return values | {"n_seeds": len(self.results)}
+        return values | {"n_seeds": len(self.results), "n_dependent_seeds": self.dependent}
 
     def spread(self, metric: str) -> float | None:
         """The standard deviation over seeds."""
@@ -129,8 +80,15 @@ class Board:
         return {name: values[name] for name in shown if values.get(name) is not None}
 
     @property
+    def sources(self) -> set[str]:
+        """The kinds of threshold behind its entries' own rates."""
+        return {entry.values.get("threshold_source") or "" for entry in self.entries} - {""}
+
+    @property
     def metrics(self) -> list[str]:
         known = dict.fromkeys([*filter(None, [self.metric]), *HEADLINES])
+        if "exact" in self.sources:  # its rates are nominal, so the measured ones go beside them
+            known |= dict.fromkeys(CALIBRATED + name for name in ("tpr_at_1pct", "fpr_at_1pct"))
         return [name for name in known if any(entry.values.get(name) is not None for entry in self.entries)]
 
 
@@ -143,13 +101,13 @@ def without(settings: Values, *names: str) -> str:
 def leaderboards(runs: Sequence[Run], rank_by: str | None = None) -> list[Board]:
     results = [Result(run, index) for run in runs for index in range(len(run.results["rows"]))]
     alike = grouped(results, lambda result: digest([result.conditions, result.method]))
-    entries = [Entry(_distinct(own)) for own in alike.values()]
+    entries = [Entry(*replicates(own)) for own in alike.values()]
     _name(entries)
     controls = [e for e in entries if e.values["experiment"] in ("watermark", "tasks") and not e.competes]
     boards, placed = [], set[Entry]()
     for own in grouped((e for e in entries if e not in controls), lambda e: digest(e.first.conditions)).values():
-        base = without(own[0].first.conditions, "attack.", "negatives")
-        beside = [each for each in controls if without(each.first.conditions, "attack.", "negatives") == base]
+        base = without(own[0].first.conditions, *UNSHARED)
+        beside = [each for each in controls if without(each.first.conditions, *UNSHARED) == base]
         placed.update(beside)
         boards.append(_rank(own + beside, rank_by))
     boards += [Board([each], None) for each in controls if each not in placed]
@@ -157,71 +115,55 @@ def leaderboards(runs: Sequence[Run], rank_by: str | None = None) -> list[Board]
     return boards
 
 
-def _distinct(results: list[Result]) -> list[Result]:
-    """One result for each seed. A rerun counts once, and so do seeds that changed nothing, as under greedy decoding."""
-    latest = {digest(result.arm["seeds"]): result for result in results}
-
-    def content(result: Result) -> str:
-        figures = {name: value for name, value in result.values.items() if name not in ("seed", "arm", "control")}
-        figures = {name: value for name, value in figures.items() if not name.startswith(("auc_over", "error_over"))}
-        return digest([figures, result.scores.values.tobytes().hex() if result.scores else None])
-
-    return list({content(result): result for result in latest.values()}.values())
-
-
 def _rank(entries: list[Entry], asked: str | None) -> Board:
     """By the first metric that every scored entry has: dropping a method's best detector would flatter its rivals."""
-    options = RANKED_BY.get(entries[0].values["experiment"], ())
-    having = {m: sum(e.competes and e.values.get(m) is not None for e in entries) for m in (*options, asked or "")}
-    metric = asked if options and having[asked or ""] else max(options, key=having.__getitem__, default=None)
-    metric = metric if metric and having[metric] else None
-    if metric is None:
+    rivals = [entry.values for entry in entries if entry.competes]
+    options = [comparable(rivals, each) for each in RANKED_BY.get(entries[0].values["experiment"], ())]
+    asked = comparable(rivals, asked or "")
+    having = {m: sum(values.get(m) is not None for values in rivals) for m in (*options, asked)}
+    metric = asked if options and having[asked] else max(options, key=having.__getitem__, default=None)
+    if not metric or not having[metric]:
         return Board(entries, None)
     ranked = [entry for entry in entries if entry.competes and entry.values.get(metric) is not None]
     ranked.sort(key=lambda entry: (-round(entry.values[metric], 12), -(entry.values.get("auc") or 0)))
-    for entry in ranked:
-        entry.standing["rank"] = 1 + sum(other.values[metric] > entry.values[metric] + 1e-12 for other in ranked)
-    if len(ranked) > 1 and not entries[0].values.get("pooled"):  # pools share responses, so they cannot be resampled
-        paired = _Paired(ranked, metric)
+    _place(ranked, metric, "rank")
+    if len(ranked) > 1 and not entries[0].values.get("pooled"):  # pools share responses, so they cannot be paired
+        found = [_evidence(entry, metric) for entry in ranked]
         for upper, lower in pairwise(range(len(ranked))):
-            lead, separated = paired.compare(upper, lower)
-            ranked[upper].standing |= lead | {"lead_separated": separated}
-            ranked[lower].standing["separated_from_best"] = paired.compare(0, lower)[1]
-    return Board(ranked + [entry for entry in entries if not entry.standing], metric)
+            lead, separated = _lead(found[upper], found[lower])
+            ranked[upper].standing |= fields("lead", lead) | {"lead_separated": separated}
+            ranked[lower].standing["separated_from_best"] = _lead(found[0], found[lower])[1]
+    board = Board(ranked + [entry for entry in entries if not entry.standing], metric)
+    if metric.startswith(CALIBRATED):
+        exact = [entry for entry in entries if entry.competes and entry.values["threshold_source"] == "exact"]
+        _place(exact, metric.removeprefix(CALIBRATED), "nominal_rank")
+    return board
 
 
-class _Paired:
-    """Every entry's metric under the same resamples of prompts. Thresholds are held fixed."""
+def _place(entries: list[Entry], metric: str, name: str) -> None:
+    figures = {entry: entry.values[metric] for entry in entries if entry.values.get(metric) is not None}
+    for entry, own in figures.items():
+        entry.standing[name] = 1 + sum(other > own + 1e-12 for other in figures.values())
 
-    def __init__(self, entries: list[Entry], metric: str) -> None:
-        self.draws, self.outcomes = [], list[dict[str, float]]()
-        if metric == "auc":
-            scored = [[result.scores for result in entry.results if result.scores] for entry in entries]
-            among = [name for own in scored for scores in own for name in scores.ids]
-            self.draws = [np.mean([auc_draws(scores, among) for scores in own], axis=0) for own in scored]
-            self.prompts = min(len(set(scores.ids)) for own in scored for scores in own)
-            return
-        found = [[result.outcomes(metric) for result in entry.results] for entry in entries]
-        among = [name for own in found for ids, _ in own for name in ids]
-        for own in found:
-            self.draws.append(np.mean([ratio_draws(hits, np.ones(len(ids)), ids, among) for ids, hits in own], axis=0))
-            pairs = grouped((pair for each in own for pair in zip(*each, strict=True)), lambda pair: str(pair[0]))
-            self.outcomes.append({name: float(np.mean([hit for _, hit in each])) for name, each in pairs.items()})
 
-    def compare(self, upper: int, lower: int) -> tuple[Values, bool]:
-        """Two samples that agree throughout resample as [0, 0], so the interval is widened as a row's own is."""
-        draws, cover = self.draws[upper] - self.draws[lower], None
-        if self.outcomes:
-            first, second = self.outcomes[upper], self.outcomes[lower]
-            differing = sum(first.get(name) != second.get(name) for name in first.keys() | second.keys())
-            if first.keys() == second.keys():
-                cover = difference_bounds(np.array([first[name] - second[name] for name in first]))
-        else:
-            differing, reach = self.prompts, 1 - TAIL ** (1 / self.prompts)
-            if np.nanmin(draws) == np.nanmax(draws):
-                cover = max(draws[0] - reach, -1), min(draws[0] + reach, 1)
-        lead = estimate("lead", draws, cover)
-        return lead, bool(differing >= FEWEST_DIFFERENCES and (lead["lead_lo"] or 0) > 1e-12)
+def _evidence(entry: Entry, metric: str) -> Auc | Outcomes:
+    """What each prompt adds to the metric, on average over the seeds."""
+    if metric == "auc":
+        return mean_auc([found for result in entry.results if result.scores and (found := auc(result.scores))])
+    pairs = (pair for result in entry.results for pair in zip(*result.outcomes(metric), strict=True))
+    hits = {name: float(np.mean([hit for _, hit in own])) for name, own in grouped(pairs, lambda p: str(p[0])).items()}
+    return Outcomes(hits, Estimate(*(entry.values[metric + end] for end in ("", "_lo", "_hi"))))
+
+
+def _lead(upper: Auc | Outcomes, lower: Auc | Outcomes) -> tuple[Estimate, bool]:
+    """The lead, and whether it is separated from 0."""
+    if isinstance(upper, Auc) and isinstance(lower, Auc):
+        lead, differing = auc_difference(upper, lower), min(len(upper.pulls), len(lower.pulls))
+    else:
+        assert isinstance(upper, Outcomes) and isinstance(lower, Outcomes)
+        lead = rate_lead(upper, lower)
+        differing = sum(upper.hits.get(name) != lower.hits.get(name) for name in upper.hits | lower.hits)
+    return lead, bool(differing >= FEWEST_DIFFERENCES and lead.low > 1e-12)
 
 
 def _name(entries: list[Entry]) -> None:

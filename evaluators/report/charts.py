@@ -6,8 +6,8 @@ from itertools import product
 from typing import Any
 
 from evaluators.report.boards import UNCORRECTED, Board, Entry, differences, short, without
-from evaluators.results.tables import TITLES, grouped
-from evaluators.stats.metrics import roc
+from evaluators.results.tables import TITLES, comparable, grouped
+from evaluators.stats.scores import roc
 
 ROC_CURVES, ROC_POINTS = 10, 150
 Point = tuple[float, Entry]
@@ -48,12 +48,16 @@ def charts(boards: Sequence[Board]) -> list[Chart]:
 
 def _detection(board: Board) -> list[str]:
     """TPR, and beside it AUC on a board where some detector lacks that."""
-    return list(dict.fromkeys(["tpr_at_1pct", *{board.metric or ""} - {"task_accuracy"}]))
+    tpr = comparable([entry.values for entry in board.entries], "tpr_at_1pct")
+    return list(dict.fromkeys([tpr, *{board.metric or ""} - {"task_accuracy"}]))
 
 
 def _series(name: str, points: Iterable[Point], metric: str) -> list[Series]:
     kept = sorted(((x, e.values) for x, e in points if e.values.get(metric) is not None), key=lambda point: point[0])
-    y, low, high = ([values[metric + end] for _, values in kept] for end in ("", "_lo", "_hi"))
+    y, low, high = (
+        [own[metric] if own[metric + end] is None else own[metric + end] for _, own in kept]
+        for end in ("", "_lo", "_hi")
+    )
     return [Series(name, [x for x, _ in kept], y, low, high)] if kept else []
 
 
@@ -100,12 +104,14 @@ def _quality(boards: Sequence[Board]) -> Iterator[Chart]:
 
 def _attacks(boards: Sequence[Board]) -> Iterator[Chart]:
     marked = [board for board in boards if board.conditions["experiment"] == "watermark"]
-    for family in grouped(marked, lambda board: without(board.conditions, "attack.")).values():
+    for family in grouped(marked, lambda board: without(board.conditions, "attack.", "human_texts")).values():
         clean = [board for board in family if board.labels["attack"] == "none"]
         scaled = [board for board in family if "amount" in board.labels]
         for own in grouped(scaled, lambda board: without(board.conditions, "attack.rate", "attack.tokens")).values():
             by_rate = "attack.rate" in own[0].conditions
-            steps = [(0.0, board) for board in clean if by_rate] + [(board.labels["amount"], board) for board in own]
+            humans = own[0].conditions.get("human_texts")  # a costly attack suggests fewer than its clean run has
+            start = sorted(clean, key=lambda board: board.conditions.get("human_texts") != humans)[:1]
+            steps = [(0.0, board) for board in start if by_rate] + [(board.labels["amount"], board) for board in own]
             points = [(x, entry) for x, board in steps for entry in board.entries if entry.competes]
             methods = grouped(points, lambda point: point[1].name)
             labels = {name: value for name, value in _shared(own).items() if name != "amount"}

@@ -14,12 +14,13 @@ import numpy as np
 import yaml
 
 from bench.errors import TracemarkError, first_line
+from bench.hashing import digest
 from bench.progress import log
 from evaluators.config.compose import expand, flatten, keys_of
 from evaluators.results.corrections import Correction, lacking, names
 from evaluators.results.files import read_results
 from evaluators.results.rows import Matrix
-from evaluators.stats.metrics import Scores
+from evaluators.stats.scores import Scores
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,12 +58,11 @@ class Run:
 
     @cached_property
     def samples(self) -> dict[str, list[dict[str, Any]]]:
-        """By generation: the samples that can be drawn, and of the others just their verdicts."""
+        """By generation: the samples that can be drawn, and of the others just their verdicts and digests."""
         found = defaultdict(list)
         for line in self._lines("samples.jsonl"):
-            found[line["generation"]].append(
-                line if "pieces" in line else {key: line.get(key) for key in ("id", "verdict")}
-            )
+            kept = line if "pieces" in line else {key: line.get(key) for key in ("id", "verdict")}
+            found[line["generation"]].append(kept | {"digest": digest([line["prompt"], line["text"]])})
         return found
 
     @cached_property

@@ -9,13 +9,15 @@ from evaluators.report.boards import UNCORRECTED, Board, Entry
 from evaluators.report.runs import Problem
 from evaluators.results.corrections import names
 from evaluators.results.published import TABLES, as_printed
-from evaluators.results.tables import TITLES, counts, with_interval
+from evaluators.results.tables import REMARKS, TITLES, counts, with_interval
+from evaluators.stats.metrics import CALIBRATED
 
 PRINTED = ("auc", "tpr_at_1pct", "ppl", "task_accuracy_change")
-REMARKS = {"note": "Note", "notice": "Notice"}
+THRESHOLDS = {"exact": "nominal", "calibration": "calibrated"}
+DEPENDENT = "Seeds that share their texts or a trained model with another are left out."
 LEGEND = (
     "Brackets are 95% intervals, and – is what the sample cannot support. Figures and their bounds are means over "
-    "seeds; seeds that changed nothing count once. ≈ marks what a paired bootstrap over prompts cannot separate: "
+    "seeds; only independent seeds count. ≈ marks what a paired comparison over prompts cannot separate: "
     "a rank from the best, or a lead from 0. Entries with no rank are controls, or lack the metric."
 )
 
@@ -42,6 +44,11 @@ def board_sheet(board: Board, brief: bool = False) -> Sheet:
     columns["Method"] = [(entry.name, entry.name) for entry in board.entries]
     columns["Seeds"] = [(str(len(entry.results)), len(entry.results)) for entry in board.entries]
     columns["n"] = [(counts(entry.values), counts(entry.values)) for entry in board.entries]
+    if len(board.sources) > 1 and any(name.startswith("tpr_at") for name in metrics):
+        kinds = (THRESHOLDS.get(entry.values.get("threshold_source", ""), "") for entry in board.entries)
+        columns["Own threshold"] = [(kind, kind) for kind in kinds]
+    if not brief and any(ranks := [entry.standing.get("nominal_rank") for entry in board.entries]):
+        columns["Rank at nominal FPR"] = [(str(rank or ""), rank) for rank in ranks]
     for name in metrics:
         columns[TITLES[name]] = [(with_interval(e.values, name), e.values.get(name)) for e in board.entries]
         if name == board.metric and not brief and any("lead" in entry.standing for entry in board.entries):
@@ -58,6 +65,7 @@ def board_sheet(board: Board, brief: bool = False) -> Sheet:
 def board_records(board: Board) -> list[dict[str, Any]]:
     """Full precision, for CSV."""
     standing = dict.fromkeys(("rank", "separated_from_best", "lead", "lead_lo", "lead_hi", "lead_separated"))
+    standing["nominal_rank"] = None
     return [
         {
             "board": board.title,
@@ -103,6 +111,9 @@ def _remarks(board: Board) -> list[str]:
             f"{UNCORRECTED.strip()} Predates the correction '{each.name}': {each.says}"
             for each in entry.first.uncorrected
         ]
+        said += [DEPENDENT] * bool(entry.dependent)
+        if board.metric and board.metric.startswith(CALIBRATED) and (why := entry.values.get(f"{CALIBRATED}unbounded")):
+            said.append(f"{REMARKS['unbounded']}: {why}.")
         for text in said:
             about.setdefault(text, {})[entry.name] = None
     return [text + f" (Of {'; '.join(own)}.)" * (len(own) < len(board.entries)) for text, own in about.items()]

@@ -6,7 +6,11 @@ from bench.errors import TracemarkError
 
 BOARDS = {
     "attribution": ("auc", ("scenario", "model", "data", "length", "protocol", "access"), ("feature", "attribution")),
-    "watermark": ("tpr_at_1pct", ("model", "data", "length", "mode", "attack", "amount"), ("watermark", "strength")),
+    "watermark": (
+        "tpr_at_1pct",
+        ("model", "data", "length", "mode", "attack", "amount", "negatives", "threshold_source"),
+        ("watermark", "strength"),
+    ),
     "tasks": ("task_accuracy", ("task", "model", "length", "mode"), ("watermark", "strength")),
 }
 """Each kind of experiment's metric, the summary keys that make runs comparable, and those that name a method."""

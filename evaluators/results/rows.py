@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from bench.hashing import digest
-from evaluators.stats.metrics import Scores
+from evaluators.stats.scores import Scores
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from bench.files import atomic
+from evaluators.stats.metrics import CALIBRATED
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -69,6 +70,20 @@ KEPT_WHEN_NARROW = ("task_accuracy", "auc", "tpr_at_5pct", "ppl", "speedup")  # 
 DIGITS = {"ppl": 1, "tokens_per_second": 1, "speedup": 2, "peak_mb": 0, "commit_steps": 1}
 LABEL_WIDTH, METRIC_WIDTH = 28, 17
 TITLES = HEADLINES | {"tpr_at_10pct": "TPR at 10%", "tpr_at_0p1pct": "TPR at 0.1%", "tpr_at_0p01pct": "TPR at 0.01%"}
+TITLES |= {CALIBRATED + name: f"{title}, calibrated" for name, title in TITLES.items() if "pr_at_" in name}
+REMARKS = {"note": "Note", "notice": "Notice", "unbounded": "Unbounded"}
+
+
+def with_calibrated(row: Mapping[str, Any]) -> dict[str, Any]:
+    """Where a row's own thresholds come from calibration data, its rates are the calibrated ones."""
+    own = row.get("threshold_source") == "calibration"
+    return {**row, **{CALIBRATED + name: row[name] for name in row if own and name.startswith(("tpr_at", "fpr_at"))}}
+
+
+def comparable(rows: Rows, metric: str) -> str:
+    """The name under which these rows hold that metric at one kind of threshold: a nominal FPR is no measured one."""
+    sources = {row.get("threshold_source") for row in rows if row.get(metric) is not None}
+    return CALIBRATED + metric if metric.startswith("tpr_at") and sources >= {"exact", "calibration"} else metric
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -147,6 +162,8 @@ def print_rows(rows: Rows) -> None:
             screen.print(Text(f"!{number} {notice}", style="yellow"))
         for note in dict.fromkeys(row["note"] for row in own if row.get("note")):
             screen.print(Text(f"Note: {note}"))
+        for why in dict.fromkeys(row["unbounded"] for row in own if row.get("unbounded")):
+            screen.print(Text(f"Unbounded: {why}"))
     if any(row["experiment"] != "speed" for row in rows):
         screen.print(Text("\nBrackets are 95% intervals; – is what the sample cannot support.", style="dim"))
 

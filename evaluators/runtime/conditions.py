@@ -1,25 +1,72 @@
-"""What a row was measured under, kept with it so that a report ranks only what is comparable."""
+"""What a row was measured under, kept with it so that a report ranks only what is comparable.
 
-from typing import Any
+Every config key is a condition, as it stands, unless one of the two lists below has it or its group.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from bench.watermarks.keys import environment_key
 from evaluators.config.compose import flatten
 from evaluators.config.run_config import RunConfig
 from evaluators.results.rows import RowKey
 
-NOT_CONDITIONS = ("_target_", "suggests", "path", "seed", "encoding", "format", "column", "answer_column")
+if TYPE_CHECKING:
+    from bench.models.base import Model
+    from bench.workspace import Workspace
+
+NOT_CONDITIONS = (
+    # Where and how fast the work is done, which changes a figure by rounding at most.
+    *("batch_size", "device", "devices", "nodes", "judge.batch_size", "trainer.strategy"),
+    # What is logged or kept on the way.
+    *("dry_run", "logger", "trainer.val_every_steps", "trainer.save_every_steps", "trainer.save_every_epochs"),
+    # Which rows a job makes; each has its own labels.
+    *("experiment", "detector"),
+    # Values for other keys, which count in their place.
+    *("*.suggests", "sampling", "mode", "scale"),
+    # Names and places. The content's fingerprint counts.
+    *("*._target_", "model.name", "model.path", "model.revision", "model.adapter"),
+    *("data.path", "data.encoding", "data.format", "data.column", "data.answer_column", "scenario.first_only"),
+)
+PLACED = (
+    *("seed", "data.seed", "trainer.seed"),
+    *("watermark", "feature", "effects", "attribution"),  # the method
+    *("protocol", "scenario.name"),  # labels of the row
+    *("model", "data", "decoding", "length.tokens", "length.block", "length.steps"),
+    *("trainer", "scenario.models", "scenario.variants", "confidence_digits"),
+    *("task", "attack", "judge", "meaning", "min_tokens", "human_texts"),
+)
+"""Recorded in their effective form, for the experiments that read them. A group is recorded whole."""
 
 
-def row_key(config: RunConfig, fingerprint: object, conditions: dict[str, Any], method: dict[str, Any]) -> RowKey:
+@cache
+def listed(key: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(key, each) or fnmatchcase(key, f"{each}.*") for each in patterns)
+
+
+def row_key(
+    config: RunConfig,
+    fingerprint: object,
+    conditions: dict[str, Any],
+    method: dict[str, Any],
+    models: Sequence[Model] = (),
+) -> RowKey:
     """Adds what every experiment on generated text shares. `fingerprint` is that of the data."""
-    data = {key: value for key, value in config.values["data"].items() if key not in NOT_CONDITIONS}
-    steps = config.length.effective()["steps"]
+    models, steps = models or [config.model], config.length.effective()["steps"]
     shared = {
-        "model": conditions.get("model") or {"weights": config.model.fingerprint(), "dtype": config.model.dtype},
-        "data": data | {"fingerprint": fingerprint},
+        "model": {
+            "weights": "+".join(each.fingerprint() for each in models),
+            "dtype": models[0].on(config.device).dtype,
+        },
+        "data": _counted("data", config.values["data"]) | {"fingerprint": fingerprint},
         "length": config.length.effective() | {"steps": None if steps == config.length.tokens else steps},
         "decoding": config.asked_decoding.effective().model_dump(),
     }
+    others = {key: value for key, value in flatten(config.values).items() if not listed(key, NOT_CONDITIONS + PLACED)}
     seeds: dict[str, Any] = {
         "seed": config.general.seed,
         "data.seed": config.data.seed,
@@ -27,19 +74,60 @@ def row_key(config: RunConfig, fingerprint: object, conditions: dict[str, Any], 
     }
     if "rule" in (conditions | method).get("watermark", {}):
         seeds["key"] = environment_key().fingerprint
-    return RowKey(flatten(shared | conditions), flatten(method), seeds)
+    found = others | flatten(shared | conditions)
+    found |= {key: _auto(config) for key, value in found.items() if key.endswith("dtype") and value == "auto"}
+    return RowKey(found, flatten(method), seeds)
 
 
 def training(config: RunConfig) -> dict[str, Any]:
-    idle = {"seed", "strategy", "val_every_steps", "save_every_steps", "save_every_epochs"}
-    return config.recipe.model_dump(exclude=idle if config.recipe.pad_to else idle | {"pad_to"})
+    from bench.devices import fast_at_bfloat16
+
+    own = _counted("trainer", config.recipe.dump_without_defaults("pad_to"))
+    if own["precision"] == "auto":
+        own["precision"] = "bf16-mixed" if fast_at_bfloat16(config.device) else "32-true"
+    return own | ({"lora_targets": config.model.lora_targets} if config.recipe.lora_rank else {})
 
 
 def marking(config: RunConfig, marked: bool = True) -> dict[str, Any]:
-    """The watermark as a method; for its control, only any order of decoding that it imposes."""
-    own: dict[str, Any] = {"order": config.decoding.order} if config.decoding != config.asked_decoding else {}
+    """The watermark as a method; for its control, only what it imposes on decoding."""
+    asked = config.asked_decoding.model_dump()
+    own = {name: value for name, value in config.decoding.model_dump().items() if value != asked[name]}
     if marked and (watermark := config.watermark):
         channel = watermark.channel.identity()
         own |= {name: channel.pop(name) for name in ("strength", "lookahead") if name in channel}
+        own |= watermark.model_dump(mode="json", exclude={"name", "rule", "channel", "order"}, exclude_defaults=True)
         own |= {"rule": watermark.rule.identity(), "channel": channel}
     return {"watermark": own}
+
+
+def scoring(config: RunConfig, workspace: Workspace, marked: bool = True) -> dict[str, Any]:
+    """Of a watermark's row. Its control is only judged, so one control serves every attack."""
+    from bench.models.auxiliary import Auxiliary
+
+    judge, own = config.judge, _counted("judge", config.judge.model_dump())
+    if judge.path:
+        numerics = Auxiliary(workspace, judge.path, judge.revision, judge.dtype).numerics
+        own |= {"weights": numerics["model"], "dtype": numerics["dtype"]}
+    detected = {"meaning": config.similarity.model_dump(), "human_texts": config.general.human_texts}
+    return {"judge": own, **(detected if marked else {})}
+
+
+def solving(config: RunConfig, fingerprint: object) -> dict[str, Any]:
+    """Of a task's row. `fingerprint` is that of its problems."""
+    sizes = {name: getattr(config.data, name) for name in ("limit", "calibration_limit")}
+    return {
+        "task": config.task.model_dump(),
+        "data": sizes | {"fingerprint": fingerprint},
+        "trainer": training(config) if config.task.training() else {},
+    }
+
+
+def _counted(group: str, values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if not listed(f"{group}.{key}", (*NOT_CONDITIONS, "*.seed"))}
+
+
+def _auto(config: RunConfig) -> str:
+    """All that an `auto` dtype depends on, besides its checkpoint."""
+    from bench.devices import fast_at_bfloat16
+
+    return f"auto on {config.device.type}" + " with bfloat16" * fast_at_bfloat16(config.device)

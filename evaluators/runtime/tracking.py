@@ -13,14 +13,14 @@ from evaluators.config.build import build
 from evaluators.config.compose import Config, flatten
 from evaluators.config.general import NAME_LENGTH, TAG_LENGTH, Logger
 from evaluators.results.rows import Matrix, Outcome
-from evaluators.stats.metrics import roc
+from evaluators.stats.scores import roc
 
 SAMPLE_ROWS = 200
 ROC_ROWS, ROC_POINTS = 12, 200
 SUMMARY_METRICS = ("auc", "accuracy", "tpr_at_5pct", "tpr_at_1pct", "tpr_at_0p1pct", "ppl", "task_accuracy")
 SUMMARY_KEYS = (
     *("experiment", "model", "data", "length", "mode", "scenario", "protocol", "access", "feature", "attribution"),
-    *("watermark", "strength", "detector", "attack", "amount", "negatives", "task"),
+    *("watermark", "strength", "detector", "attack", "amount", "negatives", "threshold_source", "task"),
     *(f"{part}{name}{end}" for part in ("", "val/") for name in SUMMARY_METRICS for end in ("", "_lo", "_hi")),
 )
 """Every run's summary has these, null where they do not apply."""

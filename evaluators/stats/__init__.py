@@ -1,1 +1,1 @@
-"""ROC curves, thresholds and intervals, in numpy alone."""
+"""ROC curves, thresholds and intervals, in NumPy and SciPy alone."""

@@ -69,9 +69,9 @@ def test_model_attacks_are_stored_and_blind_to_their_batch(means, attack):
 
 
 def test_what_an_attack_kept(workspace, tiny):
-    kept = Similarity(path="tiny").kept(workspace, tiny.codec, [0, 1], [TEXT, TEXT], [TEXT, ""])
+    kept = Similarity(path="tiny").kept(workspace, tiny.codec, [TEXT, TEXT], [TEXT, ""])
     assert (kept["meaning_kept"], kept["tokens_kept"]) == pytest.approx((0.5, 0.5))
-    assert Similarity(path=None).kept(workspace, tiny.codec, [0], [" 1 2 3 4"], [" 1 9 3 4"])["tokens_kept"] == 0.75
+    assert Similarity(path=None).kept(workspace, tiny.codec, [" 1 2 3 4"], [" 1 9 3 4"])["tokens_kept"] == 0.75
 
 
 def test_unspaced_text_is_edited_by_character_in_its_own_script(means):

@@ -18,7 +18,7 @@ from bench.workspace import Workspace
 from evaluators.config.run_config import RunConfig
 from evaluators.quality.notices import announced, findings
 from evaluators.runtime.plan import Deferred, Plan
-from evaluators.stats.metrics import Scores
+from evaluators.stats.scores import Scores
 from trainers.finetune import hold_out
 from trainers.scenarios import SUFFIX, Role, alike, in_role, seed_of
 

@@ -12,15 +12,12 @@ from evaluators.experiments.attribution.outputs import Output
 from evaluators.experiments.attribution.rows import Entry
 from evaluators.results.rows import Row
 from evaluators.runtime.experiment import Job
-from evaluators.stats.bootstrap import estimate
-from evaluators.stats.metrics import RATES, Scores, evaluate
+from evaluators.stats.metrics import RATES, at_rates, evaluate, thresholds
+from evaluators.stats.scores import Scores
 
 
 class OpenSet(Output):
-    """The outsider is the positive class: TPR counts its rejections, and FPR those of true candidates.
-
-    The intervals resample test prompts for the calibration set at hand.
-    """
+    """The outsider is the positive class: TPR counts its rejections, and FPR those of true candidates."""
 
     def check(self, config: RunConfig) -> None:
         if config.scenario.size < 3 or config.general.protocol == "paper" or config.data.calibration_limit == 0:
@@ -44,8 +41,9 @@ def _rejections(labels: dict[str, object], scored: CandidateScores, outsider: in
     own = [scores[:, column] for column, scores in enumerate(calibration)]
     p_values = conformal_p_values(np.concatenate(scored.scores["test"]), own)
     test = Scores(scored.prompts("test"), scored.sources("test") == outsider, np.abs(np.log10(p_values)))
-    metrics = evaluate(test, None, "exact") | {"threshold_source": "calibration"}
-    for name, rate in RATES.items():
-        if min(map(len, own)) < calibration_needed(rate):
-            metrics |= estimate(f"tpr_at_{name}") | estimate(f"fpr_at_{name}")
+    count = min(map(len, own))
+    chosen = {name: at for name, at in thresholds(None, "exact").items() if count >= calibration_needed(RATES[name])}
+    # The k-th lowest calibration score parts p = k / (count + 1) from the next, so these stand for them.
+    ranks = Scores(range(count), np.zeros(count, bool), -np.log10((np.arange(count) + 1.5) / (count + 1)))
+    metrics = evaluate(test, None, "exact") | at_rates(test, ranks, chosen) | {"threshold_source": "calibration"}
     return labels | metrics, test

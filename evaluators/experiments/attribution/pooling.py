@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import islice
 
 import numpy as np
 from pydantic import PositiveInt
@@ -16,11 +15,12 @@ from evaluators.experiments.attribution.rows import Entry
 from evaluators.figures.curves import lines
 from evaluators.results.rows import Row
 from evaluators.runtime.experiment import Job
-from evaluators.stats.bootstrap import weights
-from evaluators.stats.metrics import Scores, auc_estimate, sample_auc
+from evaluators.stats.auc import sample_auc
+from evaluators.stats.bootstrap import percentiles, resamples
+from evaluators.stats.intervals import fields, unseen
+from evaluators.stats.scores import Scores
 
 POOLS = 1024  # per class, at least
-RESAMPLES = 300
 
 
 def pool(
@@ -46,11 +46,9 @@ def pooled_auc(test: Scores, scale: float, sizes: Sequence[int]) -> tuple[list[S
     values, stream = np.arctan(np.nan_to_num(test.values) / scale), generator("pooling")
     pooled, labels = pool(values, test.labels, sizes, stream)
     draws = [[sample_auc(column, labels) for column in pooled.T]]
-    for drawn in islice((row for chunk in weights(test.ids) for row in chunk.astype(int)), 1, RESAMPLES + 1):
-        again = test.labels.repeat(drawn)
-        if again.any() and not again.all():
-            means, sides = pool(values.repeat(drawn), again, sizes, stream)
-            draws.append([sample_auc(column, sides) for column in means.T])
+    for again in resamples(Scores(test.ids, test.labels, values)):
+        means, sides = pool(*again, sizes, stream)
+        draws.append([sample_auc(column, sides) for column in means.T])
     names = [f"pool-{number}" for number in range(len(labels))]
     return [Scores(names, labels, column) for column in pooled.T], np.array(draws)
 
@@ -69,15 +67,11 @@ class Pooling(Output):
             if entry["auc"] is None or not test or not calibration:
                 continue
             pools, draws = pooled_auc(test, 2 * float(np.nanmedian(np.abs(calibration.values))) or 1.0, self.sizes)
+            blind = unseen(min(test.positives, test.negatives))  # a perfect sample resamples perfectly
             for size, scores, column in zip(self.sizes, pools, draws.T, strict=True):
                 counts = {"pooled": size, "n_positive": test.positives, "n_negative": test.negatives}
-                rows.append(
-                    Row(
-                        entry.labels | counts | auc_estimate(column, min(test.positives, test.negatives)),
-                        scores,
-                        entry.row.key,
-                    )
-                )
+                found = percentiles(column).spanning(1 - blind, blind)
+                rows.append(Row(entry.labels | counts | fields("auc", found), scores, entry.row.key))
                 series.setdefault(entry.method, []).append((size, rows[-1].values))
         shown = {f"responses pooled ({panel(entries[0])})": series}
         job.draw(f"pooling{suffix}.png", partial(lines, shown, doubling=True))

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from bench.attribution.base import Scorer
 from bench.attribution.features import DDM, Feature
 from bench.attribution.gta import GTA
@@ -14,8 +12,9 @@ from evaluators.config.run_config import RunConfig
 from evaluators.experiments.attribution.candidates import CandidateScores, CandidateSet
 from evaluators.results.rows import Row, RowKey
 from evaluators.runtime.conditions import marking, row_key, training
-from evaluators.stats.bootstrap import Metrics, divide, estimate, rate_estimate, ratio_draws
-from evaluators.stats.metrics import auc_draws, evaluate, validation
+from evaluators.stats.auc import auc, auc_difference, error_ratio
+from evaluators.stats.intervals import Metrics, fields, numbered, rate
+from evaluators.stats.metrics import evaluate, validation
 
 
 @dataclass(frozen=True)
@@ -61,10 +60,6 @@ def method_labels(config: RunConfig, scorer: Scorer, feature: Feature) -> dict[s
 
 def _key(config: RunConfig, candidates: CandidateSet, scorer: Scorer, feature: Feature) -> RowKey:
     conditions = {
-        "model": {
-            "weights": "+".join(each.fingerprint() for each in config.scenario_models),
-            "dtype": config.model.dtype,
-        },
         "scenario": {"variants": "+".join(config.scenario.variants)},
         "trainer": training(config) if config.scenario.variants else {},
         "confidence_digits": config.general.confidence_digits,
@@ -72,7 +67,7 @@ def _key(config: RunConfig, candidates: CandidateSet, scorer: Scorer, feature: F
     }
     method = {"attribution": scorer.identity(), "feature": {} if scorer.access else feature.identity()}
     method["effects"] = method["feature"].pop("effects", {})
-    return row_key(config, candidates.data, conditions, method)
+    return row_key(config, candidates.data, conditions, method, config.scenario_models)
 
 
 def enter(
@@ -92,7 +87,7 @@ def enter(
     labels["n_reference"] = references = min(map(len, candidates.parts.get("reference", [[]])))
     if control and (references < max(scorer.min_references, 1) or "test" not in candidates.parts):
         note = f"too few prompts for the {control} control; raise data.limit"
-        return Entry(Row(labels | estimate("auc") | {"note": note}, key=key), labels, config, scorer, feature, None)
+        return Entry(Row(labels | fields("auc") | {"note": note}, key=key), labels, config, scorer, feature, None)
     scored = candidates.score(scorer, feature, workspace)
     test, calibration = scored.binary("test"), scored.binary("calibration")
     assert test is not None
@@ -106,8 +101,7 @@ def enter(
 
 
 def _top_choice(scored: CandidateScores, part: str, name: str) -> Metrics:
-    correct, prompts = scored.correct(part), scored.prompts(part)
-    return rate_estimate(name, ratio_draws(correct, np.ones(len(correct)), prompts), len(correct))
+    return fields(name, rate(scored.correct(part), numbered(scored.prompts(part))[1]))
 
 
 def controls(
@@ -127,11 +121,11 @@ def controls(
 
 
 def compare(entries: list[Entry]) -> None:
-    """Add paired bootstrap comparisons with the bag of tokens, and with GTA on the DDM where it ran."""
+    """Add paired comparisons with the bag of tokens, and with GTA on the DDM where it ran."""
     rivals = [entry for entry in entries if entry["control"] != "self" and entry["auc"] is not None]
-    draws = [auc_draws(entry.row.scores) for entry in rivals if entry.row.scores]
+    aucs = [auc(entry.row.scores) for entry in rivals if entry.row.scores]
     methods = [(entry["feature"], entry["attribution"]) for entry in rivals]
-    tokens, gta = (draws[methods.index(m)] if m in methods else None for m in ((None, "bag_of_tokens"), ("ddm", "gta")))
-    for entry, own in zip(rivals, draws, strict=True):
-        entry.row.values |= estimate("auc_over_tokens", None if tokens is None else own - tokens)
-        entry.row.values |= estimate("error_over_gta", None if gta is None else divide(1 - own, 1 - gta))
+    tokens, gta = (aucs[methods.index(m)] if m in methods else None for m in ((None, "bag_of_tokens"), ("ddm", "gta")))
+    for entry, own in zip(rivals, aucs, strict=True):
+        entry.row.values |= fields("auc_over_tokens", auc_difference(own, tokens) if own and tokens else None)
+        entry.row.values |= fields("error_over_gta", error_ratio(own, gta) if own and gta else None)

@@ -10,8 +10,8 @@ from evaluators.experiments.attribution.outputs import Output, grouped, panel
 from evaluators.experiments.attribution.rows import Entry
 from evaluators.figures.curves import lines
 from evaluators.runtime.experiment import Job
-from evaluators.stats.bootstrap import estimate
-from evaluators.stats.metrics import auc_draws
+from evaluators.stats.bootstrap import auc_draws, percentiles
+from evaluators.stats.intervals import fields
 
 # "Every Step Counts" (arXiv 2510.05148), Table 2, as fractions: 8B models, GSM8K, t64_b64.
 PUBLISHED = {
@@ -43,7 +43,7 @@ class Table2(Output):
                         "swept": name,
                         **{label: first[label] for label in ("scenario", "model", "data", "length", "n_positive")},
                         "n_values": len(sweep),
-                        **estimate("auc_std", draws.std(0, ddof=1) if len(sweep) > 1 else None),
+                        **fields("auc_std", percentiles(draws.std(0, ddof=1)) if len(sweep) > 1 else None),
                         "paper_auc_std": PUBLISHED[name].get(first["scenario"]) if comparable else None,
                     }
                 )

@@ -9,7 +9,7 @@ from bench.decoding.generate import Generation
 from bench.errors import TracemarkError
 from evaluators.config.run_config import RunConfig
 from evaluators.results.rows import RowKey
-from evaluators.runtime.conditions import marking, row_key
+from evaluators.runtime.conditions import marking, row_key, scoring
 from evaluators.runtime.plan import Deferred, Plan
 
 
@@ -39,11 +39,11 @@ class Answers:
         labels = {"experiment": "watermark", **config.labels(), **config.tuning()}
         return labels | {"top_k": config.decoding.effective().top_k, "attack": attack.label, "amount": attack.amount}
 
-    def row_key(self, marked: bool = True) -> RowKey:
+    def row_key(self, marked: bool = True, judged: bool = True) -> RowKey:
         config = self.config
         conditions = {
             "attack": config.attack.identity() if marked else NoAttack().identity(),
-            "judge": {"path": config.judge.path, "separator": config.judge.separator},
+            **(scoring(config, self.plan.workspace, marked) if judged else {}),
             "min_tokens": config.general.min_tokens,
         }
         return row_key(config, self.split.provenance()["fingerprint"], conditions, marking(config, marked))

@@ -21,8 +21,9 @@ from evaluators.quality.answers import perplexity, text_statistics
 from evaluators.quality.notices import announced, findings
 from evaluators.results.rows import Row, RowKey
 from evaluators.runtime.plan import Deferred, Plan
-from evaluators.stats.bootstrap import Metrics, estimate
-from evaluators.stats.metrics import Scores, Source, evaluate, validation
+from evaluators.stats.intervals import Metrics, fields
+from evaluators.stats.metrics import Source, calibrated, evaluate, validation
+from evaluators.stats.scores import Scores
 
 Texts = dict[str | int, str]  # by prompt id
 Tokens = dict[str | int, list[int]]
@@ -85,7 +86,7 @@ class DetectionEval:
         attacked = {kind: {part: each.get() for part, each in parts.items()} for kind, parts in self._attacked.items()}
         if not isinstance(self.config.attack, NoAttack):
             before, after = self.tested("marked").texts, attacked["marked"]["test"].texts
-            shared |= self.config.similarity.kept(self.plan.workspace, self.codec, [*after], before, [*after.values()])
+            shared |= self.config.similarity.kept(self.plan.workspace, self.codec, before, [*after.values()])
         if isinstance(self.config.attack, Edit) and self.config.attack.unit == "token":
             shared["note"] = RETOKENISED
         tokens = {
@@ -142,7 +143,7 @@ class DetectionEval:
         """Of the answers as generated, before any attack."""
         statistics, judged = text_statistics(self.tested(side)), self._judged[side]
         calibration = self.decoded[side].get("calibration")
-        validated = text_statistics(calibration.get()) if calibration else estimate("distinct_bigrams")
+        validated = text_statistics(calibration.get()) if calibration else fields("distinct_bigrams")
         found = findings(self.tested(side), self.tested("unmarked") if SIDES[side] else None)
         return {
             "generation": self.tested(side).name,
@@ -151,7 +152,7 @@ class DetectionEval:
             "n_dropped": len(self.split.take("test")) - statistics["n_texts"],
             **{f"val/{name}": value for name, value in validated.items() if name.startswith("distinct")},
             **judged["test"].get(),
-            **(judged["calibration"].get() if calibration else estimate("val/ppl")),
+            **(judged["calibration"].get() if calibration else fields("val/ppl")),
         }
 
 
@@ -186,5 +187,5 @@ def against(positives: dict[str | int, float], negatives: dict[str | int, float]
 def detection_row(labels: dict[str, Any], detector: Detector, scores: dict[Part, Scores], key: RowKey) -> Row:
     source: Source = "exact" if detector.exact else "calibration"
     test, calibration = scores["test"], scores.get("calibration")
-    metrics = evaluate(test, calibration, source, detector.threshold)
+    metrics = evaluate(test, calibration, source, detector.threshold) | calibrated(test, calibration)
     return Row(labels | metrics | validation(calibration, source, detector.threshold), test, key)

@@ -17,7 +17,7 @@ from bench.watermarks.keys import Key
 from evaluators.config.run_config import RunConfig
 from evaluators.results.rows import Outcome, Row
 from evaluators.runtime.experiment import Job, Study, Work
-from evaluators.stats.bootstrap import estimate, ratio_draws
+from evaluators.stats.intervals import fields, ratio
 
 RATE = 0.01
 
@@ -59,7 +59,7 @@ class Calibration(Study):
                     "tokens": point.length.tokens,
                     "n_texts": len(texts),
                     "n_keys": self.keys,
-                    **estimate("fpr_at_1pct", ratio_draws(measured[name], np.ones(self.keys), range(self.keys))),
+                    **fields("fpr_at_1pct", ratio(measured[name], limits=(0, 1))),
                     "worst_key_fpr": float(measured[name].max()),
                 }
                 outcome.rows.append(Row(values))

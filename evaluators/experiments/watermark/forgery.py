@@ -19,12 +19,13 @@ from evaluators.quality.notices import announced, findings
 from evaluators.results.rows import Outcome, Row
 from evaluators.runtime.experiment import Job, Study, Work
 from evaluators.runtime.plan import Deferred
-from evaluators.stats.bootstrap import estimate
-from evaluators.stats.metrics import Scores, auc_draws
+from evaluators.stats.auc import Auc, auc
+from evaluators.stats.intervals import fields
+from evaluators.stats.scores import Scores
 
 
-def recovery(marked: Sequence[np.ndarray], plain: Sequence[np.ndarray], fresh: Sequence[Cells]) -> np.ndarray:
-    """The AUC, and its resamples, of guessing which cells of fresh texts are green.
+def recovery(marked: Sequence[np.ndarray], plain: Sequence[np.ndarray], fresh: Sequence[Cells]) -> Auc | None:
+    """The AUC of guessing which cells of fresh texts are green.
 
     The forger knows the rule's shape, and sees the cells of marked and of unmarked texts but no
     colour. The guess is how many more marked texts than unmarked ones use a cell. A better forger
@@ -37,7 +38,7 @@ def recovery(marked: Sequence[np.ndarray], plain: Sequence[np.ndarray], fresh: S
         for cell, green in zip(*(each[first_uses(text.cell)].tolist() for each in text), strict=True)
     ]
     ids, labels, guesses = zip(*tokens, strict=True)
-    return auc_draws(Scores(ids, np.array(labels), np.array(guesses)))
+    return auc(Scores(ids, np.array(labels), np.array(guesses)))
 
 
 def _cells(rule: Rule, generation: Generation) -> list[Cells]:
@@ -78,6 +79,6 @@ def _rows(answers: Answers, rule: Rule, texts: Sequence[Deferred[Generation]]) -
     rows, notice = [], announced(answers.label(True, "reference"), findings(texts[0].get(), texts[1].get()))
     for count in sorted({most, *(2**power for power in range(most.bit_length()))}, reverse=True):
         counts = {"experiment": "forgery", "n_seen": count, "n_texts": len(fresh), "notice": notice}
-        found = estimate("recovery", recovery(marked[:count], plain[:count], fresh))
-        rows.append(Row(answers.labels() | counts | found, key=answers.row_key()))
+        found = fields("recovery", recovery(marked[:count], plain[:count], fresh))
+        rows.append(Row(answers.labels() | counts | found, key=answers.row_key(judged=False)))
     return Outcome(rows, provenance={"data": {answers.split.label: answers.split.provenance()}})

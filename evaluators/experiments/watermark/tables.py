@@ -9,7 +9,7 @@ from bench.files import write_text
 from bench.settings import Settings
 from evaluators.figures.curves import lines
 from evaluators.results.published import published
-from evaluators.results.tables import TITLES, Rows, counts, markdown, with_interval
+from evaluators.results.tables import TITLES, Rows, comparable, counts, markdown, with_interval
 from evaluators.runtime.experiment import Job
 
 Values = Mapping[str, Any]
@@ -112,20 +112,23 @@ class Ranking(RowOutput):
         entries: dict[tuple[str, str], dict[str, Values]] = {}
         for row in shown:
             entries.setdefault((method(row) + pool(row, rows), row["detector"]), {})[attack(row)] = row
-        ranked = sorted(entries.items(), key=lambda item: [-(item[1][a]["tpr_at_1pct"] or 0) for a in attacks[::-1]])
-        table = []
+        tpr = comparable(shown, "tpr_at_1pct")
+        fpr = tpr.replace("tpr", "fpr")
+        ranked = sorted(entries.items(), key=lambda item: [-(item[1][a][tpr] or 0) for a in attacks[::-1]])
+        table, nominal = [], ["tpr_at_1pct"] * (tpr != "tpr_at_1pct")
         for labels, own in ranked:
             first = own[attacks[0]]
             quality = [with_interval(first, name) for name in ("ppl", "distinct_bigrams")]
-            table.append([*labels, counts(first), *quality, *(with_interval(own[a], "tpr_at_1pct") for a in attacks)])
-            for name in ("fpr_at_1pct", "meaning_kept"):  # under each attack in turn
+            table.append([*labels, counts(first), *quality, *(with_interval(own[a], tpr) for a in attacks)])
+            for name in (fpr, "meaning_kept", *nominal):  # under each attack in turn
                 table[-1].append(" / ".join(with_interval(own[a], name).partition(" ")[0] for a in attacks))
         for row in (row for row in rows if not row.get("negatives")):
             quality = [with_interval(row, name) for name in ("ppl", "distinct_bigrams")]
             name = f"unmarked, {row['decoding']} order{pool(row, rows)}"
-            table.append([name, "", counts(row), *quality, *[""] * (len(attacks) + 2)])
-        header = ["Method", "Detector", "n", "Perplexity", "Distinct bigrams", *(f"TPR at 1%: {a}" for a in attacks)]
-        header += ["FPR reached", "Meaning kept"]
+            table.append([name, "", counts(row), *quality, *[""] * (len(attacks) + 2 + len(nominal))])
+        header = ["Method", "Detector", "n", "Perplexity", "Distinct bigrams"]
+        header += [*(f"{TITLES[tpr]}: {a}" for a in attacks), "FPR reached", "Meaning kept"]
+        header += ["TPR at 1%, own threshold"] * len(nominal)
         title = "{model} on {data}, {length}".format(**rows[0])
         write_text(job.file("tables/ranking.md"), markdown(title, notices(rows), header, table))
 
@@ -140,10 +143,11 @@ class Plot(RowOutput):
 
     def show(self, rows: Rows, job: Job) -> None:
         shown: dict[str, dict[str, list]] = {}
+        y = comparable([row for row in _resolving(rows) if row["detector"] in self.detectors], self.y)
         for x in self.x:
             for row in _resolving(rows):
                 if row["detector"] in self.detectors and row.get(x) is not None:
                     title = row["attack"] if x == "amount" else f"{TITLES.get(x, x)} (attack: {attack(row)})"
                     line = f"{row['watermark']}{pool(row, rows)}, {row['detector']}"
                     shown.setdefault(title, {}).setdefault(line, []).append((row[x], row))
-        job.draw(f"{self.name}.png", partial(lines, shown, metric=self.y))
+        job.draw(f"{self.name}.png", partial(lines, shown, metric=y))

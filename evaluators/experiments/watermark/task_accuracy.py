@@ -20,10 +20,10 @@ from evaluators.quality.answers import text_statistics
 from evaluators.quality.notices import announced, findings
 from evaluators.results.rows import Outcome, Row
 from evaluators.results.samples import sample_lines
-from evaluators.runtime.conditions import marking, row_key, training
+from evaluators.runtime.conditions import marking, row_key, solving
 from evaluators.runtime.experiment import Job, Study, Work
 from evaluators.runtime.plan import Deferred, Plan
-from evaluators.stats.bootstrap import Metrics, difference_estimate, estimate, rate_estimate, ratio_draws
+from evaluators.stats.intervals import Metrics, fields, paired, rate
 from evaluators.tasks.base import CORRECT, TOO_LONG, Task, fitted
 
 
@@ -38,8 +38,7 @@ class Graded:
         return np.array([verdict == CORRECT for verdict in self.verdicts.values()], float)
 
     def accuracy(self, name: str) -> Metrics:
-        count = len(self.verdicts)
-        return rate_estimate(name, ratio_draws(self.correct, np.ones(count), list(self.verdicts)), count)
+        return fields(name, rate(self.correct))
 
 
 @cache
@@ -73,12 +72,7 @@ class TaskEval:
         marked = {part: self._grade(True, part) for part in self.asked} if watermark else None
         control = {part: self._grade(False, part) for part in self.asked}
         about = describe(self.corpus, {"rows": len(self.corpus.examples)})
-        conditions: dict[str, Any] = {
-            "task": self.task.model_dump(exclude={"sandbox"}),
-            "data": {"limit": config.data.limit, "fingerprint": about["fingerprint"]},
-            "trainer": training(config) if self.task.training() else {},
-        }
-        key = partial(row_key, config, None, conditions)
+        key = partial(row_key, config, None, solving(config, about["fingerprint"]))
         plain = {"watermark": "none", "strength": None, "lookahead": None}
         rows = [Row(self._values(control) | plain, key=key(marking(config, marked=False)))]
         detector = watermark.detector(config.general.detector) if watermark else None
@@ -87,7 +81,7 @@ class TaskEval:
                 part: against(*(score_all(detector, _tokens(each[part].generation)) for each in (marked, control)))
                 for part in self.asked
             }
-            change = difference_estimate("task_accuracy_change", marked["test"].correct, control["test"].correct)
+            change = fields("task_accuracy_change", paired(marked["test"].correct - control["test"].correct))
             labels = (
                 self._values(marked, control["test"].generation)
                 | change
@@ -145,7 +139,7 @@ class TaskEval:
             "n_too_long": len(test.verdicts) - len(self.asked["test"]),
             "n_fewer_shots": sum(problem.shots != shots[problem.id] for problem in self.asked["test"]),
             **test.accuracy("task_accuracy"),
-            **(validated.accuracy("val/task_accuracy") if validated else estimate("val/task_accuracy")),
+            **(validated.accuracy("val/task_accuracy") if validated else fields("val/task_accuracy")),
             **text_statistics(test.generation),
         }
 

@@ -19,7 +19,6 @@ STUDIES = {"table1": 20, "robustness": 48, "ranking": 36, "strength": 86, "lengt
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_every_preset_runs_with_every_attack(name, workspace, monkeypatch):
-    monkeypatch.setattr("evaluators.stats.bootstrap.RESAMPLES", 0)
     base, found = RunConfig.compose(["experiment=watermark", "model=tiny", f"watermark={name}", *SMALL]), {}
     for attack in ATTACKS:
         config = base.point([f"attack={attack}"])
@@ -121,7 +120,7 @@ def test_short_answers_are_dropped_and_counted(run):
 def test_recovery_by_hand():
     fresh = [Cells(np.array([1, 2, 3, 4, 1]), np.array([True, True, False, False, True]))]
     marked, plain = [np.array([1, 1, 2]), np.array([1, 4])], [np.array([2, 3]), np.array([4])]
-    assert recovery(marked, plain, fresh)[0] == 3.5 / 4  # 1 is above, 2 ties with 4, and 3 is below
+    assert recovery(marked, plain, fresh).value == 3.5 / 4  # 1 is above, 2 ties with 4, and 3 is below
 
 
 def test_a_token_list_is_easier_to_learn_than_pairs(run):

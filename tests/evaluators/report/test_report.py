@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +15,14 @@ from evaluators.report.boards import leaderboards
 from evaluators.report.charts import charts
 from evaluators.report.latex import escape, latex_table
 from evaluators.report.runs import find_runs
-from evaluators.report.sheets import Sheet
+from evaluators.report.sheets import Sheet, board_sheet
 from evaluators.results.corrections import CORRECTIONS, Correction
 from evaluators.results.files import write_results
 from evaluators.results.rows import Outcome, Row, RowKey
-from evaluators.stats.metrics import Scores, evaluate, roc
+from evaluators.stats.metrics import calibrated, evaluate
+from evaluators.stats.scores import Scores, roc
 from tests.conftest import require
+from tests.test_release import FIXTURE
 
 NASTY = "=</script><script>window.ran=1</script><img src=x onerror=window.ran=1>&%$#_{}~^\\"
 
@@ -27,18 +30,17 @@ NASTY = "=</script><script>window.ran=1</script><img src=x onerror=window.ran=1>
 @pytest.fixture
 def invent(tmp_path, monkeypatch):
     """Writes a run whose one row has the given scores: the positives' first, then as many negatives'."""
-    monkeypatch.setattr("evaluators.stats.bootstrap.RESAMPLES", 300)
     monkeypatch.setattr("evaluators.results.files._code_state", dict)
     folders = (tmp_path / "runs" / str(number) for number in range(99))
 
-    def write(name, values, seed=0, method=None, conditions=None, **labels):
+    def write(name, values, seed=0, method=None, conditions=None, seeds=None, metrics=None, **labels):
         half = len(values) // 2
         scores = Scores([*range(half)] * 2, np.arange(2 * half) < half, np.array(values, float))
         shared = {"experiment": "attribution", "feature": None, "attribution": name, "control": None, "access": "text"}
         if labels.get("experiment") == "watermark":
             shared = {"watermark": name, "detector": "exact", "attack": "none"}
-        arm = RowKey(conditions or {}, {"kind": name, **(method or {})}, {"seed": seed})
-        row = Row(shared | labels | evaluate(scores, None, "exact"), scores, arm)
+        arm = RowKey(conditions or {}, {"kind": name, **(method or {})}, {"seed": seed, **(seeds or {})})
+        row = Row(shared | labels | evaluate(scores, None, "exact") | (metrics(scores) if metrics else {}), scores, arm)
         write_results(next(folders), Outcome([row]), [], {}, {})
         return row.values
 
@@ -61,6 +63,56 @@ def test_seeds_are_averaged_and_a_rerun_or_an_idle_seed_counts_once(invent):
     aucs = [roc_auc_score(np.arange(120) < 60, values) for values in runs]
     assert (entry.values["n_seeds"], entry.values["n_positive"]) == (3, 60)
     assert (entry.values["auc"], entry.spread("auc")) == pytest.approx((np.mean(aucs), np.std(aucs, ddof=1)))
+
+
+@pytest.mark.parametrize(("variants", "kept"), [("reference+independent", [0, 2]), ("reference+checkpoint", [0, 1, 2])])
+def test_seeds_that_share_a_model_are_not_replicates(invent, variants, kept):
+    conditions = {"scenario.variants": variants, "trainer.max_steps": 8}
+    for seed in (1, 0, 2):
+        invent("a", noisy(1, seed), conditions=conditions, seeds={"trainer.seed": seed, "data.seed": 0})
+    (board,) = boards()
+    assert [result.arm["seeds"]["trainer.seed"] for result in board.entries[0].results] == kept
+    assert ("share their texts or a trained model" in board_sheet(board).note) == (len(kept) < 3)
+
+
+def test_keyed_noise_has_one_replicate_for_each_key(run, monkeypatch):
+    job = ("experiment=watermark", "watermark=gumbel", "data.limit=4", "data.calibration_limit=0", "judge.path=null")
+    folders = [run(*job, f"seed={seed}").folder for seed in (0, 1)]
+    marked, control = leaderboards(find_runs(folders)[0])[0].entries
+    assert (marked.values["n_seeds"], marked.spread("auc"), control.values["n_seeds"]) == (1, None, 2)
+    monkeypatch.setenv("TRACEMARK_KEY", "another")
+    assert leaderboards(find_runs([*folders, run(*job).folder])[0])[0].entries[0].values["n_seeds"] == 2
+
+
+def test_the_first_releases_runs_are_told_apart_by_their_configs():
+    changes = [{}, {"human_texts": 5}, {"meaning": {"path": "other"}}, {"judge": {"dtype": "float16"}}]
+    for number, change in enumerate(changes):
+        file = Path(shutil.copytree(FIXTURE / "runs" / "watermark", f"runs/{number}"), "results.json")
+        results = json.loads(file.read_text())
+        file.write_text(json.dumps(results | {"config": results["config"] | change}))
+    found = boards()
+    assert [{e.first.run.name for e in board.entries if e.competes} for board in found] == [
+        {f"runs/{n}"} for n in range(4)
+    ]
+    assert [sum(not entry.competes for entry in board.entries) for board in found] == [1] * 4
+
+
+def test_a_nominal_fpr_is_never_ranked_against_a_measured_one(invent):
+    """Under this key a tenth of unmarked texts have p = 0.001, so the nominal 1% flatters."""
+    negatives = [3] * 10 + [0] * 90
+    basis = Scores(range(100), np.zeros(100, bool), np.array(negatives, float))
+    nominal = partial(calibrated, calibration=basis)
+    invent("lucky", [5] * 20 + [2.5] * 80 + negatives, experiment="watermark", metrics=nominal)
+    measured = partial(evaluate, calibration=basis, source="calibration")
+    invent("window", [5] * 60 + [0] * 40 + negatives, experiment="watermark", metrics=measured)
+    (board,) = boards()
+    assert board.metric == leaderboards(find_runs("runs")[0], "tpr_at_1pct")[0].metric == "calibrated_tpr_at_1pct"
+    assert [(e.values[board.metric], e.values["tpr_at_1pct"]) for e in board.entries] == [(0.6, 0.6), (0.2, 1)]
+    assert [entry.standing.get("nominal_rank") for entry in board.entries] == [None, 1]
+    assert not board.entries[0].standing["lead_separated"], "100 negatives bound neither threshold"
+    sheet = board_sheet(board)
+    assert [row[sheet.header.index("Own threshold")] for row in sheet.rows] == ["calibrated", "nominal"]
+    assert "needs 368 " in sheet.note
 
 
 def test_only_comparable_rows_share_a_board_and_no_setting_passes_for_a_seed(invent):

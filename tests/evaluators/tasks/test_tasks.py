@@ -12,7 +12,7 @@ from bench.data.base import Example
 from bench.errors import TracemarkError
 from bench.models.tiny import Tiny
 from evaluators.config.run_config import RunConfig
-from evaluators.stats.bootstrap import difference_estimate
+from evaluators.stats.intervals import fields, paired
 from evaluators.tasks import sandbox
 from evaluators.tasks.base import fitted
 from evaluators.tasks.mmlu import chosen_letter
@@ -154,8 +154,7 @@ def test_shots_give_way_to_the_context(tiny):
 
 
 def test_a_paired_difference_keeps_some_width_when_nothing_changes():
-    same = np.array([1.0, 0] * 20)
-    assert difference_estimate("d", same, same) == pytest.approx({"d": 0, "d_lo": -0.0876, "d_hi": 0.0876}, abs=1e-4)
+    assert fields("d", paired(np.zeros(40))) == pytest.approx({"d": 0, "d_lo": -0.0876, "d_hi": 0.0876}, abs=1e-4)
 
 
 class Script(Fixed):

@@ -1,0 +1,107 @@
+"""AUC with its interval, and paired comparisons of two."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from evaluators.stats.intervals import (
+    Estimate,
+    Pulls,
+    Z,
+    aligned,
+    around,
+    clopper_pearson,
+    correlation,
+    difference,
+    student,
+    unseen,
+)
+from evaluators.stats.scores import Scores
+
+TINY = 1e-12
+FEW = 2  # texts out of order that say nothing about how far out the next may lie
+
+
+@dataclass(frozen=True)
+class Auc(Estimate):
+    pulls: Pulls
+    blind: float
+    """How far the AUC may fall through texts unlike any in the sample."""
+
+
+def placements(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For each text, the share of the other class that it is in order with. Ties count a half."""
+    levels, places = np.unique(np.where(np.isnan(values), -np.inf, values), return_inverse=True)
+    positive, negative = (np.bincount(places[side], minlength=len(levels)) for side in (labels, ~labels))
+    beats, beaten = ((each.cumsum() - each / 2) / each.sum() for each in (negative, positive))
+    return np.where(labels, beats[places], 1 - beaten[places])
+
+
+def sample_auc(values: np.ndarray, labels: np.ndarray) -> float:
+    return float(placements(values, labels)[labels].mean())
+
+
+def auc(scores: Scores) -> Auc | None:
+    """Clopper and Pearson's interval, for the number of pairs that gives DeLong's variance.
+
+    A sample with few texts out of order has almost no variance, whatever the truth. So as they get fewer, the variance
+    moves to the largest that any scores can have: that of one pair for each prompt. Errors have a long tail,
+    so the bound toward a half also allows for the error of the variance itself.
+    """
+    if not scores.positives or not scores.negatives:
+        return None
+    labels, (names, groups) = scores.labels, scores.prompts
+    placed = placements(scores.values, labels)
+    value = float(placed[labels].mean())
+    pulls = np.bincount(groups, (placed - value) / np.where(labels, scores.positives, scores.negatives))
+    pairs = min(np.count_nonzero(np.bincount(groups[side])) for side in (labels, ~labels))
+    astray = min(np.count_nonzero(np.bincount(groups[side & (placed != round(value))])) for side in (labels, ~labels))
+    doubt, largest = (FEW / max(astray, FEW)) ** 2, value * (1 - value) / pairs
+    seen = float(pulls @ pulls) * pairs / max(pairs - 1, 1) / largest if largest else 0.0
+    outward, inward = (
+        clopper_pearson(value, pairs / (weight + (1 - weight) * each))
+        for weight, each in (
+            (doubt, seen),
+            (max(doubt, 1 / pairs), max(seen, min(seen * (student(pulls) / Z) ** 2, 1))),
+        )
+    )
+    low, high = (inward.low, outward.high) if value >= 0.5 else (outward.low, inward.high)
+    return Auc(value, low, high, dict(zip(names, pulls.tolist(), strict=True)), doubt * unseen(pairs))
+
+
+def mean_auc(seeds: Sequence[Auc]) -> Auc:
+    """Seeds share their prompts, so the bounds are not narrowed."""
+    pulls = Pulls()
+    for name, pull in (item for each in seeds for item in each.pulls.items()):
+        pulls[name] = pulls.get(name, 0.0) + pull / len(seeds)
+    value, low, high, blind = (
+        fmean(getattr(each, name) for each in seeds) for name in ("value", "low", "high", "blind")
+    )
+    return Auc(value, low, high, pulls, blind)
+
+
+def auc_difference(first: Auc, second: Auc) -> Estimate:
+    """DeLong's paired interval, and beyond it what a nearly perfect sample cannot show."""
+    if first is second:
+        return Estimate(0.0, 0.0, 0.0)
+    found = around(first.value - second.value, np.subtract(*aligned(first.pulls, second.pulls)))
+    down = math.hypot(found.down, first.blind * first.value, second.blind * (1 - second.value))
+    up = math.hypot(found.up, second.blind * second.value, first.blind * (1 - first.value))
+    return Estimate(found.value, found.value - down, found.value + up).within(-1, 1)
+
+
+def error_ratio(first: Auc, second: Auc) -> Estimate | None:
+    """(1 − first) / (1 − second). None where the second made no error."""
+    if second.value == 1:
+        return None
+    if first is second:
+        return Estimate(1.0, 1.0, 1.0)
+    if first.value == 1:
+        return Estimate(0.0, 0.0, (1 - first.low) / max(1 - second.high, TINY))
+    errors = (np.maximum([1 - each.value, 1 - each.high, 1 - each.low], TINY) for each in (first, second))
+    top, bottom = (Estimate(*np.log(each)) for each in errors)
+    found = difference(top, bottom, correlation(first.pulls, second.pulls))
+    return Estimate(*np.exp([found.value, found.low, found.high]))
