@@ -171,7 +171,8 @@ def summary(value, low, high, truth):
 
 
 def main(trials, *wanted):
-    print("| Case | Figure |", *(f"n = {size} |" for size in SIZES), "\n" + "| --- " * 5 + "|")
+    print("| Case | Figure |", *(f"n = {size} |" for size in SIZES))
+    print("| --- " * 5 + "|")
     for case in (case for case in CASES if not wanted or case.startswith(wanted)):
         columns = [simulate(case, size, int(trials)) for size in SIZES]
         for number, name in enumerate(columns[-1]):

@@ -57,8 +57,7 @@ def auc(scores: Scores) -> Auc | None:
     placed = placements(scores.values, labels)
     value = float(placed[labels].mean())
     pulls = np.bincount(groups, (placed - value) / np.where(labels, scores.positives, scores.negatives))
-    pairs = min(np.count_nonzero(np.bincount(groups[side])) for side in (labels, ~labels))
-    astray = min(np.count_nonzero(np.bincount(groups[side & (placed != round(value))])) for side in (labels, ~labels))
+    pairs, astray = _prompts_a_class(scores, np.True_), _prompts_a_class(scores, placed != round(value))
     doubt, largest = (FEW / max(astray, FEW)) ** 2, value * (1 - value) / pairs
     seen = float(pulls @ pulls) * pairs / max(pairs - 1, 1) / largest if largest else 0.0
     outward, inward = (
@@ -70,6 +69,12 @@ def auc(scores: Scores) -> Auc | None:
     )
     low, high = (inward.low, outward.high) if value >= 0.5 else (outward.low, inward.high)
     return Auc(value, low, high, dict(zip(names, pulls.tolist(), strict=True)), doubt * unseen(pairs))
+
+
+def _prompts_a_class(scores: Scores, counted: np.ndarray | np.bool_) -> int:
+    """The prompts with a counted text, in the class that has fewer."""
+    sides = (scores.labels & counted, ~scores.labels & counted)
+    return min(int(np.count_nonzero(np.bincount(scores.groups[side]))) for side in sides)
 
 
 def mean_auc(seeds: Sequence[Auc]) -> Auc:

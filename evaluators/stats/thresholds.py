@@ -54,8 +54,8 @@ def tpr_bounds(test: Scores, basis: Scores, rate: float, threshold: float) -> tu
     """
     (positives, count), (negatives, others) = _side(test, True, threshold), _side(basis, False, threshold)
     others = min(others, len(negatives))
-    edges = np.r_[np.inf, negatives[::-1], -np.inf]
-    hits = count * (1 - np.searchsorted(positives, edges, "right") / len(positives))
+    edges = np.concatenate([[np.inf], negatives[::-1], [-np.inf]])
+    hits: np.ndarray = count * (1 - positives.searchsorted(edges, "right") / len(positives))
     above = np.arange(1, len(negatives) + 1) * others / len(negatives)
     chances = -np.diff(np.r_[1, special.betainc(above, others - above + 1, rate), 0])
     likely = np.flatnonzero(chances > 1e-7)
