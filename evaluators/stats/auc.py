@@ -32,16 +32,17 @@ class Auc(Estimate):
     """How far the AUC may fall through texts unlike any in the sample."""
 
 
-def placements(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """For each text, the share of the other class that it is in order with. Ties count a half."""
+def _placed(values: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
+    """The AUC, and for each text the share of the other class that it is in order with. Ties count a half."""
     levels, places = np.unique(np.where(np.isnan(values), -np.inf, values), return_inverse=True)
     positive, negative = (np.bincount(places[side], minlength=len(levels)) for side in (labels, ~labels))
-    beats, beaten = ((each.cumsum() - each / 2) / each.sum() for each in (negative, positive))
-    return np.where(labels, beats[places], 1 - beaten[places])
+    beats, beaten = (each.cumsum() - each / 2 for each in (negative, positive))
+    value = float(positive @ beats / (positive.sum() * negative.sum()))  # one division, so that a tie is exactly 0.5
+    return value, np.where(labels, beats[places] / negative.sum(), 1 - beaten[places] / positive.sum())
 
 
 def sample_auc(values: np.ndarray, labels: np.ndarray) -> float:
-    return float(placements(values, labels)[labels].mean())
+    return _placed(values, labels)[0]
 
 
 def auc(scores: Scores) -> Auc | None:
@@ -54,8 +55,7 @@ def auc(scores: Scores) -> Auc | None:
     if not scores.positives or not scores.negatives:
         return None
     labels, (names, groups) = scores.labels, scores.prompts
-    placed = placements(scores.values, labels)
-    value = float(placed[labels].mean())
+    value, placed = _placed(scores.values, labels)
     pulls = np.bincount(groups, (placed - value) / np.where(labels, scores.positives, scores.negatives))
     pairs, astray = _prompts_a_class(scores, np.True_), _prompts_a_class(scores, placed != round(value))
     doubt, largest = (FEW / max(astray, FEW)) ** 2, value * (1 - value) / pairs
