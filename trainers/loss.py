@@ -64,7 +64,7 @@ def diffusion_loss(
     count = max(int(batch.masked.sum()), 1) if per_masked else batch.masked.numel()
     parts = batch.answers, batch.masked, token_weights(batch, weighting)
     answers, masked, weights = (each[rows].to(denoiser.device) for each in parts)
-    ids, attention = denoiser.pad(batch.prompts[rows], answers.masked_fill(masked, denoiser.codec.mask_id))
+    ids, attention = denoiser.pad(batch.prompts[rows], answers)
     chosen = torch.nn.functional.pad(masked, (ids.shape[1] - masked.shape[1], 0))
-    losses = cross_entropy(denoiser(ids, attention, chosen), answers[masked], reduction="none")
+    losses = cross_entropy(denoiser(*denoiser.noised(ids, attention, chosen)), answers[masked], reduction="none")
     return (losses * weights[masked]).sum() / count

@@ -77,7 +77,8 @@ def _term(denoiser: Denoiser, pairs: Sequence[tuple[list[int], list[int]]], mask
     """One draw for each pair: L / k times the summed log-probability of its k masked tokens."""
     ids, attention = denoiser.pad([prompt + answer for prompt, answer in pairs], torch.empty(len(pairs), 0).long())
     masked = torch.from_numpy(np.stack([np.pad(mask, (ids.shape[1] - len(mask), 0)) for mask in masks])).to(ids.device)
-    states = denoiser.hidden(ids.masked_fill(masked, denoiser.codec.mask_id), attention)[masked]
+    noisy, attention, chosen = denoiser.noised(ids, attention, masked)
+    states = denoiser.hidden(noisy, attention)[chosen]
     chunks = zip(states.split(HEAD_ROWS), ids[masked].split(HEAD_ROWS), strict=True)
     losses = torch.cat([cross_entropy(denoiser.logits(rows), truth, reduction="none") for rows, truth in chunks])
     require_finite(losses)

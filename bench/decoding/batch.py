@@ -4,6 +4,9 @@ from collections.abc import Callable, Sequence
 
 import torch
 
+from bench.decoding.blockwise.canvas import AlignedCanvas
+from bench.decoding.blockwise.recorders import BlockRecorder, BlockTrajectoryRecorder
+from bench.decoding.blockwise.samplers import BlockSampler
 from bench.decoding.canvas import Canvas
 from bench.decoding.loop import Steps, denoise
 from bench.decoding.recorders import Arrays, Recorder, TrajectoryRecorder
@@ -12,6 +15,8 @@ from bench.decoding.settings import Decoding, Length
 from bench.decoding.steerer import Steerer
 from bench.decoding.steering import Steering
 from bench.models.base import Denoiser
+from bench.models.block_reader import BlockReader
+from bench.models.reader import Reader
 
 
 @torch.inference_mode()
@@ -28,10 +33,27 @@ def decode_steps(
     """The loop on templated prompts, before its first step. A row's randomness comes from `seed` and its id."""
     steering, sampler = steering or Steering(), sampler_for(length, decoding)
     sampler.check(steering.lookahead, record)
-    canvas = Canvas(denoiser, prompts, ids, length.tokens, seed)
-    reader = denoiser.reader(canvas.attention, length.tokens, decoding.guidance, canvas.padded, decoding.cache)
-    steerer = Steerer(steering, canvas, sampler.decoding.temperature)
-    return denoise(canvas, reader, sampler, steerer, (TrajectoryRecorder if record else Recorder)(canvas))
+    sampler.check_model("this model", denoiser.block is not None)
+    if isinstance(sampler, BlockSampler):
+        canvas, reader, recorder = _aligned(denoiser, prompts, ids, sampler, seed, record)
+    else:
+        canvas = Canvas(denoiser, prompts, ids, length.tokens, seed)
+        reader = denoiser.reader(canvas.attention, length.tokens, decoding.guidance, canvas.padded, decoding.cache)
+        recorder = (TrajectoryRecorder if record else Recorder)(canvas)
+    return denoise(canvas, reader, sampler, Steerer(steering, canvas, sampler.decoding.temperature), recorder)
+
+
+def _aligned(
+    denoiser: Denoiser,
+    prompts: Sequence[Sequence[int]],
+    ids: Sequence[str],
+    sampler: BlockSampler,
+    seed: int,
+    record: bool,
+) -> tuple[Canvas, Reader, Recorder]:
+    canvas = AlignedCanvas(denoiser, prompts, ids, sampler.tokens, sampler.size, seed)
+    reader = BlockReader(denoiser.in_blocks(sampler.size), canvas.attention, canvas.tokens, sampler.size)
+    return canvas, reader, BlockTrajectoryRecorder(canvas, sampler.most_steps) if record else BlockRecorder(canvas)
 
 
 def finish(steps: Steps, on_step: Callable[[float], object] = lambda done: None) -> Arrays:

@@ -49,6 +49,10 @@ class Canvas:
         done = (block.stop - left + (block.steps[number].commits or 0)) / self.tokens
         return Turn(block, number, rows, offsets + block.start, for_token, for_order, done)
 
+    def horizon(self, block: Block) -> int:
+        """`Step.stop`."""
+        return block.stop
+
     def write(self, writes: Writes) -> None:
         writes.into(self.answer, writes.tokens)
         writes.into(self.masked, False)

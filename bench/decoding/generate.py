@@ -89,8 +89,10 @@ def generate(
     decoding = watermark.decoding(decoding) if watermark else decoding
     key = (key or environment_key()) if watermark else None
     steering = watermark.steering(key) if watermark and key else Steering()
-    sampler_for(length, decoding).check(steering.lookahead, record)
-    is_random = decoding.is_random or steering.random
+    sampler = sampler_for(length, decoding)
+    sampler.check(steering.lookahead, record)
+    sampler.check_model(model.name, model.own_block is not None)
+    length, is_random = sampler.length, decoding.is_random or steering.random
     settings = {
         "length": length.effective(),
         "decoding": decoding.identity(),
@@ -113,8 +115,9 @@ def generate(
     def size() -> int:
         if not (shape := model.shape()):
             return workspace.fitting_size(len(prompts))
+        cached = decoding.cache != "none" or decoding.blockwise
         copies = steering.lookahead * (2 if decoding.guidance else 1)
-        row_bytes = shape.row_bytes(max(lengths) + length.tokens, length.effective()["block"], decoding.cache != "none")
+        row_bytes = shape.row_bytes(max(lengths) + length.tokens, length.effective()["block"], cached)
         return workspace.fitting_size(len(prompts), copies * row_bytes, shape.weight_bytes(identity["dtype"]))
 
     identity = {"version": VERSION, **workspace.inference(model), **model.codec.barring, **settings, "record": record}

@@ -1,6 +1,7 @@
 """The denoising loop. It knows the order of its parts, and nothing of any model, sampler or watermark."""
 
 from collections.abc import Generator
+from functools import partial
 
 import torch
 
@@ -23,9 +24,10 @@ def denoise(canvas: Canvas, reader: Reader, sampler: Sampler, steerer: Steerer, 
             reader.keep(turn.rows)
             step = steerer.step(turn, reader.read(canvas.ids[turn.rows], *span))
             log_probs = step.prediction.log_probs(turn.positions)  # [B, M, V]
-            recorder.observe(step, log_probs)
+            recorder.observe(turn, step, log_probs)
             proposal = sampler.propose(canvas, turn, step, log_probs, steerer)
-            writes = sampler.select(turn, proposal, steerer.order(turn, step, proposal, reader))
+            select = partial(sampler.select, turn, step, proposal)
+            writes = select(steerer.order(turn, step, proposal, reader, select))
             steerer.commit(step, writes)
             recorder.record(writes, log_probs)
             canvas.write(writes)

@@ -7,7 +7,7 @@ from torch import Tensor
 from bench.decoding.canvas import Canvas, masked_positions
 from bench.decoding.drawing import at
 from bench.decoding.steering import Step
-from bench.decoding.turns import Writes
+from bench.decoding.turns import Turn, Writes
 from bench.models.reader import Reader, require_finite
 
 Arrays = dict[str, np.ndarray]
@@ -25,11 +25,11 @@ class Recorder:
         """The positions that each pass must predict, given those that decoding itself reads."""
         return start, stop
 
-    def observe(self, step: Step, log_probs: Tensor) -> None:
+    def observe(self, turn: Turn, step: Step, log_probs: Tensor) -> None:
         """Sees a step's prediction before the sampler does."""
 
     def record(self, writes: Writes, log_probs: Tensor) -> None:
-        writes.into(self.commit_step, self.canvas.steps[writes.rows])
+        writes.into(self.commit_step, self.canvas.steps[writes.rows].expand_as(writes.tokens))
         writes.into(self.token_logprob, at(log_probs, writes.tokens))
 
     def result(self, reader: Reader) -> Arrays:
@@ -48,7 +48,7 @@ class TrajectoryRecorder(Recorder):
     def span(self, start: int, stop: int) -> tuple[int, int]:
         return 0, self.canvas.tokens
 
-    def observe(self, step: Step, log_probs: Tensor) -> None:
+    def observe(self, turn: Turn, step: Step, log_probs: Tensor) -> None:
         row = torch.zeros_like(step.decoded, dtype=torch.float32).scatter_(1, step.positions, log_probs.amax(-1).exp())
         unread = torch.ones_like(step.decoded).scatter_(1, step.positions, False)
         if (rest := masked_positions(unread, row.shape[1] - step.positions.shape[1])).numel():

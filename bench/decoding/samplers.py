@@ -12,7 +12,7 @@ from itertools import groupby, pairwise
 from typing import TYPE_CHECKING
 
 from bench.decoding.drawing import DrawHook, at, pool, position_reward, sample
-from bench.decoding.settings import Decoding, Length, ScheduledStep
+from bench.decoding.settings import EDIT_STEPS, Decoding, Length, ScheduledStep
 from bench.decoding.steering import Step
 from bench.decoding.turns import Block, Proposal, Turn, Writes
 from bench.errors import TracemarkError
@@ -54,6 +54,14 @@ class Sampler:
                 "and use neither a threshold nor Dream's sampler"
             )
 
+    def check_model(self, name: str, block_causal: bool) -> None:
+        if block_causal != self.decoding.blockwise:
+            kind, choices = ("", "sdar, llada2 or llada21") if block_causal else ("not ", "llada or dream")
+            raise TracemarkError(
+                f"{name} is {kind}block-causal, so decoding.sampler={self.decoding.sampler} cannot decode it. "
+                f"Use {choices}"
+            )
+
     def turns(self, block: Block, canvas: Canvas) -> Iterator[Turn]:
         """The steps that may write. Each is written before the next is asked for."""
         uniforms, left = canvas.uniforms(block), block.stop - block.start
@@ -73,17 +81,19 @@ class Sampler:
         return unbiased._replace(candidates=self.draw(canvas, turn, biased, hook)[0])
 
     def _proposal(self, canvas: Canvas, turn: Turn, step: Step, adjusted: Tensor, hook: DrawHook) -> Proposal:
-        candidates, reward = self.draw(canvas, turn, adjusted, hook)
+        candidates, log_prob, reward = self.draw(canvas, turn, adjusted, hook)
         if temperature := self.decoding.order_temperature:  # Gumbel noise: the best k are k draws from a softmax
             score = reward.exp() if self.decoding.order == "confidence" else reward
             reward = score / temperature - (-turn.for_order.log()).log()
         priority = (~step.decoded.gather(1, step.positions)).long()
+        if turn.real is not None:
+            priority = priority * turn.real
         if self.decoding.eos in ("last", "last_renormalised"):
             priority = priority * (2 - canvas.is_end(candidates).long())
-        return Proposal(candidates, at(adjusted, candidates), priority, reward)
+        return Proposal(candidates, log_prob, priority, reward)
 
-    def draw(self, canvas: Canvas, turn: Turn, log_probs: Tensor, hook: DrawHook) -> tuple[Tensor, Tensor]:
-        """[B, M] candidates and rewards. LLaDA's rewards read the distribution as it is."""
+    def draw(self, canvas: Canvas, turn: Turn, log_probs: Tensor, hook: DrawHook) -> tuple[Tensor, Tensor, Tensor]:
+        """[B, M] candidates, their log-probabilities and rewards. LLaDA's rewards read the distribution as it is."""
         scored = self._scored(canvas, log_probs)
         reward = position_reward(self.decoding.order, scored, turn)
         canvas.bar(log_probs)
@@ -91,14 +101,31 @@ class Sampler:
             candidates = sample(*pool(log_probs, self.decoding), turn.for_token, hook)
         else:
             candidates = log_probs.argmax(-1)
-        return candidates, at(scored, candidates) if reward is None else reward
+        return candidates, at(log_probs, candidates), at(scored, candidates) if reward is None else reward
 
-    def select(self, turn: Turn, proposal: Proposal, order: Tensor) -> Writes:
-        """`order` lists each row's M slots, best first. After lookahead it lists the best alone."""
+    def select(self, turn: Turn, step: Step, proposal: Proposal, order: Tensor) -> Writes:
+        """`order` lists each row's M slots, best first."""
         return Writes(turn.rows, turn.positions, proposal.candidates, self.chosen(turn, proposal, order))
 
     def chosen(self, turn: Turn, proposal: Proposal, order: Tensor) -> Tensor:
         return (proposal.priority < 0).scatter_(1, order[:, : turn.scheduled.commits], True)
+
+    def _draw_from_cut(
+        self, canvas: Canvas, turn: Turn, log_probs: Tensor, hook: DrawHook, top_p_first: bool = False
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """As `draw`, with probabilities and rewards from the distribution once it is tempered and cut."""
+        decoding = self.decoding
+        canvas.bar(log_probs)
+        candidates = log_probs.argmax(-1)
+        if decoding.temperature or decoding.top_k or decoding.top_p:
+            tokens, weights = pool(log_probs, decoding, top_p_first)
+            if decoding.temperature:
+                candidates = sample(tokens, weights, turn.for_token, hook)
+            probs = weights / weights.sum(-1, keepdim=True)
+            log_probs = log_probs.new_zeros(log_probs.shape).scatter_(-1, tokens, probs.float()).log()
+        scored = self._scored(canvas, log_probs)
+        reward = position_reward(decoding.order, scored, turn)
+        return candidates, at(log_probs, candidates), at(scored, candidates) if reward is None else reward
 
     def _adjusted(self, canvas: Canvas, step: Step, log_probs: Tensor, bias: Tensor | None) -> Tensor:
         """The distribution that candidates and rewards come from."""
@@ -112,6 +139,10 @@ class Sampler:
         if banned is not None:
             penalties.index_fill_(1, banned, math.inf)
         adjusted = log_probs - penalties[:, None]
+        if decoding.repeat_penalty and decoding.edit_threshold is not None:  # a token is no repeat of itself
+            held = step.answer.gather(1, step.positions)
+            own = step.decoded.gather(1, step.positions) & ~canvas.is_end(held)
+            adjusted.scatter_add_(2, held[..., None], own[..., None] * decoding.repeat_penalty)
         if bias is not None:
             adjusted[..., : bias.shape[-1]] += bias
         return adjusted.log_softmax(-1)
@@ -155,20 +186,10 @@ class DreamSampler(Sampler):
             left -= int(left * share)
         return steps
 
-    def draw(self, canvas: Canvas, turn: Turn, log_probs: Tensor, hook: DrawHook) -> tuple[Tensor, Tensor]:
+    def draw(self, canvas: Canvas, turn: Turn, log_probs: Tensor, hook: DrawHook) -> tuple[Tensor, Tensor, Tensor]:
         """Dream's rewards read the distribution tempered and cut, and its top-p comes before top-k."""
-        decoding = self.decoding
-        canvas.bar(log_probs)
-        candidates = log_probs.argmax(-1)
-        if decoding.temperature or decoding.top_k or decoding.top_p:
-            tokens, weights = pool(log_probs, decoding, top_p_first=True)
-            if decoding.temperature:
-                candidates = sample(tokens, weights, turn.for_token, hook)
-            probs = weights / weights.sum(-1, keepdim=True)
-            log_probs = log_probs.new_zeros(log_probs.shape).scatter_(-1, tokens, probs.float()).log()
-        scored = self._scored(canvas, log_probs)
-        reward = position_reward(decoding.order, scored, turn)
-        return candidates, at(scored, candidates) if reward is None else reward
+        candidates, _, reward = self._draw_from_cut(canvas, turn, log_probs, hook, top_p_first=True)
+        return candidates, at(log_probs, candidates), reward
 
 
 class DreamOriginSampler(DreamSampler):
@@ -189,6 +210,14 @@ def _dream_shares(steps: int) -> list[float]:
 
 def sampler_for(length: Length, decoding: Decoding) -> Sampler:
     """The one place that reads which sampler the settings name."""
+    from bench.decoding.blockwise.samplers import SAMPLERS
+
+    if decoding.edit_threshold is None and decoding.edit_steps != EDIT_STEPS:
+        raise TracemarkError("decoding.edit_steps needs a decoding.edit_threshold")
+    if decoding.blockwise:
+        return SAMPLERS[decoding.sampler](length, decoding)
+    if decoding.edit_threshold is not None:
+        raise TracemarkError("decoding.edit_threshold is for block-causal models, such as model=llada21")
     dream = decoding.sampler == "dream"
     if decoding.threshold is not None:
         if dream or length.effective()["steps"] != length.tokens:

@@ -4,9 +4,12 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
+from bench.errors import TracemarkError
 from bench.settings import Settings
 
 PositionOrder = Literal["confidence", "entropy", "margin", "random", "left_to_right"]
+BLOCKWISE = ("sdar", "llada2", "llada21")  # the samplers of block-causal models
+EDIT_STEPS = 16
 
 
 class ScheduledStep(NamedTuple):
@@ -57,6 +60,19 @@ class Length(Settings):
         ]
 
 
+class AlignedLength(Length):
+    """Blocks count from the prompt's first token, so one that is longer than the answer still decides what is seen."""
+
+    def effective(self) -> dict[str, int]:
+        return super().effective() | {"block": self.block or self.tokens}
+
+    @classmethod
+    def of(cls, length: Length) -> Self:
+        if length.block is None:
+            raise TracemarkError("a block-causal model decodes in blocks. Give length.block a number")
+        return cls(**length.model_dump())
+
+
 class Decoding(Settings):
     order: PositionOrder = "confidence"
     temperature: NonNegativeFloat = 0.0
@@ -75,20 +91,29 @@ class Decoding(Settings):
     """
     eos_penalty: NonNegativeFloat = 0.0
     """Subtracted from the end tokens' logits."""
-    sampler: Literal["llada", "dream"] = "llada"
+    sampler: Literal["llada", "dream", "sdar", "llada2", "llada21"] = "llada"
     """Whose schedule and rewards. With Dream's, the `random` order is its `origin` algorithm."""
     order_temperature: NonNegativeFloat = 0.0
     """Dream's alg_temp: above 0, positions are drawn from a softmax of their rewards."""
     cache: Literal["none", "prefix", "dual"] = "none"
     """Reuse keys and values before the block, or on both sides of it. This changes the output."""
     threshold: Annotated[float, Field(gt=0, le=1)] | None = None
-    """Commit every candidate at least this probable, and always the best. This changes the output."""
+    """Commit every candidate this probable, beside the step's quota. This changes the output."""
+    edit_threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    """In a block-causal model's open block, a candidate more probable than this replaces a decoded token."""
+    edit_steps: NonNegativeInt = EDIT_STEPS
+    """The most passes that only edit, after a block's last mask."""
+
+    @property
+    def blockwise(self) -> bool:
+        return self.sampler in BLOCKWISE
 
     def effective(self) -> "Decoding":
         """The same decoding with every idle setting at its default, so that equals share a stage."""
         greedy = self.temperature == 0 or self.top_k == 1
         by_reward = self.order not in ("random", "left_to_right")
         cut = not greedy or (self.sampler == "dream" and by_reward)  # Dream's rewards read the cut even when greedy
+        cut |= self.blockwise and self.top_k == 1  # every confidence is then 1
         return self.model_copy(
             update={
                 "temperature": 0.0 if greedy else self.temperature,
@@ -110,7 +135,9 @@ class Decoding(Settings):
         parts = [f"{self.cache} cache"] * (self.cache != "none") + [f"threshold {self.threshold}"] * bool(
             self.threshold
         )
+        parts += [f"edits {self.edit_threshold}"] * (self.edit_threshold is not None)
         return " + ".join(parts) or "exact"
 
     def identity(self) -> dict[str, Any]:
-        return self.effective().dump_without_defaults("sampler", "order_temperature", "cache", "threshold")
+        optional = "sampler", "order_temperature", "cache", "threshold", "edit_threshold", "edit_steps"
+        return self.effective().dump_without_defaults(*optional)

@@ -1,7 +1,6 @@
 """Runs a watermark's hooks on one batch: it keeps each sample's state, checks what they return, and looks ahead."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -15,6 +14,8 @@ from bench.decoding.turns import Proposal, Turn, Writes
 from bench.errors import TracemarkError
 from bench.hashing import generator
 from bench.models.reader import Prediction, Reader
+
+Select = Callable[[Tensor], Writes]  # what the sampler would write, given an order
 
 
 class Steerer:
@@ -30,8 +31,8 @@ class Steerer:
     def step(self, turn: Turn, prediction: Prediction) -> Step:
         answer, decoded = self.canvas.answer[turn.rows], ~self.canvas.masked[turn.rows]
         state = {name: values[turn.rows] for name, values in self.state.items()}
-        streams = self._streams(turn, turn.rows, "step")
-        return Step(answer, decoded, turn.positions, prediction, turn.block.stop, self.temperature, state, streams)
+        streams, stop = self._streams(turn, turn.rows, "step"), self.canvas.horizon(turn.block)
+        return Step(answer, decoded, turn.positions, prediction, stop, self.temperature, state, streams)
 
     def bias(self, step: Step, log_probs: Tensor) -> Tensor | None:
         known = log_probs[..., : step.vocabulary]  # the head may be wider than the tokenizer
@@ -44,7 +45,7 @@ class Steerer:
         drawn = self.steering.draw(step, known, weights / weights.sum(-1, keepdim=True))
         return self._checked("draw", drawn, step.positions)
 
-    def order(self, turn: Turn, step: Step, proposal: Proposal, reader: Reader) -> Tensor:
+    def order(self, turn: Turn, step: Step, proposal: Proposal, reader: Reader, select: Select) -> Tensor:
         """Each row's slots, best first."""
         order = rank(proposal.priority, proposal.reward)
         tier = self._favour(step, proposal.candidates, proposal.log_prob.gather(1, order[:, :1]) - proposal.log_prob)
@@ -52,7 +53,7 @@ class Steerer:
             return order
         order = rank(proposal.priority, tier, proposal.reward)
         if self.steering.lookahead > 1 and order.shape[1] > 1:
-            return self._look_ahead(turn, step, proposal, order[:, : self.steering.lookahead], tier, reader)
+            return self._look_ahead(turn, step, proposal, order, tier, reader, select)
         return order
 
     def commit(self, step: Step, writes: Writes) -> None:
@@ -86,24 +87,29 @@ class Steerer:
         return streams
 
     def _look_ahead(
-        self, turn: Turn, step: Step, proposal: Proposal, options: Tensor, tier: Tensor, reader: Reader
+        self, turn: Turn, step: Step, proposal: Proposal, order: Tensor, tier: Tensor, reader: Reader, select: Select
     ) -> Tensor:
-        """Try the [B, K] best slots that are favoured, and return the one that leaves most favoured argmaxes.
+        """Put each of the best favoured slots first, and return the order that leaves most favoured tokens.
 
-        All branches run as one batch, and the winner's pass serves the next step.
+        A branch makes all the step's writes. All branches run as one batch, and the winner's pass serves the next step.
         """
-        canvas, block = self.canvas, turn.block
-        priority, tier = proposal.priority.gather(1, options), tier.gather(1, options)
-        tried = (tier > 0) & (tier == tier[:, :1]) & (priority == priority[:, :1])
+        canvas, options = self.canvas, order[:, : self.steering.lookahead]
+        priority, level = proposal.priority.gather(1, options), tier.gather(1, options)
+        tried = (level > 0) & (level == level[:, :1]) & (priority > 0) & (priority == priority[:, :1])
         tried[:, 0] = True
         rows, columns = tried.nonzero().unbind(1)
-        slots = options[rows, columns][:, None]
-        position = step.positions[rows].gather(1, slots)
+        orders = [torch.cat([order[:, : k + 1].roll(1, 1), order[:, k + 1 :]], 1) for k in range(options.shape[1])]
+        chosen = torch.stack([select(each).chosen for each in orders], 1)[rows, columns]
+        writes = Writes(
+            torch.arange(len(rows), device=rows.device), step.positions[rows], proposal.candidates[rows], chosen
+        )
 
-        ids = canvas.ids[turn.rows[rows]]
-        answer = ids[:, -canvas.tokens :].scatter_(1, position, proposal.candidates[rows].gather(1, slots))
-        decoded = step.decoded[rows].scatter(1, position, True)
-        others = masked_positions(~decoded[:, block.start : block.stop], step.positions.shape[1] - 1) + block.start
+        ids, decoded = canvas.ids[turn.rows[rows]], step.decoded[rows]
+        writes.into(answer := ids[:, -canvas.tokens :], writes.tokens)
+        writes.into(decoded, True)
+        waiting = (proposal.priority[rows] > 0) & ~chosen
+        slots = masked_positions(waiting, order.shape[1] - 1)
+        others = writes.positions.gather(1, slots)
         future = reader.branches(rows).read(ids, *step.prediction.span)
         guesses = future.top(others)[1]
         state = {name: values[rows] for name, values in step.state.items()}
@@ -114,8 +120,9 @@ class Steerer:
         counted = ~canvas.is_end(guesses) & ~canvas.is_barred(guesses) & (favoured is not None and favoured > 0)
 
         counts, branch_of = torch.full_like(options, -1), torch.zeros_like(options)
-        counts[rows, columns] = counted.sum(1)
-        branch_of[rows, columns] = torch.arange(len(rows), device=rows.device)
-        winner = rank(counts)[:, :1]  # ties go to the higher reward
-        reader.foreseen = replace(future, states=future.states[branch_of.gather(1, winner)[:, 0]])
-        return options.gather(1, winner)
+        counts[rows, columns] = (counted & waiting.gather(1, slots)).sum(1) + (chosen & (tier[rows] > 0)).sum(1)
+        branch_of[rows, columns] = writes.rows
+        everyone = torch.arange(len(order), device=order.device)
+        winner = rank(counts)[:, 0]  # ties go to the higher reward
+        reader.foreseen = future.take(branch_of[everyone, winner])
+        return torch.stack(orders, 1)[everyone, winner]

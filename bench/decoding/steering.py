@@ -30,11 +30,12 @@ class Step:
     positions: Tensor
     """[B, M] the masked positions of the current block, from the left.
 
-    Where rows have unequal numbers of them, decoded positions fill up the shorter rows.
+    Where rows have unequal numbers of them, decoded positions fill up the shorter rows. A block-causal
+    model's first block may be filled up with position 0 again, and with edits every position of a block is listed.
     """
     prediction: Prediction
     stop: int
-    """The position just after the block."""
+    """The position just after the block. It is L for a block-causal model, which predicts no such position."""
     temperature: float
     state: dict[str, Tensor] = field(default_factory=dict)
     """What `Steering.start` gave, each [B, ...]. What a hook leaves here is there at each sample's next step."""

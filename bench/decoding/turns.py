@@ -32,6 +32,8 @@ class Turn(NamedTuple):
     """[B, M] uniform numbers of each sample's own."""
     done: float
     """The share of the answers that is sure to be written once this step is over."""
+    real: Tensor | None = None
+    """[B, M] false where a position is listed again, only to fill up its row."""
 
     @property
     def scheduled(self) -> ScheduledStep:
@@ -59,5 +61,8 @@ class Writes(NamedTuple):
 
     def into(self, array: Tensor, values: Tensor | bool) -> None:
         """Put [B, M] values into the whole batch's [rows, L] array, wherever a token is written."""
-        where = self.rows[:, None], self.positions
-        array[where] = array[where].where(~self.chosen, values)
+        import torch
+
+        width, spare = array.shape[1], array.new_zeros(len(self.rows), 1)  # what is not chosen lands in a spare column
+        rows = torch.cat([array[self.rows], spare], dim=1)
+        array[self.rows] = rows.scatter_(1, self.positions.where(self.chosen, width), values)[:, :width]

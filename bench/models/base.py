@@ -30,6 +30,9 @@ class Denoiser(nn.Module):
     `shifted` is for families whose output i − 1 predicts position i. It is undone here, once.
     """
 
+    block: int | None = None
+    """The block length of a network that is causal across blocks."""
+
     def __init__(
         self, network: Any, head: Sequence[str], codec: Codec, first_position: int = 0, shifted: bool = False
     ) -> None:
@@ -79,6 +82,14 @@ class Denoiser(nn.Module):
         """For one batch, whose last `tokens` columns are the answers."""
         return Reader(self, attention, tokens, guidance, padded, caching)
 
+    def in_blocks(self, size: int) -> Self:
+        """The same weights under another block length, if they have one."""
+        return self
+
+    def noised(self, clean: Tensor, attention: Tensor, masked: Tensor) -> tuple[Tensor, Any, Tensor]:
+        """The arguments of `forward` with which the [B, S] `masked` tokens are predicted, in their order."""
+        return clean.masked_fill(masked, self.codec.mask_id), attention, masked
+
     def forward(self, ids: Tensor, attention: Tensor, chosen: Tensor) -> Tensor:
         """Logits where the [B, S] mask `chosen` is true. Training enters here, so that sharding can hook in."""
         return self.logits(self.hidden(ids, attention)[chosen])
@@ -96,9 +107,12 @@ class Denoiser(nn.Module):
     def speed_up(self) -> None:
         """Run the layers ourselves, where that reproduces the network. A subclass with its own pass keeps it."""
         if type(self).hidden is Denoiser.hidden:
-            self.cached_forward = cached_forward_of(self.network)
-            known = cached_forward_type(getattr(self.network, "config", None))
-            self.fell_back = bool(known and not self.cached_forward)
+            self._check_fast_pass()
+
+    def _check_fast_pass(self) -> None:
+        self.cached_forward = cached_forward_of(self.network)
+        known = cached_forward_type(getattr(self.network, "config", None))
+        self.fell_back = bool(known and not self.cached_forward)
 
     def merge(self) -> None:
         """Make the adapter part of the weights."""
@@ -157,6 +171,11 @@ class Model(Method):
     def adopt(self, network: Any, tokenizer: Any) -> Denoiser:
         """The same from a network and tokenizer in memory. It may change the network's modules, not its weights."""
         raise TracemarkError(f"{type(self).__name__} reads its own files. Give their folder as path=")
+
+    @property
+    def own_block(self) -> int | None:
+        """The block length of a block-causal model."""
+        return None
 
     def folder(self, weights: bool = True) -> Path:
         return hub.locate(self.path, self.revision, weights)

@@ -90,9 +90,9 @@ class CachedForward(ABC):
             if mask is not None and mask.shape[2] > 1:
                 mask = mask[:, :, asking]
             if apart:
-                attended = _attend_apart(queries, keys, values, mask, apart, run.start + asking.start)
+                attended = attend_apart(queries, keys, values, mask, apart, run.start + asking.start)
             else:
-                attended = _attend(queries, keys, values, mask)
+                attended = attend(queries, keys, values, mask)
             states = self.finish(layer, states[:, asking], attended)
         return self.normalise(states)
 
@@ -129,7 +129,7 @@ class ModernBertForward(CachedForward):
 
 
 class LlamaForward(CachedForward):
-    """Llama, Qwen2 and Qwen3, made bidirectional."""
+    """Llama, Qwen2, Qwen3 and GLM-4 MoE, made bidirectional."""
 
     mixer = "self_attn.o_proj"
 
@@ -159,7 +159,7 @@ class LlamaForward(CachedForward):
 
 FORWARDS: dict[str, type[CachedForward]] = {
     "modernbert": ModernBertForward,
-    **dict.fromkeys(("llama", "qwen2", "qwen3"), LlamaForward),
+    **dict.fromkeys(("llama", "qwen2", "qwen3", "glm4_moe"), LlamaForward),
 }
 
 
@@ -210,13 +210,18 @@ def _gaps(forward: Any) -> list[float]:
         return compare(finish(layer, states, attended), seen[layer])
 
     # In two halves it rounds as Llama and Qwen do. Large keys would magnify a difference in the last bit.
-    forward.rotate = lambda states, cos, sin: _rotate(states, cos, 0 * sin) + _rotate(states, 0 * cos, sin)
-    forward.finish = compared
+    def rotate(states: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        turning, rest = states.tensor_split([cos.shape[-1]], dim=-1)
+        return torch.cat([_rotate(turning, cos, 0 * sin) + _rotate(turning, 0 * cos, sin), rest], dim=-1)
+
+    forward.rotate, forward.finish = rotate, compared
     compare(forward.read(ids, attention, True, slice(4, 8)), final)
     return gaps
 
 
 def _rotate(states: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    if (turning := cos.shape[-1]) < states.shape[-1]:
+        return torch.cat([_rotate(states[..., :turning], cos, sin), states[..., turning:]], dim=-1)
     half = states.shape[-1] // 2
     turned, sin = states * cos[:, :, None], sin[:, :, None, :half]
     turned[..., :half].addcmul_(states[..., half:], sin, value=-1)
@@ -232,14 +237,20 @@ def _mask(attention: Tensor, padded: bool, run: slice, reach: int | None, dtype:
         visible = visible & ((columns[run, None] - columns).abs() <= reach)
     elif not padded:
         return None
+    return additive(visible, dtype)
+
+
+def additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)
 
 
-def _attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
+def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
     """Heads that share a key head are laid end to end as more queries, so no key is copied."""
     shape = queries.shape
     if shape[1] != keys.shape[1]:
         queries = queries.reshape(shape[0], keys.shape[1], -1, shape[3])
+        if mask is not None and mask.shape[2] > 1:
+            mask = mask.repeat(1, 1, shape[1] // keys.shape[1], 1)
     return scaled_dot_product_attention(queries, keys, values, mask).reshape(shape).transpose(1, 2).flatten(2)
 
 
@@ -255,7 +266,7 @@ def unpadded(attention: Tensor) -> list[tuple[slice, int]]:
     return runs
 
 
-def _attend_apart(
+def attend_apart(
     queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, runs: list[tuple[slice, int]], first: int
 ) -> Tensor:
     """`first` is the column of the first query."""
@@ -263,5 +274,5 @@ def _attend_apart(
     for rows, pad in runs:
         real = slice(max(pad - first, 0), None)
         near = None if mask is None else mask[rows, :, real if mask.shape[2] > 1 else slice(None), pad:]
-        attended[rows, real] = _attend(queries[rows, :, real], keys[rows, :, pad:], values[rows, :, pad:], near)
+        attended[rows, real] = attend(queries[rows, :, real], keys[rows, :, pad:], values[rows, :, pad:], near)
     return attended

@@ -44,6 +44,9 @@ class Decoder(Model):
     renames: ClassVar[dict[str, str]] = {}
     """Patterns in the checkpoint's weight names, and their native replacements."""
 
+    def is_own(self, model_type: str) -> bool:
+        return model_type == self.own_type
+
     def native_settings(self, own: dict[str, Any]) -> dict[str, Any]:
         """A config of `own_type` under the native class's keys."""
         return own
@@ -55,11 +58,12 @@ class Decoder(Model):
         from transformers import AutoConfig
 
         kind = stored.pop("model_type", "unnamed")
-        if kind == self.own_type:
+        if self.is_own(kind):
             if self.own_keys:
                 self.own_keys.check(stored, self.path)
             try:
-                shared = {key: stored[key] for key in ("rms_norm_eps", "mask_token_id", "eos_token_id")}
+                shared = {key: stored.get(key) for key in ("mask_token_id", "eos_token_id")}
+                shared |= {"rms_norm_eps": stored["rms_norm_eps"]}
                 rope = {"rope_type": "default", "rope_theta": stored["rope_theta"]}
                 stored = self.native_settings(stored) | shared | {"rope_parameters": rope, "bos_token_id": None}
             except KeyError as error:
@@ -104,35 +108,43 @@ class Decoder(Model):
         return codec
 
     def make_denoiser(self, folder: Path, device: torch.device) -> Denoiser:
-        from transformers import MODEL_FOR_CAUSAL_LM_MAPPING
-
         config = self.config(folder)
-        own = hub.stored_config(folder)["model_type"] == self.own_type
-        network = hub.load_network(
-            MODEL_FOR_CAUSAL_LM_MAPPING[type(config)],
-            folder,
-            config=config,
-            dtype=getattr(torch, self.dtype),
-            device_map=device,
-            key_mapping=self.renames if own and self.renames else None,
-        )
-        denoiser = Denoiser(network, ["lm_head"], self.codec, shifted=self.shifted)
-        denoiser.renames = self.renames
-        return denoiser
+        if self.is_own(hub.stored_config(folder)["model_type"]):
+            return self._denoiser(self._read_own(folder, config, device), self.codec)
+        return self._denoiser(_load(config, folder, dtype=getattr(torch, self.dtype), device_map=device), self.codec)
 
     def adopt(self, network: Any, tokenizer: Any) -> Denoiser:
         """The authors' own class gives way to the native one, on the same tensors."""
-        from transformers import MODEL_FOR_CAUSAL_LM_MAPPING
-
         config = self._native_config(network.config.to_dict())
-        native = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
-        if network.config.model_type == self.own_type:
-            given = {"state_dict": network.state_dict(), "dtype": network.dtype, "device_map": network.device}
-            network = hub.load_network(native, None, config=config, key_mapping=self.renames or None, **given)
-        elif not isinstance(network, native):
+        if self.is_own(network.config.model_type):
+            network = self._convert_own(network, config)
+        elif not isinstance(network, _native_class(config)):
             raise TracemarkError(f"{type(network).__name__} has no output head. Load it with AutoModelForCausalLM")
         network.config.update({"is_causal": False, "use_cache": False})
-        return Denoiser(network, ["lm_head"], self._codec(config, tokenizer), shifted=self.shifted)
+        return self._denoiser(network, self._codec(config, tokenizer))
+
+    def _read_own(self, folder: Path, config: Any, device: torch.device) -> Any:
+        dtype = getattr(torch, self.dtype)
+        return _load(config, folder, dtype=dtype, device_map=device, key_mapping=self.renames or None)
+
+    def _convert_own(self, network: Any, config: Any) -> Any:
+        given = {"state_dict": network.state_dict(), "dtype": network.dtype, "device_map": network.device}
+        return _load(config, None, key_mapping=self.renames or None, **given)
+
+    def _denoiser(self, network: Any, codec: Codec) -> Denoiser:
+        denoiser = Denoiser(network, ["lm_head"], codec, shifted=self.shifted)
+        denoiser.renames = self.renames
+        return denoiser
+
+
+def _native_class(config: Any) -> Any:
+    from transformers import MODEL_FOR_CAUSAL_LM_MAPPING
+
+    return MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
+
+
+def _load(config: Any, folder: Path | None, **options: Any) -> Any:
+    return hub.load_network(_native_class(config), folder, config=config, **options)
 
 
 def _chat(tokenizer: Any, special: re.Pattern[str], turns: Sequence[str]) -> list[int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 import torch
@@ -79,11 +79,13 @@ class Reader:
     def finish(self, ids: Tensor) -> None:
         """End a block, given the whole batch's `ids`. Here, nothing that was cached stays true."""
         self.attention, self.rows, self.cache = self._whole_batch, torch.arange(len(ids), device=ids.device), None
+        self.foreseen = None
 
     def _take(self, kept: Tensor) -> None:
         sequences = torch.stack([2 * kept, 2 * kept + 1], dim=1).flatten() if self.guidance else kept
         self.attention, self.rows = self.attention[kept], self.rows[kept]
         self.cache = self.cache.take(sequences) if self.cache else None
+        self.foreseen = self.foreseen and self.foreseen.take(kept)
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,9 @@ class Prediction:
     @property
     def span(self) -> tuple[int, int]:
         return self.start, self.start + self.states.shape[2]
+
+    def take(self, rows: Tensor) -> Self:
+        return replace(self, states=self.states[rows])
 
     def log_probs(self, positions: Tensor) -> Tensor:
         """[B, M] answer positions to [B, M, V]."""

@@ -11,7 +11,7 @@ from torch import nn
 class Shape:
     parameters: int
     matrices: int
-    """Weights that every token is multiplied by, the head aside."""
+    """Weights that a token is multiplied by, the head aside."""
     layers: int
     width: int
     key_width: int
@@ -31,8 +31,12 @@ class Shape:
             if weight.ndim == 2
         )
         text = config.get_text_config()
+        stacks = (weight for name, weight in body.named_parameters() if ".experts." in name and weight.ndim == 3)
+        matrices += sum(stack[0].numel() * text.num_experts_per_tok for stack in stacks)
         width, heads = text.hidden_size, text.num_attention_heads
-        key_width = (getattr(text, "num_key_value_heads", None) or heads) * (width // heads)
+        key_width = (getattr(text, "num_key_value_heads", None) or heads) * (
+            getattr(text, "head_dim", None) or width // heads
+        )
         head = 0 if getattr(config, "tie_word_embeddings", True) else text.vocab_size * width
         return cls(body.num_parameters() + head, matrices, text.num_hidden_layers, width, key_width, text.vocab_size)
 

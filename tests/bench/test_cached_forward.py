@@ -5,13 +5,13 @@ import torch
 import transformers
 
 from bench.models import cached_forward
-from bench.models.cached_forward import _attend, _rotate, cached_forward_of
+from bench.models.cached_forward import _rotate, attend, cached_forward_of
 from tests.bench.test_modes import FAMILIES, SIZES
 
 MISTAKES = {
     "_rotate": lambda states, cos, sin: _rotate(states, cos, -sin),
     "unpadded": lambda attention: [(slice(None), 0)],
-    "_attend": lambda queries, *rest: _attend(queries * 1.2, *rest),
+    "attend": lambda queries, *rest: attend(queries * 1.2, *rest),
 }
 
 
@@ -49,7 +49,7 @@ def test_a_run_records_the_fallback_and_writes_the_same_tokens(run, monkeypatch)
     job = "experiment=generate", "data.limit=2"
     fast = run(*job)
     monkeypatch.setenv("TRACEMARK_STORE", "other")
-    monkeypatch.setattr(cached_forward, "_attend", MISTAKES["_attend"])
+    monkeypatch.setattr(cached_forward, "attend", MISTAKES["attend"])
     slow = run(*job)
     assert [each.results["provenance"]["fast_pass_fallbacks"] for each in (fast, slow)] == [[], ["tiny"]]
     assert slow.jsonl("samples") == fast.jsonl("samples")

@@ -1,0 +1,105 @@
+"""Threshold decoding in blocks that count from the prompt's first token, with or without edits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from bench.decoding.drawing import DrawHook
+from bench.decoding.samplers import Sampler
+from bench.decoding.settings import AlignedLength, Decoding, Length, ScheduledStep
+from bench.decoding.steering import Step
+from bench.decoding.turns import Block, Proposal, Turn, Writes
+from bench.errors import TracemarkError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bench.decoding.blockwise.canvas import AlignedCanvas
+    from bench.decoding.canvas import Canvas
+
+
+class BlockSampler(Sampler):
+    """SDAR's. A step writes its quota of the best candidates, and every one above the threshold.
+
+    Blocks count here from the start of the one that holds the prompt's tail.
+    """
+
+    def __init__(self, length: Length, decoding: Decoding) -> None:
+        super().__init__(AlignedLength.of(length), decoding)
+        self.tokens, self.size, self.steps = self.length.effective().values()
+        self.edits = self.decoding.edit_threshold is not None
+        self.edit_steps = self.decoding.edit_steps * self.edits
+
+    def steps_per_block(self) -> int:
+        return min(max(round(self.steps * self.size / self.tokens), 1), self.size)
+
+    def quotas(self) -> list[int]:
+        steps = self.steps_per_block()
+        return [self.size // steps + (step < self.size % steps) for step in range(steps)]
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """Enough for the longest tail. Those passes that can only edit have no quota."""
+        quotas = [*self.quotas(), *[0] * self.edit_steps]
+        spans = ((start, start + self.size) for start in range(0, self.tokens + self.size - 1, self.size))
+        return [Block(*span, [ScheduledStep(*span, quota) for quota in quotas]) for span in spans]
+
+    @property
+    def most_steps(self) -> int:
+        """That any sample can take."""
+        filling = min(len(self.blocks) * len(self.quotas()), self.tokens + self.size - 1)
+        return filling + len(self.blocks) * self.edit_steps
+
+    def check(self, lookahead: int = 1, record: bool = False) -> None:
+        if self.decoding.cache != "none":
+            raise TracemarkError("a block-causal model always caches its finished blocks, exactly. Use mode=exact")
+        if self.decoding.guidance:
+            raise TracemarkError("the block-causal samplers have no guidance. Set decoding.guidance=0")
+
+    def turns(self, block: Block, canvas: AlignedCanvas) -> Iterator[Turn]:  # type: ignore[override]
+        """A row stays until its block is full; with edits, until a later pass changes nothing, or they run out."""
+        rows, uniforms = canvas.unfinished(block), canvas.uniforms(block)
+        spare = canvas.rows.new_full(canvas.rows.shape, self.edit_steps)
+        for number in range(len(block.steps)):
+            if not len(rows):
+                return
+            before, left = canvas.answer[rows], canvas.left(block, rows)
+            count = canvas.inside(block, rows).sum(1) if self.edits else left
+            yield canvas.turn(block, number, rows, int(count.max()), uniforms)
+            canvas.tick(rows)
+            spare[rows] -= (left == 0).long()
+            editing = (canvas.answer[rows] != before).any(1) & (spare[rows] > 0)
+            rows = rows[(canvas.left(block, rows) > 0) | editing]
+
+    def draw(self, canvas: Canvas, turn: Turn, log_probs: Tensor, hook: DrawHook) -> tuple[Tensor, Tensor, Tensor]:
+        return self._draw_from_cut(canvas, turn, log_probs, hook)
+
+    def select(self, turn: Turn, step: Step, proposal: Proposal, order: Tensor) -> Writes:
+        confidence, priority = proposal.log_prob.exp(), proposal.priority
+        sure = (confidence > (self.decoding.threshold or 1)) & (priority == priority.gather(1, order[:, :1]))
+        chosen = (sure | self.chosen(turn, proposal, order)) & (priority > 0)
+        if (threshold := self.decoding.edit_threshold) is not None:
+            differs = proposal.candidates != step.answer.gather(1, turn.positions)
+            decoded = step.decoded.gather(1, turn.positions) & (turn.real is None or turn.real)
+            chosen |= decoded & differs & (confidence > threshold)
+        return Writes(turn.rows, turn.positions, proposal.candidates, chosen)
+
+
+class LLaDA2Sampler(BlockSampler):
+    """A block takes no more steps than the answer has tokens."""
+
+    def steps_per_block(self) -> int:
+        return min(super().steps_per_block(), self.tokens)
+
+
+class LLaDA21Sampler(BlockSampler):
+    """Every step has the same quota."""
+
+    def quotas(self) -> list[int]:
+        quota = max(round(self.tokens / self.steps), 1)
+        return [quota] * len(range(0, self.size, quota))
+
+
+SAMPLERS = {"sdar": BlockSampler, "llada2": LLaDA2Sampler, "llada21": LLaDA21Sampler}
