@@ -13,6 +13,7 @@ from .decoding.steering import Step as Step
 from .errors import TracemarkError as TracemarkError
 from .models.base import Denoiser as Denoiser
 from .models.base import Model as Model
+from .models.block_causal import BlockDecoder as BlockDecoder
 from .models.codec import Codec as Codec
 from .models.decoder import Decoder as Decoder
 from .models.masked_lm import MaskedLM as MaskedLM

@@ -31,9 +31,15 @@ class Feature(Method):
 
 
 def ages(trajectories: Trajectories) -> np.ndarray:
-    """[N, T, L] steps since each position's commit: 0 at that step, negative before."""
-    steps = np.arange(trajectories.shape[0], dtype=np.int32)
-    return steps[:, None] - trajectories.commit_step[:, None, :]
+    """[N, T, L] steps since each position's latest write: 0 at that step, and negative before the first."""
+    steps, commits = np.arange(trajectories.shape[0], dtype=np.int32)[:, None], trajectories.commit_step[:, None, :]
+    if trajectories.writes is None:
+        return steps - commits
+    rows, when, positions, _ = trajectories.listed_writes()
+    written, inside = steps == commits, positions < commits.shape[2]
+    written[rows[inside], when[inside], positions[inside]] = True
+    latest = np.maximum.accumulate(np.where(written, steps, -1), axis=1)
+    return steps - np.where(latest >= 0, latest, written.argmax(1)[:, None].astype(np.int32))
 
 
 class Confidence(Feature):

@@ -5,7 +5,7 @@ So replay holds under sampled decoding, and needs neither the seed nor the sampl
 """
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -44,45 +44,79 @@ class Replay(Scorer):
     def _score(self, workspace: Workspace, model: Model, observed: Trajectories) -> np.ndarray:
         if observed.settings.get("tokenizer", model.codec.fingerprint) != model.codec.fingerprint:
             return np.full(len(observed), RULED_OUT)
-        total = observed.shape[0]
-        count = min(self.steps or total, total)
-        scores, commits = np.zeros(len(observed)), np.zeros(len(observed))
-        for step in (2 * np.arange(count) + 1) * total // (2 * count):
-            replayed = replay_step(workspace, model, observed, int(step))
+        total, size = observed.shape
+        totals = np.full(len(observed), total) if observed.block_start is None else (observed.block_start < size).sum(1)
+        counts = np.minimum(self.steps or total, totals)
+        scores, weights = np.zeros(len(observed)), np.zeros(len(observed))
+        for number in range(counts.max()):
+            rows = np.flatnonzero(number < counts)
+            steps = (2 * number + 1) * totals[rows] // (2 * counts[rows])
+            some = observed if len(rows) == len(observed) else observed[rows]
+            moment = moment_of(some, steps, model.codec.mask_id)
+            replayed = replay_step(workspace, model, some, moment, f"{number + 1} of {counts.max()}")
             if self.statistic == "confidence":
-                scores -= np.abs(replayed["confidence"] - observed.confidence[:, step]).mean(1) / count
+                gaps = np.abs(replayed["confidence"] - some.confidence[np.arange(len(rows)), steps])
+                scores[rows] -= gaps.mean(1, where=moment.seen)
+                weights[rows] += 1
             else:
-                now = observed.commit_step == step
-                scores += (replayed["logprob"] * now).sum(1)
-                commits += now.sum(1)
-        return scores if self.statistic == "confidence" else scores / np.where(commits > 0, commits, np.nan)
+                scores[rows] += (replayed["logprob"] * moment.written).sum(1)
+                weights[rows] += moment.written.sum(1)
+        return scores / np.where(weights > 0, weights, np.nan)
 
 
-def replay_step(workspace: Workspace, model: Model, observed: Trajectories, step: int) -> Arrays:
-    """[N, L] `confidence`, and `logprob` of the final tokens, as `model` sees the canvas before `step`."""
+class Moment(NamedTuple):
+    """One step of each trajectory. All but `canvas` are [N, L]."""
+
+    canvas: np.ndarray
+    """Before the step, with any overhang."""
+    tokens: np.ndarray
+    """Those that the step wrote, and elsewhere the final ones."""
+    written: np.ndarray
+    seen: np.ndarray
+    """Where the step has a confidence."""
+
+
+def moment_of(observed: Trajectories, steps: np.ndarray, mask_id: int) -> Moment:
+    tokens, commits = observed.need("token_ids", "replay").astype(np.int64), observed.commit_step
+    if observed.writes is None or observed.block_start is None:
+        canvas = np.where(commits < steps[:, None], tokens, mask_id)
+        return Moment(canvas, tokens, commits == steps[:, None], np.ones(tokens.shape, bool))
+    (count, size), block = tokens.shape, observed.writes.shape[-1]
+    before, during = np.full((count, size + block - 1), mask_id), np.full((count, size + block - 1), -1)
+    rows, when, positions, written = observed.listed_writes()
+    for array, wanted in ((before, when < steps[rows]), (during, when == steps[rows])):
+        array[rows[wanted], positions[wanted]] = written[wanted]  # of two writes to one place, numpy keeps the later
+    slots, now = np.arange(size) - observed.block_start[np.arange(count), steps, None], during[:, :size]
+    return Moment(before, np.where(now >= 0, now, tokens), now >= 0, (slots >= 0) & (slots < block))
+
+
+def replay_step(workspace: Workspace, model: Model, observed: Trajectories, moment: Moment, label: str) -> Arrays:
+    """[N, L] `confidence`, and `logprob` of the moment's tokens, as `model` sees its canvas."""
     prompts = [row[row != PROMPT_PAD].astype(int).tolist() for row in observed.need("prompt_ids", "replay")]
-    tokens = observed.need("token_ids", "replay").astype(np.int64)
-    ids = np.concatenate([tokens.ravel(), *prompts])
+    canvas, tokens = moment.canvas, moment.tokens
+    ids = np.concatenate([tokens.ravel(), canvas.ravel(), *prompts])
     if ids.min() < 0 or ids.max() >= model.codec.size:
         raise TracemarkError(f"{observed.source} holds token ids outside {model.name}'s vocabulary")
     if max(map(len, prompts)) + tokens.shape[1] > model.codec.context:
         raise TracemarkError(f"{observed.source} holds sequences longer than {model.name}'s context")
-    canvas = np.where(observed.commit_step < step, tokens, model.codec.mask_id)
+    block = {} if observed.writes is None else {"block": observed.writes.shape[-1]}
     guidance = observed.settings.get("decoding", {}).get("guidance", 0.0)
 
     def compute(missing: list[int]) -> Batches:
         denoiser = workspace.denoiser(model)
+        denoiser = denoiser.in_blocks(block["block"]) if block else denoiser
 
         def work(batch: list[int]) -> Arrays:
             return _pass(denoiser, [prompts[i] for i in batch], canvas[batch], tokens[batch], guidance)
 
-        return workspace.in_batches(f"replay step {step} on {model.name}", missing, list(map(len, prompts)), work)
+        return workspace.in_batches(f"replay step {label} on {model.name}", missing, list(map(len, prompts)), work)
 
     identity = {
         "version": Replay.version,
         **workspace.inference(model),
         "guidance": guidance,
         "tokens": tokens.shape[1],
+        **block,
     }
     keys = [digest(item) for item in zip(prompts, canvas.tolist(), tokens.tolist(), strict=True)]
     return workspace.store.stage("replay", identity).collect(keys, compute)
@@ -92,15 +126,14 @@ def replay_step(workspace: Workspace, model: Model, observed: Trajectories, step
 def _pass(
     denoiser: Denoiser, prompts: list[list[int]], canvas: np.ndarray, tokens: np.ndarray, guidance: float
 ) -> Arrays:
-    length = canvas.shape[1]
     ids, attention = denoiser.pad(prompts, torch.from_numpy(canvas))
-    prediction = denoiser.reader(attention, length, guidance).read(ids)
+    prediction = denoiser.reader(attention, canvas.shape[1], guidance).read(ids)
     final = torch.from_numpy(tokens).to(denoiser.device)
     confidence, logprob = (
         torch.empty_like(final, dtype=torch.float32),
         torch.empty_like(final, dtype=torch.float32),
     )
-    for columns in torch.arange(length, device=denoiser.device).split(16):
+    for columns in torch.arange(tokens.shape[1], device=denoiser.device).split(16):
         log_probs = prediction.log_probs(columns.expand(len(final), -1))
         confidence[:, columns] = log_probs.amax(-1).exp()
         logprob[:, columns] = log_probs.gather(-1, final[:, columns, None]).squeeze(-1)

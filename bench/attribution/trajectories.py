@@ -17,7 +17,7 @@ from bench.files import check_format, write_arrays
 if TYPE_CHECKING:
     from bench.decoding.generate import Generation
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # a file without `writes` is still written as format 1
 CHUNK_CELLS = 1 << 20  # features are derived this many cells at a time, so memory stays flat
 PROMPT_PAD = -1
 DAMAGED = (BadZipFile, zlib.error, TokenError, SyntaxError, EOFError, KeyError, ValueError, TypeError, RuntimeError)
@@ -31,7 +31,7 @@ class Trajectories:
     confidence: np.ndarray
     """[N, T, L] the largest probability at each position, before each step's commit."""
     commit_step: np.ndarray
-    """[N, L] counted from 0."""
+    """[N, L] of each position's last write, counted from 0."""
     id: np.ndarray | None = None
     prompt_ids: np.ndarray | None = None
     """[N, P], padded on the left with −1."""
@@ -42,6 +42,13 @@ class Trajectories:
     settings: dict[str, Any] = field(default_factory=dict)
     source: str = "trajectories"
     """Their name in error messages."""
+    block_start: np.ndarray | None = None
+    """[N, T] of a block-causal model: the open block's first position, below 0 in the prompt; L after the last step.
+
+    `confidence` is seen in that block alone. It is 0 before, and keeps its last value after.
+    """
+    writes: np.ndarray | None = None
+    """[N, T, block] the token that each step wrote at each place of the open block, edits included; −1 for none."""
 
     @classmethod
     def of(cls, generation: "Generation", source: str) -> "Trajectories":
@@ -84,6 +91,17 @@ class Trajectories:
             return None
         return np.isin(self.token_ids, self.settings["end_ids"]).cumsum(1) == 0
 
+    def listed_writes(self) -> tuple[np.ndarray, ...]:
+        """The trajectory, step, position and token of every write, in order. A position may lie past L."""
+        writes = self.need("writes", "a list of writes")
+        rows, steps, slots = np.nonzero(writes >= 0)
+        return (
+            rows,
+            steps,
+            self.need("block_start", "a list of writes")[rows, steps] + slots,
+            writes[rows, steps, slots],
+        )
+
     def chunks(self) -> Iterator["Trajectories"]:
         size = max(1, CHUNK_CELLS // (self.shape[0] * self.shape[1]))
         return (self[start : start + size] for start in range(0, len(self), size))
@@ -99,7 +117,7 @@ class Trajectories:
 
     def save(self, path: Path | str) -> None:
         """As the .npz file that `load_trajectories` and `tracemark attribute` read."""
-        extras = {"settings": json.dumps(self.settings), "format_version": FORMAT_VERSION}
+        extras = {"settings": json.dumps(self.settings), "format_version": 1 if self.writes is None else 2}
         if Path(path).suffix != ".npz":
             raise TracemarkError(f"{path} must end in .npz")
         write_arrays(Path(path).expanduser(), {**self._arrays(), **extras})
@@ -142,7 +160,8 @@ def checked(arrays: dict[str, np.ndarray], settings: dict[str, Any], source: str
     if problem := _problem(arrays):
         raise TracemarkError(f"{source}: {problem}")
     arrays["confidence"] = arrays["confidence"].astype(np.float32, copy=False)
-    arrays["commit_step"] = arrays["commit_step"].astype(np.int32, copy=False)
+    for name in arrays.keys() & {"commit_step", "block_start", "writes"}:
+        arrays[name] = arrays[name].astype(np.int32, copy=False)
     for name, array in arrays.items():
         if array.dtype.kind == "S":
             arrays[name] = np.char.decode(array, "utf-8", "replace")
@@ -156,16 +175,19 @@ def _problem(arrays: dict[str, np.ndarray]) -> str | None:
     count, steps, positions = confidence.shape
     for name, array in arrays.items():
         numeric = name not in ("id", "prompt", "text")
-        expected = {"confidence": confidence.shape, "prompt_ids": (count, *array.shape[-1:])}.get(
-            name, (count, positions) if numeric else (count,)
-        )
+        expected = {
+            "confidence": confidence.shape,
+            "prompt_ids": (count, *array.shape[-1:]),
+            "block_start": (count, steps),
+            "writes": (count, steps, *array.shape[-1:]),
+        }.get(name, (count, positions) if numeric else (count,))
         if array.shape != expected:
             return f"{name} has shape {array.shape}, but confidence {confidence.shape} calls for {expected}"
         if numeric and array.dtype.kind not in "fiu":
             return f"{name} holds {array.dtype} values, not numbers"
         if array.dtype.kind == "f" and not np.isfinite(array).all():
             return f"{name} holds NaN or infinity, first in trajectory {np.argwhere(~np.isfinite(array))[0, 0]}"
-        if name in ("commit_step", "token_ids", "prompt_ids") and (array % 1).any():
+        if name in ("commit_step", "token_ids", "prompt_ids", "block_start", "writes") and (array % 1).any():
             return f"{name} must hold whole numbers"
     if confidence.min() < 0 or confidence.max() > 1 + 1e-5:
         return f"confidence runs from {confidence.min():g} to {confidence.max():g}; it must hold probabilities"
@@ -174,6 +196,12 @@ def _problem(arrays: dict[str, np.ndarray]) -> str | None:
             f"commit_step runs from {commit_step.min()} to {commit_step.max()}; "
             f"with {steps} steps it must lie in 0 to {steps - 1}"
         )
+    if ("writes" in arrays) != ("block_start" in arrays):
+        return "writes and block_start go together, and one is missing"
+    if "writes" in arrays:
+        starts, slots = arrays["block_start"][..., None], np.arange(arrays["writes"].shape[-1])
+        if ((arrays["writes"] >= 0) & ((starts + slots < 0) | (starts >= positions))).any():
+            return "writes holds a token for the prompt, or for a step after the last"
     return None
 
 

@@ -10,7 +10,7 @@ from bench.decoding.blockwise.samplers import BlockSampler
 from bench.decoding.canvas import Canvas
 from bench.decoding.loop import Steps, denoise
 from bench.decoding.recorders import Arrays, Recorder, TrajectoryRecorder
-from bench.decoding.samplers import sampler_for
+from bench.decoding.samplers import check_model, sampler_for
 from bench.decoding.settings import Decoding, Length
 from bench.decoding.steerer import Steerer
 from bench.decoding.steering import Steering
@@ -33,7 +33,7 @@ def decode_steps(
     """The loop on templated prompts, before its first step. A row's randomness comes from `seed` and its id."""
     steering, sampler = steering or Steering(), sampler_for(length, decoding)
     sampler.check(steering.lookahead, record)
-    sampler.check_model("this model", denoiser.block is not None)
+    check_model(decoding, "this model", denoiser.block is not None)
     if isinstance(sampler, BlockSampler):
         canvas, reader, recorder = _aligned(denoiser, prompts, ids, sampler, seed, record)
     else:

@@ -7,7 +7,7 @@ from typing import Any
 
 from bench.data.base import Example
 from bench.decoding.batch import decode_steps, finish
-from bench.decoding.samplers import sampler_for
+from bench.decoding.samplers import check_model, sampler_for
 from bench.decoding.settings import Decoding, Length
 from bench.decoding.steering import Steering
 from bench.errors import TracemarkError
@@ -91,7 +91,7 @@ def generate(
     steering = watermark.steering(key) if watermark and key else Steering()
     sampler = sampler_for(length, decoding)
     sampler.check(steering.lookahead, record)
-    sampler.check_model(model.name, model.own_block is not None)
+    check_model(decoding, model.name, model.own_block is not None)
     length, is_random = sampler.length, decoding.is_random or steering.random
     settings = {
         "length": length.effective(),

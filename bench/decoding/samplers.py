@@ -54,14 +54,6 @@ class Sampler:
                 "and use neither a threshold nor Dream's sampler"
             )
 
-    def check_model(self, name: str, block_causal: bool) -> None:
-        if block_causal != self.decoding.blockwise:
-            kind, choices = ("", "sdar, llada2 or llada21") if block_causal else ("not ", "llada or dream")
-            raise TracemarkError(
-                f"{name} is {kind}block-causal, so decoding.sampler={self.decoding.sampler} cannot decode it. "
-                f"Use {choices}"
-            )
-
     def turns(self, block: Block, canvas: Canvas) -> Iterator[Turn]:
         """The steps that may write. Each is written before the next is asked for."""
         uniforms, left = canvas.uniforms(block), block.stop - block.start
@@ -206,6 +198,14 @@ class DreamOriginSampler(DreamSampler):
 def _dream_shares(steps: int) -> list[float]:
     times = [1 - (1 - DREAM_LAST_TIME) * step / steps for step in range(steps)]
     return [1 - then / now for now, then in pairwise([*times, 0.0])]
+
+
+def check_model(decoding: Decoding, name: str, block_causal: bool) -> None:
+    if block_causal != decoding.blockwise:
+        kind, choices = ("", "sdar, llada2 or llada21") if block_causal else ("not ", "llada or dream")
+        raise TracemarkError(
+            f"{name} is {kind}block-causal, so decoding.sampler={decoding.sampler} cannot decode it. Use {choices}"
+        )
 
 
 def sampler_for(length: Length, decoding: Decoding) -> Sampler:

@@ -1,5 +1,6 @@
 """How long an answer is, and how its tokens are proposed and ordered."""
 
+import math
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
@@ -28,17 +29,25 @@ class Length(Settings):
     """None decodes the whole sequence as one block. The last block may be shorter."""
     steps: PositiveInt | None = None
     """None is one step per token."""
+    commits: PositiveInt | None = None
+    """Tokens a step, in place of `steps`."""
 
     @model_validator(mode="after")
     def _a_step_for_each_block(self) -> Self:
         blocks = len(range(0, self.tokens, self.block or self.tokens))
-        if self.steps is not None and self.steps < blocks:
+        if self.steps and self.commits:
+            raise ValueError("set length.steps or length.commits, not both")
+        if self.effective()["steps"] < blocks:
             raise ValueError(f"{blocks} blocks need at least {blocks} steps; raise length.steps or length.block")
         return self
 
     def effective(self) -> dict[str, int]:
         block = min(self.block or self.tokens, self.tokens)
-        return {"tokens": self.tokens, "block": block, "steps": self.steps or self.tokens}
+        return {
+            "tokens": self.tokens,
+            "block": block,
+            "steps": self.steps or math.ceil(self.tokens / (self.commits or 1)),
+        }
 
     @property
     def label(self) -> str:

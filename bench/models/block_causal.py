@@ -16,6 +16,7 @@ from bench.models.cached_forward import Cache, additive
 from bench.models.codec import Codec
 from bench.models.decoder import Decoder
 from bench.models.own_keys import OwnKeys
+from bench.progress import notice
 
 
 class Layout(NamedTuple):
@@ -45,7 +46,7 @@ class BlockDenoiser(Denoiser):
 
     def in_blocks(self, size: int) -> Self:
         other = copy(self)
-        other.block = size
+        other.block, other.on_pass = size, lambda sequences: self.on_pass(sequences)
         return other
 
     def speed_up(self) -> None:
@@ -125,8 +126,11 @@ class SDAR(BlockDecoder):
         {"hidden_act": ("silu",)},
     )
     native_types = ("qwen3",)
+    tokenizer_class = "Qwen2Tokenizer"
     usual_mask = "<|MASK|>"
     turn_end: str | None = "<|im_end|>"
 
     def native_settings(self, own: dict[str, Any]) -> dict[str, Any]:
+        if (trained := own.get("block_size", self.block)) != self.block:
+            notice(f"{self.path} was trained with blocks of {trained}. To use them, set model.block={trained}")
         return {key: own[key] for key in QWEN3_KEYS.split()} | {"attention_bias": own.get("attention_bias", False)}

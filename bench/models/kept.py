@@ -123,5 +123,6 @@ class Lent(Kept):
             weights.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
         switches = ("scaling", "disable_adapters", "active_adapter")  # peft's, which lie in no tensor
         adapters = [[repr(getattr(each, n)) for n in switches] for each in network.modules() if hasattr(each, "lora_A")]
-        tokens = codec.fingerprint, codec.mask_id, codec.end_ids, codec.barred_ids
+        tokens: tuple[Any, ...] = codec.fingerprint, codec.mask_id, codec.end_ids, codec.barred_ids
+        tokens += (self._denoiser.block,) * bool(self._denoiser.block)
         return digest([weights.hexdigest(), network.config.to_json_string(), adapters, tokens, self._denoiser.shifted])

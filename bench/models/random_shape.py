@@ -1,14 +1,16 @@
-"""A randomly initialised network of LLaDA-8B's shape, built on the device: speed can be measured with no download."""
+"""A randomly initialised network of a real one's shape, built on the device: speed can be measured with no download."""
 
 import json
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import torch
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from bench.devices import own_randomness
 from bench.models.base import Denoiser
+from bench.models.block_causal import BlockDecoder
 from bench.models.decoder import Decoder
 from bench.models.tiny import scratch_folder, write_tokenizer
 
@@ -28,7 +30,13 @@ class RandomShape(Decoder):
     vocabulary: PositiveInt = 126464
 
     def folder(self, weights: bool = True) -> Path:
-        return _folder(self.layers, self.width, self.inner, self.heads, self.vocabulary)
+        return _folder(json.dumps(self.settings()), self.vocabulary)
+
+    def settings(self) -> dict[str, Any]:
+        """Its config.json."""
+        sizes = {"num_hidden_layers": self.layers, "hidden_size": self.width, "intermediate_size": self.inner}
+        sizes |= {"num_attention_heads": self.heads, "vocab_size": self.vocabulary, "max_position_embeddings": 4096}
+        return {"model_type": "llama", "dtype": "bfloat16", "tie_word_embeddings": False, "eos_token_id": 2, **sizes}
 
     def is_local(self) -> bool:
         return True
@@ -39,15 +47,29 @@ class RandomShape(Decoder):
         with own_randomness(device), device:
             torch.manual_seed(0)
             network = AutoModelForCausalLM.from_config(self.config(folder), dtype=getattr(torch, self.dtype))
-        return Denoiser(network, ["lm_head"], self.codec)
+        return self._denoiser(network, self.codec)
+
+
+class RandomBlockShape(RandomShape, BlockDecoder):
+    """SDAR's architecture, or with `experts` LLaDA 2's."""
+
+    kind = "random_block_shape"
+    native_types = ("qwen3", "glm4_moe")
+    key_heads: PositiveInt = 8
+    experts: NonNegativeInt = 0
+    expert_inner: PositiveInt = 512
+
+    def settings(self) -> dict[str, Any]:
+        own = {"model_type": "qwen3", "num_key_value_heads": self.key_heads, "head_dim": self.width // self.heads}
+        if self.experts:
+            own |= {"model_type": "glm4_moe", "use_qk_norm": True, "n_routed_experts": self.experts}
+            own |= {"moe_intermediate_size": self.expert_inner, "n_group": 8, "topk_group": 4}
+        return super().settings() | own
 
 
 @cache
-def _folder(layers: int, width: int, inner: int, heads: int, vocabulary: int) -> Path:
+def _folder(config: str, vocabulary: int) -> Path:
     folder = scratch_folder()
     write_tokenizer(folder, vocabulary)
-    sizes = {"num_hidden_layers": layers, "hidden_size": width, "intermediate_size": inner}
-    sizes |= {"num_attention_heads": heads, "vocab_size": vocabulary, "max_position_embeddings": 4096}
-    config = {"model_type": "llama", "dtype": "bfloat16", "tie_word_embeddings": False, "eos_token_id": 2, **sizes}
-    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "config.json").write_text(config)
     return folder

@@ -12,6 +12,7 @@ import torch
 from safetensors.torch import save_file
 
 from bench.hashing import generator
+from bench.models.block_causal import BlockDecoder
 from bench.models.masked_lm import MaskedLM
 
 PATH = "tiny"
@@ -34,6 +35,29 @@ class Tiny(MaskedLM):
 
     def is_local(self) -> bool:
         return self.path == PATH or super().is_local()
+
+
+class TinyBlock(BlockDecoder):
+    """The same for a block-causal Qwen3."""
+
+    path: str = PATH
+    layers: int = 2
+    context: int = 1024
+    chat: bool = False
+
+    def folder(self, weights: bool = True) -> Path:
+        return _block_folder(self.layers) if self.path == PATH else super().folder(weights)
+
+    def is_local(self) -> bool:
+        return self.path == PATH or super().is_local()
+
+
+@cache
+def _block_folder(layers: int) -> Path:
+    from transformers import Qwen3Config, Qwen3ForCausalLM
+
+    config = Qwen3Config(num_hidden_layers=layers, num_key_value_heads=1, head_dim=16, **_sizes())
+    return _write(lambda: Qwen3ForCausalLM(config), f"block-{layers}")
 
 
 @cache

@@ -1,7 +1,8 @@
 """Checks of a feature and a scorer, on two small models' trajectories."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import stats
@@ -13,7 +14,7 @@ from bench.decoding.generate import generate
 from bench.decoding.settings import Length
 from bench.errors import TracemarkError
 from bench.models.base import Model
-from bench.models.tiny import Tiny
+from bench.models.tiny import Tiny, TinyBlock
 from bench.workspace import Workspace
 from evaluators.checks.base import UNSEEDED, Check
 from evaluators.config.run_config import RunConfig
@@ -25,7 +26,9 @@ FALSE_ALARM = 1e-5
 class AttributionChecks:
     def __init__(self, config: RunConfig, workspace: Workspace) -> None:
         self.config, self.workspace = config, workspace
-        self.models = [Tiny(name=f"model {layers}", layers=layers) for layers in (2, 3)]
+        self.block = 4 if config.decoding.blockwise else None
+        small: Callable[..., Model] = partial(TinyBlock, block=self.block) if self.block else Tiny
+        self.models = [small(name=f"model {layers}", layers=layers) for layers in (2, 3)]
 
     def all(self) -> dict[str, Check]:
         return {
@@ -38,7 +41,8 @@ class AttributionChecks:
 
     def decode(self, model: Model, first: int, count: int, tokens: int = 8) -> Trajectories:
         examples = word_problems()[first : first + count]
-        generation = generate(self.workspace, model, examples, Length(tokens=tokens), self.config.decoding, record=True)
+        length = Length(tokens=tokens, block=self.block)
+        generation = generate(self.workspace, model, examples, length, self.config.decoding, record=True)
         return Trajectories.of(generation, model.name)
 
     def fit(self, tokens: int = 8) -> Fitted:

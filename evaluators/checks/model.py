@@ -8,6 +8,7 @@ from torch import Tensor
 from bench.decoding.batch import decode_steps, finish
 from bench.decoding.settings import Decoding, Length
 from bench.models.base import Model
+from bench.models.block_reader import BlockReader
 from bench.workspace import Workspace
 from evaluators.checks.base import Check
 
@@ -20,6 +21,7 @@ class ModelChecks:
 
     def all(self) -> dict[str, Check]:
         return {
+            **({"exact cache": self.exact_cache} if self.model.own_block else {}),
             "determinism": self.determinism,
             "batch invariance": self.batch_invariance,
             "sees both ways": self.bidirectional,
@@ -27,9 +29,10 @@ class ModelChecks:
         }
 
     @torch.inference_mode()
-    def first_logits(self, prompts: Sequence[str], last: str | None = None) -> Tensor:
+    def first_logits(self, prompts: Sequence[str], last: str | None = None, block: int | None = None) -> Tensor:
         """At the first prompt's first mask. `last` fills in the answer's last position."""
         denoiser, codec = self.workspace.denoiser(self.model), self.model.codec
+        denoiser = denoiser.in_blocks(block) if block else denoiser
         answers = torch.full((len(prompts), 4), codec.mask_id)
         answers[:, -1] = codec.encode(last)[0] if last else codec.mask_id
         ids, attention = denoiser.pad([codec.template(prompt) for prompt in prompts], answers)
@@ -41,18 +44,38 @@ class ModelChecks:
 
     def batch_invariance(self) -> str | None:
         gap = float((self.first_logits([SHORT]) - self.first_logits([SHORT, LONG])).abs().mean())
-        if gap > (1e-3 if self.model.on(self.workspace.device).dtype == "float32" else 0.2):
+        if gap > self.tolerance:
             return (
                 f"Padding moves log-probabilities by {gap:.2g}. Pass on the attention mask, and count positions by it"
             )
         return None
 
     def bidirectional(self) -> str | None:
-        same = torch.equal(self.first_logits([SHORT]), self.first_logits([SHORT], " the"))
+        one_block = self.model.codec.context
+        same = torch.equal(*(self.first_logits([SHORT], last, one_block) for last in (None, " the")))
         return "A later token changes no earlier prediction. Turn off causal attention" if same else None
 
+    @torch.inference_mode()
+    def exact_cache(self) -> str | None:
+        denoiser, codec, size = self.workspace.denoiser(self.model), self.model.codec, self.model.own_block or 1
+        ids, attention = denoiser.pad([codec.template(LONG)], torch.full((1, 3 * size), codec.mask_id))
+        reader = BlockReader(denoiser, attention, 3 * size, size)
+        for start in (0, size):
+            reader.open(start, start + size)
+            cached = reader.read(ids)
+        second = torch.arange(size, 2 * size, device=ids.device)[None] - reader.tails[:, None]
+        found, whole = (each.log_probs(second) for each in (cached, denoiser.reader(attention, 3 * size).read(ids)))
+        if (gap := float((found.clamp(min=-50) - whole.clamp(min=-50)).abs().mean())) > self.tolerance:
+            return f"Caching finished blocks moves log-probabilities by {gap:.2g}. A block must not see a later one"
+        return None
+
+    @property
+    def tolerance(self) -> float:
+        return 1e-3 if self.model.on(self.workspace.device).dtype == "float32" else 0.2
+
     def short_input(self) -> str | None:
-        codec = self.model.codec
+        codec, block = self.model.codec, self.model.own_block
+        how = Length(tokens=1, block=block), Decoding(sampler="sdar" if block else "llada")
         denoiser = self.workspace.denoiser(self.model)
-        found = finish(decode_steps(denoiser, [codec.template("")], ["0"], Length(tokens=1), Decoding()))
+        found = finish(decode_steps(denoiser, [codec.template("")], ["0"], *how))
         return None if 0 <= found["token_ids"][0, 0] < codec.size else "It wrote a token that its tokenizer lacks"

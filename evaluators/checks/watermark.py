@@ -101,7 +101,7 @@ class WatermarkChecks:
         return None
 
     def short_input(self) -> str | None:
-        self.decode(range(2), length=Length(tokens=1))
+        self.decode(range(2), length=Length(tokens=1, block=self.config.model.own_block))
         self.decode(range(2), length=Length(tokens=3, block=2))
         for ids in (*(self.plain[0][:size] for size in range(MIN_TOKENS + 2)), self.plain[0][:1] * MIN_TOKENS):
             found = self.detector.test(KEY, ids)

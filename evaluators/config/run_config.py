@@ -10,8 +10,8 @@ from bench.attacks.base import Attack
 from bench.attribution.base import Scorer
 from bench.attribution.features import Effects, Feature
 from bench.data.base import Data
-from bench.decoding.samplers import Sampler, sampler_for
-from bench.decoding.settings import Decoding, Length
+from bench.decoding.samplers import Sampler, check_model, sampler_for
+from bench.decoding.settings import BLOCKWISE, AlignedLength, Decoding, Length
 from bench.errors import TracemarkError
 from bench.process_group import ProcessGroup
 from bench.progress import log, notice
@@ -19,7 +19,7 @@ from bench.store import Store
 from bench.watermarks.base import Watermark
 from bench.watermarks.keys import environment_key
 from evaluators.config.build import build
-from evaluators.config.compose import Config
+from evaluators.config.compose import Config, setting_of
 from evaluators.config.general import Logger
 from evaluators.config.search_path import CONF, user_folders
 from evaluators.tasks.base import Task
@@ -36,12 +36,24 @@ if TYPE_CHECKING:
 
 
 class RunConfig(Config):
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """A block-causal model's own block length replaces the one that an experiment of ours defaults to."""
+        values, given = super().values, dict(map(setting_of, self.overrides))
+        own_file = f"experiment/{given.get('experiment')}.yaml"
+        chosen = given.keys() & {"length", "length.block"} or any((each / own_file).exists() for each in user_folders())
+        if (block := _own_block(values)) and not chosen:
+            values["length"]["block"] = block
+        return values
+
     def check(self) -> None:
         """Build every group, so that a bad setting stops the job before any work. Those that load torch come last."""
         self.group("effects", Effects)
         self.group("logger", Logger)
         for name in ("general", "data", "recipe"):
             getattr(self, name)
+        if _own_block(self.values):  # first, since its own threshold would be blamed for another sampler's refusal
+            check_model(self.asked_decoding, self.values["model"]["name"], block_causal=True)
         self.sampler.check()
         if self.watermark:
             self.watermark.detector(self.general.detector)
@@ -51,6 +63,8 @@ class RunConfig(Config):
         self.scorer.check(self.feature)
         for name in ("attack", "model", "scenario_models", "task", "judge", "similarity"):
             getattr(self, name)
+        for model in (self.model, *self.scenario_models):
+            check_model(self.decoding, model.name, model.own_block is not None)
 
     def check_cache(self) -> None:
         """Apart from `check`, since it reads the model's config."""
@@ -74,7 +88,8 @@ class RunConfig(Config):
 
     @cached_property
     def length(self) -> Length:
-        return self.group("length", Length)
+        length = self.group("length", Length)
+        return AlignedLength.of(length) if self.asked_decoding.blockwise else length
 
     @cached_property
     def decoding(self) -> Decoding:
@@ -209,6 +224,12 @@ class RunConfig(Config):
         if not isinstance(built, kind):
             raise TracemarkError(f"{group}._target_ must name a subclass of {kind.__name__}")
         return built
+
+
+def _own_block(values: dict[str, Any]) -> int | None:
+    """`Model.own_block`, without loading torch."""
+    model = values["model"]
+    return model.get("block") if model.get("suggests", {}).get("sampler") in BLOCKWISE else None
 
 
 def _model_options() -> list[str]:

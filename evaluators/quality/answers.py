@@ -23,8 +23,15 @@ def text_statistics(generation: Generation) -> Metrics:
         **fields("answer_tokens", ratio(lengths)),
         **fields("distinct_bigrams", ratio(distinct, np.maximum(lengths - 1, 0), (0, 1))),
         **fields("commit_steps", ratio(steps)),
+        **tokens_per_step(generation.arrays["commit_step"], lengths),
         "n_retokenised_alike": sum(same),
     }
+
+
+def tokens_per_step(commit_step: np.ndarray, lengths: np.ndarray) -> Metrics:
+    """The answers' tokens, over the steps that last wrote any of them."""
+    steps = [len(set(row[:length])) for row, length in zip(commit_step.tolist(), lengths, strict=True)]
+    return fields("tokens_per_step", ratio(lengths, np.array(steps), (1, math.inf)))
 
 
 def perplexity(workspace: Workspace, judge: Judge, generation: Generation, name: str = "ppl") -> Metrics:

@@ -4,6 +4,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 Values = dict[str, Any]
+PRESET_PATHS = (
+    *("tiny", "random", "distilbert/distilroberta-base", "answerdotai/ModernBERT-base", "openai-community/gpt2"),
+    *("GSAI-ML/LLaDA-8B-Instruct", "GSAI-ML/LLaDA-1.5", "Dream-org/Dream-v0-Instruct-7B", "google/gemma-3-12b-it"),
+)
 
 
 class Correction(NamedTuple):
@@ -21,6 +25,37 @@ def _left_auto(row: Values, results: Values) -> bool:
     return judged or "auto" in conditions.values()
 
 
+def _setting(results: Values, key: str) -> Any:
+    found = results["config"]
+    for name in key.split("."):
+        found = found.get(name) if isinstance(found, dict) else None
+    return found
+
+
+def _dream_cut(row: Values, results: Values) -> bool:
+    cut = _setting(results, "decoding.top_k") or _setting(results, "decoding.top_p") not in (None, 1)
+    greedy = row.get("temperature") == 0 and row.get("decoding") not in ("random", "left_to_right")
+    return bool(_setting(results, "decoding.sampler") == "dream" and cut and greedy)
+
+
+def _own_files(results: Values) -> bool:
+    """Whether the generator is other than a preset's own checkpoint."""
+    return _setting(results, "model.path") not in PRESET_PATHS
+
+
+def _several_adapters(row: Values, results: Values) -> bool:
+    entries = _setting(results, "scenario.models") or ()
+    return bool(_setting(results, "model.adapter")) or (row.get("scenario") == "custom" and len(entries) > 1)
+
+
+def _not_as_published(row: Values, results: Values) -> bool:
+    study, mark = str(_setting(results, "experiment.name")), row.get("watermark")
+    if study.startswith("attribution_"):
+        return bool(_setting(results, "trainer.lora_rank")) and row.get("scenario") != "cma"
+    weak_eth = mark == "eth" and row.get("strength") == 2 and study != "watermark_strength"
+    return study.startswith("watermark_") and (weak_eth or mark in ("dmark", "gumbel"))
+
+
 CORRECTIONS = [
     Correction(
         "intervals",
@@ -32,6 +67,52 @@ CORRECTIONS = [
         "auto dtype",
         "It does not record what an `auto` dtype became, so it is compared only with runs on a like device.",
         _left_auto,
+    ),
+    Correction(
+        "padding",
+        "Its scorer also read the tokens after each answer's end.",
+        lambda row, _: row.get("attribution") in ("perplexity", "bag_of_tokens"),
+    ),
+    Correction(
+        "grading",
+        'An answer such as "A: C" was graded as A, and one that went on to a question of its own by that one.',
+        lambda row, _: row.get("task") in ("mmlu", "gsm8k"),
+    ),
+    Correction("dream cut", "Greedy Dream left top-k and top-p out of its rewards.", _dream_cut),
+    Correction(
+        "special tokens",
+        "Special tokens without a named role, such as a chat template's headers, could be written into its answers.",
+        lambda row, _: "temperature" in row and not str(row.get("model")).startswith(("tiny", "distilroberta")),
+    ),
+    Correction(
+        "adapters",
+        "If an adapter in the job saved embedding rows, they stayed in the base for the models after it.",
+        _several_adapters,
+    ),
+    Correction(
+        "own checkpoint",
+        "Config keys that change LLaDA's or Dream's network were ignored, and under a WordPiece or sentencepiece "
+        "tokenizer an answer lost the space after its prompt. It stands if the checkpoint has neither.",
+        lambda row, results: "temperature" in row and _own_files(results),
+    ),
+    Correction(
+        "own judge",
+        "If the judge's tokenizer puts a space before a text, it read one before every answer.",
+        lambda row, results: row.get("ppl") is not None and _setting(results, "judge.path") not in PRESET_PATHS,
+    ),
+    Correction(
+        "unspaced text",
+        "If its texts are in a script without spaces, each counted as one word.",
+        lambda row, _: (
+            row.get("data") not in ("builtin", "c4", "gsm8k", "code_alpaca")
+            and str(row.get("attack")).endswith(("_words", "paste"))
+        ),
+    ),
+    Correction(
+        "as published",
+        "It is right for its settings, but the study departed from a paper: in eth's strength, dmark's order, "
+        "gumbel's top-k, or the fine-tuning schedule.",
+        _not_as_published,
     ),
 ]
 

@@ -67,7 +67,7 @@ HEADLINES = {
     "val/loss": "val loss",
 }
 KEPT_WHEN_NARROW = ("task_accuracy", "auc", "tpr_at_5pct", "ppl", "speedup")  # results.csv has them all
-DIGITS = {"ppl": 1, "tokens_per_second": 1, "speedup": 2, "peak_mb": 0, "commit_steps": 1}
+DIGITS = {"ppl": 1, "tokens_per_second": 1, "speedup": 2, "peak_mb": 0, "commit_steps": 1, "tokens_per_step": 2}
 LABEL_WIDTH, METRIC_WIDTH = 28, 17
 TITLES = HEADLINES | {"tpr_at_10pct": "TPR at 10%", "tpr_at_0p1pct": "TPR at 0.1%", "tpr_at_0p01pct": "TPR at 0.01%"}
 TITLES |= {CALIBRATED + name: f"{title}, calibrated" for name, title in TITLES.items() if "pr_at_" in name}

@@ -36,7 +36,7 @@ PLACED = (
     *("seed", "data.seed", "trainer.seed"),
     *("watermark", "feature", "effects", "attribution"),  # the method
     *("protocol", "scenario.name"),  # labels of the row
-    *("model", "data", "decoding", "length.tokens", "length.block", "length.steps"),
+    *("model", "data", "decoding", "length.tokens", "length.block", "length.steps", "length.commits"),
     *("trainer", "scenario.models", "scenario.variants", "confidence_digits"),
     *("task", "attack", "judge", "meaning", "min_tokens", "human_texts"),
 )
@@ -64,7 +64,7 @@ def row_key(
         },
         "data": _counted("data", config.values["data"]) | {"fingerprint": fingerprint},
         "length": config.length.effective() | {"steps": None if steps == config.length.tokens else steps},
-        "decoding": config.asked_decoding.effective().model_dump(),
+        "decoding": config.asked_decoding.effective().dump_without_defaults("edit_threshold", "edit_steps"),
     }
     others = {key: value for key, value in flatten(config.values).items() if not listed(key, NOT_CONDITIONS + PLACED)}
     seeds: dict[str, Any] = {

@@ -10,7 +10,7 @@ import torch
 from bench.attribution.base import Candidate
 from bench.attribution.features import DDM
 from bench.attribution.likelihood import draw_masks, likelihood_bound
-from bench.attribution.replay import RULED_OUT, Replay, replay_step
+from bench.attribution.replay import RULED_OUT, Replay, moment_of, replay_step
 from bench.attribution.trajectories import Trajectories
 from bench.data.builtin import word_problems
 from bench.decoding.generate import generate
@@ -28,7 +28,8 @@ def observe(workspace, model, decoding):
 def test_replay_reproduces_the_record(workspace, tiny, decoding):
     observed = observe(workspace, tiny, decoding)
     for step in (0, 3, 7):
-        replayed, now = replay_step(workspace, tiny, observed, step), observed.commit_step == step
+        moment = moment_of(observed, np.full(len(observed), step), tiny.codec.mask_id)
+        replayed, now = replay_step(workspace, tiny, observed, moment, ""), observed.commit_step == step
         np.testing.assert_allclose(replayed["confidence"], observed.confidence[:, step], atol=1e-4)
         np.testing.assert_allclose(replayed["logprob"][now], observed.token_logprob[now], atol=1e-3)
 

@@ -71,7 +71,8 @@ def generate(
         prompts: An answer's randomness comes from `seed` and its prompt's place in this list.
         watermark: From `load_watermark`; None leaves the answers unmarked.
         tokens: The answer's length; 32, unless the model's config says otherwise.
-        block: Positions that are decoded before the next are begun; 16 likewise. None makes one block.
+        block: Positions that are decoded before the next are begun; 16 likewise, or a block-causal
+            model's own. None makes one block.
         steps: None is one for each token.
         seed: Of sampling.
         batch_size: `auto` fits the memory.

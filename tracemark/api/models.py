@@ -18,7 +18,7 @@ from bench.models.shape import Shape
 from evaluators.config.run_config import RunConfig
 from tracemark.api.arguments import option
 
-FAMILIES = {"llada": "llada", "Dream": "dream"}  # by the model_type of the authors' own configs
+FAMILIES = {"llada": "llada", "Dream": "dream", "sdar": "sdar"}  # by the model_type of the authors' own configs
 OF_FILES = ("path", "revision", "adapter", "dtype", "device")
 
 
@@ -29,6 +29,11 @@ class LoadedModel(Model):
     keeps_weights = True
     _kept: Kept = PrivateAttr()
     _config: RunConfig = PrivateAttr()
+    _block: int | None = PrivateAttr(None)
+
+    @property
+    def own_block(self) -> int | None:
+        return self._block
 
     @property
     def device(self) -> torch.device:
@@ -97,6 +102,8 @@ def load_model(
         if settings:
             raise TracemarkError(f"a Model has its own settings. Give {next(iter(settings))}= to {type(name).__name__}")
         config, model = RunConfig.compose(["experiment=generate"]), name
+        if model.own_block:
+            config = config.updated("", {"decoding.sampler": "sdar", "length.block": model.own_block})
     else:
         chosen = RunConfig.compose(["experiment=generate", option("model", name)])
         config = chosen.updated("model", settings)
@@ -110,7 +117,7 @@ def load_model(
         model = model.model_copy(update={"path": type(network).__name__})
         kept = Lent(model, _checked(network), _checked_tokenizer(tokenizer))
     loaded = LoadedModel(name=model.name, path=model.path, dtype=model.dtype)
-    loaded._kept, loaded._config = kept, config
+    loaded._kept, loaded._config, loaded._block = kept, config, model.own_block
     return loaded
 
 
@@ -138,6 +145,10 @@ def _family(network: Any, tokenizer: Any, settings: dict[str, Any]) -> tuple[str
     config = _checked(network).config
     if config.model_type in FAMILIES:
         return FAMILIES[config.model_type], settings
+    if config.model_type.startswith("llada2"):
+        raise TracemarkError(
+            "LLaDA 2.0 and 2.1 look alike, so name one: load_model('llada21', network=..., tokenizer=...)"
+        )
     if is_masked_lm(network.get_base_model() if hasattr(network, "peft_type") else network):
         return "modernbert", {"name": config.model_type} | settings
     if "shifted" not in settings:  # a wrong guess would give fluent-looking nonsense

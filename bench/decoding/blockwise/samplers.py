@@ -98,7 +98,7 @@ class LLaDA21Sampler(BlockSampler):
     """Every step has the same quota."""
 
     def quotas(self) -> list[int]:
-        quota = max(round(self.tokens / self.steps), 1)
+        quota = self.length.commits or max(round(self.tokens / self.steps), 1)
         return [quota] * len(range(0, self.size, quota))
 
 

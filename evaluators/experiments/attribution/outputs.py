@@ -13,7 +13,9 @@ from bench.settings import Settings
 from evaluators.config.run_config import RunConfig
 from evaluators.experiments.attribution.candidates import CandidateSet
 from evaluators.experiments.attribution.rows import Entry
+from evaluators.experiments.commits import show_commits
 from evaluators.figures import curves, matrices
+from evaluators.quality.answers import tokens_per_step
 from evaluators.results.rows import Matrix, Row
 from evaluators.results.tables import grouped
 from evaluators.runtime.experiment import Job
@@ -139,6 +141,22 @@ class Bars(Output):
             for title, shown in grouped(entries, panel).items()
         }
         job.draw("auc.png", partial(curves.auc_points, panels))
+
+
+class Commits(Output):
+    """AUC against the tokens that a step commits, which it adds to the rows."""
+
+    def of_candidates(self, candidates: CandidateSet, entries: Sequence[Entry], job: Job, suffix: str) -> list[Row]:
+        first = candidates.parts["test"][0]
+        inside = first.in_answer()
+        assert inside is not None
+        found = tokens_per_step(first.commit_step, inside.sum(1))
+        for entry in entries:
+            entry.row.values |= found
+        return []
+
+    def of_study(self, entries: Sequence[Entry], job: Job) -> None:
+        show_commits([(entry.method, entry.row.values) for entry in entries], ("auc", "tpr_at_5pct"), job)
 
 
 class SavedTrajectories(Output):

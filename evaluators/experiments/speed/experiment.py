@@ -11,6 +11,7 @@ import torch
 from pydantic import PositiveInt
 
 from bench.decoding.batch import decode_steps
+from bench.decoding.blockwise.samplers import BlockSampler
 from bench.decoding.loop import Steps
 from bench.devices import matmul_rate
 from bench.errors import TracemarkError
@@ -19,7 +20,7 @@ from bench.progress import progress
 from bench.settings import Settings
 from bench.watermarks.keys import environment_key
 from evaluators.config.run_config import RunConfig
-from evaluators.experiments.speed.plain import plain_steps
+from evaluators.experiments.speed.plain import plain_block_steps, plain_steps
 from evaluators.experiments.speed.timing import Timed, interleave, warm_up
 from evaluators.quality.notices import announced, answer_findings
 from evaluators.results.rows import Outcome, Row
@@ -108,7 +109,15 @@ class Speed(Experiment):
 
     def _points(self, config: RunConfig) -> dict[str, RunConfig]:
         chosen = (name for name in self.contenders if name == PLAIN or name in (self.only or self.contenders))
-        return {name: config.point(shlex.split(self.contenders[name].overrides)) for name in chosen}
+        whole = ["decoding.eos=ban"] * config.decoding.blockwise  # or an answer would stop early, and seem fast
+        points = {name: config.point([*whole, *shlex.split(self.contenders[name].overrides)]) for name in chosen}
+        if not whole:
+            return points
+        if points[PLAIN].decoding.eos != "ban":
+            raise TracemarkError(
+                "experiment=speed times a block-causal model's answers to their full length. Unset decoding.eos"
+            )
+        return {name: point for name, point in points.items() if self.only or point.decoding.cache == "none"}
 
     def _prompts(self, config: RunConfig, count: int) -> list[list[int]]:
         """The data set's prompts, run together and cut so that each has exactly `prompt_tokens`, template included."""
@@ -125,7 +134,10 @@ class Speed(Experiment):
         self, own: Contender, point: RunConfig, denoiser: Denoiser, prompts: list[list[int]]
     ) -> Callable[[], Steps]:
         if own.loop != "ours":
-            return partial(plain_steps, denoiser, prompts[:1] if own.loop == PLAIN else prompts, point.length)
+            prompts = prompts[:1] if own.loop == PLAIN else prompts
+            if isinstance(point.sampler, BlockSampler):
+                return partial(plain_block_steps, denoiser, prompts, point.sampler)
+            return partial(plain_steps, denoiser, prompts, point.length)
         steering = point.watermark.steering(environment_key()) if point.watermark else None
         how = point.length, point.decoding, point.general.seed, steering, own.record
         return partial(decode_steps, denoiser, prompts, [str(number) for number in range(len(prompts))], *how)

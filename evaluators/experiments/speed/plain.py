@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
+from bench.decoding.blockwise.samplers import BlockSampler
 from bench.decoding.loop import Steps
 from bench.decoding.settings import Length
 from bench.models.base import Denoiser
@@ -32,3 +33,40 @@ def plain_steps(denoiser: Denoiser, prompts: Sequence[Sequence[int]], length: Le
         del probs
         yield (number + 1) / len(schedule)
     return {"token_ids": ids[:, prompt:].cpu().numpy()}
+
+
+@torch.inference_mode()
+def plain_block_steps(denoiser: Denoiser, prompts: Sequence[Sequence[int]], sampler: BlockSampler) -> Steps:
+    """As LLaDA 2's authors run it: each pass goes from the first token to the open block's end, with no cache.
+
+    The prompts have one length, and no answer ends early.
+    """
+    codec, size, prompt, decoding = denoiser.codec, sampler.size, len(prompts[0]), sampler.decoding
+    width = -((prompt + sampler.tokens) // -size) * size
+    ids, attention = denoiser.pad(prompts, torch.full((len(prompts), width - prompt), codec.mask_id))
+    ends = range(prompt // size * size + size, width + 1, size)
+    for done, stop in enumerate(ends):
+        block = ids[:, max(stop - size, prompt) : stop]  # a view
+        spare = torch.full_like(ids[:, :1], sampler.edit_steps)
+        for step in sampler.blocks[0].steps:
+            masked = block == codec.mask_id
+            filling = masked.any(1, keepdim=True)
+            if not (filling | (spare > 0)).any():
+                break
+            with default_kernels():
+                logits = denoiser.logits(denoiser.in_blocks(size).hidden(ids[:, :stop], attention[:, :stop]))
+            logits[..., list(codec.end_ids)] = -torch.inf
+            probs = logits[:, -block.shape[1] :].softmax(-1)
+            probs[..., list(codec.barred_ids)] = probs[..., codec.size :] = 0
+            confidence, candidates = probs.max(-1)
+            ranks = confidence.masked_fill(~masked, -1).argsort(dim=1, descending=True, stable=True).argsort(1)
+            chosen = masked & ((ranks < (step.commits or 0)) | (confidence > (decoding.threshold or 1)))
+            if decoding.edit_threshold is not None:
+                edits = (
+                    ~masked & (candidates != block) & (confidence > decoding.edit_threshold) & (filling | (spare > 0))
+                )
+                chosen, spare = chosen | edits, spare.where(filling, (spare - 1) * edits.any(1, keepdim=True))
+            block.copy_(candidates.where(chosen, block))
+            del logits, probs
+            yield (done + float((block != codec.mask_id).float().mean())) / len(ends)
+    return {"token_ids": ids[:, prompt : prompt + sampler.tokens].cpu().numpy()}

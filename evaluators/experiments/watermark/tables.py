@@ -7,6 +7,7 @@ from typing import Any
 
 from bench.files import write_text
 from bench.settings import Settings
+from evaluators.experiments.commits import show_commits
 from evaluators.figures.curves import lines
 from evaluators.results.published import published
 from evaluators.results.tables import TITLES, Rows, comparable, counts, markdown, with_interval
@@ -53,21 +54,25 @@ def _resolving(rows: Rows) -> Rows:
 class Table1(RowOutput):
     """dgMARK's Table 1, against unmarked answers. FPR, TNR, TPR and FNR are at z > 4."""
 
+    name: str = "table1"
+    printed: str = "dgmark_table1"
+    printed_on: str = "LLaDA 1.5"
+
     def show(self, rows: Rows, job: Job) -> None:
         rates = [f"tpr_at_{name}" for name in ("10pct", "1pct", "0p1pct", "0p01pct")]
         header = ["Sampling", "Order", "Method", "Detector", "n", "PPL", "FPR", "TNR", "TPR", "FNR"]
-        header += [*(TITLES[name] for name in rates), "The paper's PPL / TPR / TPR at 1%, on LLaDA 1.5"]
+        header += [*(TITLES[name] for name in rates), f"The paper's PPL / TPR / TPR at 1%, on {self.printed_on}"]
         table = []
         for row in sorted((row for row in rows if row.get("negatives") != "human"), key=sampling):
             cells = [with_interval(row, "ppl")]
             for name in ("fpr", "tpr"):
                 cells += [with_interval(row, name), "–" if row.get(name) is None else f"{1 - row[name]:.3f}"]
-            paper = published("dgmark_table1", ("sampling", "method")).get((sampling(row), method(row)), {})
+            paper = published(self.printed, ("sampling", "method")).get((sampling(row), method(row)), {})
             theirs = " / ".join(filter(None, (paper.get(name) for name in ("ppl", "tpr", "tpr_at_1pct"))))
             labels = [sampling(row), row["decoding"], method(row), row.get("detector", ""), counts(row)]
             table.append([*labels, *cells, *(with_interval(row, name) for name in rates), theirs])
         title = "{model} on {data}, {length}".format(**rows[0])
-        write_text(job.file("tables/table1.md"), markdown(title, notices(rows), header, table))
+        write_text(job.file(f"tables/{self.name}.md"), markdown(title, notices(rows), header, table))
 
 
 class Table2(RowOutput):
@@ -101,6 +106,16 @@ class Modes(RowOutput):
         header = ["Watermark", "Mode", "n", "Steps", *(TITLES[name] for name in metrics[1:])]
         title = "{model} on {data}, {length}".format(**rows[0])
         write_text(job.file("tables/modes.md"), markdown(title, notices(rows), header, table))
+
+
+class Commits(RowOutput):
+    """Detection against the tokens that a step commits, under each mark's first detector."""
+
+    def show(self, rows: Rows, job: Job) -> None:
+        first: dict[str, Values] = {}
+        for row in _resolving(rows):
+            first.setdefault(row["generation"], row)
+        show_commits([(method(row), row) for row in first.values()], ("tpr_at_1pct", "auc", "ppl"), job)
 
 
 class Ranking(RowOutput):

@@ -1,0 +1,20 @@
+# @package _global_
+# Attribution against the tokens committed a step, by block length: by threshold on a block-causal model, else by quota.
+defaults:
+  - _attribution_study
+  - _as_published
+  - _self_
+  - override /length: t64_b32
+
+length:
+  commits: null
+
+experiment:
+  name: attribution_commits
+  suggests:
+    quotas: ["", "length.commits=2,4,8"]
+  grid:
+    block: ["", "length.block=32,16,8"]
+    commits: ${oc.select:model.suggests.commit_sweep,${experiment.suggests.quotas}}
+  views:
+    - _target_: evaluators.experiments.attribution.outputs.Commits

@@ -1,0 +1,20 @@
+# @package _global_
+# dgMARK's Table 8, on LLaDA 2.0-mini.
+defaults:
+  - _watermark_study
+  - _as_published
+  - _self_
+  - override /model: _block_${scale}
+
+experiment:
+  name: watermark_table8
+  grid:
+    sampling: ["sampling=model,steady"]
+    method:
+      - watermark=dgmark watermark.lookahead=1,3
+      - watermark=kgw,pattern_mark watermark.strength=1,2,3
+  views:
+    - _target_: evaluators.experiments.watermark.tables.Table1
+      name: table8
+      printed: dgmark_table8
+      printed_on: LLaDA 2.0-mini

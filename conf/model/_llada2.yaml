@@ -1,0 +1,12 @@
+defaults: [_large, _self_]
+
+_target_: bench.models.llada2.LLaDA2
+name: llada2
+path: inclusionAI/LLaDA2.0-mini
+context: 16384
+block: 32
+suggests:
+  rival: llada21
+  sampler: llada2
+  threshold: 0.95
+  commit_sweep: ["", "decoding.threshold=1,0.95,0.85,0.7,0.5,0.3"]

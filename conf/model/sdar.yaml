@@ -1,0 +1,17 @@
+# @package _global_
+defaults:
+  - _large@model
+  - _self_
+  - override /trainer: paper
+
+model:
+  _target_: bench.models.block_causal.SDAR
+  name: sdar
+  path: JetLM/SDAR-8B-Chat
+  context: 32768
+  block: 4
+  suggests:
+    rival: llada2
+    sampler: sdar
+    threshold: 0.85
+    commit_sweep: ["", "decoding.threshold=1,0.95,0.85,0.7,0.5,0.3"]

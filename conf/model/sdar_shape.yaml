@@ -1,0 +1,13 @@
+# Random weights in SDAR-8B's shape, for experiment=speed. It needs no download.
+defaults: [llada_shape, _self_]
+
+_target_: bench.models.random_shape.RandomBlockShape
+name: sdar_shape
+block: 4
+layers: 36
+key_heads: 8
+vocabulary: 151936
+suggests:
+  rival: sdar
+  sampler: sdar
+  threshold: 0.85

@@ -1,0 +1,7 @@
+# @package _global_
+defaults: [tiny_block, _self_]
+
+model:
+  name: tiny_block_deep
+  layers: 3
+  suggests: { rival: tiny_block }
