@@ -203,7 +203,7 @@ class RunConfig(Config):
         """The provenance that `tracemark detect --run` checks its own key, tokenizer and rule against."""
         if not self.watermark:
             return {}
-        own = {"rule_source": found} if (found := self.watermark.rule.identity().get("source")) else {}
+        own = {"rule_source": found.forms[0]} if (found := self.watermark.rule.identity().get("source")) else {}
         return {"key_fingerprint": environment_key().fingerprint, "tokenizer": self.model.codec.fingerprint, **own}
 
     def labels(self) -> dict[str, Any]:

@@ -58,7 +58,7 @@ class MarkedRun:
             return
         if not self.sources:
             notice(f"the run in {self.folder} did not record its rule's code, so an edit since then would go unseen")
-        elif now["source"] not in self.sources:
+        elif self.sources.isdisjoint(now["source"].forms):
             raise TracemarkError(
                 f"the code of {watermark.name}'s rule has changed since the run in {self.folder}, whose texts could "
                 "now pass for unmarked. Restore the file, or to use it as it is, give the settings in place of --run"

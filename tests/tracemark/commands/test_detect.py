@@ -142,6 +142,8 @@ def test_a_rule_that_was_edited_since_the_run_is_refused(command, run):
     folders = Path("released"), run("experiment=generate", "watermark=skipmark", "data.limit=1").folder
     for folder in folders:
         assert command("detect", folder / "samples.jsonl", "--run", folder).code == 0
+    rule.write_text(rule.read_text() + "# a comment")
+    assert command("detect", folders[1] / "samples.jsonl", "--run", folders[1]).code == 0
     rule.write_text(rule.read_text().replace("skip first", "skip 1st"))
     for folder in folders:
         assert "rule has changed" in command("detect", folder / "samples.jsonl", "--run", folder).error
