@@ -21,6 +21,7 @@ STUDIES = {
     "spectra": (2, "figures/spectra.png"),
     "heatmaps": (2 * 2 * 2, "figures/ddm_heatmap.png"),
     "pooling": (2 * 3, "figures/pooling.png"),
+    "commits": (3 * 4, "figures/commits.png"),
     "open_set": (2, "tables/open_set.csv"),
 }
 
