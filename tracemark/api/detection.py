@@ -88,7 +88,7 @@ class Flags(TypedDict, total=False):
 
 
 @overload
-def detect(
+def detect(  # type: ignore[overload-overlap]  # a str is an iterable of them too
     texts: str | Answer, mark: Watermark | None = None, model: Model | None = None, **flags: Unpack[Flags]
 ) -> Detection: ...
 @overload
