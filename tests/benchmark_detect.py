@@ -1,4 +1,4 @@
-"""How `tracemark detect` grows with its input; not a test. Run `python -m tests.benchmark_detect`.
+"""How `tracemark detect` grows with its input; not a test. Run `python -m tests.benchmark_detect [PRESET...]`.
 
 Times are CPU seconds of the whole command once it is imported and composed: reading, tokenising, testing and printing.
 Ordinary text is drawn by Zipf's law from 30,000 tokens, and looping text repeats six of them.
@@ -8,6 +8,7 @@ import json
 import multiprocessing
 import os
 import resource
+import sys
 import tempfile
 import time
 from contextlib import redirect_stdout
@@ -82,7 +83,7 @@ def times(folder, model):
         kind: [write(folder / f"{kind}{size}.jsonl", [text(kind, size)]) for size in (LONGEST // 10, LONGEST)]
         for kind in ("ordinary", "looping")
     }
-    for preset in PRESETS:
+    for preset in sys.argv[1:] or PRESETS:
         mark = tracemark.load_watermark(preset, "a key")
         for detector in mark.rule.detectors():
             cells = []
@@ -105,7 +106,8 @@ def main():
         model = tracemark.load_model("tiny", path=name)
         log.setLevel("ERROR")
         tracemark.detect(text("looping", 20_000), tracemark.load_watermark("dgmark", "a key"), model)  # for its imports
-        memory(folder, model)
+        if not sys.argv[1:]:
+            memory(folder, model)
         times(folder, model)
 
 
