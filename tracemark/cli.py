@@ -33,7 +33,9 @@ def main(arguments: list[str] | None = None) -> int:
         if arguments[0] not in COMMANDS:
             raise TracemarkError(f"no command '{arguments[0]}'. Choose from {', '.join(COMMANDS)}")
         prepare_process()
-        with terminable():
+        from tracemark.commands.output import flushed
+
+        with terminable(), flushed():
             _screen(arguments[1:])
             import_module(f"tracemark.commands.{arguments[0]}").main(arguments[1:])
     except TracemarkError as error:

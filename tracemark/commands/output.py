@@ -38,7 +38,7 @@ def emit(
     """JSON lines, each as soon as it is known; a table on a terminal."""
     if not sys.stdout.isatty():
         for line in lines:
-            with writing_stdout():
+            with _writing():
                 print(json.dumps(line, allow_nan=False), flush=True)
         return
     rest = iter(lines)
@@ -52,7 +52,18 @@ def emit(
 
 
 @contextmanager
-def writing_stdout() -> Iterator[None]:
+def flushed() -> Iterator[None]:
+    """What a command printed is written before it ends, so that a full disk is reported as its error."""
+    try:
+        yield
+    finally:
+        if not sys.stdout.closed:
+            with _writing():
+                sys.stdout.flush()
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:

@@ -154,7 +154,7 @@ class Plot(RowOutput):
     name: str
     x: tuple[str, ...]
     y: str = "tpr_at_1pct"
-    detectors: tuple[str, ...] = ("exact", "window")
+    detectors: tuple[str, ...] = ("exact", "two_sided", "window")
 
     def show(self, rows: Rows, job: Job) -> None:
         shown: dict[str, dict[str, list]] = {}

@@ -150,8 +150,9 @@ def test_a_rule_that_was_edited_since_the_run_is_refused(command, run):
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
-def test_a_full_disk_is_named(command, monkeypatch):
+@pytest.mark.parametrize("arguments", ["detect t.txt model=tiny", "run --help"])
+def test_a_full_disk_is_named(command, monkeypatch, arguments):
     Path("t.txt").write_text("some words that are long enough")
     with Path("/dev/full").open("w") as full, monkeypatch.context() as patch:
         patch.setattr("sys.stdout", full)
-        assert "cannot write the output: No space left" in command("detect", "t.txt", "model=tiny").error
+        assert "cannot write the output: No space left" in command(*arguments.split()).error
