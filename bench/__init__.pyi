@@ -8,6 +8,7 @@ from .attribution.features import Feature as Feature
 from .attribution.gta import GTA as GTA
 from .attribution.trajectories import Trajectories as Trajectories
 from .attribution.trajectories import load_trajectories as load_trajectories
+from .decoding.draws import Draws as Draws
 from .decoding.steering import Steering as Steering
 from .decoding.steering import Step as Step
 from .errors import TracemarkError as TracemarkError

@@ -19,6 +19,13 @@ def at(values: Tensor, tokens: Tensor) -> Tensor:
     return values.gather(-1, tokens[..., None]).squeeze(-1)
 
 
+def columns(values: Tensor) -> Tensor:
+    """Each of [B, N] values' place in its row."""
+    import torch
+
+    return torch.arange(values.shape[1], device=values.device).expand_as(values)
+
+
 def pool(log_probs: Tensor, decoding: Decoding, top_p_first: bool = False) -> tuple[Tensor, Tensor]:
     """The [B, M, K] tokens that may be drawn, and their weights, in float64 as LLaDA's are.
 

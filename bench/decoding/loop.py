@@ -28,6 +28,7 @@ def denoise(canvas: Canvas, reader: Reader, sampler: Sampler, steerer: Steerer, 
             proposal = sampler.propose(canvas, turn, step, log_probs, steerer)
             select = partial(sampler.select, turn, step, proposal)
             writes = select(steerer.order(turn, step, proposal, reader, select))
+            writes = steerer.rewrite(turn, step, sampler, proposal, writes)
             steerer.commit(step, writes)
             recorder.record(writes, log_probs)
             canvas.write(writes)

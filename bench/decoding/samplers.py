@@ -11,10 +11,10 @@ from functools import cached_property, partial
 from itertools import groupby, pairwise
 from typing import TYPE_CHECKING
 
-from bench.decoding.drawing import DrawHook, at, pool, position_reward, sample
+from bench.decoding.drawing import DrawHook, columns, pool, position_reward, sample
 from bench.decoding.settings import EDIT_STEPS, Decoding, Length, ScheduledStep
 from bench.decoding.steering import Step
-from bench.decoding.turns import Block, Proposal, Turn, Writes
+from bench.decoding.turns import Block, Field, Proposal, Turn, Writes
 from bench.errors import TracemarkError
 
 if TYPE_CHECKING:
@@ -68,56 +68,83 @@ class Sampler:
         bias, hook = steerer.bias(step, log_probs), partial(steerer.draw, step)
         biased = self._adjusted(canvas, step, log_probs, bias)
         if bias is None or steerer.steering.bias_orders:
-            return self._proposal(canvas, turn, step, biased, hook)
+            proposal = self._proposal(canvas, turn, step, biased, hook)
+            return proposal if steerer.steering.uses("rewrite") else proposal._replace(field=None)
         unbiased = self._proposal(canvas, turn, step, self._adjusted(canvas, step, log_probs, None), lambda *_: None)
-        return unbiased._replace(candidates=self.draw(canvas, turn, biased, hook)[0])
+        return unbiased._replace(candidates=self.draw(canvas, turn, biased, hook)[0], field=None)
 
     def _proposal(self, canvas: Canvas, turn: Turn, step: Step, adjusted: Tensor, hook: DrawHook) -> Proposal:
-        candidates, log_prob, reward = self.draw(canvas, turn, adjusted, hook)
+        candidates, field = self.draw(canvas, turn, adjusted, hook)
+        return self.rate(canvas, turn, step, field, columns(candidates), candidates)
+
+    def rate(self, canvas: Canvas, turn: Turn, step: Step, field: Field, slots: Tensor, tokens: Tensor) -> Proposal:
+        """How each of [B, N] tokens would stand as the candidate of its slot."""
+        pairs = canvas.rows[: len(slots), None], slots, tokens
+        reward = field.scored[pairs] if field.reward is None else field.reward.gather(1, slots)
         if temperature := self.decoding.order_temperature:  # Gumbel noise: the best k are k draws from a softmax
             score = reward.exp() if self.decoding.order == "confidence" else reward
-            reward = score / temperature - (-turn.for_order.log()).log()
-        priority = (~step.decoded.gather(1, step.positions)).long()
-        if turn.real is not None:
-            priority = priority * turn.real
-        if self.decoding.eos in ("last", "last_renormalised"):
-            priority = priority * (2 - canvas.is_end(candidates).long())
-        return Proposal(candidates, log_prob, priority, reward)
+            reward = score / temperature - (-turn.for_order.log()).log().gather(1, slots)
+        waiting = ~step.decoded.gather(1, turn.positions)
+        priority = (waiting if turn.real is None else waiting & turn.real).long().gather(1, slots)
+        if self.ends_last:
+            priority = priority * (2 - canvas.is_end(tokens).long())
+        return Proposal(tokens, field.log_probs[pairs], priority, reward, slots, field)
 
-    def draw(self, canvas: Canvas, turn: Turn, log_probs: Tensor, hook: DrawHook) -> tuple[Tensor, Tensor, Tensor]:
-        """[B, M] candidates, their log-probabilities and rewards. LLaDA's rewards read the distribution as it is."""
+    def draw(self, canvas: Canvas, turn: Turn, log_probs: Tensor, hook: DrawHook) -> tuple[Tensor, Field]:
+        """[B, M] candidates. LLaDA's rewards read the distribution as it is."""
         scored = self._scored(canvas, log_probs)
         reward = position_reward(self.decoding.order, scored, turn)
         canvas.bar(log_probs)
-        if self.decoding.temperature:
-            candidates = sample(*pool(log_probs, self.decoding), turn.for_token, hook)
-        else:
-            candidates = log_probs.argmax(-1)
-        return candidates, at(log_probs, candidates), at(scored, candidates) if reward is None else reward
+        drawable = pool(log_probs, self.decoding) if self.decoding.temperature else None
+        candidates = sample(*drawable, turn.for_token, hook) if drawable else log_probs.argmax(-1)
+        return candidates, Field(drawable, log_probs, scored, reward)
 
     def select(self, turn: Turn, step: Step, proposal: Proposal, order: Tensor) -> Writes:
         """`order` lists each row's M slots, best first."""
-        return Writes(turn.rows, turn.positions, proposal.candidates, self.chosen(turn, proposal, order))
+        in_quota, top = order.argsort(1) < self.quota(turn, proposal), proposal.priority.gather(1, order[:, :1])
+        return Writes(turn.rows, turn.positions, proposal.candidates, self.written(turn, step, proposal, in_quota, top))
 
-    def chosen(self, turn: Turn, proposal: Proposal, order: Tensor) -> Tensor:
-        return (proposal.priority < 0).scatter_(1, order[:, : turn.scheduled.commits], True)
+    def written(self, turn: Turn, step: Step, proposal: Proposal, in_quota: Tensor, top: Tensor) -> Tensor:
+        """Every sampler's rule. A candidate feels the others only through `in_quota` and the `top` priority."""
+        sure = self.sure(proposal) & (proposal.priority == top)
+        return ((in_quota | sure) & (proposal.priority > 0)) | self.edited(turn, step, proposal)
+
+    def quota(self, turn: Turn, proposal: Proposal) -> Tensor:
+        """[B, 1] how many of the best candidates are written. It must not depend on their tokens."""
+        return proposal.priority.new_full((len(turn.rows), 1), turn.scheduled.commits or 0)
+
+    def sure(self, proposal: Proposal) -> Tensor | bool:
+        """The candidates that are written beyond the quota, unless one of a higher priority waits."""
+        return False
+
+    def edited(self, turn: Turn, step: Step, proposal: Proposal) -> Tensor | bool:
+        """The candidates that replace a decoded token."""
+        return False
+
+    def fixed_writes(self, turn: Turn) -> int | None:
+        """The most that a row can write at this step, if the schedule alone says."""
+        decoding = self.decoding
+        return turn.scheduled.commits if decoding.threshold is None and decoding.edit_threshold is None else None
+
+    @property
+    def ends_last(self) -> bool:
+        return self.decoding.eos in ("last", "last_renormalised")
 
     def _draw_from_cut(
         self, canvas: Canvas, turn: Turn, log_probs: Tensor, hook: DrawHook, top_p_first: bool = False
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    ) -> tuple[Tensor, Field]:
         """As `draw`, with probabilities and rewards from the distribution once it is tempered and cut."""
-        decoding = self.decoding
+        decoding, drawable = self.decoding, None
         canvas.bar(log_probs)
         candidates = log_probs.argmax(-1)
         if decoding.temperature or decoding.top_k or decoding.top_p:
             tokens, weights = pool(log_probs, decoding, top_p_first)
             if decoding.temperature:
-                candidates = sample(tokens, weights, turn.for_token, hook)
+                candidates, drawable = sample(tokens, weights, turn.for_token, hook), (tokens, weights)
             probs = weights / weights.sum(-1, keepdim=True)
             log_probs = log_probs.new_zeros(log_probs.shape).scatter_(-1, tokens, probs.float()).log()
         scored = self._scored(canvas, log_probs)
-        reward = position_reward(decoding.order, scored, turn)
-        return candidates, at(log_probs, candidates), at(scored, candidates) if reward is None else reward
+        return candidates, Field(drawable, log_probs, scored, position_reward(decoding.order, scored, turn))
 
     def _adjusted(self, canvas: Canvas, step: Step, log_probs: Tensor, bias: Tensor | None) -> Tensor:
         """The distribution that candidates and rewards come from."""
@@ -162,10 +189,12 @@ class ThresholdSampler(Sampler):
             yield canvas.turn(block, number, rows, int(left.max()), uniforms)
             canvas.tick(rows)
 
-    def chosen(self, turn: Turn, proposal: Proposal, order: Tensor) -> Tensor:
+    def quota(self, turn: Turn, proposal: Proposal) -> Tensor:
+        return proposal.priority.new_ones(len(turn.rows), 1)
+
+    def sure(self, proposal: Proposal) -> Tensor:
         assert self.decoding.threshold is not None
-        best, sure = order[:, :1], proposal.log_prob.exp() >= self.decoding.threshold
-        return (sure & (proposal.priority == proposal.priority.gather(1, best))).scatter_(1, best, True)
+        return proposal.log_prob.exp() >= self.decoding.threshold
 
 
 class DreamSampler(Sampler):
@@ -178,10 +207,10 @@ class DreamSampler(Sampler):
             left -= int(left * share)
         return steps
 
-    def draw(self, canvas: Canvas, turn: Turn, log_probs: Tensor, hook: DrawHook) -> tuple[Tensor, Tensor, Tensor]:
+    def draw(self, canvas: Canvas, turn: Turn, log_probs: Tensor, hook: DrawHook) -> tuple[Tensor, Field]:
         """Dream's rewards read the distribution tempered and cut, and its top-p comes before top-k."""
-        candidates, _, reward = self._draw_from_cut(canvas, turn, log_probs, hook, top_p_first=True)
-        return candidates, at(log_probs, candidates), reward
+        candidates, field = self._draw_from_cut(canvas, turn, log_probs, hook, top_p_first=True)
+        return candidates, field._replace(log_probs=log_probs)
 
 
 class DreamOriginSampler(DreamSampler):
@@ -190,9 +219,9 @@ class DreamOriginSampler(DreamSampler):
     def schedule(self, start: int, stop: int, even: list[ScheduledStep]) -> list[ScheduledStep]:
         return [ScheduledStep(start, stop, None, share) for share in _dream_shares(len(even))]
 
-    def chosen(self, turn: Turn, proposal: Proposal, order: Tensor) -> Tensor:
+    def quota(self, turn: Turn, proposal: Proposal) -> Tensor:
         lucky = (turn.for_order >= 1 - turn.scheduled.chance) & (proposal.priority > 0)
-        return order.argsort(1) < lucky.sum(1, keepdim=True)
+        return lucky.sum(1, keepdim=True)
 
 
 def _dream_shares(steps: int) -> list[float]:

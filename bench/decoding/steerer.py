@@ -9,6 +9,8 @@ from torch import Tensor
 
 from bench.decoding.canvas import Canvas, masked_positions
 from bench.decoding.drawing import rank
+from bench.decoding.draws import Draws
+from bench.decoding.samplers import Sampler
 from bench.decoding.steering import Steering, Step
 from bench.decoding.turns import Proposal, Turn, Writes
 from bench.errors import TracemarkError
@@ -21,6 +23,11 @@ Select = Callable[[Tensor], Writes]  # what the sampler would write, given an or
 class Steerer:
     def __init__(self, steering: Steering, canvas: Canvas, temperature: float) -> None:
         self.steering, self.canvas, self.temperature = steering, canvas, temperature
+        if steering.uses("rewrite") and (steering.uses("favour") or not steering.bias_orders):
+            raise TracemarkError(
+                f"{type(steering).__name__}.rewrite sees the sampler's own order, so it cannot be joined with "
+                "`favour` or `bias_orders = False`. Choose the positions in `rewrite`"
+            )
         streams = (generator("steering", canvas.seed, name) if steering.random else None for name in canvas.names)
         states = [steering.start(canvas.tokens, canvas.vocabulary, stream) for stream in streams]
         self.state = {
@@ -55,6 +62,18 @@ class Steerer:
         if self.steering.lookahead > 1 and order.shape[1] > 1:
             return self._look_ahead(turn, step, proposal, order, tier, reader, select)
         return order
+
+    def rewrite(self, turn: Turn, step: Step, sampler: Sampler, proposal: Proposal, writes: Writes) -> Writes:
+        if proposal.field is None or proposal.field.pool is None:
+            return writes
+        found = self.steering.rewrite(step, Draws(sampler, self.canvas, turn, step, proposal, writes.chosen))
+        if found is None:
+            return writes
+        if not isinstance(found, tuple) or len(found) != 2:
+            raise TracemarkError(f"{type(self.steering).__name__}.rewrite must return (candidates, chosen)")
+        for each in found:
+            self._checked("rewrite", each, step.positions)
+        return writes._replace(tokens=found[0], chosen=found[1])
 
     def commit(self, step: Step, writes: Writes) -> None:
         self.steering.commit(step, writes.tokens, writes.chosen)

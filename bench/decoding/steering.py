@@ -13,6 +13,7 @@ from bench.errors import TracemarkError
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from bench.decoding.draws import Draws
     from bench.models.reader import Prediction
 
 
@@ -76,8 +77,8 @@ class Step:
 class Steering:
     """Leaves decoding as it is. A channel's own subclass overrides the hooks that it needs.
 
-    Each step calls `bias`, `draw`, `favour` and `commit`, in that order. One object serves many samples, so
-    whatever it must remember goes in `step.state`, never on itself.
+    Each step calls `bias`, `draw`, `favour`, `rewrite` and `commit`, in that order. One object serves many samples,
+    so whatever it must remember goes in `step.state`, never on itself.
     """
 
     lookahead: int = 1
@@ -109,6 +110,13 @@ class Steering:
 
         `shortfall` is how far each candidate's log-probability lies below that of the candidate
         which unsteered decoding would commit next.
+        """
+        return None
+
+    def rewrite(self, step: Step, draws: Draws) -> tuple[Tensor, Tensor] | None:
+        """[B, M] candidates and which of them are written, in place of `draws.candidates` and `draws.chosen`.
+
+        Write as many masks as the sampler chose, since its schedule counts on that. Greedy decoding draws nothing.
         """
         return None
 

@@ -40,6 +40,18 @@ class Turn(NamedTuple):
         return self.block.steps[self.number]
 
 
+class Field(NamedTuple):
+    """What a step's candidates are drawn from, and rated by."""
+
+    pool: tuple[Tensor, Tensor] | None
+    """The [B, M, K] tokens that may be drawn, and their weights. None under greedy decoding."""
+    log_probs: Tensor
+    scored: Tensor
+    """[B, M, V] as thresholds read them, and as the confidence order does."""
+    reward: Tensor | None
+    """[B, M] where the order ignores the candidate."""
+
+
 class Proposal(NamedTuple):
     """Each [B, M]. Unsteered, positions rank by priority, then by reward."""
 
@@ -49,6 +61,10 @@ class Proposal(NamedTuple):
     priority: Tensor
     """0 for a position that only fills up its row. No watermark overturns it."""
     reward: Tensor
+    slots: Tensor
+    """Which of the step's M positions each candidate is for. `Sampler.rate` may list one many times."""
+    field: Field | None = None
+    """Kept only for a watermark that rewrites, since it is large."""
 
 
 class Writes(NamedTuple):

@@ -10,7 +10,7 @@ from bench.decoding.drawing import DrawHook
 from bench.decoding.samplers import Sampler
 from bench.decoding.settings import AlignedLength, Decoding, Length, ScheduledStep
 from bench.decoding.steering import Step
-from bench.decoding.turns import Block, Proposal, Turn, Writes
+from bench.decoding.turns import Block, Field, Proposal, Turn
 from bench.errors import TracemarkError
 
 if TYPE_CHECKING:
@@ -73,18 +73,18 @@ class BlockSampler(Sampler):
             editing = (canvas.answer[rows] != before).any(1) & (spare[rows] > 0)
             rows = rows[(canvas.left(block, rows) > 0) | editing]
 
-    def draw(self, canvas: Canvas, turn: Turn, log_probs: Tensor, hook: DrawHook) -> tuple[Tensor, Tensor, Tensor]:
+    def draw(self, canvas: Canvas, turn: Turn, log_probs: Tensor, hook: DrawHook) -> tuple[Tensor, Field]:
         return self._draw_from_cut(canvas, turn, log_probs, hook)
 
-    def select(self, turn: Turn, step: Step, proposal: Proposal, order: Tensor) -> Writes:
-        confidence, priority = proposal.log_prob.exp(), proposal.priority
-        sure = (confidence > (self.decoding.threshold or 1)) & (priority == priority.gather(1, order[:, :1]))
-        chosen = (sure | self.chosen(turn, proposal, order)) & (priority > 0)
-        if (threshold := self.decoding.edit_threshold) is not None:
-            differs = proposal.candidates != step.answer.gather(1, turn.positions)
-            decoded = step.decoded.gather(1, turn.positions) & (turn.real is None or turn.real)
-            chosen |= decoded & differs & (confidence > threshold)
-        return Writes(turn.rows, turn.positions, proposal.candidates, chosen)
+    def sure(self, proposal: Proposal) -> Tensor:
+        return proposal.log_prob.exp() > (self.decoding.threshold or 1)
+
+    def edited(self, turn: Turn, step: Step, proposal: Proposal) -> Tensor | bool:
+        if (threshold := self.decoding.edit_threshold) is None:
+            return False
+        differs = proposal.candidates != step.answer.gather(1, turn.positions.gather(1, proposal.slots))
+        decoded = step.decoded.gather(1, turn.positions) & (turn.real is None or turn.real)
+        return decoded.gather(1, proposal.slots) & differs & (proposal.log_prob.exp() > threshold)
 
 
 class LLaDA2Sampler(BlockSampler):
