@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -19,12 +19,17 @@ from bench.watermarks.keys import Key
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from bench.models.codec import Codec
+
 Share = Annotated[float, Field(gt=0, lt=1)]
 ANY_KEY = Key("any")  # to see which hooks a channel has
 
 
 class Rule(Method):
     """Which tokens are green under a key, and how to test a text for them. Its annotated fields are its settings."""
+
+    detection_only: ClassVar[tuple[str, ...]] = ()
+    """Settings that change no text, so that changing them decodes nothing again."""
 
     def green(self, key: Key, step: Step, tokens: Tensor) -> Tensor:
         """The evidence that each of [B, M, K] tokens would add at its masked position.
@@ -42,6 +47,10 @@ class Rule(Method):
     def detectors(self) -> list[Detector]:
         """The default comes first."""
 
+    def detectors_for(self, codec: Codec) -> list[Detector]:
+        """Override it where a detector must know how tokens are spelt."""
+        return self.detectors()
+
     def green_everywhere(self, key: Key, step: Step, log_probs: Tensor) -> Tensor:
         """`green` for the whole vocabulary. A rule may use the [B, M, V] predictions to look past masks."""
         return self.green(key, step, every_token(log_probs))
@@ -49,6 +58,9 @@ class Rule(Method):
 
 class Channel(Method):
     """How decoding favours a rule's tokens. Its annotated fields are its settings."""
+
+    keeps_law: ClassVar[bool] = False
+    """A claim, which `tracemark check` tests: over keys, a text has exactly the unmarked law."""
 
     @abstractmethod
     def steering(self, rule: Rule, key: Key) -> Steering:
@@ -90,8 +102,8 @@ class Watermark(Settings):
         """As this watermark and its control are decoded. Refuses a decoding that would leave no mark."""
         decoding = asked.model_copy(update={"order": self.order or asked.order})
         self.channel.check(self.rule, decoding.effective())
-        hooks = [hook for hook in ("bias", "draw", "favour") if self.steering(ANY_KEY).uses(hook)]
-        if hooks == ["draw"] and not decoding.effective().temperature:
+        hooks = {hook for hook in ("bias", "draw", "favour", "rewrite") if self.steering(ANY_KEY).uses(hook)}
+        if hooks and hooks <= {"draw", "rewrite"} and not decoding.effective().temperature:
             raise TracemarkError(
                 f"{self.name} marks the sampling noise, and greedy decoding has none. Raise decoding.temperature"
             )
@@ -103,7 +115,8 @@ class Watermark(Settings):
             return None
         steering = type(self.steering(key))
         own = {"steering": found} if (found := source_digest(steering)) else {}
-        whole = {"rule": self.rule.identity(), "channel": self.channel.identity(), "key": key.fingerprint, **own}
+        rule = {name: value for name, value in self.rule.identity().items() if name not in self.rule.detection_only}
+        whole = {"rule": rule, "channel": self.channel.identity(), "key": key.fingerprint, **own}
         return narrowed(whole, [*map(type, held(self)), steering], Rule, unused={"cells", "detectors"})
 
     def steering(self, key: Key) -> Steering:
@@ -113,9 +126,9 @@ class Watermark(Settings):
             raise TracemarkError(f"{type(self.channel).__name__}.steering must return a Steering, not {steering!r:.40}")
         return steering
 
-    def detector(self, name: str = "default") -> Detector:
-        """One of the rule's, by name."""
-        detectors = self.rule.detectors()
+    def detector(self, name: str = "default", codec: Codec | None = None) -> Detector:
+        """One of the rule's, by name. Some can score only with the model's `codec`."""
+        detectors = self.rule.detectors_for(codec) if codec else self.rule.detectors()
         for detector in detectors:
             if name in ("default", detector.name):
                 return detector

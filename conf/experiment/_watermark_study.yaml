@@ -15,4 +15,4 @@ experiment:
     prompts: ${scale.watermark_prompts}
     min_tokens: ${scale.min_tokens}
     builtin: prose
-    presets: ["watermark=dgmark,listmark,pairmark,kgw,pattern_mark,dmark,eth,unigram,tango,gumbel"]
+    presets: ["watermark=dgmark,listmark,pairmark,kgw,pattern_mark,dmark,eth,unigram,tango,gumbel,racemark"]

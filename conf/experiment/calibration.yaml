@@ -13,6 +13,6 @@ experiment:
   keys: 200
   detectors: [z] # besides each preset's default
   grid:
-    preset: ["watermark=dgmark,listmark,pairmark,kgw,pattern_mark,dmark,eth,unigram,tango,gumbel"]
+    preset: ["watermark=dgmark,listmark,pairmark,kgw,pattern_mark,dmark,eth,unigram,tango,gumbel,racemark"]
     data: ["data=c4,gsm8k,code_alpaca"]
   suggests: { prompts: 200, builtin: problems }

@@ -13,7 +13,7 @@ experiment:
       - watermark=listmark watermark.strength=4
       - watermark=kgw,pattern_mark,dmark,eth,unigram,tango watermark.strength=1,2,3,5
       - watermark=eth watermark.strength=4
-      - watermark=gumbel
+      - watermark=gumbel,racemark
       - ${experiment.suggests.whole_softmax}
     attack: ["attack=none,delete"]
   views:

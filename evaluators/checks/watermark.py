@@ -14,6 +14,7 @@ from bench.watermarks.detectors import MIN_TOKENS
 from bench.watermarks.keys import Key
 from bench.workspace import Workspace
 from evaluators.checks.base import UNSEEDED, Check
+from evaluators.checks.law import law_problem
 from evaluators.config.run_config import RunConfig
 
 KEY, TEXTS, KEYS = Key("tracemark check"), 6, 400
@@ -23,7 +24,7 @@ FALSE_ALARM = 1e-5  # the chance that a sound method fails one comparison of a r
 class WatermarkChecks:
     def __init__(self, config: RunConfig, watermark: Watermark, workspace: Workspace) -> None:
         self.config, self.watermark, self.workspace = config, watermark, workspace
-        self.detector = watermark.detector(config.general.detector)
+        self.detector = watermark.detector(config.general.detector, config.model.codec)
         self.steering = watermark.steering(KEY)  # one for every batch, so that state kept on it shows
         self.keys = [Key(f"tracemark check {number}") for number in range(KEYS)]
 
@@ -35,6 +36,7 @@ class WatermarkChecks:
             "wrong key": self.wrong_key,
             "null calibration": self.calibration,
             "short input": self.short_input,
+            **({"keeps the law": self.law} if self.watermark.channel.keeps_law else {}),
         }
 
     def decode(self, rows: range, marked: bool = True, length: Length | None = None) -> list[list[int]]:
@@ -108,6 +110,9 @@ class WatermarkChecks:
             if found and not (0 <= found.p_value <= 1 and math.isfinite(found.score) and len(found.marks) == len(ids)):
                 return f"On {len(ids)} tokens the detector must give a finite score, a p in [0, 1] and a mark per token"
         return None
+
+    def law(self) -> str | None:
+        return law_problem(self.watermark, self.config.length, self.config.decoding, FALSE_ALARM)
 
     def _excess(self, ids: list[int]) -> str | None:
         p_values = np.array([self.p_value(key, ids) for key in self.keys])

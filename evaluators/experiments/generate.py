@@ -35,7 +35,8 @@ class Generate(Experiment):
             found.append(f"there is no mark: {reason}")
         row.values |= text_statistics(generation) | {"notice": announced(config.model.name, found)}
         samples = sample_lines(
-            generation, config.watermark.detector(config.general.detector) if config.watermark else None
+            generation,
+            config.watermark.detector(config.general.detector, generation.codec) if config.watermark else None,
         )
         return Outcome([row], samples, {"data": {config.data.name: source}, **config.marking()})
 

@@ -96,7 +96,8 @@ def test_every_preset_marks_and_is_the_same_in_any_batch(denoiser, name, edits):
     together = decode(denoiser, PROMPTS, NAMES, *how)["token_ids"]
     assert decode(denoiser, PROMPTS[3:4], NAMES[3:4], *how)["token_ids"].tolist() == together[3:4].tolist()
     control = decode(denoiser, PROMPTS, NAMES, *how[:3])["token_ids"]
-    marked, unmarked = (sum(mark.detector().test(KEY, ids).score for ids in each) for each in (together, control))
+    detector = mark.detector(codec=MODEL.codec)
+    marked, unmarked = (sum(detector.test(KEY, ids).score for ids in each) for each in (together, control))
     assert marked > unmarked
 
 

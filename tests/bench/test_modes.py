@@ -89,7 +89,9 @@ def test_each_row_of_a_batch_equals_its_own_written_out_loop(built):
         seen.append((tokens, when))
 
 
-@pytest.mark.parametrize("preset", ["dgmark watermark.lookahead=3", "pairmark", "eth", "dmark", "tango", "gumbel"])
+@pytest.mark.parametrize(
+    "preset", ["dgmark watermark.lookahead=3", "pairmark", "eth", "dmark", "tango", "gumbel", "racemark"]
+)
 def test_marked_guided_and_sampled_rows_do_not_depend_on_their_batch(denoiser, preset):
     steering = RunConfig.compose(["sampling=top3", *f"watermark={preset}".split()]).watermark.steering(KEY)
     prompts = [denoiser.codec.template(prompt) for prompt in PROMPTS]
@@ -131,13 +133,25 @@ class Waits(TorchDispatchMode):
 
 
 @pytest.mark.parametrize(
-    "choice", ["none", "dgmark", "listmark", "pairmark", "pattern_mark", "gumbel", "dgmark mode=parallel"]
+    "choice",
+    [
+        "none",
+        "dgmark",
+        "listmark",
+        "pairmark",
+        "pattern_mark",
+        "gumbel",
+        "racemark",
+        "racemark redraw",
+        "dgmark mode=parallel",
+    ],
 )
 def test_only_a_threshold_makes_a_step_wait_for_the_device(denoiser, choice):
-    config = RunConfig.compose(["sampling=top3", *f"watermark={choice}".split()])
+    config = RunConfig.compose(["sampling=top3", *f"watermark={choice}".removesuffix(" redraw").split()])
     steering = config.watermark and config.watermark.steering(KEY)
     exact = config.decoding.mode == "exact"
-    steps = decode_steps(denoiser, [[1, 9], [1]], ["a", "b"], LENGTH, config.decoding, 0, steering, record=exact)
+    length = LENGTH.model_copy(update={"commits": 2} if "redraw" in choice else {})
+    steps = decode_steps(denoiser, [[1, 9], [1]], ["a", "b"], length, config.decoding, 0, steering, record=exact)
     next(steps)
     with Waits() as waits:
         next(steps)

@@ -66,11 +66,11 @@ def test_mixing_is_splitmix64_in_numpy_and_torch():
 def test_each_preset_leaves_a_mark_that_all_its_detectors_see(denoiser, name):
     watermark = preset(name)
     texts = write(denoiser, watermark)
-    for detector in watermark.rule.detectors():
+    for detector in watermark.rule.detectors_for(denoiser.codec):
         assert np.median([detector.test(KEY, ids).p_value for ids in texts]) < 0.01, detector.name
 
 
-@pytest.mark.parametrize("name", [name for name in PRESETS if name != "gumbel"])
+@pytest.mark.parametrize("name", [name for name in PRESETS if name not in ("gumbel", "racemark")])
 def test_a_vanishing_strength_decodes_as_the_control(denoiser, name):
     np.testing.assert_array_equal(*(write(denoiser, preset(name, f"watermark.strength={s}"), 2) for s in (0, 1e-9)))
 
@@ -79,8 +79,8 @@ REPETITIVE = [np.tile(TEXT[:7] % 200, 9), np.tile([4, 4, 5, 6], 16), np.random.d
 
 
 @pytest.mark.parametrize("name", KEYED)
-def test_default_p_values_hold_over_keys_on_repetitive_text(name):
-    detector = preset(name).detector()
+def test_default_p_values_hold_over_keys_on_repetitive_text(tiny, name):
+    detector = preset(name).detector(codec=tiny.codec)
     p_values = np.array([[detector.test(Key(str(n)), ids).p_value for ids in REPETITIVE] for n in range(600)])
     assert detector.exact
     for rate in (0.01, 0.1):

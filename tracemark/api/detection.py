@@ -158,7 +158,7 @@ def detect_each(
     if not isinstance(model, Model):
         raise TracemarkError(f"detect needs a model from tracemark.load_model, for its tokenizer, not {model!r:.40}")
     mark, codec, fpr = keyed(mark), model.codec, fraction("fpr", fpr)
-    key, chosen = mark.key, mark.detector(detector or "default")
+    key, chosen = mark.key, mark.detector(detector or "default", codec)
     if run:
         run.require(mark, key, codec)
 

@@ -92,9 +92,9 @@ class DetectionEval:
         tokens = {
             kind: {part: each.ids(self.codec) for part, each in parts.items()} for kind, parts in attacked.items()
         }
-        own = watermark.detector(self.config.general.detector)
+        own = watermark.detector(self.config.general.detector, self.codec)
         rows = []
-        for detector in [own, *(each for each in watermark.rule.detectors() if each.name != own.name)]:
+        for detector in [own, *(each for each in watermark.rule.detectors_for(self.codec) if each.name != own.name)]:
             tested = {
                 kind: {part: score_all(detector, each) for part, each in parts.items()}
                 for kind, parts in tokens.items()

@@ -38,7 +38,7 @@ class Watermarking(Study):
             watermark, detector = each.config.watermark, None
             if watermark:
                 outcome.rows += each.detection_rows(watermark)
-                detector = watermark.detector(each.config.general.detector)
+                detector = watermark.detector(each.config.general.detector, each.codec)
             for generation in map(each.tested, SIDES):
                 if generation.name not in seen:
                     seen.add(generation.name)

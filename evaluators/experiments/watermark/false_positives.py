@@ -43,8 +43,9 @@ class Calibration(Study):
             if not texts:
                 raise TracemarkError(f"data={point.data.name} has no answers to test. Choose another data set")
             outcome.provenance["data"][split.label] = split.provenance()
-            own = point.watermark.detector(point.general.detector)
-            for detector in [own, *(d for d in rule.detectors() if d.name in self.detectors and d.name != own.name)]:
+            own = point.watermark.detector(point.general.detector, point.model.codec)
+            others = rule.detectors_for(point.model.codec)
+            for detector in [own, *(d for d in others if d.name in self.detectors and d.name != own.name)]:
                 # Presets that agree on a probe differ only in how they embed, so they share a measurement.
                 probe = tuple(detector.statistic(key, texts[0]).score for key in keys[:8])
                 if (name := (split.label, len(texts), detector.name, probe)) not in measured:

@@ -75,7 +75,7 @@ class TaskEval:
         key = partial(row_key, config, None, solving(config, about["fingerprint"]))
         plain = {"watermark": "none", "strength": None, "lookahead": None}
         rows = [Row(self._values(control) | plain, key=key(marking(config, marked=False)))]
-        detector = watermark.detector(config.general.detector) if watermark else None
+        detector = watermark.detector(config.general.detector, config.model.codec) if watermark else None
         if marked and detector:
             scores = {
                 part: against(*(score_all(detector, _tokens(each[part].generation)) for each in (marked, control)))

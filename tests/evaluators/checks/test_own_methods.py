@@ -175,9 +175,11 @@ def test_a_broken_file_is_named_with_its_line(command):
 
 
 @pytest.mark.parametrize("name", PRESETS)
-def test_our_keyed_presets_pass(command, name):
+def test_our_keyed_presets_pass(command, name, monkeypatch):
+    monkeypatch.setattr("evaluators.checks.law.MARKED", 150)
+    monkeypatch.setattr("evaluators.checks.law.UNMARKED", 1000)
     failed = failures(command, f"watermark={name}", "length.block=16")
-    assert "wrong key" in failed if name == "dgmark_unkeyed" else not failed
+    assert "wrong key" in failed if name == "dgmark_unkeyed" else not failed, failed
 
 
 def test_the_example_channel_gets_check_sweeps_the_store_and_detect(command):

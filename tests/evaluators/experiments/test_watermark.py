@@ -14,7 +14,7 @@ from tests.evaluators.experiments.test_jobs import assert_aucs_follow_from_score
 
 ATTACKS = sorted(file.stem for file in CONF.glob("attack/*.yaml"))
 SMALL = ["data.limit=6", "data.calibration_limit=0", "length.tokens=32", "decoding.eos=ban"]
-STUDIES = {"table1": 20, "robustness": 48, "ranking": 36, "strength": 86, "length": 99, "forgery": 11, "modes": 5}
+STUDIES = {"table1": 20, "robustness": 48, "ranking": 39, "strength": 88, "length": 108, "forgery": 12, "modes": 5}
 
 
 @pytest.mark.parametrize("name", PRESETS)

@@ -1,0 +1,165 @@
+"""racemark's clocks, detector and hook. `test_race_law` has its law."""
+
+import hashlib
+import math
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+import tracemark
+from bench.decoding.batch import decode_steps
+from bench.decoding.drawing import rank
+from bench.decoding.settings import Decoding, Length
+from bench.decoding.steerer import Steerer
+from bench.decoding.steering import Steering
+from bench.errors import TracemarkError
+from bench.models.tiny import TinyBlock
+from bench.watermarks.base import Watermark
+from bench.watermarks.clocks import COMMON, Clocks, common_tokens
+from bench.watermarks.gumbel import Gumbel, Position
+from bench.watermarks.keys import Key
+from bench.watermarks.race import Race
+from evaluators.checks.law import law_problem
+from tests.stubs import Fixed, codec_of_words, decode
+
+KEY, LENGTH = Key("test key"), Length(tokens=12, block=6)
+PROMPTS, NAMES = [[1, *range(20, 20 + count)] for count in (0, 3, 4, 10)], list("abcd")
+
+
+def racemark(**settings):
+    return Watermark(name="racemark", rule=Clocks(**settings), channel=Race())
+
+
+def by_hand(subkey, token):
+    """u, in Python's own integers."""
+
+    def word(purpose, index):
+        stream = hashlib.shake_256(b"tracemark/1\0" + purpose + b"\0test key").digest(8 * index + 8)
+        return int.from_bytes(stream[-8:], "little")
+
+    x = (word(b"race subkey", subkey) + word(b"race token", token)) % 2**64
+    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    x = (x ^ x >> 27) * 0x94D049BB133111EB % 2**64
+    return (((x ^ x >> 31) >> 12) + 0.5) / 2**52
+
+
+def test_the_clocks_and_the_common_spellings_are_frozen():
+    """Text marked by a release must stay detectable. Never update these values."""
+    found = Clocks().uniforms(KEY, np.array([0, 15]), np.array([5, 151_000]))
+    assert found.tolist() == [[by_hand(subkey, token) for token in (5, 151_000)] for subkey in (0, 15)]
+    assert (found * 2**52).astype(int).tolist() == [
+        [2999471636351461, 3831774997346013],
+        [3312233095449622, 4013957532779406],
+    ]
+    assert hashlib.sha256(COMMON.read_bytes()).hexdigest()[:16] == "144f7c97e7fb04f7"
+
+
+def test_the_detector_by_hand():
+    ids = [9, 40, 9, 77, 12, 40, 200, 9]
+    uniforms = max(
+        ([by_hand(subkey, v) for v in (9, 40, 77, 12, 200)] for subkey in range(2)), key=lambda u: -math.prod(u)
+    )
+    found = racemark(subkeys=2, common=0).detector().test(KEY, ids)
+    assert found.p_value == pytest.approx(2 * stats.gamma.sf(-np.log(uniforms).sum(), 5)) and found.p_value < 1
+    assert found.marks[[0, 1, 3, 4, 6]].tolist() == [1 if u < 0.5 else -1 for u in uniforms]
+    assert found.tokens_scored == 5 and not found.marks[[2, 5, 7]].any()
+
+
+def test_common_tokens_are_known_by_spelling_and_change_no_text(tiny):
+    for codec, words in ((tiny.codec, {" the", ".", ",", " ", "\n"}), (codec_of_words("wordpiece"), {"the"})):
+        assert {codec.spell([token]) for token in np.flatnonzero(common_tokens(codec, 4))} == words
+    mark, ids = racemark(common=6), tiny.codec.encode("A box, the 77 boxes of a week.")
+    marks = mark.detector(codec=tiny.codec).test(KEY, ids).marks
+    assert tiny.codec.spell(np.array(ids)[marks != 0]) == " box 77 boxes week"
+    assert mark.detector(codec=tiny.codec).test(KEY, ids[:1] * 8).p_value == 1
+    assert mark.identity(KEY) == racemark(common=0).identity(KEY) != racemark(subkeys=2).identity(KEY)
+    with pytest.raises(TracemarkError, match="needs the tokenizer"):
+        mark.detector().test(KEY, ids)
+
+
+def test_the_calls_mark_and_detect_and_refuse_greedy_decoding():
+    model, mark = tracemark.load_model("tiny"), tracemark.load_watermark("racemark", key="a secret")
+    answer = tracemark.generate(model, "the box", mark, tokens=96, temperature=2, top_k=None, eos="ban")[0]
+    shuffled = model.codec.spell(np.random.default_rng(0).permutation(answer.token_ids)[:67])
+    assert all(each.watermarked for each in tracemark.detect([answer.text, shuffled], mark, model))
+    for greedy in ({"temperature": 0}, {"temperature": 1, "top_k": 1}):
+        with pytest.raises(TracemarkError, match="greedy decoding has none"):
+            tracemark.generate(model, "the box", mark, **greedy)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"top_k": 4, "eos": "last_renormalised", "order_temperature": 0.1},
+        {"sampler": "dream", "top_p": 0.2, "eos": "last"},
+        {"sampler": "dream", "order": "random", "top_k": 4, "eos": "last"},
+        {"threshold": 0.08, "top_k": 4, "eos": "last"},
+        {"sampler": "llada21", "threshold": 0.3, "edit_threshold": 0.2, "top_k": 4, "eos": "last"},
+    ],
+)
+def test_a_redraw_allows_just_what_the_sampler_would_write_alike(denoiser, monkeypatch, settings):
+    """Against the sampler's own choice, made again for every token, in a batch whose rows differ."""
+    checked = []
+
+    class Spy(Steering):
+        def rewrite(self, step, draws):
+            self.draws = draws
+
+    def rewrite(steerer, turn, step, sampler, proposal, writes, real=Steerer.rewrite):
+        real(steerer, turn, step, sampler, proposal, writes)
+        slot = writes.chosen.byte().argmax(1, keepdim=True)
+        tokens, chances = steerer.steering.draws.redraw(proposal.candidates, slot[:, 0])
+        for k in range(4):
+            candidates = proposal.candidates.scatter(1, slot, tokens[:, k, None])
+            rated = sampler.rate(steerer.canvas, turn, step, proposal.field, proposal.slots, candidates)
+            alike = (sampler.select(turn, step, rated, rank(rated.priority, rated.reward)).chosen == writes.chosen).all(
+                1
+            )
+            drawable = proposal.field.pool[1][..., k].gather(1, slot)[:, 0] > 0
+            assert (chances[:, k] > 0).tolist() == (alike & drawable).tolist()
+            checked.extend(alike.tolist())
+        return writes
+
+    monkeypatch.setattr(Steerer, "rewrite", rewrite)
+    how = Decoding(temperature=1, **settings)
+    model = TinyBlock(name="tiny_block", block=4).load() if how.blockwise else denoiser
+    length = LENGTH.model_copy(update={} if how.threshold else {"commits": 2})
+    decode(model, PROMPTS, NAMES, length, how, 0, Spy())
+    assert True in checked and (False in checked or how.order == "random")
+
+
+def test_the_whole_steps_chances_by_hand(tiny):
+    """Position 1 wins with its .7 and never with its .3. It loses every tie."""
+    table, seen = np.full((2, tiny.codec.size), -np.inf), []
+
+    class Spy(Steering):
+        def rewrite(self, step, draws):
+            seen.append(draws.whole_step())
+
+    for probs, expected in (([0.6, 0.4, 0.7, 0.3], [0.18, 0.12, 0.7]), ([0.5] * 4, [0.5, 0.5, 0])):
+        table[0, 40:42], table[1, 42:44] = np.log(probs[:2]), np.log(probs[2:])
+        next(decode_steps(Fixed(tiny.codec, table), [[1]], ["a"], Length(tokens=2), Decoding(temperature=1), 0, Spy()))
+        rates = np.bincount(*(each.flatten() for each in seen[-1]))
+        np.testing.assert_allclose([*rates[40:42], rates[42:].sum()], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("hooks", "message"),
+    [
+        ({"rewrite": lambda self, step, draws: draws.chosen}, r"must return \(candidates, chosen\)"),
+        ({"rewrite": lambda self, step, draws: (draws.candidates[0], draws.chosen)}, "must return a tensor of shape"),
+        ({"rewrite": lambda *_: None, "favour": lambda *_: torch.zeros(1)}, "cannot be joined"),
+    ],
+)
+def test_a_faulty_rewrite_is_named(denoiser, hooks, message):
+    with pytest.raises(TracemarkError, match=message):
+        decode(denoiser, PROMPTS, NAMES, LENGTH, Decoding(temperature=1), 0, type("Own", (Steering,), hooks)())
+
+
+def test_check_rejects_a_false_claim_to_keep_the_law(monkeypatch):
+    monkeypatch.setattr("evaluators.checks.law.MARKED", 400)
+    monkeypatch.setattr("evaluators.checks.law.UNMARKED", 2000)
+    gumbel = Watermark(name="gumbel", rule=Position(), channel=Gumbel())
+    assert "other rates" in law_problem(gumbel, LENGTH, Decoding(temperature=1), 1e-5)
