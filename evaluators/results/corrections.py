@@ -1,6 +1,7 @@
 """Faults that earlier code had, and which rows of a stored run each one touched."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 Values = dict[str, Any]
@@ -107,6 +108,11 @@ CORRECTIONS = [
             row.get("data") not in ("builtin", "c4", "gsm8k", "code_alpaca")
             and str(row.get("attack")).endswith(("_words", "paste"))
         ),
+    ),
+    Correction(
+        "file of prompts",
+        "A README in its folder, or a whole table without a suffix, may have been read as one prompt.",
+        lambda _, results: _setting(results, "data.name") == "file" and not Path(_setting(results, "data.path")).suffix,
     ),
     Correction(
         "as published",
