@@ -29,13 +29,20 @@ class ModelChecks:
         }
 
     @torch.inference_mode()
-    def first_logits(self, prompts: Sequence[str], last: str | None = None, block: int | None = None) -> Tensor:
-        """At the first prompt's first mask. `last` fills in the answer's last position."""
+    def first_logits(
+        self, prompts: Sequence[str], last: str | None = None, block: int | None = None, whole: bool = False
+    ) -> Tensor:
+        """At the first prompt's first mask. `last` fills in the answer's last position.
+
+        `whole` is the network's own pass, which training uses. A reader may leave the padding out.
+        """
         denoiser, codec = self.workspace.denoiser(self.model), self.model.codec
         denoiser = denoiser.in_blocks(block) if block else denoiser
         answers = torch.full((len(prompts), 4), codec.mask_id)
         answers[:, -1] = codec.encode(last)[0] if last else codec.mask_id
         ids, attention = denoiser.pad([codec.template(prompt) for prompt in prompts], answers)
+        if whole:
+            return denoiser.logits(denoiser.hidden(ids, attention)[0, -4]).log_softmax(-1).clamp(min=-50)
         return denoiser.reader(attention, 4).read(ids).log_probs(torch.zeros_like(ids[:, :1]))[0, 0].clamp(min=-50)
 
     def determinism(self) -> str | None:
@@ -43,7 +50,8 @@ class ModelChecks:
         return None if same else "Two passes differ. Turn off dropout and any other noise"
 
     def batch_invariance(self) -> str | None:
-        gap = float((self.first_logits([SHORT]) - self.first_logits([SHORT, LONG])).abs().mean())
+        alone = self.first_logits([SHORT])
+        gap = max(float((alone - self.first_logits([SHORT, LONG], whole=each)).abs().mean()) for each in (False, True))
         if gap > self.tolerance:
             return (
                 f"Padding moves log-probabilities by {gap:.2g}. Pass on the attention mask, and count positions by it"
