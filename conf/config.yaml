@@ -6,7 +6,7 @@ defaults:
   - model: distilroberta
   - task: builtin
   - data: builtin
-  - length: t32_b16
+  - length: _t32_b16
   - sampling: greedy
   - mode: exact
   - decoding: confidence

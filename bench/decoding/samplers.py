@@ -41,6 +41,11 @@ class Sampler:
         """A block's steps, given its share of `length.steps` with even quotas."""
         return even
 
+    @property
+    def has_order(self) -> bool:
+        """False if every block is filled in one step."""
+        return any(step.commits not in (0, step.stop - step.start) for block in self.blocks for step in block.steps)
+
     def check(self, lookahead: int = 1, record: bool = False) -> None:
         """Refuse what this way of decoding cannot supply."""
         if record and self.decoding.mode != "exact":
@@ -232,8 +237,9 @@ def _dream_shares(steps: int) -> list[float]:
 def check_model(decoding: Decoding, name: str, block_causal: bool) -> None:
     if block_causal != decoding.blockwise:
         kind, choices = ("", "sdar, llada2 or llada21") if block_causal else ("not ", "llada or dream")
+        fix = f"Choose a model= of its kind, or the sampler {choices}"
         raise TracemarkError(
-            f"{name} is {kind}block-causal, so decoding.sampler={decoding.sampler} cannot decode it. Use {choices}"
+            f"{name} is {kind}block-causal, so decoding.sampler={decoding.sampler} cannot decode it. {fix}"
         )
 
 

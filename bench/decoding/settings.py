@@ -30,7 +30,7 @@ class Length(Settings):
     steps: PositiveInt | None = None
     """None is one step per token."""
     commits: PositiveInt | None = None
-    """Tokens a step, in place of `steps`."""
+    """The most tokens in a step's quota, in place of `steps`."""
 
     @model_validator(mode="after")
     def _a_step_for_each_block(self) -> Self:
@@ -43,20 +43,18 @@ class Length(Settings):
 
     def effective(self) -> dict[str, int]:
         block = min(self.block or self.tokens, self.tokens)
-        return {
-            "tokens": self.tokens,
-            "block": block,
-            "steps": self.steps or math.ceil(self.tokens / (self.commits or 1)),
-        }
+        sizes = (min(block, self.tokens - start) for start in range(0, self.tokens, block))
+        steps = self.steps or sum(math.ceil(size / (self.commits or 1)) for size in sizes)
+        return {"tokens": self.tokens, "block": block, "steps": steps}
 
     @property
     def label(self) -> str:
-        tokens, block, steps = self.effective().values()
+        tokens, block, steps, *_ = self.effective().values()
         return f"t{tokens}_b{block}" + (f"_s{steps}" if steps != tokens else "")
 
     def schedule(self) -> list[ScheduledStep]:
         """Blocks share the steps by size. Within a block, the first steps take the remainder."""
-        tokens, block, steps = self.effective().values()
+        tokens, block, steps, *_ = self.effective().values()
         starts = range(0, tokens, block)
         sizes = [min(block, tokens - start) for start in starts]
         shares = [1] * len(sizes)
@@ -73,7 +71,11 @@ class AlignedLength(Length):
     """Blocks count from the prompt's first token, so one that is longer than the answer still decides what is seen."""
 
     def effective(self) -> dict[str, int]:
-        return super().effective() | {"block": self.block or self.tokens}
+        return (
+            super().effective()
+            | {"block": self.block or self.tokens}
+            | self.model_dump(include={"commits"}, exclude_none=True)
+        )
 
     @classmethod
     def of(cls, length: Length) -> Self:

@@ -88,6 +88,8 @@ class BlockDecoder(Decoder):
 
     def make_codec(self, folder: Path) -> Codec:
         config = self.config(folder)
+        if (trained := hub.stored_config(folder).get("block_size", self.block)) != self.block:
+            notice(f"{self.path} was trained with blocks of {trained}. To use them, set model.block={trained}")
         stated = [config.eos_token_id, hub.stored_json(folder / "generation_config.json").get("eos_token_id")]
         ends = (each for ids in stated for each in (ids if isinstance(ids, list) else [ids]) if each is not None)
         config.eos_token_id = list(ends) or None
@@ -107,7 +109,7 @@ class BlockDecoder(Decoder):
                 f"{self.name}: a block-causal model can have neither model.shifted nor a sliding window"
             )
         denoiser = BlockDenoiser(network, ["lm_head"], codec)
-        denoiser.block = self.block
+        denoiser.block = network.config.block_size = self.block  # a tuned copy's config keeps it
         return denoiser
 
 
@@ -131,6 +133,4 @@ class SDAR(BlockDecoder):
     turn_end: str | None = "<|im_end|>"
 
     def native_settings(self, own: dict[str, Any]) -> dict[str, Any]:
-        if (trained := own.get("block_size", self.block)) != self.block:
-            notice(f"{self.path} was trained with blocks of {trained}. To use them, set model.block={trained}")
         return {key: own[key] for key in QWEN3_KEYS.split()} | {"attention_bias": own.get("attention_bias", False)}

@@ -59,8 +59,9 @@ class BlockReader(Reader):
         run, layers = slice(self.cached, ids.shape[1]), forward.body.layers
         states = forward.embed(ids[:, run])
         cos, sin = forward.angles(states, positions[:, run].clamp(min=0), None)
-        real, blocks = positions >= 0, torch.arange(run.stop, device=ids.device) // self.size
-        mask = additive(real[:, None, None] & (blocks[run, None] >= blocks), states.dtype)
+        real, columns = positions >= 0, torch.arange(run.stop, device=ids.device)
+        visible = real[:, None, None] & (columns[run, None] // self.size >= columns // self.size)
+        mask = additive(visible | (columns[run, None] == columns), states.dtype)  # or padding would see nothing
         apart = unpadded(real) if ids.is_cpu else []
         for number, layer in enumerate(layers):
             asking = slice(-self.size, None) if number == len(layers) - 1 else slice(None)

@@ -32,7 +32,7 @@ class LLaDA2(BlockDecoder):
     own_type = "llada2_moe"
     own_keys = OwnKeys(
         f"{SHARED} num_experts num_shared_experts partial_rotary_factor rotary_dim rms_norm_eps rope_theta "
-        "sliding_window max_window_layers use_qk_norm",
+        "sliding_window max_window_layers use_qk_norm block_size",
         {
             "hidden_act": ("silu",),
             "score_function": ("sigmoid",),

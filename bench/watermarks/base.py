@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
+from bench.decoding.samplers import sampler_for
 from bench.decoding.settings import Decoding, Length, PositionOrder
 from bench.decoding.steering import Steering, Step
 from bench.errors import TracemarkError
@@ -102,12 +103,20 @@ class Watermark(Settings):
         """As this watermark and its control are decoded. Refuses a decoding that would leave no mark."""
         decoding = asked.model_copy(update={"order": self.order or asked.order})
         self.channel.check(self.rule, decoding.effective())
-        hooks = {hook for hook in ("bias", "draw", "favour", "rewrite") if self.steering(ANY_KEY).uses(hook)}
-        if hooks and hooks <= {"draw", "rewrite"} and not decoding.effective().temperature:
+        if (hooks := self._hooks()) and hooks <= {"draw", "rewrite"} and not decoding.effective().temperature:
             raise TracemarkError(
                 f"{self.name} marks the sampling noise, and greedy decoding has none. Raise decoding.temperature"
             )
         return decoding
+
+    def powerless(self, length: Length, asked: Decoding) -> str | None:
+        """Why settings that look valid would leave no mark, if they would."""
+        if self._hooks() == {"favour"} and not sampler_for(length, self.decoding(asked)).has_order:
+            return "each block is filled in one step, so there is no order to choose"
+        return self.channel.powerless(length)
+
+    def _hooks(self) -> set[str]:
+        return {hook for hook in ("bias", "draw", "favour", "rewrite") if self.steering(ANY_KEY).uses(hook)}
 
     def identity(self, key: Key) -> dict[str, Any] | None:
         """All that decides its texts, for the store; None if they are the control's."""

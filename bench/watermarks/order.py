@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from pydantic import NonNegativeFloat, PositiveInt
 
-from bench.decoding.settings import Length
 from bench.decoding.steering import Steering, Step
 from bench.watermarks.base import GreenChannel, Rule
 from bench.watermarks.keys import Key
@@ -32,11 +31,6 @@ class Order(GreenChannel):
     @property
     def idle(self) -> bool:
         return self.strength == 0
-
-    def powerless(self, length: Length) -> str | None:
-        if all(step.commits in (0, step.stop - step.start) for step in length.schedule()):
-            return "each block is filled in one step, so there is no order to choose"
-        return super().powerless(length)
 
     def steering(self, rule: Rule, key: Key) -> Steering:
         return _OrderSteering(rule, key, self.strength, self.lookahead)

@@ -4,15 +4,12 @@ defaults:
   - _attribution_study
   - _as_published
   - _self_
-  - override /length: t64_b32
-
-length:
-  commits: null
+  - override /length: _t64_b32
 
 experiment:
   name: attribution_commits
   suggests:
-    quotas: ["", "length.commits=2,4,8"]
+    quotas: ["", "++length.commits=2,4,8"]
   grid:
     block: ["", "length.block=32,16,8"]
     commits: ${oc.select:model.suggests.commit_sweep,${experiment.suggests.quotas}}

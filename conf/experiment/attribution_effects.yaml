@@ -4,7 +4,7 @@ defaults:
   - _attribution_study
   - _as_published
   - _self_
-  - override /length: t64_b64
+  - override /length: _t64_b64
 
 experiment:
   name: attribution_effects

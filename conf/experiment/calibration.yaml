@@ -3,7 +3,7 @@
 defaults:
   - override /model: modernbert
   - override /data: c4
-  - override /length: t256_b32
+  - override /length: _t256_b32
   - override /sampling: model
   - override /watermark: dgmark
 

@@ -2,7 +2,7 @@
 # Both halves in a few minutes on a CPU. An override applies to both.
 defaults:
   - override /trainer: quick
-  - override /length: t16_b8
+  - override /length: _t16_b8
   - override /sampling: steady
 
 experiment:

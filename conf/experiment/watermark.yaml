@@ -1,7 +1,7 @@
 # @package _global_
 defaults:
   - override /model: modernbert
-  - override /length: t64_b32
+  - override /length: _t64_b32
   - override /sampling: model
   - override /watermark: dgmark
 

@@ -6,13 +6,10 @@ defaults:
   - _self_
   - override /model: _block_${scale}
 
-length:
-  commits: null
-
 experiment:
   name: watermark_commits
   suggests:
-    quotas: ["", "length.commits=2,4,8"]
+    quotas: ["", "++length.commits=2,4,8"]
   grid:
     block: ["", "length.block=32,16,8"]
     commits: ${oc.select:model.suggests.commit_sweep,${experiment.suggests.quotas}}

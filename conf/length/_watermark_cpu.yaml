@@ -1,1 +1,1 @@
-defaults: [t64_b32]
+defaults: [_t64_b32]

@@ -1,1 +1,1 @@
-defaults: [t256_b32]
+defaults: [_t256_b32]

@@ -8,5 +8,6 @@ block: 32
 suggests:
   rival: llada21
   sampler: llada2
+  block: ${model.block}
   threshold: 0.95
   commit_sweep: ["", "decoding.threshold=1,0.95,0.85,0.7,0.5,0.3"]

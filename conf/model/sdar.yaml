@@ -13,5 +13,6 @@ model:
   suggests:
     rival: llada2
     sampler: sdar
+    block: ${model.block}
     threshold: 0.85
     commit_sweep: ["", "decoding.threshold=1,0.95,0.85,0.7,0.5,0.3"]

@@ -10,4 +10,5 @@ vocabulary: 151936
 suggests:
   rival: sdar
   sampler: sdar
+  block: ${model.block}
   threshold: 0.85

@@ -10,5 +10,6 @@ model:
   suggests:
     rival: tiny_block_deep
     sampler: sdar
+    block: ${model.block}
     threshold: 0.85
     commit_sweep: ["", "decoding.threshold=1,0.95,0.85,0.7,0.5,0.3"]

@@ -79,7 +79,8 @@ class WatermarkChecks:
         if np.median(marked) > 0.05 or np.median(marked) >= np.median(plain):
             return (
                 f"Marked texts have a median p of {np.median(marked):.2g}, unmarked ones {np.median(plain):.2g}. "
-                "See that decoding favours what the detector counts, or raise watermark.strength"
+                "See that decoding favours what the detector counts, and that a threshold, a short block or a low "
+                "watermark.strength does not leave it too little room"
             )
         return None
 

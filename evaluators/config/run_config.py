@@ -19,7 +19,7 @@ from bench.store import Store
 from bench.watermarks.base import Watermark
 from bench.watermarks.keys import environment_key
 from evaluators.config.build import build
-from evaluators.config.compose import Config, setting_of
+from evaluators.config.compose import Config
 from evaluators.config.general import Logger
 from evaluators.config.search_path import CONF, user_folders
 from evaluators.tasks.base import Task
@@ -36,28 +36,19 @@ if TYPE_CHECKING:
 
 
 class RunConfig(Config):
-    @cached_property
-    def values(self) -> dict[str, Any]:
-        """A block-causal model's own block length replaces the one that an experiment of ours defaults to."""
-        values, given = super().values, dict(map(setting_of, self.overrides))
-        own_file = f"experiment/{given.get('experiment')}.yaml"
-        chosen = given.keys() & {"length", "length.block"} or any((each / own_file).exists() for each in user_folders())
-        if (block := _own_block(values)) and not chosen:
-            values["length"]["block"] = block
-        return values
-
     def check(self) -> None:
         """Build every group, so that a bad setting stops the job before any work. Those that load torch come last."""
         self.group("effects", Effects)
         self.group("logger", Logger)
         for name in ("general", "data", "recipe"):
             getattr(self, name)
-        if _own_block(self.values):  # first, since its own threshold would be blamed for another sampler's refusal
+        if self.values["model"].get("suggests", {}).get("sampler") in BLOCKWISE:
+            # First, since its own threshold would be blamed for another sampler's refusal
             check_model(self.asked_decoding, self.values["model"]["name"], block_causal=True)
         self.sampler.check()
         if self.watermark:
             self.watermark.detector(self.general.detector)
-            if reason := self.watermark.channel.powerless(self.length):
+            if reason := self.watermark.powerless(self.length, self.decoding):
                 notice(f"watermark={self.watermark.name} will leave no mark: {reason}")
             self.sampler.check(self.watermark.steering(environment_key()).lookahead)
         self.scorer.check(self.feature)
@@ -213,6 +204,7 @@ class RunConfig(Config):
             "data": self.data.name,
             "length": self.length.label,
             "decoding": self.decoding.order,
+            **({} if self.decoding.sampler == "llada" else {"sampler": self.decoding.sampler}),
             "temperature": self.decoding.effective().temperature,
             "mode": self.decoding.mode,
             "watermark": self.watermark.name if self.watermark else "none",
@@ -224,12 +216,6 @@ class RunConfig(Config):
         if not isinstance(built, kind):
             raise TracemarkError(f"{group}._target_ must name a subclass of {kind.__name__}")
         return built
-
-
-def _own_block(values: dict[str, Any]) -> int | None:
-    """`Model.own_block`, without loading torch."""
-    model = values["model"]
-    return model.get("block") if model.get("suggests", {}).get("sampler") in BLOCKWISE else None
 
 
 def _model_options() -> list[str]:

@@ -31,7 +31,7 @@ class Generate(Experiment):
             Trajectories.of(generation, config.model.name).save(job.file("trajectories.npz"))
         row = Row({"experiment": "generate", **config.labels(), "generation": generation.name})
         found = findings(generation)
-        if config.watermark and (reason := config.watermark.channel.powerless(config.length)):
+        if config.watermark and (reason := config.watermark.powerless(config.length, config.decoding)):
             found.append(f"there is no mark: {reason}")
         row.values |= text_statistics(generation) | {"notice": announced(config.model.name, found)}
         samples = sample_lines(

@@ -29,9 +29,12 @@ def text_statistics(generation: Generation) -> Metrics:
 
 
 def tokens_per_step(commit_step: np.ndarray, lengths: np.ndarray) -> Metrics:
-    """The answers' tokens, over the steps that last wrote any of them."""
-    steps = [len(set(row[:length])) for row, length in zip(commit_step.tolist(), lengths, strict=True)]
-    return fields("tokens_per_step", ratio(lengths, np.array(steps), (1, math.inf)))
+    """The answers' tokens, over the steps up to their last, but for those that only wrote past an answer's end."""
+    steps = []
+    for row, length in zip(commit_step.tolist(), lengths, strict=True):
+        own = set(row[:length])
+        steps.append(len(set(range(max(own, default=-1) + 1)) - (set(row[length:]) - own)))
+    return fields("tokens_per_step", ratio(lengths, np.array(steps)))
 
 
 def perplexity(workspace: Workspace, judge: Judge, generation: Generation, name: str = "ppl") -> Metrics:

@@ -18,7 +18,8 @@ DEPENDENT = "Seeds that share their texts or a trained model with another are le
 LEGEND = (
     "Brackets are 95% intervals, and – is what the sample cannot support. Figures and their bounds are means over "
     "seeds; only independent seeds count. ≈ marks what a paired comparison over prompts cannot separate: "
-    "a rank from the best, or a lead from 0. Entries with no rank are controls, or lack the metric."
+    "a rank from the best, or a lead from 0, or one that too few prompts support. "
+    "Entries with no rank are controls, or lack the metric."
 )
 
 

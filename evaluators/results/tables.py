@@ -34,6 +34,7 @@ LABELS = (
     "strength",
     "lookahead",
     "decoding",
+    "sampler",
     "temperature",
     "top_k",
     "mode",

@@ -58,6 +58,7 @@ def generate(
     tokens: int | Literal["default"] = "default",
     block: int | Literal["default"] | None = "default",
     steps: int | Literal["default"] | None = "default",
+    commits: int | None = None,
     seed: int = 0,
     batch_size: int | Literal["auto"] = "auto",
     trajectories: bool = False,
@@ -74,6 +75,7 @@ def generate(
         block: Positions that are decoded before the next are begun; 16 likewise, or a block-causal
             model's own. None makes one block.
         steps: None is one for each token.
+        commits: The most tokens in a step's quota, in place of `steps`.
         seed: Of sampling.
         batch_size: `auto` fits the memory.
         trajectories: Also record every position's confidence at every step, as `.trajectories`.
@@ -82,10 +84,10 @@ def generate(
     """
     defaults, mark = loaded(model).defaults.values, None if watermark is None else keyed(watermark)
     asked = {name: size for name, size in (("tokens", tokens), ("block", block), ("steps", steps)) if size != "default"}
-    length = build(defaults["length"] | asked, "length", Length)
+    length = build(defaults["length"] | asked | ({} if commits is None else {"commits": commits}), "length", Length)
     how = build(defaults["decoding"] | decoding, "decoding", Decoding)
     call = build({"seed": seed, "batch_size": batch_size, "trajectories": trajectories}, "", _Call)
-    if mark and (reason := mark.channel.powerless(length)):
+    if mark and (reason := mark.powerless(length, how)):
         notice(f"watermark={mark.name} will leave no mark: {reason}")
     answers, place = Answers(), workspace(store, model.device, call.batch_size)
     if examples := [Example(record.id, record.text) for record in records(prompts, "prompt")]:

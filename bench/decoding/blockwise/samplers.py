@@ -28,7 +28,7 @@ class BlockSampler(Sampler):
 
     def __init__(self, length: Length, decoding: Decoding) -> None:
         super().__init__(AlignedLength.of(length), decoding)
-        self.tokens, self.size, self.steps = self.length.effective().values()
+        self.tokens, self.size, self.steps, *_ = self.length.effective().values()
         self.edits = self.decoding.edit_threshold is not None
         self.edit_steps = self.decoding.edit_steps * self.edits
 
@@ -36,8 +36,18 @@ class BlockSampler(Sampler):
         return min(max(round(self.steps * self.size / self.tokens), 1), self.size)
 
     def quotas(self) -> list[int]:
+        if self.length.commits:
+            return self._each(self.length.commits)
         steps = self.steps_per_block()
         return [self.size // steps + (step < self.size % steps) for step in range(steps)]
+
+    def _each(self, quota: int) -> list[int]:
+        return [quota] * len(range(0, self.size, quota))
+
+    @property
+    def has_order(self) -> bool:
+        all_sure = self.decoding.top_k == 1 and (self.decoding.threshold or 1) < 1
+        return len(self.quotas()) > 1 and not all_sure
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -98,8 +108,7 @@ class LLaDA21Sampler(BlockSampler):
     """Every step has the same quota."""
 
     def quotas(self) -> list[int]:
-        quota = self.length.commits or max(round(self.tokens / self.steps), 1)
-        return [quota] * len(range(0, self.size, quota))
+        return self._each(self.length.commits or max(round(self.tokens / self.steps), 1))
 
 
 SAMPLERS = {"sdar": BlockSampler, "llada2": LLaDA2Sampler, "llada21": LLaDA21Sampler}

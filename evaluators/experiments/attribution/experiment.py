@@ -3,6 +3,7 @@
 from functools import partial
 
 from bench.hashing import digest
+from bench.progress import notice
 from evaluators.config.compose import METHOD_GROUPS
 from evaluators.config.run_config import RunConfig
 from evaluators.experiments.attribution.candidates import CandidatePlan
@@ -30,6 +31,8 @@ class Attribution(Study):
         super().check(config)
         for point in self.grid_points(config):
             point.sampler.check(record=True)
+            if point.decoding.blockwise and point.scenario_models != [point.model]:
+                notice(f"every candidate is decoded with the sampler, thresholds and block of model={point.model.name}")
             for output in self.views:
                 output.check(point)
 

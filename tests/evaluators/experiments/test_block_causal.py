@@ -2,10 +2,12 @@
 
 import json
 
+import numpy as np
 import pytest
 
 import tracemark
 from evaluators.config.run_config import RunConfig
+from evaluators.quality.answers import tokens_per_step
 
 SMALL = "model=tiny_block", "data.limit=4", "length.tokens=8", "length.block=4"
 
@@ -112,3 +114,35 @@ def test_table_8_stands_beside_the_published_figures(run):
     job = "experiment=watermark_table8", "scale=cpu", *SMALL, "data=builtin", "watermark=dgmark", "human_texts=0"
     table = (run(*job).folder / "tables/table8.md").read_text()
     assert "on LLaDA 2.0-mini" in table and "8.15 / 0.980 / 1.0000" in table
+
+
+def test_a_users_experiment_keeps_the_models_block_unless_it_chooses_one(tmp_path):
+    (tmp_path / "conf/experiment").mkdir(parents=True)
+    for name, extra, block in (("silent", "", 4), ("chooses", "length: { block: 8 }", 8)):
+        (tmp_path / f"conf/experiment/{name}.yaml").write_text(
+            f"# @package _global_\ndefaults: [generate, _self_]\n{extra}"
+        )
+        assert RunConfig.compose([f"experiment={name}", "model=sdar"]).composed.length.block == block
+
+
+@pytest.mark.parametrize("model", ["sdar", "llada2", "llada21"])
+def test_a_quota_is_honoured_and_names_its_own_stage(model):
+    asked, even = (
+        RunConfig.compose([f"model={model}", "length.tokens=8", "length.block=16", each])
+        for each in ("+length.commits=5", "length.steps=2")
+    )
+    assert asked.sampler.quotas() == [5, 5, 5, 5] and asked.length.effective() != even.length.effective()
+
+
+@pytest.mark.parametrize(
+    ("setting", "powerless"), [("decoding.top_k=1", True), ("+length.commits=4", True), ("+length.commits=3", False)]
+)
+def test_an_order_mark_with_no_order_to_choose_says_so(setting, powerless):
+    config = RunConfig.compose(["model=sdar", "watermark=dgmark", setting])
+    assert bool(config.watermark.powerless(config.length, config.decoding)) == powerless
+
+
+def test_tokens_a_step_count_edits_and_leave_out_the_padding():
+    """Steps 1 and 2 of the first answer were edited away. Step 0 of the second wrote only padding."""
+    found = tokens_per_step(np.array([[0, 3, 3, 3], [1, 1, 0, 2]]), np.array([4, 2]))
+    assert found["tokens_per_step"] == 6 / (4 + 1)
