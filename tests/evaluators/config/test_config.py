@@ -11,6 +11,7 @@ OPTIONS = sorted(
 NEEDS = {
     "data=file": ["data.path=p.csv"],
     "watermark=gumbel": ["sampling=top3"],
+    "watermark=racemark": ["sampling=top3"],
     "scenario=custom": ["scenario.models=[tiny,tiny_deep]"],
 }
 
