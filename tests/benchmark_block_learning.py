@@ -5,21 +5,30 @@
 `tiny_block` spells most of the task's words letter by letter, so this one gets a token for each word.
 """
 
-import os
 import re
 import sys
 import tempfile
 
+import numpy as np
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models
 
-import tracemark
+from bench.data.base import Example
+from bench.data.builtin import NAMES, THINGS
+from bench.decoding.generate import generate
+from bench.decoding.settings import Decoding, Length
+from bench.models.block_causal import BlockDecoder
+from bench.store import Store
+from bench.workspace import Workspace
 from evaluators.config.run_config import RunConfig
+from evaluators.stats.intervals import rate
+from evaluators.tasks.base import CORRECT
+from trainers.finetune import finetune
+from trainers.recipe import Recipe
 
 
-def write_model(folder):
-    task = RunConfig.compose(["task=builtin"]).task
+def write_model(task, folder):
     text = " ".join(f"{each.prompt} {each.answer}" for each in task.training())
     words = sorted({piece for word in re.findall(r"\w+|\S", text) for piece in (word, f" {word}")})
     special = {"unk_token": "[UNK]", "bos_token": "[BOS]", "eos_token": "[EOS]", "mask_token": "[MASK]"}
@@ -33,17 +42,30 @@ def write_model(folder):
     transformers.Qwen3ForCausalLM(config).save_pretrained(folder)
 
 
+def relabelled(examples, copies):
+    """The task's 2,000 pairs are soon learnt by heart. Each copy shuffles the names, things and amounts."""
+    rng, kinds = np.random.default_rng(0), (NAMES, THINGS, [str(amount) for amount in range(2, 100)])
+    for number, each in enumerate(list(examples) * copies):
+        swaps = {old: str(new) for kind in kinds for old, new in zip(kind, rng.permutation(kind), strict=True)}
+        pieces = (re.split(r"(\w+)", text) for text in (each.prompt, each.answer))
+        yield Example(number, *("".join(swaps.get(piece, piece) for piece in text) for text in pieces))
+
+
 def main(steps):
+    task = RunConfig.compose(["task=builtin"]).task
+    problems = task.test().examples[:200]
+    asked = {each.prompt for each in problems}
+    pairs = [each for each in relabelled(task.training(), 20) if each.prompt not in asked]
     with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        write_model("words")
-        job = "experiment=tasks", "task=builtin", "model=tiny_block", "model.path=./words", "watermark=none"
-        sizes = "trainer.max_examples=2000", "trainer.batch_size=32", "data.limit=200", "data.calibration_limit=0"
-        recipe = "trainer.learning_rate=2e-3", "trainer.warmup_steps=50", "trainer.val_every_steps=250"
-        for count in (1, steps):
-            row = tracemark.run(*job, *sizes, *recipe, "logger=none", f"trainer.max_steps={count}").iloc[0]
-            print(f"{count} steps: {row.task_accuracy:.3f} [{row.task_accuracy_lo:.3f}, {row.task_accuracy_hi:.3f}]")
+        write_model(task, folder)
+        workspace = Workspace(Store(f"{folder}/store"))
+        untrained = BlockDecoder(name="words", path=folder, context=128, block=4, chat=False)
+        recipe = Recipe(max_steps=steps, batch_size=32, learning_rate=3e-3, warmup_steps=50, val_every_steps=250)
+        for model in (untrained, finetune(workspace, untrained, pairs, recipe).final.model):
+            how = Length(tokens=20, block=4), Decoding(sampler="sdar", threshold=0.85)
+            grades = task.grade(workspace, problems, generate(workspace, model, problems, *how).texts)
+            print(model.name, rate(np.array(grades) == CORRECT), f"of {len(problems)}")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 1500)
+    main(int(sys.argv[1]) if sys.argv[1:] else 2500)

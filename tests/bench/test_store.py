@@ -133,7 +133,12 @@ def test_all_that_decides_a_sample_starts_a_new_stage(passes, tiny):
     changes = {"order": "margin", "temperature": 0.5, "top_k": 2, "top_p": 0.5, "repeat_penalty": 1.0}
     changes |= {"guidance": 1.0, "eos": "ban", "eos_penalty": 1.0}
     changes |= {"sampler": "dream", "order_temperature": 1.0, "cache": "dual", "threshold": 1.0}
-    assert set(changes) == set(Decoding.model_fields), "classify the new field here"
+    edits = {"edit_threshold": 0.5, "edit_steps": 1}
+    assert {*changes, *edits} == set(Decoding.model_fields), "classify the new field here"
+    editing = Decoding(sampler="llada21", edit_threshold=0.9)
+    assert all(
+        editing.model_copy(update={name: value}).identity() != editing.identity() for name, value in edits.items()
+    )
     assert passes()
     for name, value in changes.items():
         assert passes(decoding=SAMPLED.model_copy(update={name: value})), name

@@ -22,6 +22,7 @@ OTHERWISE = {
 CHOSEN = {
     "protocol": "paper",
     "trainer.pad_to": 64,
+    "decoding.edit_threshold": 0.5,
     "scenario.name": "other",
     "scenario.models": ["tiny_deep"],
     "model.lora_targets": ["Wo"],

@@ -74,7 +74,7 @@ WITH_NAN = np.where(np.arange(5)[:, None, None] == 3, np.nan, NEW.confidence)
         ({"commit_step": NEW.commit_step / 2}, "whole numbers"),
         ({"confidence": NEW.confidence[:, :, :4], "commit_step": NEW.commit_step[:, :4]}, "6 steps of 4 positions"),
         ({"id": np.array([{}] * 5)}, "plain arrays"),
-        ({"format_version": 2}, "format version 2"),
+        ({"format_version": 3}, "format version 3"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
