@@ -145,6 +145,8 @@ class RunConfig(Config):
         for name, unset in (("strength", None), ("lookahead", 1)):  # every preset has these; its channel may read them
             if node.pop(name, unset) != unset and name not in node.get("channel", {}):
                 notice(f"watermark={node['name']} ignores watermark.{name}")
+        if node.get("channel", {}).get("order_by") == "biased":  # the default, which must not stop a swap of channels
+            node["channel"] = {name: value for name, value in node["channel"].items() if name != "order_by"}
         return build(node, "watermark", Watermark) if "rule" in node else None
 
     @cached_property

@@ -130,3 +130,8 @@ def test_help_lists_the_users_options_and_nothing_that_is_no_option(command, tmp
     assert "\nmode: dual, dual_parallel, exact, mine, parallel, prefix\n" in said
     assert "_stand_in" not in said
     assert "sweeps:" not in said
+
+
+def test_dmarks_rule_still_takes_another_channel():
+    swapped = RunConfig.compose(["watermark=dmark", "watermark.channel._target_=bench.watermarks.order.Order"])
+    assert swapped.watermark.channel.kind == "order"
