@@ -23,6 +23,11 @@ class ScheduledStep(NamedTuple):
     chance: float = 0.0
 
 
+def even_quotas(tokens: int, steps: int) -> list[int]:
+    """The first steps take the remainder."""
+    return [tokens // steps + (step < tokens % steps) for step in range(steps)]
+
+
 class Length(Settings):
     tokens: PositiveInt
     block: PositiveInt | None = None
@@ -34,18 +39,22 @@ class Length(Settings):
 
     @model_validator(mode="after")
     def _a_step_for_each_block(self) -> Self:
-        blocks = len(range(0, self.tokens, self.block or self.tokens))
+        blocks = len(self._sizes())
         if self.steps and self.commits:
             raise ValueError("set length.steps or length.commits, not both")
         if self.effective()["steps"] < blocks:
             raise ValueError(f"{blocks} blocks need at least {blocks} steps; raise length.steps or length.block")
         return self
 
+    def _sizes(self) -> dict[int, int]:
+        """Each block's first position, and its size."""
+        block = self.block or self.tokens
+        return {start: min(block, self.tokens - start) for start in range(0, self.tokens, block)}
+
     def effective(self) -> dict[str, int]:
-        block = min(self.block or self.tokens, self.tokens)
-        sizes = (min(block, self.tokens - start) for start in range(0, self.tokens, block))
-        steps = self.steps or sum(math.ceil(size / (self.commits or 1)) for size in sizes)
-        return {"tokens": self.tokens, "block": block, "steps": steps}
+        sizes = self._sizes()
+        steps = self.steps or sum(math.ceil(size / (self.commits or 1)) for size in sizes.values())
+        return {"tokens": self.tokens, "block": sizes[0], "steps": steps}
 
     @property
     def label(self) -> str:
@@ -53,17 +62,15 @@ class Length(Settings):
         return f"t{tokens}_b{block}" + (f"_s{steps}" if steps != tokens else "")
 
     def schedule(self) -> list[ScheduledStep]:
-        """Blocks share the steps by size. Within a block, the first steps take the remainder."""
-        tokens, block, steps, *_ = self.effective().values()
-        starts = range(0, tokens, block)
-        sizes = [min(block, tokens - start) for start in starts]
-        shares = [1] * len(sizes)
-        for _ in range(steps - len(sizes)):
-            shares[max(range(len(sizes)), key=lambda i: sizes[i] / shares[i])] += 1
+        """Blocks share the steps by size."""
+        sizes = self._sizes()
+        shares = dict.fromkeys(sizes, 1)
+        for _ in range(self.effective()["steps"] - len(sizes)):
+            shares[max(sizes, key=lambda start: sizes[start] / shares[start])] += 1
         return [
-            ScheduledStep(start, start + size, size // share + (step < size % share))
-            for start, size, share in zip(starts, sizes, shares, strict=True)
-            for step in range(share)
+            ScheduledStep(start, start + size, quota)
+            for start, size in sizes.items()
+            for quota in even_quotas(size, shares[start])
         ]
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from bench.decoding.drawing import DrawHook
 from bench.decoding.samplers import Sampler
-from bench.decoding.settings import AlignedLength, Decoding, Length, ScheduledStep
+from bench.decoding.settings import AlignedLength, Decoding, Length, ScheduledStep, even_quotas
 from bench.decoding.steering import Step
 from bench.decoding.turns import Block, Field, Proposal, Turn
 from bench.errors import TracemarkError
@@ -38,8 +38,7 @@ class BlockSampler(Sampler):
     def quotas(self) -> list[int]:
         if self.length.commits:
             return self._each(self.length.commits)
-        steps = self.steps_per_block()
-        return [self.size // steps + (step < self.size % steps) for step in range(steps)]
+        return even_quotas(self.size, self.steps_per_block())
 
     def _each(self, quota: int) -> list[int]:
         return [quota] * len(range(0, self.size, quota))
