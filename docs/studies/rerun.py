@@ -42,8 +42,8 @@ def rerun(name: str, shared: str, jobs: list[str]) -> None:
         command = [str(Path(sys.executable).with_name("tracemark")), "run", "-m", *overrides]
         subprocess.run(command, check=True, env=os.environ | {"TRACEMARK_KEY": KEY})
         runs += [kept(file.parent) for file in sorted(home.glob(f"{number}/*/results.json"))]
-    text = json.dumps(runs, ensure_ascii=False, separators=(",", ":"))
-    (HERE / f"{name}.json").write_text(re.sub(r'(?<=\},|:\[)(?=\{")', "\n", text) + "\n", encoding="utf-8")
+        text = json.dumps(runs, ensure_ascii=False, separators=(",", ":"))  # after each job, as a study can take hours
+        (HERE / f"{name}.json").write_text(re.sub(r'(?<=\},|:\[)(?=\{")', "\n", text) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -45,14 +45,17 @@ frontier:
     experiment=watermark_frontier scale=cpu model.dtype=bfloat16 mode=dual length.tokens=128 length.block=16
     decoding.eos=ban data.limit=64 data.calibration_limit=16 experiment.budgets=1.25
     experiment.strengths.order=[0.5,1,2] experiment.strengths.bias=[1,2,3]
+    experiment.grid.attack=["attack=none","attack=delete attack.rate=0.3"]
   jobs:
-    - experiment.grid.attack=["attack=none","attack=delete attack.rate=0.3"]
+    - watermark=dgmark,listmark,racemark,eth
+    - watermark=pairmark,unigram,tango,dmark
+    - watermark=kgw,pattern_mark,gumbel
 
 # Only the `val/` columns of this study are read, so it decodes next to no test prompts.
 attribution_settings:
   shared: >-
     experiment=attribution data=gsm8k length=t16_b8 model.dtype=bfloat16 trainer.precision=bf16-mixed
-    trainer.val_examples=0 data.reference_limit=128 data.calibration_limit=64 data.limit=2 experiment.views=[]
+    trainer.val_examples=0 data.reference_limit=128 data.calibration_limit=64 data.limit=2 +experiment.views=[]
     +experiment.grid.method=["attribution=gta","attribution=logistic"]
   jobs:
     - scenario=cca trainer.save_every_steps=60 trainer.early_share=0.95,0.75 sampling=steady,model
