@@ -5,6 +5,8 @@ import re
 
 import pytest
 import yaml
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from docs.studies.rerun import OVERRIDE
 from docs.studies.tables import HERE, PAGES, PLACE, cell, rebuilt
@@ -27,9 +29,13 @@ def test_a_studys_results_are_of_its_jobs_and_of_a_clean_commit(name):
     runs = json.loads((HERE / f"{name}.json").read_bytes())
 
     def plain(overrides):
-        return {re.sub("[\"']", "", each) for each in overrides if not each.startswith(("logger", "hydra"))}
+        return {re.sub("[\"' \\\\]", "", each) for each in overrides if not each.startswith(("logger", "hydra"))}
 
-    jobs = [plain(re.findall(OVERRIDE, f"{STUDIES[name]['shared']} {job}")) for job in STUDIES[name]["jobs"]]
+    def swept(job):
+        overrides = OverridesParser.create().parse_overrides(re.findall(OVERRIDE, f"{STUDIES[name]['shared']} {job}"))
+        return BasicSweeper.split_arguments(overrides, None)[0]
+
+    jobs = [plain(each) for job in STUDIES[name]["jobs"] for each in swept(job)]
     assert [plain(run["overrides"]) for run in runs] == jobs, f"run `make studies NAMES={name}`"
     assert all(run["commit"] and run["dirty"] is False for run in runs)
 

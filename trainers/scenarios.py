@@ -7,20 +7,22 @@ from pydantic import model_validator
 
 from bench.errors import TracemarkError
 from bench.models.base import Model
+from bench.models.quantise import Bits
 from bench.settings import Settings
 from bench.workspace import Workspace
 from trainers.finetune import Tuned
 from trainers.recipe import Recipe
 
-Role = Literal["reference", "checkpoint", "independent"]
-SUFFIX = {"reference": "R", "checkpoint": "C", "independent": "I"}
+Role = Literal["reference", "checkpoint", "independent", "quantised"]
+SUFFIX = {"reference": "R", "checkpoint": "C", "independent": "I", "quantised": "Q"}
 
 
 class Scenario(Settings):
     """The candidates are `models` × `variants`, or with no variants the models as they are.
 
     `reference` ends a run, `checkpoint` lies earlier in that run, and `independent` ends a run
-    whose seed is one higher, which changes data order, masks and dropout.
+    whose seed is one higher, which changes data order, masks and dropout. `quantised` is the
+    reference with its weights rounded to `bits`.
     """
 
     name: str
@@ -28,6 +30,7 @@ class Scenario(Settings):
     variants: tuple[Role, ...] = ()
     first_only: bool = False
     """Use only the first of `models`, so that one list can serve a study of several scenarios."""
+    bits: Bits | None = None
 
     @model_validator(mode="after")
     def _distinct_candidates(self) -> Self:
@@ -35,6 +38,8 @@ class Scenario(Settings):
             raise ValueError("a model or variant is listed twice")
         if self.size < 2:
             raise ValueError("attribution needs two candidates or more; list them as scenario.models=[a,b]")
+        if ("quantised" in self.variants) != bool(self.bits):
+            raise ValueError("scenario.bits and the variant 'quantised' go together, as in scenario=quantised")
         return self
 
     @property
@@ -49,6 +54,14 @@ class Scenario(Settings):
         if "checkpoint" in self.variants and recipe.total_steps(examples) < 2:
             raise TracemarkError(f"scenario={self.name} compares two checkpoints. Set trainer.max_steps to 2 or more")
 
+    def in_role(self, tuned: Tuned, role: Role, name: str) -> Model:
+        """Of the run with `seed_of` that role. For a `checkpoint`, `finetune` must be told to keep its early one."""
+        variant = tuned.early if role == "checkpoint" else tuned.final
+        assert variant is not None
+        return variant.model.model_copy(
+            update={"name": name} | ({"weight_bits": self.bits} if role == "quantised" else {})
+        )
+
 
 def alike(models: Sequence[Model], workspace: Workspace) -> list[Model]:
     """All in the first one's dtype, so that rounding cannot tell them apart."""
@@ -58,10 +71,3 @@ def alike(models: Sequence[Model], workspace: Workspace) -> list[Model]:
 
 def seed_of(role: Role, recipe: Recipe) -> int:
     return recipe.seed + (role == "independent")
-
-
-def in_role(tuned: Tuned, role: Role) -> Model:
-    """Of the run with `seed_of` that role. For a `checkpoint`, `finetune` must be told to keep its early one."""
-    variant = tuned.early if role == "checkpoint" else tuned.final
-    assert variant is not None
-    return variant.model

@@ -15,6 +15,7 @@ from bench.models import adapters, hub
 from bench.models.cached_forward import Cache, CachedForward, cached_forward_of, cached_forward_type, unpadded
 from bench.models.codec import Codec
 from bench.models.packed import pack_linears
+from bench.models.quantise import Bits, round_weights
 from bench.models.reader import Reader
 from bench.models.shape import Shape
 from bench.settings import Dtype, Method
@@ -156,6 +157,8 @@ class Model(Method):
     """A peft LoRA adapter, applied to the weights at `path`."""
     dtype: Dtype = "float32"
     lora_targets: tuple[str, ...] = ()
+    weight_bits: Bits | None = None
+    """Round the weights at `path` as they are read. An adapter stays as it is."""
 
     keeps_weights: ClassVar[bool] = False
     """`load` gives the same denoiser each time, so it takes no turns on the device."""
@@ -201,6 +204,7 @@ class Model(Method):
     def fingerprint(self) -> str:
         """All that decides the model's function. Its name and location do not."""
         placement = {"name", "path", "revision", "adapter", "dtype", "lora_targets"}
+        placement |= set() if self.weight_bits else {"weight_bits"}  # stores from before it stay valid
         settings = {key: value for key, value in self.identity().items() if key not in placement}
         adapter = self.adapter and hub.fingerprint(hub.locate(self.adapter))
         return sourced_digest([settings, hub.fingerprint(self.folder()), adapter])
@@ -210,6 +214,8 @@ class Model(Method):
         device = torch.device(device)
         with own_randomness(device):
             denoiser = self.on(device).make_denoiser(self.folder(), device)
+        if self.weight_bits:
+            round_weights(denoiser.network, self.weight_bits)
         denoiser.set_adapter(hub.locate(self.adapter) if self.adapter else None)
         if trainable:
             denoiser.merge()

@@ -60,3 +60,6 @@ attribution_settings:
   jobs:
     - scenario=cca trainer.save_every_steps=60 trainer.early_share=0.95,0.75 sampling=steady,model
     - scenario=ira sampling=steady,model
+    - scenario=quantised scenario.bits=8,4
+    - scenario=cca trainer.max_steps=240 trainer.save_every_steps=60 trainer.early_share=0.95,0.75
+    - scenario=cca model=modernbert trainer=lora trainer.early_share=0.95

@@ -15,7 +15,7 @@ from bench.progress import log
 STATUS, SWEEP, PLAN = "status.json", "multirun.yaml", "plan.json"
 RESULT_FILES = ("results.json", "results.csv", "scores.jsonl", "samples.jsonl", "matrices.json")
 HYDRAS = ("tracemark.log", ".hydra/config.yaml", ".hydra/hydra.yaml", ".hydra/overrides.yaml")
-SUFFIX = r"(-(cma|ira|cca|multi|family|custom)-\w+-t\d+_b\w+)?"
+SUFFIX = r"(-(cma|ira|cca|multi|family|quantised|custom)-\w+-t\d+_b\w+)?"
 UNLISTED = re.compile(
     rf"""trajectories\.npz | trajectories{SUFFIX}/[^/]+-(reference|calibration|test)\.npz
     | tables/((table1|table2|modes|ranking)\.md | (table2|(open_set|spectra|confusion){SUFFIX})\.csv)

@@ -13,7 +13,7 @@ from trainers.finetune import finetune, hold_out
 from trainers.loss import Batch, corrupt, diffusion_loss, token_weights
 from trainers.module import FineTuning
 from trainers.recipe import IN_THE_PAIRS, NOT_IDENTITY, Recipe
-from trainers.scenarios import in_role, seed_of
+from trainers.scenarios import Scenario, seed_of
 
 EXAMPLES = word_problems()[:25]
 RECIPE = Recipe(max_steps=8, batch_size=3, learning_rate=3e-3, warmup_steps=2, answer_tokens=12, val_every_steps=2)
@@ -135,7 +135,8 @@ def test_a_scenario_trains_only_what_is_missing(workspace, tiny):
     def candidates(*variants):
         seeds = [changed(seed=seed_of(role, RECIPE)) for role in variants]
         runs = (finetune(workspace, tiny, EXAMPLES, recipe, need_early=True) for recipe in seeds)
-        return [in_role(tuned, role).fingerprint() for tuned, role in zip(runs, variants, strict=True)]
+        in_role = Scenario(name="any", models=("tiny",), variants=variants).in_role
+        return [in_role(tuned, role, role).fingerprint() for tuned, role in zip(runs, variants, strict=True)]
 
     ira = candidates("reference", "independent")
     assert workspace.cost.train_steps == 16

@@ -19,7 +19,7 @@ from evaluators.config.run_config import RunConfig
 from tracemark.api.arguments import option
 
 FAMILIES = {"llada": "llada", "Dream": "dream", "sdar": "sdar"}  # by the model_type of the authors' own configs
-OF_FILES = ("path", "revision", "adapter", "dtype", "device")
+OF_FILES = ("path", "revision", "adapter", "dtype", "weight_bits", "device")
 
 
 class LoadedModel(Model):

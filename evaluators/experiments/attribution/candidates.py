@@ -23,7 +23,7 @@ from evaluators.runtime.needs import scoring_need
 from evaluators.runtime.plan import Deferred, Plan
 from evaluators.stats.scores import Scores
 from trainers.finetune import hold_out
-from trainers.scenarios import SUFFIX, Role, alike, in_role, seed_of
+from trainers.scenarios import SUFFIX, Role, alike, seed_of
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,8 @@ class CandidatePlan:
             return Deferred(None, lambda: base)
         seed, early = seed_of(role, config.recipe), role == "checkpoint"
         tuned = self.plan.training(config, base, self.split.take("finetune"), seed, early)
-        return Deferred([tuned.key, role], lambda: in_role(tuned.get(), role).model_copy(update={"name": name}))
+        bits = config.scenario.bits if role == "quantised" else None
+        return Deferred([tuned.key, role, bits], lambda: config.scenario.in_role(tuned.get(), role, name))
 
     def _score(self, point: RunConfig) -> CandidateScores:
         return self.gather().score(point.scorer, point.feature, self.plan.workspace)
