@@ -19,7 +19,11 @@ Row = dict[str, Any]
 
 @cache
 def rows_of(study: str) -> list[Row]:
-    return [row for run in json.loads((HERE / f"{study}.json").read_bytes()) for row in run["rows"]]
+    """Each with its job's overrides, which its own fields beat."""
+    runs = json.loads((HERE / f"{study}.json").read_bytes())
+    given = ([each.partition("=") for each in run["overrides"]] for run in runs)
+    settings = ({key: yaml.safe_load(value) for key, _, value in own} for own in given)
+    return [own | row for run, own in zip(runs, settings, strict=True) for row in run["rows"]]
 
 
 def cell(rows: list[Row], show: str, digits: int = 2, bare: bool = False, **wanted: Any) -> str:
