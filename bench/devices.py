@@ -78,11 +78,11 @@ def matmul_rate(device: torch.device, dtype: str, width: int, repeats: int = 5) 
     return 2 * rows * layer.weight.numel() / min(seconds)
 
 
-def copy_rate(device: torch.device, repeats: int = 4) -> float:
+def copy_rate(device: torch.device) -> float:
     """Bytes a second, read and written, of an elementwise kernel."""
     source, target = torch.ones(2, 1 << (27 if device.type == "cuda" else 24), device=device)
     seconds = []
-    for _ in range(repeats):
+    for _ in range(4):
         started = clock(device)
         torch.mul(source, 2, out=target)
         seconds.append(clock(device) - started)

@@ -45,7 +45,7 @@ class Stage:
 
     def _adopted(self, former: list[str]) -> Path:
         """The first release hashed a user's files byte for byte. A note leads to its stage, even after an edit."""
-        if (self.path / DESCRIPTION).exists():
+        if self.exists:
             return self.path
         note = self.path.with_suffix(".adopted")
         noted = note.read_text(encoding="utf-8", errors="replace").split() if note.exists() else []

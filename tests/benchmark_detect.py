@@ -26,7 +26,7 @@ from tracemark.api.arguments import Reading
 from tracemark.api.detection import detect_each
 from tracemark.commands.output import emit
 
-PRESETS = ("pattern_mark", "dgmark_unkeyed", "kgw", "unigram", "tango", "gumbel")  # one for each rule
+PRESETS = ("pattern_mark", "dgmark_unkeyed", "kgw", "unigram", "tango", "gumbel", "racemark")  # one for each rule
 LONGEST, VOCABULARY, ROUNDS = 990_000, 30_000, 3
 
 
@@ -85,7 +85,7 @@ def times(folder, model):
     }
     for preset in sys.argv[1:] or PRESETS:
         mark = tracemark.load_watermark(preset, "a key")
-        for detector in mark.rule.detectors():
+        for detector in mark.rule.detectors_for(model.codec):
             cells = []
             for kind, pair in files.items():
                 # Ten short runs take turns with a long one, so that both meet the same load on the machine.

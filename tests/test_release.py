@@ -29,7 +29,7 @@ def overrides(name):
 
 
 def assert_same_figures(old, new):
-    """Bounds were resampled, which covered too little; and `arm` digests the conditions, of which some were missing."""
+    """Bounds and `arm` may differ from the first release's."""
     kept = {key: value for key, value in old.items() if key != "arm" and not key.endswith(("_lo", "_hi"))}
     assert {key: new[key] for key in kept} == pytest.approx(kept) and old.keys() <= new.keys()
 

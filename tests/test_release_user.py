@@ -38,7 +38,7 @@ def test_each_command_is_served_whole_by_the_store(name, no_pictures):
     assert all(file.name == "stage.json" and json.loads(file.read_text())["identity"]["stop"] for file in added)
     stopping = {file.parent.name: "generate" for file in added}
     assert now.results["provenance"]["stages"] == then.results["provenance"]["stages"] | stopping
-    kept = [row for row in now.rows if row.get("detector") != "two_sided"]  # added, since z misses one phase
+    kept = [row for row in now.rows if row.get("detector") != "two_sided"]  # the first release has no such row
     for old, new in zip(then.rows, kept, strict=True):
         assert_same_figures(old, new)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.data.base import Example
-from bench.devices import fast_at_bfloat16, own_randomness
+from bench.devices import own_randomness
 from bench.errors import TracemarkError
 from bench.hashing import digest
 from bench.models.base import Model
@@ -78,11 +78,9 @@ def finetune(
         raise TracemarkError(f"LoRA needs the names of {model.name}'s projections. Set model.lora_targets")
     if recipe.lora_rank and model.adapter:
         raise TracemarkError("LoRA cannot be stacked on model.adapter. Merge the adapter, or tune every weight")
-    model, group = model.on(workspace.device), workspace.group
-    if recipe.precision == "auto":
-        recipe = recipe.model_copy(
-            update={"precision": "bf16-mixed" if fast_at_bfloat16(workspace.device) else "32-true"}
-        )
+    if model.weight_bits and not recipe.lora_rank:
+        raise TracemarkError("model.weight_bits would round the tuning away. Use trainer=lora, or scenario=quantised")
+    model, recipe, group = model.on(workspace.device), recipe.on(workspace.device), workspace.group
     trained_on, kept_back = hold_out(examples, recipe)
     encoded = encode_pairs(model, trained_on + kept_back, recipe)
     pairs, held_out = encoded[: len(trained_on)], encoded[len(trained_on) :]

@@ -1,7 +1,7 @@
 """The masked-diffusion fine-tuning loss: LLaDA's, and Dream's variations on it."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from bench.models.base import Denoiser
+from trainers.recipe import Weighting
 
 MIN_MASK_RATE = 0.001
 CART_DECAY = 0.3
 Pair = tuple[list[int], list[int]]  # a templated prompt and its answer
-Weighting = Literal["inverse_rate", "cart", "one_minus_rate", "uniform"]
 
 
 class Batch(NamedTuple):

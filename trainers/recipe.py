@@ -1,13 +1,17 @@
 """Fine-tuning settings."""
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from bench.errors import TracemarkError
 from bench.settings import Settings
 
+if TYPE_CHECKING:
+    import torch
+
+Weighting = Literal["inverse_rate", "cart", "one_minus_rate", "uniform"]
 # These change which checkpoints are kept or what is logged, never the weights at a given step.
 NOT_IDENTITY = {
     "max_steps",
@@ -38,7 +42,7 @@ class Recipe(Settings):
     gradient_clip: NonNegativeFloat = 1.0
     answer_tokens: PositiveInt | None = None
     """Longer answers are cut, and then carry no end-of-text."""
-    weighting: Literal["inverse_rate", "cart", "one_minus_rate", "uniform"] = "inverse_rate"
+    weighting: Weighting = "inverse_rate"
     """Of each masked token's loss. The first is LLaDA's, and only it bounds the likelihood."""
     per_masked: bool = False
     """Divide the loss by the batch's masked tokens, and not by all its answer positions."""
@@ -91,6 +95,14 @@ class Recipe(Settings):
             epochs = total * self.batch_size * self.accumulate // examples
             kept.update(self.steps_for(epoch, examples) for epoch in range(every, epochs + 1, every))
         return kept
+
+    def on(self, device: "torch.device") -> Self:
+        """This recipe with the precision that it takes on that device."""
+        from bench.devices import fast_at_bfloat16
+
+        if self.precision != "auto":
+            return self
+        return self.model_copy(update={"precision": "bf16-mixed" if fast_at_bfloat16(device) else "32-true"})
 
     def rate_factor(self, step: int, total: int) -> float:
         """The multiplier of the learning rate for the step that follows `step` finished ones."""

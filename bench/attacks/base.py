@@ -66,6 +66,11 @@ class NoAttack(Attack):
         return list(texts)
 
 
+def with_amount(label: str, amount: float | None) -> str:
+    """An attack's name in a table, such as `delete 0.3`."""
+    return label if amount is None else f"{label} {amount:g}"
+
+
 def stored(
     identity: dict[str, Any], texts: Sequence[str], means: Means, rewrite: Callable[[list[str]], list[str]]
 ) -> list[str]:

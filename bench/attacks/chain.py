@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field, PositiveInt, field_validator
 
-from bench.attacks.base import Attack, Means, NoAttack
+from bench.attacks.base import Attack, Means, NoAttack, with_amount
 from bench.attacks.edits import Edit
 from bench.hashing import generator
 
@@ -37,7 +37,7 @@ class Chain(Attack):
 
     @property
     def label(self) -> str:
-        links = (link.label + ("" if link.amount is None else f" {link.amount:g}") for link in self.links)
+        links = (with_amount(link.label, link.amount) for link in self.links)
         return f"chain({', '.join(links)})"
 
     @property

@@ -6,13 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bench.batch_files import Arrays
 from bench.decoding.canvas import Canvas, masked_positions
 from bench.decoding.drawing import at
 from bench.decoding.steering import Step
 from bench.decoding.turns import Turn, Writes
 from bench.models.reader import Reader, require_finite
-
-Arrays = dict[str, np.ndarray]
 
 
 def unrecorded(arrays: Arrays) -> Arrays:

@@ -255,7 +255,7 @@ def check_model(decoding: Decoding, name: str, block_causal: bool) -> None:
 
 
 def sampler_for(length: Length, decoding: Decoding) -> Sampler:
-    """The one place that reads which sampler the settings name."""
+    """The sampler that the settings name."""
     from bench.decoding.blockwise.samplers import SAMPLERS
 
     if decoding.edit_threshold is None and decoding.edit_steps != EDIT_STEPS:

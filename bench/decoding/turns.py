@@ -44,7 +44,7 @@ class Field(NamedTuple):
     """What a step's candidates are drawn from, and rated by."""
 
     pool: tuple[Tensor, Tensor] | None
-    """The [B, M, K] tokens that may be drawn, and their weights. None under greedy decoding."""
+    """The [B, M, K] tokens that may be drawn, and their weights. None if greedy, or if no hook reads them."""
     log_probs: Tensor
     scored: Tensor
     """[B, M, V] as thresholds read them, and as the confidence order does."""

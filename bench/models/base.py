@@ -12,7 +12,14 @@ from torch import Tensor, nn
 from bench.devices import fast_at_bfloat16, own_randomness
 from bench.errors import TracemarkError
 from bench.models import adapters, hub
-from bench.models.cached_forward import Cache, CachedForward, cached_forward_of, cached_forward_type, unpadded
+from bench.models.cached_forward import (
+    Cache,
+    CachedForward,
+    cached_forward_of,
+    cached_forward_type,
+    positions_of,
+    unpadded,
+)
 from bench.models.codec import Codec
 from bench.models.packed import pack_linears
 from bench.models.quantise import Bits, round_weights
@@ -56,7 +63,7 @@ class Denoiser(nn.Module):
     def hidden(self, ids: Tensor, attention: Tensor) -> Tensor:
         """[B, S] left-padded ids and their mask to [B, S, H] states; state j predicts position j."""
         self.on_pass(len(ids))
-        positions = (attention.cumsum(-1) - 1).clamp(min=0)
+        positions = positions_of(attention)
         states = self.network.base_model(
             input_ids=ids, attention_mask=attention, position_ids=positions + self.first_position
         )[0]

@@ -12,7 +12,7 @@ from torch.nn.functional import pad
 from bench.errors import TracemarkError
 from bench.models import hub
 from bench.models.base import Denoiser
-from bench.models.cached_forward import Cache, additive
+from bench.models.cached_forward import Cache, additive, positions_of
 from bench.models.codec import Codec
 from bench.models.decoder import Decoder
 from bench.models.own_keys import OwnKeys
@@ -34,7 +34,7 @@ class BlockDenoiser(Denoiser):
     def hidden(self, ids: Tensor, attention: Tensor | Layout) -> Tensor:
         self.on_pass(len(ids))
         if not isinstance(attention, Layout):
-            positions = (attention.cumsum(-1) - 1).clamp(min=0)
+            positions = positions_of(attention)
             blocks = positions // self.block
             attention = Layout(positions, attention[:, None].bool() & (blocks[:, None] <= blocks[..., None]))
         itself = torch.eye(ids.shape[1], dtype=torch.bool, device=ids.device)  # or padding would see nothing
@@ -60,7 +60,7 @@ class BlockDenoiser(Denoiser):
         """
         width, extra = clean.shape[1], self.block - 1
         copied = slice(max(int(masked.any(0).byte().argmax()) - extra, 0), None)
-        positions = (attention.cumsum(-1) - 1).clamp(min=0)
+        positions = positions_of(attention)
         beyond = positions[:, -1:] + torch.arange(1, self.block, device=clean.device)
         noisy = pad(clean.masked_fill(masked, self.codec.mask_id)[:, copied], (0, extra), value=self.codec.mask_id)
         positions = torch.cat([positions, positions[:, copied], beyond], dim=1)

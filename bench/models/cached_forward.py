@@ -97,7 +97,7 @@ class CachedForward(ABC):
         def within(columns: slice) -> slice:
             return slice(columns.start - run.start, columns.stop - run.start)
 
-        states, positions = self.embed(ids[:, run]), (attention.cumsum(-1) - 1).clamp(min=0)[:, run]
+        states, positions = self.embed(ids[:, run]), positions_of(attention)[:, run]
         reaches = [self.reach(number) for number in range(len(self.body.layers))]
         angles = {reach: self.angles(states, positions, reach) for reach in set(reaches)}
         stored_rows = reused.branches.attention if reused and reused.branches else attention
@@ -227,7 +227,7 @@ def _gaps(forward: Any) -> list[float]:
             mixer = layer.get_submodule(forward.mixer)
             hooks.enter_context(mixer.register_forward_pre_hook(lambda module, given: seen.update({module: given[0]})))
             hooks.enter_context(layer.register_forward_hook(lambda module, _, output: seen.update({module: output})))
-        final = body(input_ids=ids, attention_mask=attention, position_ids=(attention.cumsum(-1) - 1).clamp(min=0))[0]
+        final = body(input_ids=ids, attention_mask=attention, position_ids=positions_of(attention))[0]
 
     def compare(found: Tensor, expected: Tensor) -> Tensor:
         ours, theirs = found[:, -4:].float(), expected[:, -4:].float()
@@ -304,6 +304,11 @@ def worth_apart(attention: Tensor, columns: int) -> list[tuple[slice, int]]:
     """`unpadded`, unless a GPU would idle between so many small calls. With no mask, it can use flash attention."""
     runs = unpadded(attention)
     return runs if attention.is_cpu or len(runs) * TOKENS_A_CALL <= len(attention) * columns else []
+
+
+def positions_of(attention: Tensor) -> Tensor:
+    """Each left-padded row counts from its first real token."""
+    return (attention.cumsum(-1) - 1).clamp(min=0)
 
 
 def unpadded(attention: Tensor) -> list[tuple[slice, int]]:

@@ -131,7 +131,7 @@ def _whole(folder: Path, weights: bool) -> bool:
     needed = ["config.json", "tokenizer.json" if not (folder / "merges.txt").exists() else "vocab.json"]
     index = folder / "model.safetensors.index.json"
     if weights:
-        needed += json.loads(index.read_bytes())["weight_map"].values() if index.exists() else ["model.safetensors"]
+        needed += stored_json(index).get("weight_map", {"": "model.safetensors"}).values()
     return all((folder / name).exists() for name in needed)
 
 

@@ -11,7 +11,7 @@ Bits = Annotated[int, Field(ge=2, le=8, strict=True)]
 
 @torch.no_grad()
 def round_weights(network: Any, bits: int) -> None:
-    """Round each row of each matrix to 2^bits − 1 even steps, whose ends are ± its largest weight.
+    """Round each row of each matrix to 2^bits − 1 evenly spaced values, whose ends are ± its largest weight.
 
     Embeddings and the output layer stay, as most quantisers leave them.
     """

@@ -126,7 +126,7 @@ class Watermark(Settings):
         own = {"steering": found} if (found := source_digest(steering)) else {}
         rule = {name: value for name, value in self.rule.identity().items() if name not in self.rule.detection_only}
         whole = {"rule": rule, "channel": self.channel.identity(), "key": key.fingerprint, **own}
-        return narrowed(whole, [*map(type, held(self)), steering], Rule, unused={"cells", "detectors"})
+        return narrowed(whole, [*map(type, held(self)), steering], Rule, unused={"cells", "detectors", "detectors_for"})
 
     def steering(self, key: Key) -> Steering:
         """The channel's hooks under that key."""
@@ -143,6 +143,11 @@ class Watermark(Settings):
                 return detector
         names = ", ".join(detector.name for detector in detectors)
         raise TracemarkError(f"watermark={self.name} has no detector={name}. Choose from {names}")
+
+    def detectors(self, first: str, codec: Codec) -> list[Detector]:
+        """All the rule's, with the one of that name in front."""
+        own = self.detector(first, codec)
+        return [own, *(each for each in self.rule.detectors_for(codec) if each.name != own.name)]
 
 
 def every_token(log_probs: Tensor) -> Tensor:

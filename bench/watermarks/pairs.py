@@ -12,6 +12,7 @@ from pydantic import PositiveInt
 
 from bench.decoding.drawing import compact, pieces
 from bench.decoding.steering import Step
+from bench.progress import notice
 from bench.watermarks.base import Rule, Share, every_token, signed
 from bench.watermarks.detectors import NO_CELL, Cells, Detector, distinct_binomial, published_z
 from bench.watermarks.keys import Ids, Key, below, lookup, mix
@@ -109,6 +110,8 @@ class ExpectedPairs(Pairs):
     top_k: PositiveInt = 50
 
     def green_everywhere(self, key: Key, step: Step, log_probs: Tensor) -> Tensor:
+        if self.fresh or self.predictive:
+            notice("under the bias channel, this rule ignores watermark.rule.fresh and .predictive")
         tokens, weights = likeliest(step, log_probs, min(self.top_k, log_probs.shape[-1]), step.temperature)
         own = step.beside(tokens, 0)[..., :, None]  # [B, M, K, 1]
         expected = log_probs.new_zeros(own.shape[:-1])

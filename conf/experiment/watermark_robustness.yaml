@@ -1,5 +1,5 @@
 # @package _global_
-# Every preset under every attack.
+# Every preset under edits, rewriting, cropping, pasting and paraphrase.
 defaults:
   - _watermark_study
   - _as_published

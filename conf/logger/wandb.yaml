@@ -4,3 +4,4 @@ entity: null
 name: null # the job's overrides
 group: null
 tags: []
+upload_weights: false

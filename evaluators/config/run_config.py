@@ -14,6 +14,7 @@ from bench.data.base import Data, Example
 from bench.decoding.samplers import Sampler, check_model, sampler_for
 from bench.decoding.settings import BLOCKWISE, AlignedLength, Decoding, Length
 from bench.errors import TracemarkError
+from bench.plugins import is_foreign
 from bench.process_group import ProcessGroup
 from bench.progress import log, notice
 from bench.store import Store
@@ -23,7 +24,7 @@ from evaluators.config.build import build
 from evaluators.config.compose import Config
 from evaluators.config.general import Logger
 from evaluators.config.links import with_links
-from evaluators.config.search_path import CONF, user_folders
+from evaluators.config.search_path import options
 from evaluators.tasks.base import Task
 
 if TYPE_CHECKING:
@@ -49,7 +50,9 @@ class RunConfig(Config):
             check_model(self.asked_decoding, self.values["model"]["name"], block_causal=True)
         self.sampler.check()
         if self.watermark:
-            self.watermark.detector(self.general.detector)
+            self.watermark.detector(
+                self.general.detector, self.model.codec if is_foreign(type(self.watermark.rule)) else None
+            )
             if reason := self.watermark.powerless(self.length, self.decoding):
                 notice(f"watermark={self.watermark.name} will leave no mark: {reason}")
             self.sampler.check(self.watermark.steering(self.key).lookahead)
@@ -58,6 +61,8 @@ class RunConfig(Config):
             getattr(self, name)
         for model in (self.model, *self.scenario_models):
             check_model(self.decoding, model.name, model.own_block is not None)
+        if self.scenario.bits and self.model.weight_bits:
+            raise TracemarkError("scenario.bits rounds a copy of a model that is whole. Leave out model.weight_bits")
 
     def check_cache(self) -> None:
         """Apart from `check`, since it reads the model's config."""
@@ -185,10 +190,10 @@ class RunConfig(Config):
         """
         if entry == self.model.name:
             return self.model
-        if entry in _model_options():
+        if entry in (models := options()["model"]):
             return self._alone(f"model={entry}").model.model_copy(update={"dtype": self.model.dtype})
         if "/" not in entry and not Path(entry).is_dir():
-            raise TracemarkError(f"'{entry}' is not a folder, a hub id or one of {', '.join(_model_options())}")
+            raise TracemarkError(f"'{entry}' is not a folder, a hub id or one of {', '.join(models)}")
         is_adapter = (Path(entry).expanduser() / "adapter_config.json").is_file()
         place = {"adapter": entry} if is_adapter else {"path": entry, "revision": None, "adapter": None}
         return self.model.model_copy(update={"name": entry, **place})
@@ -239,7 +244,3 @@ class RunConfig(Config):
         if not isinstance(built, kind):
             raise TracemarkError(f"{group}._target_ must name a subclass of {kind.__name__}")
         return built
-
-
-def _model_options() -> list[str]:
-    return sorted({file.stem for folder in (CONF, *user_folders()) for file in folder.glob("model/[!_]*.yaml")})

@@ -19,7 +19,7 @@ from bench.store import Arrays, Batches
 from bench.workspace import Workspace
 
 VERSION = 1
-SPACING_VERSION = 2  # for tokenizers that put a space before a text, and so once put one before each answer
+SPACING_VERSION = 2  # for tokenizers that put a space before a text
 
 
 class Judge(Settings):

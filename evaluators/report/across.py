@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from bench.attacks.base import with_amount
 from evaluators.report.boards import Board, differences, without
 from evaluators.report.cells import Cell, Error, Sheet, figure
 from evaluators.report.entries import Entry
@@ -57,7 +58,7 @@ class Family:
     def _label(self, board: Board) -> str:
         value, amount = board.labels.get(self.axis, "all"), board.labels.get("amount")
         if self.axis == "attack":
-            return "Clean" if value == "none" else value + ("" if amount is None else f" {amount:g}")
+            return "Clean" if value == "none" else with_amount(value, amount)
         if self.axis == "budget" and value != "all":
             return f"{value:g} ×"
         return value.upper() if value in ("cma", "ira", "cca") else str(value)

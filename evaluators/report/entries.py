@@ -17,7 +17,7 @@ from evaluators.stats.comparison import Side
 from evaluators.stats.intervals import Estimate, Pulls, between
 from evaluators.stats.leads import Outcomes
 
-SHARES = ("auc", "accuracy", "tpr", "fpr", "distinct_bigrams", "meaning_kept", "recovery", "accepted")
+SHARES = ("auc", "accuracy", "tpr", "fpr", "distinct_bigrams", "_kept", "recovery", "accepted")
 
 
 @dataclass(eq=False)
@@ -136,4 +136,6 @@ class Entry:
 
 
 def _limits(name: str) -> tuple[float, float]:
-    return (-1, 1) if name.endswith("change") else (0, 1 if any(part in name for part in SHARES) else math.inf)
+    if name.endswith(("change", "over_tokens")):
+        return -1, 1
+    return 0, 1 if any(part in name for part in SHARES) else math.inf

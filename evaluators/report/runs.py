@@ -21,6 +21,7 @@ from evaluators.config.compose import expand, flatten, keys_of
 from evaluators.results.corrections import Correction, lacking, names
 from evaluators.results.files import read_results
 from evaluators.results.rows import Matrix
+from evaluators.runtime.folders import STATUS, SWEEP
 from evaluators.stats.scores import Scores
 
 if TYPE_CHECKING:
@@ -113,9 +114,9 @@ def find_runs(folders: Folders, whole: bool = False) -> tuple[list[Run], list[Pr
             if folder.resolve() in seen:
                 continue
             seen.add(folder.resolve())
-            if "multirun.yaml" in files:
+            if SWEEP in files:
                 problems += _missing(folder)
-            if "results.json" in files or "status.json" in files:
+            if "results.json" in files or STATUS in files:
                 _take(folder, whole, runs, problems)
     return runs, problems
 
@@ -174,7 +175,7 @@ def _natural(name: str) -> tuple[int, str]:
 
 def _status(folder: Path) -> dict[str, Any]:
     try:
-        return dict(json.loads((folder / "status.json").read_bytes()))
+        return dict(json.loads((folder / STATUS).read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}
 
@@ -199,7 +200,7 @@ def _take(folder: Path, whole: bool, runs: list[Run], problems: list[Problem]) -
 def _missing(sweep: Path) -> list[Problem]:
     """The jobs that a sweep's overrides expand to, and that never started."""
     try:
-        hydra = yaml.safe_load((sweep / "multirun.yaml").read_text(encoding="utf-8"))["hydra"]
+        hydra = yaml.safe_load((sweep / SWEEP).read_text(encoding="utf-8"))["hydra"]
         listed = [f"{key}={value}" for key, value in (hydra["sweeper"].get("params") or {}).items()]
         listed += hydra["overrides"]["task"]
         axes = {key: expand(override) for key, override in zip(keys_of(listed), listed, strict=True)}
@@ -207,9 +208,9 @@ def _missing(sweep: Path) -> list[Problem]:
         return [Problem(str(sweep), "damaged", "", f"cannot tell which jobs it should have ({first_line(error)})")]
     if "BasicSweeper" not in str(hydra["sweeper"].get("_target_")) or any("=glob(" in each for each in listed):
         return []  # its jobs cannot be known from its overrides
-    started = {frozenset(_status(file.parent).get("overrides", ())) for file in sweep.rglob("status.json")}
+    started = {frozenset(_status(file.parent).get("overrides", ())) for file in sweep.rglob(STATUS)}
     return [
         Problem(str(sweep / str(number)), "missing", " ".join(job), "It never started")
         for number, job in enumerate(product(*axes.values()))
-        if frozenset(job) not in started and not (sweep / str(number) / "status.json").exists()
+        if frozenset(job) not in started and not (sweep / str(number) / STATUS).exists()
     ]

@@ -7,6 +7,8 @@ from typing import Any, Literal
 from bench.hashing import digest
 from evaluators.stats.scores import Scores
 
+UNMARKED: dict[str, Any] = {"watermark": "none", "strength": None, "lookahead": None}  # a control's labels
+
 
 @dataclass(frozen=True)
 class RowKey:

@@ -85,11 +85,7 @@ def settled(config: RunConfig, conditions: dict[str, Any]) -> dict[str, Any]:
 
 
 def training(config: RunConfig) -> dict[str, Any]:
-    from bench.devices import fast_at_bfloat16
-
-    own = _counted("trainer", config.recipe.dump_without_defaults("pad_to"))
-    if own["precision"] == "auto":
-        own["precision"] = "bf16-mixed" if fast_at_bfloat16(config.device) else "32-true"
+    own = _counted("trainer", config.recipe.on(config.device).dump_without_defaults("pad_to"))
     return own | ({"lora_targets": config.model.lora_targets} if config.recipe.lora_rank else {})
 
 

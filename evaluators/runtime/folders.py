@@ -17,14 +17,14 @@ RESULT_FILES = ("results.json", "results.csv", "scores.jsonl", "samples.jsonl", 
 HYDRAS = ("tracemark.log", ".hydra/config.yaml", ".hydra/hydra.yaml", ".hydra/overrides.yaml")
 SUFFIX = r"(-(cma|ira|cca|multi|family|quantised|custom)-\w+-t\d+_b\w+)?"
 UNLISTED = re.compile(
-    rf"""trajectories\.npz | trajectories{SUFFIX}/[^/]+-(reference|calibration|test)\.npz
-    | tables/((table1|table2|modes|ranking)\.md | (table2|(open_set|spectra|confusion){SUFFIX})\.csv)
-    | figures/(marked_text\.html | (loss|auc|roc_bands|effect_sweeps|forgery|watermark_roc|length|quality)\.png
+    rf"""attacked\.jsonl | trajectories\.npz | trajectories{SUFFIX}/[^/]+-(reference|calibration|test)\.npz
+    | tables/((table1|table2|table8|commits|modes|ranking)\.md | (table2|(open_set|spectra|confusion){SUFFIX})\.csv)
+    | figures/(marked_text\.html | (loss|auc|roc_bands|effect_sweeps|forgery|watermark_roc|length|quality|commits)\.png
       | robustness(_auc)?\.png | (attribution_roc|spectra|confusion|pooling){SUFFIX}\.png
       | (ddm|confidence|filtered|history|summaries)_heatmap{SUFFIX}\.png)""",
     re.VERBOSE,
 )
-"""What a job may have written if it left no list: it was killed, or is of the first release."""
+"""Cleared where a job left no list of its files: it was killed, or is of the first release."""
 
 
 def clear_job(folder: Path, inputs: Iterable[Any] = ()) -> None:

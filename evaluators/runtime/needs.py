@@ -15,11 +15,10 @@ from bench.attacks.rewrite import Rewrite
 from bench.attribution.likelihood import Likelihood
 from bench.attribution.replay import Replay
 from bench.data.base import Example
-from bench.devices import fast_at_bfloat16
 from bench.models.auxiliary import Auxiliary
 from bench.models.base import Model
 from bench.models.shape import Shape
-from bench.watermarks.base import Watermark
+from bench.watermarks.base import ANY_KEY, Watermark
 from bench.workspace import Workspace
 from evaluators.config.run_config import RunConfig
 from evaluators.runtime.passes import Pass, answer_passes
@@ -71,7 +70,7 @@ def decoding_need(
     if not (shape := model.shape()):
         return None
     length, decoding, dtype = config.length, config.decoding, model.on(on.device).dtype
-    prompts, lookahead = _prompt_tokens(model, examples), getattr(mark.channel, "lookahead", 1) if mark else 1
+    prompts, lookahead = _prompt_tokens(model, examples), mark.steering(ANY_KEY).lookahead if mark else 1
     row = shape.row_bytes(max(prompts) + length.tokens, length.effective()["block"], decoding.is_cached)
     row *= lookahead * (2 if decoding.guidance else 1)
     batch = on.fitting_size(len(examples), row, shape.weight_bytes(dtype))
@@ -90,7 +89,7 @@ def training_need(model: Model, pairs: Sequence[Example], recipe: Recipe, device
     answer, size = answer + padding, size + padding
     size += answer * bool(model.own_block)  # a clean copy, and a noisy one
     stored = model.on(on.device).dtype if recipe.lora_rank else "float32"
-    mixed = recipe.precision == "bf16-mixed" or (recipe.precision == "auto" and fast_at_bfloat16(on.device))
+    mixed = recipe.on(on.device).precision == "bf16-mixed"
     dtype, rank = "bfloat16" if mixed else stored, recipe.lora_rank
     tuned = 2 * rank * shape.width * shape.layers * len(model.lora_targets) if rank else shape.parameters
     outputs = KEPT_FOR_BACKWARD * shape.matrices / shape.width / (2 if rank else 1.5)

@@ -17,14 +17,13 @@ from bench.errors import TracemarkError
 from bench.models.tiny import TinyBlock
 from bench.watermarks.keys import Key
 from evaluators.config.run_config import RunConfig
-from evaluators.config.search_path import CONF
+from tests.bench.test_rules import PRESETS
 from tests.stubs import decode
 
 MODEL, KEY = TinyBlock(name="tiny_block", block=4), Key("blocks")
 PROMPTS = [[1, *range(20, 20 + count)] for count in (0, 3, 4, 10, 13)]  # under a block, on a boundary, and past one
 NAMES, LENGTH = list("abcde"), Length(tokens=10, block=4)
 EDITING = Decoding(sampler="llada21", threshold=0.1, edit_threshold=0.05, edit_steps=2)
-PRESETS = sorted({file.stem for file in CONF.glob("watermark/*.yaml")} - {"none"})
 
 
 @pytest.fixture(scope="module")

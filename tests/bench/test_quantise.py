@@ -35,6 +35,14 @@ def test_the_scenario_trains_once_and_more_bits_decode_only_the_copy(run):
     assert 2 * fine.cost["forward_passes"] == coarse.cost["forward_passes"]
 
 
-@pytest.mark.parametrize("given", [["scenario=ira", "+scenario.bits=4"], ["scenario=quantised", "scenario.bits=1"]])
-def test_bits_are_honoured_or_refused(command, given):
-    assert "scenario.bits" in command("run", "experiment=attribution", "model=tiny", "logger=none", *given).error
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ("scenario=ira +scenario.bits=4", "go together"),
+        ("scenario=quantised scenario.bits=1", "scenario.bits"),
+        ("scenario=quantised +model.weight_bits=4 trainer=lora", "Leave out model.weight_bits"),
+        ("scenario=ira +model.weight_bits=4", "round the tuning away"),
+    ],
+)
+def test_bits_are_honoured_or_refused(command, given, cause):
+    assert cause in command("run", "experiment=attribution", "model=tiny", "logger=none", *given.split()).error

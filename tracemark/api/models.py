@@ -13,6 +13,7 @@ from bench.models import hub
 from bench.models.base import Denoiser, Model
 from bench.models.codec import Codec
 from bench.models.kept import FromFiles, Kept, Lent
+from bench.models.llada2 import LLaDA2
 from bench.models.masked_lm import is_masked_lm
 from bench.models.shape import Shape
 from evaluators.config.run_config import RunConfig
@@ -103,7 +104,8 @@ def load_model(
             raise TracemarkError(f"a Model has its own settings. Give {next(iter(settings))}= to {type(name).__name__}")
         config, model = RunConfig.compose(["experiment=generate"]), name
         if model.own_block:
-            config = config.updated("", {"decoding.sampler": "sdar", "length.block": model.own_block})
+            sampler = "llada2" if isinstance(model, LLaDA2) else "sdar"
+            config = config.updated("", {"decoding.sampler": sampler, "length.block": model.own_block})
     else:
         chosen = RunConfig.compose(["experiment=generate", option("model", name)])
         config = chosen.updated("model", settings)
@@ -112,7 +114,8 @@ def load_model(
         model = _anchored(model)
         kept: Kept = FromFiles(model, choose_device(str(device or "auto")))
     else:
-        if idle := [key for key in OF_FILES if (settings | {"device": device}).get(key) is not None]:
+        given = model.model_dump(include={"adapter", "weight_bits"}) | settings | {"device": device}
+        if idle := [key for key in OF_FILES if given.get(key) is not None]:
             raise TracemarkError(f"{idle[0]}= does not apply to a network that is loaded already, which runs as it is")
         model = model.model_copy(update={"path": type(network).__name__})
         kept = Lent(model, _checked(network), _checked_tokenizer(tokenizer))

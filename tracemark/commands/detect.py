@@ -54,7 +54,7 @@ def main(arguments: list[str]) -> None:
     if run:  # the others were checked against it
         keys = [key for key in keys if key.startswith("model.")]
     notice_ignored("detect", keys, READ, OF_DECODING)
-    detector = mark.detector(config.general.detector).name
+    detector = mark.detector(config.general.detector, config.model.codec).name
     log.info("Testing for %s: detector %s, %s's tokenizer", mark.name, detector, config.model.name)
     flags = (
         options.fpr,

@@ -5,7 +5,7 @@ from typing import Any
 
 from evaluators.config.run_config import RunConfig
 from evaluators.experiments.watermark.answers import Answers
-from evaluators.experiments.watermark.detection import against, score_all
+from evaluators.experiments.watermark.detection import against, score_all, tokens_of
 from evaluators.quality.answers import cost
 from evaluators.results.rows import Row
 from evaluators.runtime.plan import Deferred, Plan
@@ -32,14 +32,9 @@ class Trial:
         """It has no key, since nothing measured on calibration prompts is ranked."""
         config, (marked, unmarked) = self.config, (each.get() for each in self.decoded)
         assert config.watermark
-        codec, detector = marked.codec, config.watermark.detector(config.general.detector, marked.codec)
+        detector = config.watermark.detector(config.general.detector, marked.codec)
         keys = {e.id: key for each in (marked, unmarked) for e, key in zip(each.examples, each.keys, strict=True)}
-        tested = [
-            score_all(
-                detector, dict(zip((e.id for e in each.examples), codec.encode_all(each.texts), strict=True)), keys
-            )
-            for each in (marked, unmarked)
-        ]
+        tested = [score_all(detector, tokens_of(each), keys) for each in (marked, unmarked)]
         values: dict[str, Any] = {
             **self.answers.labels(),
             **{"experiment": "strengths", "attack": None, "amount": None, "detector": detector.name},

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.attacks.base import Means, NoAttack
+from bench.attacks.base import Means, NoAttack, with_amount
 from bench.attacks.edits import Edit
 from bench.data.base import Example, Part
 from bench.decoding.generate import Generation
@@ -19,7 +19,7 @@ from evaluators.config.run_config import RunConfig
 from evaluators.experiments.watermark.answers import Answers
 from evaluators.quality.answers import cost, perplexity, text_statistics
 from evaluators.quality.notices import announced, findings
-from evaluators.results.rows import Row, RowKey
+from evaluators.results.rows import UNMARKED, Row, RowKey
 from evaluators.runtime.plan import Deferred, Plan, about_texts
 from evaluators.stats.intervals import Metrics, fields
 from evaluators.stats.metrics import Source, calibrated, evaluate, validation
@@ -88,20 +88,12 @@ class DetectionEval:
         return dict(zip((example.id for example in pool), self.config.keys_for(pool), strict=True))
 
     def control_row(self) -> Row:
-        plain: dict[str, Any] = {
-            "watermark": "none",
-            "strength": None,
-            "lookahead": None,
-            "attack": "none",
-            "amount": None,
-        }
-        plain["decoding"] = self.answers.control.decoding.order
+        plain = UNMARKED | {"attack": "none", "amount": None, "decoding": self.answers.control.decoding.order}
         return Row(self.answers.labels() | plain | self._quality("unmarked"), key=self.answers.row_key(marked=False))
 
     def detectors(self, watermark: Watermark) -> list[Detector]:
         """The job's own comes first."""
-        own = watermark.detector(self.config.general.detector, self.codec)
-        return [own, *(each for each in watermark.rule.detectors_for(self.codec) if each.name != own.name)]
+        return watermark.detectors(self.config.general.detector, self.codec)
 
     @cached_property
     def attacked(self) -> dict[str, dict[Part, Passages]]:
@@ -168,7 +160,7 @@ class DetectionEval:
         attack = self.config.attack
         attacked = Deferred([texts.key, attack.identity()], partial(self._attack, texts))
         if self.config.watermark and attack.runs_model:
-            name = attack.label + ("" if attack.amount is None else f" {attack.amount:g}")
+            name = with_amount(attack.label, attack.amount)
             self.plan.attacking(self.config, label, count, attacked, about | {"attack": name})
         return attacked
 
@@ -215,6 +207,12 @@ def _human(examples: tuple[Example, ...], codec: Codec, tokens: int, fewest: int
         if len(texts) == count:
             break
     return texts
+
+
+def tokens_of(generation: Generation) -> Tokens:
+    """As a detector gets them: tokenised afresh."""
+    ids = [example.id for example in generation.examples]
+    return dict(zip(ids, generation.codec.encode_all(generation.texts), strict=True))
 
 
 def score_all(detector: Detector, texts: Tokens, keys: Keys) -> dict[str | int, float]:

@@ -40,14 +40,13 @@ class Calibration(Study):
                 raise TracemarkError(f"calibration needs a watermark, and length.tokens of {MIN_TOKENS} or more")
             if point.general.key_index or point.general.keys > 1:
                 raise TracemarkError("calibration draws keys of its own. Set their number with experiment.keys")
-            split, rule = point.data.split(point.model.codec), point.watermark.rule
+            split = point.data.split(point.model.codec)
             texts = list(islice(_texts(split, point.model.codec, point.length.tokens), point.data.limit))
             if not texts:
                 raise TracemarkError(f"data={point.data.name} has no answers to test. Choose another data set")
             outcome.provenance["data"][split.label] = split.provenance()
-            own = point.watermark.detector(point.general.detector, point.model.codec)
-            others = rule.detectors_for(point.model.codec)
-            for detector in [own, *(d for d in others if d.name in self.detectors and d.name != own.name)]:
+            own, *others = point.watermark.detectors(point.general.detector, point.model.codec)
+            for detector in [own, *(d for d in others if d.name in self.detectors)]:
                 # Presets that agree on a probe differ only in how they embed, so they share a measurement.
                 probe = tuple(detector.statistic(key, texts[0]).score for key in keys[:8])
                 if (name := (split.label, len(texts), detector.name, probe)) not in measured:

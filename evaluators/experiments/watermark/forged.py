@@ -66,16 +66,16 @@ class Forged:
         values["notice"] = "; ".join(filter(None, [shared["notice"], announced(self.label, found)])) or None
         key = self.answers.row_key()
         key = replace(key, conditions=key.conditions | how)
-        own = self.watermark.detector(config.general.detector, self.codec)
+        detectors = self.watermark.detectors(config.general.detector, self.codec)
         tokens, names, rows = list(map(self.codec.encode, texts.texts)), [each.id for each in texts.examples], []
         genuine = self.codec.encode_all(self.shown[0].get().texts)  # a mark that is never found is never forged
-        for detector in [own, *(d for d in self.watermark.rule.detectors_for(self.codec) if d.name != own.name)]:
+        for detector in detectors:
             evidence = [detector.test(config.key, ids) for ids in tokens]
             scores = np.array([each.score if each else np.nan for each in evidence])
             metrics = {"detector": detector.name, **acceptance(detector, evidence)}
             metrics |= acceptance(detector, [detector.test(config.key, ids) for ids in genuine], "genuine_accepted")
             rows.append(Row(values | metrics, Scores(names, np.ones(len(names), bool), scores), key))
-        return Outcome(rows, sample_lines(texts, own))
+        return Outcome(rows, sample_lines(texts, detectors[0]))
 
     def _seen(self) -> tuple[Guess, list[int]]:
         """What the forger learns, and the tokens of all its unmarked texts."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from bench.attacks.base import with_amount
 from bench.files import write_text
 from bench.settings import Settings
 from evaluators.experiments.commits import show_commits
@@ -28,7 +29,7 @@ def in_the_paper(name: str) -> str:
 
 
 def attack(row: Values) -> str:
-    return row["attack"] + ("" if row["amount"] is None else f" {row['amount']:g}")
+    return with_amount(row["attack"], row["amount"])
 
 
 def sampling(row: Values) -> str:
@@ -56,6 +57,11 @@ def _resolving(rows: Rows) -> Rows:
     return [row for row in rows if row.get("negatives") == "human"] or [row for row in rows if row.get("negatives")]
 
 
+def _reordered_control(row: Values) -> bool:
+    """The paper's unmarked figures are of the confidence order alone."""
+    return row["watermark"] == "none" and row["decoding"] != "confidence"
+
+
 class Table1(RowOutput):
     """dgMARK's Table 2 (its project page's Table 1), against unmarked answers. FPR, TNR, TPR and FNR are at z > 4."""
 
@@ -73,6 +79,7 @@ class Table1(RowOutput):
             for name in ("fpr", "tpr"):
                 cells += [with_interval(row, name), "–" if row.get(name) is None else f"{1 - row[name]:.3f}"]
             paper = published(self.printed, ("sampling", "method")).get((sampling(row), in_the_paper(method(row))), {})
+            paper = {} if _reordered_control(row) else paper
             theirs = " / ".join(filter(None, (paper.get(name) for name in ("ppl", "tpr", "tpr_at_1pct"))))
             labels = [sampling(row), row["decoding"], method(row), row.get("detector", ""), counts(row)]
             table.append([*labels, *cells, *(with_interval(row, name) for name in rates), theirs])
@@ -90,7 +97,7 @@ class Table2(RowOutput):
             name = in_the_paper(method({**row, "strength": None}))
             key = row["model"], row["task"], sampling(row), name
             paper = published("dgmark_table3", ("model", "task", "sampling", "method")).get(key, {})
-            theirs = "" if name == "none" and row["decoding"] != "confidence" else paper.get("task_accuracy", "")
+            theirs = "" if _reordered_control(row) else paper.get("task_accuracy", "")
             cells = (with_interval(row, each) for each in ("task_accuracy", "task_accuracy_change", "tpr_at_1pct"))
             table.append([*key[:3], row["decoding"], method(row), counts(row), *cells, theirs])
         write_text(job.file("tables/table2.md"), markdown("Task accuracy", notices(rows), header, table))

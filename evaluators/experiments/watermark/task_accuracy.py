@@ -14,11 +14,11 @@ from bench.hashing import digest
 from bench.progress import notice
 from bench.watermarks.base import Watermark
 from evaluators.config.run_config import RunConfig
-from evaluators.experiments.watermark.detection import against, detection_row, score_all
+from evaluators.experiments.watermark.detection import against, detection_row, score_all, tokens_of
 from evaluators.experiments.watermark.tables import RowOutput
 from evaluators.quality.answers import key_indices, text_statistics
 from evaluators.quality.notices import announced, findings
-from evaluators.results.rows import Outcome, Row
+from evaluators.results.rows import UNMARKED, Outcome, Row
 from evaluators.results.samples import sample_lines
 from evaluators.runtime.conditions import marking, row_key, solving
 from evaluators.runtime.experiment import Job, Study, Work
@@ -83,15 +83,14 @@ class TaskEval:
         control = {part: self._grade(False, part) for part in self.asked}
         about = describe(self.corpus, {"rows": len(self.corpus.examples)})
         key = partial(row_key, config, None, solving(config, about["fingerprint"]))
-        plain = {"watermark": "none", "strength": None, "lookahead": None}
-        rows = [Row(self._values(control) | plain, key=key(marking(config, marked=False)))]
+        rows = [Row(self._values(control) | UNMARKED, key=key(marking(config, marked=False)))]
         detector = watermark.detector(config.general.detector, config.model.codec) if watermark else None
         if marked and detector:
             scores = {}
             for part, asked in self.asked.items():
                 keys = dict(zip((each.id for each in asked), config.keys_for(asked), strict=True))
                 tested = (
-                    score_all(detector, _tokens(each[part].generation) if part in each else {}, keys)
+                    score_all(detector, tokens_of(each[part].generation) if part in each else {}, keys)
                     for each in (marked, control)
                 )
                 scores[part] = against(next(tested), next(tested), keys)
@@ -157,11 +156,6 @@ class TaskEval:
             **(validated.accuracy("val/task_accuracy") if validated else fields("val/task_accuracy")),
             **text_statistics(test.generation),
         }
-
-
-def _tokens(generation: Generation) -> dict[str | int, list[int]]:
-    ids = [example.id for example in generation.examples]
-    return dict(zip(ids, generation.codec.encode_all(generation.texts), strict=True))
 
 
 class Tasks(Study):

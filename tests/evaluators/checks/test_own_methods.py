@@ -207,3 +207,14 @@ def test_check_finds_state_that_a_steering_keeps_on_itself(command):
     edit("quotamark.py", 'step.state["greens"] += (green & chosen).sum(1)', "self.seen = getattr(self, 'seen', 0) + 1")
     edit("quotamark.py", 'step.state["greens"] <=', "getattr(self, 'seen', 0) / 9 <=")
     assert "step.state" in failures(command, "watermark=quotamark")["determinism"]
+
+
+def test_a_detector_that_needs_the_tokenizer_can_be_named(command):
+    with Path("skipmark.py").open("a") as file:
+        file.write(
+            "\n    def detectors_for(self, codec):\n        import tracemark\n"
+            "        return [tracemark.Detector('spelt', lambda key, ids: tracemark.Evidence.of(0.25, ids * 0), 9)]\n"
+        )
+    Path("a.txt").write_text("the box is in a day and so are all the others")
+    for named in ([], ["detector=spelt"]):
+        assert command("detect", "a.txt", "model=tiny", "watermark=skipmark", *named).lines[0]["p_value"] == 0.25

@@ -91,7 +91,9 @@ def test_table_1_covers_all_scenarios_and_says_what_it_could_not_score(study, mo
     cca = rows[(rows.scenario == "cca") & (rows.control != "self")].dropna(subset="auc")
     np.testing.assert_allclose(cca.auc_over_tokens, cca.auc - cca.auc.iloc[-1])
     np.testing.assert_allclose(cca.error_over_gta, (1 - cca.auc) / (1 - cca.auc.iloc[0]))
-    assert cca.auc_over_tokens_lo.iloc[-1] == cca.auc_over_tokens_hi.iloc[-1] == 0  # the resamples are paired
+    assert (
+        cca.auc_over_tokens_lo.iloc[-1] == cca.auc_over_tokens_hi.iloc[-1] == 0
+    )  # a method does not differ from itself
 
 
 def test_the_papers_figures_stand_beside_their_own_setting(run, public_data):

@@ -40,7 +40,9 @@ def test_the_quickstart_shows_both_halves_and_repeats_for_free(run):
 
 @pytest.mark.parametrize("choice", ["sampling=greedy", "detector=window", "watermark.lookahead=2"])
 def test_the_quickstart_takes_settings_that_racemark_would_refuse(run, choice):
-    assert {row.get("watermark") for row in run(choice).rows} & {"racemark", "dgmark"} == {"dgmark"}
+    assert {row.get("watermark") for row in run(choice, "trainer.max_steps=1").rows} & {"racemark", "dgmark"} == {
+        "dgmark"
+    }
 
 
 def test_scoring_again_makes_no_forward_pass(run):

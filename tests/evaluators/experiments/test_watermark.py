@@ -13,7 +13,7 @@ from tests.bench.test_rules import PRESETS
 from tests.evaluators.experiments.test_jobs import assert_aucs_follow_from_scores
 
 ELSEWHERE = {"dipper", "file"}  # one is as paraphrase, but slower; the other needs rewrites
-ATTACKS = sorted({file.stem for file in CONF.glob("attack/*.yaml")} - ELSEWHERE)
+ATTACKS = sorted({file.stem for file in CONF.glob("attack/[!_]*.yaml")} - ELSEWHERE)
 SMALL = ["data.limit=6", "data.calibration_limit=0", "length.tokens=32", "decoding.eos=ban"]
 STUDIES = {"table1": 20, "robustness": 48, "ranking": 39, "strength": 88, "length": 108, "forgery": 12, "modes": 5}
 
@@ -61,6 +61,10 @@ def test_table_1_has_a_control_for_each_decoding(run):
     assert next(line for line in lines if "greedy | confidence | dgmark k=3" in line).endswith(
         "4.75 / 0.963 / 0.9954 |"
     )
+    published = {
+        order: [line.split("|")[-2].strip() for line in lines if f"{order} | none" in line] for order, _ in controls
+    }
+    assert published == {"confidence": ["4.03", "4.21"], "left_to_right": ["", ""]}
 
 
 def test_rules_without_position_survive_deletion_better(run):
@@ -101,7 +105,6 @@ def test_a_preset_says_which_key_it_ignores_and_reuses_its_stage(run, command):
 
 
 def test_an_edit_of_ids_keeps_the_positions_that_retokenising_moves(workspace, monkeypatch):
-    monkeypatch.setattr("evaluators.stats.bootstrap.RESAMPLES", 0)
     scored = []
     monkeypatch.setattr(
         detection, "score_all", lambda d, t, k, real=detection.score_all: scored.append(t) or real(d, t, k)

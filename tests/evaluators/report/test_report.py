@@ -240,3 +240,11 @@ def test_a_roc_chart_is_the_mean_over_seeds_with_the_tables_auc(invent):
         naive = [np.mean(each[:60] > np.sort(each[60:])[::-1][round(fpr * 60)]) for each in runs]
         assert tpr == pytest.approx(np.mean(naive), abs=1e-4)
     assert series.x[0] == pytest.approx(1 / 60, abs=1e-6)
+
+
+def test_a_lead_over_the_words_keeps_its_sign_over_trained_seeds(invent):
+    for seed in (0, 1):
+        lead = {"auc_over_tokens": -0.1, "auc_over_tokens_lo": -0.2, "auc_over_tokens_hi": 0.02}
+        seeds = {"trainer.seed": seed, "data.seed": 0}
+        invent("a", noisy(1, seed), conditions={"trainer.max_steps": 8}, seeds=seeds, **lead)
+    assert boards()[0].entries[0].values["auc_over_tokens_lo"] == pytest.approx(-0.2)

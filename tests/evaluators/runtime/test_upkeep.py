@@ -92,7 +92,6 @@ def test_a_run_killed_in_each_stage_resumes_to_the_same_result(run, monkeypatch)
     job = *SMALL, "attack=paraphrase", "data.limit=3"
     whole = run(*job)
     monkeypatch.setenv("TRACEMARK_STORE", "killed")
-    monkeypatch.setattr("evaluators.stats.bootstrap.RESAMPLES", 100)
     for stage in ("resume-", "/generate/", "/attack/"):
         done = forked("run", *job, "hydra.run.dir=cut", prepare=partial(kill_in, stage))
         assert done.returncode == -signal.SIGKILL, done.stderr

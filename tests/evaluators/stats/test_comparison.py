@@ -30,7 +30,7 @@ def entry(hits, spread):
 
 @pytest.mark.parametrize(("keys", "spread"), [(3, True), (3, False), (16, True), (16, False)])
 def test_equal_methods_are_seldom_called_different(keys, spread):
-    """Keys vary as much as those that once gave one mark .35, .70 and .72."""
+    """A key moves the rate by a standard normal in log-odds."""
     random, count = np.random.default_rng(keys), 20 if keys == 3 else 6
 
     def called(gap):

@@ -89,8 +89,6 @@ def test_gold_answers_score_fully_and_spoilt_ones_nothing(public_data, workspace
 
 
 def test_humaneval_passes_every_canonical_solution_and_no_empty_body(public_data, workspace, isolation):
-    import gzip
-
     with gzip.open(public_data / "humaneval.jsonl.gz", "rt") as file:
         rows = [json.loads(line) for line in file]
     grader = task("humaneval")

@@ -16,9 +16,8 @@ from evaluators.experiments.watermark.detection import SIDES, DetectionEval
 from evaluators.experiments.watermark.dgmark.labels import Labels, described, labels_of, shared, varying
 from evaluators.experiments.watermark.dgmark.windows import parity_of, window_matches
 from evaluators.figures.distributions import boxes, histograms
+from evaluators.results.rows import UNMARKED
 from evaluators.runtime.experiment import Job
-
-UNMARKED = {"watermark": "none", "strength": None, "lookahead": None}
 
 
 class TextOutput(Settings):
