@@ -64,6 +64,26 @@ class Logistic(Learned):
         return Fitted(by_chunks(feature, _tune(pipeline, {"fit__C": self.inverse_penalties}, points, candidates)))
 
 
+class Kernel(Learned):
+    """Logistic regression under a Laplacian kernel. Prompts fall into kinds, and models differ by kind."""
+
+    kind = "kernel"
+    inverse_penalties: tuple[PositiveFloat, ...] = (1.0, 10.0, 100.0, 1000.0)
+    landmarks: PositiveInt = 2000
+    """With more references than this, a sample of them spans the kernel, so that the cost stays linear."""
+
+    def learn(self, candidates: Sequence[Candidate], feature: Feature, workspace: Any) -> Fitted:
+        from sklearn.kernel_approximation import Nystroem
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import StandardScaler
+
+        points = _references(candidates, feature).astype(np.float64)
+        spanned = Nystroem("laplacian", n_components=min(self.landmarks, len(points)), random_state=0)
+        embedding = make_pipeline(StandardScaler(), spanned)
+        score = _tune(_logistic(), {"C": self.inverse_penalties}, embedding.fit_transform(points), candidates)
+        return Fitted(by_chunks(feature, lambda new: score(embedding.transform(new.astype(np.float64)))))
+
+
 class Boosted(Learned):
     kind = "boosted"
     depths: tuple[PositiveInt, ...] = (1, 3)

@@ -11,7 +11,7 @@ from bench.attribution.baselines import Clustering, Distance, Perplexity
 from bench.attribution.conformal import calibration_needed, conformal_p_values
 from bench.attribution.features import DDM, Confidence, History
 from bench.attribution.gta import GTA, BlackBox
-from bench.attribution.learned import BagOfTokens, Boosted, Logistic
+from bench.attribution.learned import BagOfTokens, Boosted, Kernel, Logistic
 from bench.attribution.summaries import Summaries
 from bench.errors import TracemarkError
 from tests.stubs import synthetic
@@ -73,13 +73,27 @@ def test_perplexity_ranks_in_the_references_direction():
 
 
 @pytest.mark.parametrize(
-    ("scorer", "feature"), [(GTA(), Confidence()), (Logistic(), Summaries()), (Boosted(), Summaries())]
+    ("scorer", "feature"),
+    [(GTA(), Confidence()), (Logistic(), Summaries()), (Boosted(), Summaries()), (Kernel(landmarks=100), Summaries())],
 )
 @pytest.mark.parametrize(("shift", "low", "high"), [(0, 0.42, 0.58), (0.6, 0.93, 1)])
 def test_scorers_find_a_real_difference_and_no_other(scorer, feature, shift, low, high):
     fitted = scorer.fit([Candidate("a", synthetic(80, 3)), Candidate("b", synthetic(80, 4, shift))], feature)
     leads = [margins(fitted.score(each))[:, 0] for each in (synthetic(300, 5), synthetic(300, 6, shift))]
     assert low < roc_auc_score([1] * 300 + [0] * 300, np.concatenate(leads)) <= high
+
+
+def test_the_kernel_separates_what_no_line_can():
+    def corners(seed, agree):  # the first two cells lie on one side of a half, or on opposite sides
+        found = synthetic(60, seed)
+        sides = np.random.default_rng(seed).choice([-0.3, 0.3], (60, 1)) * [1, agree]
+        return replace(found, confidence=(0.5 + sides + 0.05 * found.confidence[:, 0, :2])[:, None])
+
+    candidates = [Candidate(str(agree), corners(agree + 2, agree)) for agree in (1, -1)]
+    kernel, line = (
+        each.fit(candidates, Confidence()).score(corners(9, -1)).argmax(1) for each in (Kernel(), Logistic())
+    )
+    assert kernel.mean() == 1 and line.mean() < 0.85
 
 
 def test_learned_scorers_take_more_than_two_candidates():
