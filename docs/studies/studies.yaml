@@ -56,10 +56,14 @@ attribution_settings:
   shared: >-
     experiment=attribution data=gsm8k length=t16_b8 model.dtype=bfloat16 trainer.precision=bf16-mixed
     trainer.val_examples=0 data.reference_limit=128 data.calibration_limit=64 data.limit=2 +experiment.views=[]
-    +experiment.grid.method=["attribution=gta","attribution=logistic"]
+    +experiment.grid.method=["attribution=gta,logistic,kernel"]
   jobs:
     - scenario=cca trainer.save_every_steps=60 trainer.early_share=0.95,0.75 sampling=steady,model
     - scenario=ira sampling=steady,model
     - scenario=quantised scenario.bits=8,4
     - scenario=cca trainer.max_steps=240 trainer.save_every_steps=60 trainer.early_share=0.95,0.75
     - scenario=cca model=modernbert trainer=lora trainer.early_share=0.95
+    - scenario=quantised trainer.max_steps=240 scenario.bits=6
+    - scenario=quantised trainer.max_steps=240 scenario.bits=5 sampling=model decoding=random
+    - scenario=cca trainer.max_steps=240 trainer.early_share=0.75 sampling=model decoding=random
+    - scenario=cca trainer.max_steps=241 trainer.early_share=0.996
