@@ -67,3 +67,4 @@ attribution_settings:
     - scenario=quantised trainer.max_steps=240 scenario.bits=5 sampling=model decoding=random
     - scenario=cca trainer.max_steps=240 trainer.early_share=0.75 sampling=model decoding=random
     - scenario=cca trainer.max_steps=241 trainer.early_share=0.996
+    - scenario=cca model=modernbert trainer=lora trainer.max_steps=100 trainer.early_share=0.8

@@ -1,4 +1,4 @@
-"""`python -m docs.studies.tables`: rewrite the tables of the README and the manual from the kept results.
+"""`python -m docs.studies.tables`: redo the README's and the manual's tables and picture from the kept results.
 
 A page marks a table's place with `<!-- table: NAME -->` and `<!-- end -->`, and tables.yaml lays it out.
 """
@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+
+from docs.studies import picture
 
 HERE = Path(__file__).parent
 PAGES = [HERE.parents[1] / "README.md", *sorted(HERE.parent.glob("*.md"))]
@@ -68,3 +70,4 @@ def rebuilt(page: str) -> str:
 if __name__ == "__main__":
     for file in PAGES:
         file.write_text(rebuilt(file.read_text(encoding="utf-8")), encoding="utf-8")
+    picture.draw(rows_of("frontier"))
