@@ -1,0 +1,65 @@
+"""What release 0.2 stored and offered must go on working. Its runs use the first release's model and judge."""
+
+import inspect
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+import tracemark
+from evaluators.config.compose import Config, flatten
+from evaluators.config.search_path import CONF
+from tests.conftest import Run
+from tests.test_release import FIXTURE, assert_same_figures, overrides
+
+KEPT = FIXTURE.with_name("release_0_2")
+RUNS = ["racemark", "frontier", "quantised", "corpus"]
+SURFACE = json.loads((KEPT / "surface.json").read_text())
+
+
+@pytest.fixture
+def released(isolated, tmp_path, monkeypatch):
+    shutil.copytree(FIXTURE / "model", "model")
+    shutil.copytree(FIXTURE.with_name("release_0_1_user") / "judge", "judge")
+    shutil.copytree(KEPT, tmp_path, dirs_exist_ok=True)
+    monkeypatch.setenv("TRACEMARK_KEY", "kept")
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_its_store_serves_its_commands_whole(released, no_pictures, name):
+    tracemark.run(*overrides(name), "hydra.run.dir=again")
+    then, now = Run(f"runs/{name}"), Run("again")
+    assert now.cost | {"seconds": 0} == dict.fromkeys(now.cost, 0)
+    for old, new in zip(then.rows, now.rows, strict=True):
+        assert_same_figures(old, new)
+
+
+def test_its_racemark_is_written_and_detected_as_it_was(released, command):
+    then = Run("runs/racemark")
+    lines = command("detect", "runs/racemark/samples.jsonl", "--run", "runs/racemark").lines
+    kept = [json.loads(line) for line in Path("detected.jsonl").read_text().splitlines()]
+    assert [line["score"] for line in lines] == pytest.approx([line["score"] for line in kept])
+    assert [line["watermarked"] for line in lines] == [True, True, False, True] + [False] * 4
+    shutil.rmtree("store")
+    tracemark.run(*overrides("racemark"), "hydra.run.dir=again")
+    assert [s["token_ids"] for s in Run("again").jsonl("samples")] == [s["token_ids"] for s in then.jsonl("samples")]
+
+
+def test_its_runs_are_reported(released, command):
+    assert "0 jobs failed" in command("report", "runs", "--no-figures").out
+    assert len(tracemark.load_results("runs")) == sum(len(Run(f"runs/{name}").rows) for name in RUNS)
+
+
+def test_its_names_arguments_flags_options_and_keys_remain(command, capsys):
+    assert set(SURFACE["names"]) <= set(tracemark.__all__)
+    for name, then in SURFACE["arguments"].items():
+        assert list(inspect.signature(getattr(tracemark, name)).parameters)[: len(then["by_place"])] == then["by_place"]
+        assert set(then["by_name"]) <= set(inspect.signature(getattr(tracemark, name)).parameters)
+    for words, flags in SURFACE["flags"].items():
+        with pytest.raises(SystemExit):
+            command(*words.split(), "--help")
+        assert set(flags) <= set(re.findall(r"--[a-z-]+", capsys.readouterr().out)), words
+    assert [option for option in SURFACE["options"] if not (CONF / f"{option}.yaml").is_file()] == []
+    assert set(SURFACE["keys"]) <= set(flatten(Config.compose([]).values))
