@@ -41,30 +41,38 @@ racemark_forgery:
     - watermark=racemark
 
 frontier:
-  shared: &frontier >-
-    experiment=watermark_frontier scale=cpu model.dtype=bfloat16 mode=dual length.tokens=128 length.block=16
+  shared: >-
+    experiment=watermark_frontier scale=cpu mode=dual length.tokens=128 length.block=16
     decoding.eos=ban data.limit=64 data.calibration_limit=16 experiment.budgets=1.25
     experiment.strengths.order=[0.5,1,2] experiment.strengths.bias=[1,2,3]
     experiment.grid.attack=["attack=none","attack=delete attack.rate=0.3"]
   jobs:
-    - watermark=dgmark,listmark,racemark,eth
-    - watermark=pairmark,unigram,tango,dmark
-    - watermark=kgw,pattern_mark,gumbel
+    - watermark=dgmark,listmark,racemark,eth model.dtype=bfloat16
+    - watermark=unigram,dmark,tango,kgw,pattern_mark,pairmark,gumbel
 
 # Only the `val/` columns of this study are read, so it decodes next to no test prompts.
 attribution_settings:
   shared: >-
-    experiment=attribution data=gsm8k length=t16_b8 model.dtype=bfloat16 trainer.precision=bf16-mixed
+    experiment=attribution data=gsm8k length=t16_b8
     trainer.val_examples=0 data.reference_limit=128 data.calibration_limit=64 data.limit=2 +experiment.views=[]
     +experiment.grid.method=["attribution=gta,logistic,kernel"]
   jobs:
     - scenario=cca trainer.save_every_steps=60 trainer.early_share=0.95,0.75 sampling=steady,model
+      model.dtype=bfloat16 trainer.precision=bf16-mixed
     - scenario=ira sampling=steady,model
+      model.dtype=bfloat16 trainer.precision=bf16-mixed
     - scenario=quantised scenario.bits=8,4
+      model.dtype=bfloat16 trainer.precision=bf16-mixed
     - scenario=cca trainer.max_steps=240 trainer.save_every_steps=60 trainer.early_share=0.95,0.75
+      model.dtype=bfloat16 trainer.precision=bf16-mixed
     - scenario=cca model=modernbert trainer=lora trainer.early_share=0.95
+      model.dtype=bfloat16 trainer.precision=bf16-mixed
     - scenario=quantised trainer.max_steps=240 scenario.bits=6
+      model.dtype=bfloat16 trainer.precision=bf16-mixed
     - scenario=quantised trainer.max_steps=240 scenario.bits=5 sampling=model decoding=random
+      model.dtype=bfloat16 trainer.precision=bf16-mixed
     - scenario=cca trainer.max_steps=240 trainer.early_share=0.75 sampling=model decoding=random
+      model.dtype=bfloat16 trainer.precision=bf16-mixed
     - scenario=cca trainer.max_steps=241 trainer.early_share=0.996
-    - scenario=cca model=modernbert trainer=lora trainer.max_steps=100 trainer.early_share=0.8
+      model.dtype=bfloat16 trainer.precision=bf16-mixed
+    - scenario=cca model=modernbert trainer=lora trainer.save_every_steps=4 trainer.early_share=0.9
