@@ -1,14 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP ?= $(BIN)/pip
+MARKS = not slow
 
-.PHONY: run test lint pytest studies tables
+.PHONY: run test test-all lint pytest studies tables
 
 run: .venv/installed
 	$(BIN)/tracemark run
 	$(BIN)/tracemark report outputs/runs --no-figures
 
 test: lint pytest
+
+test-all: MARKS =
+test-all: test
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -17,7 +21,7 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 pytest: .venv/installed
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist worksteal -m "$(MARKS)"
 
 studies: .venv/installed
 	$(BIN)/python -m docs.studies.rerun $(NAMES)

@@ -60,6 +60,12 @@ def checkpoint_files(public_data):
     return folder
 
 
+def quick(cases, *kept):
+    """Parameters of which only `kept` run in `make test`. `make test-all` runs the others too."""
+    assert set(kept) <= set(cases)
+    return [case if case in kept else pytest.param(case, marks=pytest.mark.slow) for case in cases]
+
+
 def require(found, what):
     """.ci/run installs the programs that tests need, so there a missing one is a failure."""
     if not found:

@@ -86,6 +86,7 @@ def test_the_api_writes_its_tokens_for_every_preset_and_sampler():
             assert [getattr(answer, field) for answer in answers] == case[field], as_overrides(case)
 
 
+@pytest.mark.slow
 def test_the_command_writes_its_tokens_for_each_preset_and_each_sampler(command, monkeypatch):
     monkeypatch.setenv("TRACEMARK_KEY", "kept")
     job = "experiment=generate model=tiny model.path=model device=cpu logger=none data=file data.path=prompts.jsonl"

@@ -18,6 +18,7 @@ from bench.models.tiny import TinyBlock
 from bench.watermarks.keys import Key
 from evaluators.config.run_config import RunConfig
 from tests.bench.test_rules import PRESETS
+from tests.conftest import quick
 from tests.stubs import decode
 
 MODEL, KEY = TinyBlock(name="tiny_block", block=4), Key("blocks")
@@ -85,7 +86,7 @@ def test_a_mixed_batch_equals_the_naive_loop(denoiser, decoding, lookahead, path
     assert found == [naive(denoiser.network, MODEL.codec, prompt, decoding, lookahead) for prompt in PROMPTS]
 
 
-@pytest.mark.parametrize("edits", [False, True])
+@pytest.mark.parametrize("edits", quick([False, True], True))
 @pytest.mark.parametrize("name", PRESETS)
 def test_every_preset_marks_and_is_the_same_in_any_batch(denoiser, name, edits):
     config = RunConfig.compose(["model=tiny_block", f"watermark={name}"])

@@ -20,6 +20,7 @@ from bench.watermarks.tails import pattern_tail
 from bench.watermarks.token_list import TokenList
 from evaluators.config.run_config import RunConfig
 from evaluators.config.search_path import CONF
+from tests.conftest import quick
 from tests.stubs import Fixed, decode
 
 KEY = Key("test key")
@@ -70,7 +71,9 @@ def test_each_preset_leaves_a_mark_that_all_its_detectors_see(denoiser, name):
         assert np.median([detector.test(KEY, ids).p_value for ids in texts]) < 0.01, detector.name
 
 
-@pytest.mark.parametrize("name", [name for name in PRESETS if name not in ("gumbel", "racemark")])
+@pytest.mark.parametrize(
+    "name", quick([name for name in PRESETS if name not in ("gumbel", "racemark")], "dgmark", "kgw", "eth")
+)
 def test_a_vanishing_strength_decodes_as_the_control(denoiser, name):
     np.testing.assert_array_equal(*(write(denoiser, preset(name, f"watermark.strength={s}"), 2) for s in (0, 1e-9)))
 

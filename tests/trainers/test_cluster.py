@@ -24,6 +24,7 @@ def talkative(caplog):
     assert [logging.getLogger(name).level for name in LOGGERS] == [logging.INFO] * len(LOGGERS)
 
 
+@pytest.mark.slow
 def test_one_members_refusal_ends_the_others_and_arrives_whole(talkative, capfd):
     with pytest.raises(TracemarkError) as raised:
         launch(refuse_while_the_leader_waits, "cpu", 2, 1)

@@ -13,7 +13,7 @@ import tracemark
 from bench.models.tiny import judge_folder
 from evaluators.config.run_config import RunConfig
 from tests.bench.test_rules import PRESETS
-from tests.conftest import Run
+from tests.conftest import Run, quick
 
 DOCS = Path(__file__).parents[3] / "docs"
 
@@ -174,7 +174,7 @@ def test_a_broken_file_is_named_with_its_line(command):
     assert "nearest.py is not in the working folder" in command("check", "attribution=nearest").error
 
 
-@pytest.mark.parametrize("name", PRESETS)
+@pytest.mark.parametrize("name", quick(PRESETS, "dgmark", "dgmark_unkeyed", "dmark", "racemark"))
 def test_our_keyed_presets_pass(command, name, monkeypatch):
     monkeypatch.setattr("evaluators.checks.law.MARKED", 150)
     monkeypatch.setattr("evaluators.checks.law.UNMARKED", 1000)

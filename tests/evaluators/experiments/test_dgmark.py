@@ -21,13 +21,14 @@ from evaluators.runtime.dry_run import estimate_plan
 from evaluators.runtime.experiment import Job
 from evaluators.runtime.hardware import hardware
 from evaluators.runtime.plan import Plan
+from tests.conftest import quick
 
 POINTS = {"table1": 6, "table4": 6, "table9": 8, "table10": 4, "table11": 8}
 POINTS |= {"figure2": 56, "figure4": 20, "figure5": 13, "figure9": 20, "figure10": 8, "figure15": 10}
 SMALL = "data=builtin", "data.limit=3", "data.calibration_limit=0", "min_tokens=0", "meaning.path=null"
 
 
-@pytest.mark.parametrize("name", POINTS)
+@pytest.mark.parametrize("name", quick(POINTS, "table1", "table4", "figure4", "figure10"))
 def test_a_study_dry_runs_at_the_papers_scale_with_a_point_for_each_published_line(name, checkpoint_files, monkeypatch):
     def fetch(repo, revision, weights):
         assert not weights

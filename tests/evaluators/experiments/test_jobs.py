@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 from bench.attribution.trajectories import load_trajectories
 from evaluators.results.tables import markdown, print_rows, write_csv
+from tests.conftest import quick
 
 
 def assert_aucs_follow_from_scores(result):
@@ -38,7 +39,9 @@ def test_the_quickstart_shows_both_halves_and_repeats_for_free(run):
     assert second.cost["train_steps"] == second.cost["forward_passes"] == second.cost["judge_passes"] == 0
 
 
-@pytest.mark.parametrize("choice", ["sampling=greedy", "detector=window", "watermark.lookahead=2"])
+@pytest.mark.parametrize(
+    "choice", quick(["sampling=greedy", "detector=window", "watermark.lookahead=2"], "sampling=greedy")
+)
 def test_the_quickstart_takes_settings_that_racemark_would_refuse(run, choice):
     assert {row.get("watermark") for row in run(choice, "trainer.max_steps=1").rows} & {"racemark", "dgmark"} == {
         "dgmark"

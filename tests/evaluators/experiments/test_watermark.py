@@ -10,6 +10,7 @@ from evaluators.experiments.watermark.detection import DetectionEval
 from evaluators.experiments.watermark.forgery import recovery
 from evaluators.runtime.plan import Plan
 from tests.bench.test_rules import PRESETS
+from tests.conftest import quick
 from tests.evaluators.experiments.test_jobs import assert_aucs_follow_from_scores
 
 ELSEWHERE = {"dipper", "file"}  # one is as paraphrase, but slower; the other needs rewrites
@@ -18,7 +19,7 @@ SMALL = ["data.limit=6", "data.calibration_limit=0", "length.tokens=32", "decodi
 STUDIES = {"table1": 20, "robustness": 48, "ranking": 39, "strength": 88, "length": 108, "forgery": 12, "modes": 5}
 
 
-@pytest.mark.parametrize("name", PRESETS)
+@pytest.mark.parametrize("name", quick(PRESETS, "dgmark", "racemark"))
 def test_every_preset_runs_with_every_attack(name, workspace, monkeypatch):
     base, found = RunConfig.compose(["experiment=watermark", "model=tiny", f"watermark={name}", *SMALL]), {}
     for attack in ATTACKS:
@@ -34,7 +35,7 @@ def test_every_preset_runs_with_every_attack(name, workspace, monkeypatch):
         assert not np.array_equal(row.scores.values[6:], clean.scores.values[6:]), "the control is attacked too"
 
 
-@pytest.mark.parametrize("name", STUDIES)
+@pytest.mark.parametrize("name", quick(STUDIES, "table1", "ranking", "forgery", "modes"))
 def test_a_study_has_its_arms_and_starts_with_its_own_config(name):
     found = {file.stem.removeprefix("watermark_") for file in CONF.glob("experiment/watermark_*")}
     assert found == {*STUDIES, "table2", "table8", "commits", "frontier"}
@@ -54,7 +55,7 @@ def study(run, name, *overrides):
 
 
 def test_table_1_has_a_control_for_each_decoding(run):
-    result = study(run, "table1")
+    result = study(run, "table1", "length.tokens=12")
     controls = {(row["decoding"], row["temperature"]) for row in result.rows if row["watermark"] == "none"}
     assert controls == {(order, temperature) for order in ("confidence", "left_to_right") for temperature in (0, 1)}
     lines = (result.folder / "tables" / "table1.md").read_text().splitlines()

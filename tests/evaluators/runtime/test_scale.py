@@ -10,7 +10,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from tests.conftest import BIN, Run, in_a_process
+from tests.conftest import BIN, Run, in_a_process, quick
 
 SMALL = ["model=tiny", "logger=none", "length.tokens=16", "length.block=8", "data.limit=5", "batch_size=2"]
 
@@ -28,6 +28,7 @@ def test_two_processes_decode_each_sample_once_as_one_does(run, monkeypatch, for
     assert run(*job).cost["forward_passes"] == 0
 
 
+@pytest.mark.slow
 def test_torchrun_starts_the_team_as_it_would_across_nodes(run):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -65,7 +66,7 @@ def test_a_members_refusal_is_the_jobs_one_line(command, forked_members):
     assert json.loads(Path("run/status.json").read_text())["status"] == "failed"
 
 
-@pytest.mark.parametrize("launcher", ["joblib", "submitit_local", "ray"])
+@pytest.mark.parametrize("launcher", quick(["joblib", "submitit_local", "ray"], "joblib"))
 def test_a_launchers_jobs_compute_a_shared_stage_once_and_outlive_a_failure(launcher, monkeypatch, request):
     extra, before = [], ()
     if launcher == "ray":

@@ -13,7 +13,7 @@ from evaluators.config.compose import expand
 from evaluators.config.run_config import RunConfig
 from evaluators.config.search_path import CONF
 from evaluators.runtime.tracking import SUMMARY_KEYS
-from tests.conftest import Run, forked
+from tests.conftest import Run, forked, quick
 from tests.evaluators.runtime.test_tracking import leet
 
 NAMES = sorted(file.stem for file in CONF.glob("sweeps/*.yaml"))
@@ -59,7 +59,7 @@ def test_a_twin_runs_beneath_the_command_line(command):
     assert "0 jobs failed or are missing" in command("report", "s", "--no-figures").out
 
 
-@pytest.mark.parametrize("name", ["effect_values", "attacks", "tasks"])
+@pytest.mark.parametrize("name", quick(["effect_values", "attacks", "tasks"], "attacks"))
 def test_a_job_started_as_an_agent_starts_it_logs_the_metric(name, public_data, monkeypatch, tmp_path):
     sweep = sweep_file(name)
     small = {"model": "tiny", "data.limit": 4, "data.calibration_limit": 4, "length.tokens": 16, "human_texts": 10}

@@ -8,6 +8,7 @@ from evaluators.report.runs import Run
 from evaluators.stats.comparison import holm, lead
 from evaluators.stats.intervals import fields, rate
 from evaluators.stats.scores import Scores
+from tests.conftest import quick
 
 TPR = "tpr_at_1pct"
 
@@ -28,7 +29,8 @@ def entry(hits, spread):
     return Entry(results)
 
 
-@pytest.mark.parametrize(("keys", "spread"), [(3, True), (3, False), (16, True), (16, False)])
+@pytest.mark.parametrize("spread", [True, False])
+@pytest.mark.parametrize("keys", quick([3, 16], 3))
 def test_equal_methods_are_seldom_called_different(keys, spread):
     """A key moves the rate by a standard normal in log-odds."""
     random, count = np.random.default_rng(keys), 20 if keys == 3 else 6
