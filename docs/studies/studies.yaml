@@ -44,11 +44,13 @@ frontier:
   shared: >-
     experiment=watermark_frontier scale=cpu mode=dual length.tokens=128 length.block=16
     decoding.eos=ban data.limit=64 data.calibration_limit=16 experiment.budgets=1.25
-    experiment.strengths.order=[0.5,1,2] experiment.strengths.bias=[1,2,3]
+    experiment.strengths.order=[0.5,1,2]
     experiment.grid.attack=["attack=none","attack=delete attack.rate=0.3"]
   jobs:
-    - watermark=dgmark,listmark,racemark,eth model.dtype=bfloat16
-    - watermark=unigram,dmark,tango,kgw,pattern_mark,pairmark,gumbel
+    - watermark=dgmark,listmark,racemark,eth experiment.strengths.bias=[1,2,3] model.dtype=bfloat16
+    - watermark=unigram,tango,kgw,pairmark,gumbel experiment.strengths.bias=[1,2,3]
+    - watermark=pattern_mark experiment.strengths.bias=[0.5,1,2]
+    - watermark=dmark experiment.strengths.bias=[0.25,0.5,1]
 
 # Only the `val/` columns of this study are read, so it decodes next to no test prompts.
 attribution_settings:
@@ -76,3 +78,22 @@ attribution_settings:
     - scenario=cca trainer.max_steps=241 trainer.early_share=0.996
       model.dtype=bfloat16 trainer.precision=bf16-mixed
     - scenario=cca model=modernbert trainer=lora trainer.save_every_steps=4 trainer.early_share=0.9
+
+attribution:
+  shared: >-
+    experiment=attribution data=gsm8k length=t16_b8 model=modernbert trainer=lora scenario=cca trainer.val_examples=0
+    trainer.save_every_steps=4 trainer.early_share=0.9 data.calibration_limit=64 data.limit=256 +experiment.views=[]
+  jobs:
+    - data.reference_limit=128 +experiment.self_controls=[kernel]
+      +experiment.grid.method=["attribution=gta,distance,logistic,kernel feature=ddm,filtered,confidence","attribution=logistic,kernel,boosted,perplexity,blackbox,clustering"]
+    - +experiment.grid.method=["attribution=gta,kernel"] data.reference_limit=8,16,32,64
+    - +experiment.grid.method=["attribution=gta,kernel"] data.reference_limit=128 confidence_digits=2,1
+    - +experiment.grid.method=["attribution=gta,kernel"] data.reference_limit=128 confidence_noise=0.1,0.3,1.0
+    - +experiment.grid.method=["attribution=gta,kernel"] data.reference_limit=128 drift='trainer.max_steps=84'
+    - +experiment.grid.method=["attribution=gta,kernel"] data.reference_limit=128 drift='data=code_alpaca'
+    - +experiment.grid.method=["attribution=gta,kernel"] data.reference_limit=128 drift='sampling=model'
+
+false_positives:
+  shared: experiment=calibration
+  jobs:
+    - length.tokens=256

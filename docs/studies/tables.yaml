@@ -73,17 +73,189 @@ racemark_forgery:
     Forged perplexity: { show: ppl, digits: 0 }
     Rule recovered (AUC): { show: recovery }
 
-headline_marks:
-  corner: ModernBERT on C4, 256 tokens
-  each: { study: racemark, show: tpr_at_1pct, detector: exact, negatives: unmarked, attack: none }
+attribution_settings:
+  corner: Candidates, on calibration prompts
+  each:
+    study: attribution_settings
+    show: val/auc
+    model: distilroberta
+    scenario: cca
+    temperature: 0.0
+    trainer.max_steps: null
   lines:
-    "`racemark`": { watermark: racemark }
-    "`eth`": { watermark: eth }
-    dgMARK: { watermark: dgmark }
-    dgMARK, window detector: { watermark: dgmark, detector: window, negatives: human }
-    "`listmark`": { watermark: listmark }
+    Two runs: { scenario: ira }
+    Two runs, sampled: { scenario: ira, temperature: 1.0 }
+    Steps 80 and 60: { trainer.early_share: 0.75 }
+    Steps 80 and 60, sampled: { trainer.early_share: 0.75, temperature: 1.0 }
+    Steps 80 and 76: { trainer.early_share: 0.95 }
+    Steps 80 and 76, sampled: { trainer.early_share: 0.95, temperature: 1.0 }
+    Steps 240 and 180: { trainer.max_steps: 240, trainer.early_share: 0.75 }
+    Steps 240 and 180, sampled in random order: { trainer.max_steps: 240, temperature: 1.0 }
+    Steps 240 and 228: { trainer.max_steps: 240, trainer.early_share: 0.95 }
+    Steps 241 and 240: { trainer.max_steps: 241 }
+    A 4-bit copy: { scenario: quantised, scenario.bits: 4 }
+    A 5-bit copy of step 240, sampled in random order: { scenario: quantised, trainer.max_steps: 240, temperature: 1.0 }
+    A 6-bit copy of step 240: { scenario: quantised, trainer.max_steps: 240, scenario.bits: 6 }
+    An 8-bit copy: { scenario: quantised, scenario.bits: 8 }
+    ModernBERT with LoRA, steps 80 and 76: { model: modernbert, trainer.early_share: 0.95 }
+    ModernBERT with LoRA, steps 80 and 72: { model: modernbert, trainer.early_share: 0.9 }
   columns:
-    Texts: { show: n_texts }
+    The words: { attribution: bag_of_tokens }
+    GTA on the DDM: { attribution: gta, control: null }
+    "`logistic`": { attribution: logistic }
+    "`kernel`": { attribution: kernel }
+
+attribution:
+  corner: Scorer
+  each: &attribution
+    study: attribution
+    show: auc
+    n_reference: 128
+    control: null
+    confidence_digits: null
+    confidence_noise: null
+    drift: null
+  lines:
+    The words (`bag_of_tokens`): { control: text }
+    GTA on the DDM: { attribution: gta, feature: ddm }
+    GTA on the order alone (`blackbox`): { attribution: blackbox }
+    "`perplexity`": { attribution: perplexity }
+    "`logistic`": { attribution: logistic, feature: summaries }
+    "`boosted`": { attribution: boosted }
+    "**`kernel`**": { attribution: kernel, feature: summaries }
+    "`kernel`, a model against itself": { attribution: kernel, feature: summaries, control: self, n_reference: 64 }
+  columns:
+    AUC: { digits: 3 }
+    Lead over the words: { show: auc_over_tokens, digits: 3 }
+    Accuracy: { show: accuracy }
+
+attribution_features:
+  corner: AUC
+  each: *attribution
+  lines:
+    GTA: { attribution: gta }
+    "`distance`": { attribution: distance }
+    "`logistic`": { attribution: logistic }
+    "`kernel`": { attribution: kernel }
+  columns:
+    DDM: { feature: ddm }
+    Filtered: { feature: filtered }
+    Raw confidence: { feature: confidence }
+    Summaries: { feature: summaries }
+
+attribution_references:
+  corner: References per model
+  each: *attribution
+  lines:
+    "8": { n_reference: 8 }
+    "16": { n_reference: 16 }
+    "32": { n_reference: 32 }
+    "64": { n_reference: 64 }
+    "128": {}
+  columns: &three
+    The words: { control: text }
+    GTA on the DDM: { attribution: gta, feature: ddm }
+    "`kernel`": { attribution: kernel, feature: summaries }
+    Its lead over the words: { attribution: kernel, feature: summaries, show: auc_over_tokens }
+
+attribution_defeated:
+  corner: AUC
+  each: *attribution
+  lines:
+    As they are: {}
+    Rounded to 2 digits: { confidence_digits: 2 }
+    Rounded to 1 digit: { confidence_digits: 1 }
+    Noise of 0.1 in log-odds: { confidence_noise: 0.1 }
+    Noise of 0.3: { confidence_noise: 0.3 }
+    Noise of 1: { confidence_noise: 1.0 }
+    Both tuned 4 steps further: { drift: trainer.max_steps=84 }
+  columns: *three
+
+attribution_drift:
+  corner: AUC on test answers
+  each: *attribution
+  lines:
+    Greedy, to GSM8K: {}
+    Sampled at temperature 1, to GSM8K: { drift: sampling=model }
+    Greedy, to CodeAlpaca: { drift: data=code_alpaca }
+  columns: *three
+
+frontier:
+  corner: Preset
+  each: { study: frontier, experiment: watermark, attack: none }
+  lines:
+    "`eth`": { watermark: eth }
+    "`unigram`": { watermark: unigram }
+    "`racemark`": { watermark: racemark }
+    "`tango`": { watermark: tango }
+    "`dgmark`": { watermark: dgmark }
+    "`listmark`": { watermark: listmark }
+    "`pairmark`": { watermark: pairmark }
+    "`pattern_mark`": { watermark: pattern_mark }
+    "`dmark`": { watermark: dmark }
+  columns:
+    Strength: { show: strength }
+    Detector: { show: detector }
+    Perplexity: { show: ppl, digits: 1, bare: true }
+    Over unmarked: { show: ppl_ratio }
+    Change in distinct bigrams: { show: bigram_change }
+    Found at 1% FPR: { show: calibrated_tpr_at_1pct }
+    After 30% deletion: { show: calibrated_tpr_at_1pct, attack: delete }
+
+frontier_over:
+  corner: On calibration prompts
+  each: { study: frontier, experiment: strengths }
+  lines:
+    "`gumbel`, which has no strength": { watermark: gumbel }
+    "`kgw` at 1": { watermark: kgw, strength: 1.0 }
+  columns:
+    Perplexity over unmarked: { show: val/ppl_ratio }
+
+headline_marks:
+  corner: Watermark
+  each: { study: frontier, experiment: watermark, attack: none }
+  lines:
+    "`eth`": { watermark: eth }
+    "`unigram`": { watermark: unigram }
+    "`racemark`": { watermark: racemark }
+    dgMARK: { watermark: dgmark }
+  columns:
     Perplexity over unmarked: { show: ppl_ratio }
-    Found at 1% FPR: {}
-    After 30% deletion: { attack: delete }
+    Found at 1% false positives: { show: calibrated_tpr_at_1pct }
+    After 30% deletion: { show: calibrated_tpr_at_1pct, attack: delete }
+
+headline_attribution:
+  corner: Scorer
+  each: *attribution
+  lines:
+    The paper's DDM + GTA: { attribution: gta, feature: ddm }
+    The words alone: { control: text }
+    "`kernel`, on the same trajectories as GTA": { attribution: kernel, feature: summaries }
+  columns:
+    AUC: {}
+
+false_positives:
+  corner: Presets and detector
+  each: { study: false_positives, show: fpr_at_1pct, digits: 3 }
+  lines:
+    "dgmark, pattern_mark: `exact`": { watermark: dgmark, detector: exact }
+    "dgmark, pattern_mark: `z`": { watermark: dgmark, detector: z }
+    "listmark: `exact`": { watermark: listmark, detector: exact }
+    "listmark: `z`": { watermark: listmark, detector: z }
+    "unigram: `exact`": { watermark: unigram, detector: exact }
+    "unigram: `z`": { watermark: unigram, detector: z }
+    "pairmark, kgw, dmark: `exact`": { watermark: kgw, detector: exact }
+    "pairmark, kgw, dmark: `z`": { watermark: kgw, detector: z }
+    "eth: `exact`": { watermark: eth, detector: exact }
+    "eth: `z`": { watermark: eth, detector: z }
+    "tango: `exact`": { watermark: tango, detector: exact }
+    "tango: `z`": { watermark: tango, detector: z }
+    "gumbel: `exact`": { watermark: gumbel, detector: exact }
+    "racemark: `exact`": { watermark: racemark, detector: exact }
+  columns:
+    C4: { data: c4 }
+    C4, worst key: { data: c4, show: worst_key_fpr }
+    GSM8K: { data: gsm8k }
+    GSM8K, worst key: { data: gsm8k, show: worst_key_fpr }
+    CodeAlpaca: { data: code_alpaca }
+    CodeAlpaca, worst key: { data: code_alpaca, show: worst_key_fpr }
