@@ -34,6 +34,11 @@ def assert_same_figures(old, new):
     assert {key: new[key] for key in kept} == pytest.approx(kept) and old.keys() <= new.keys()
 
 
+def assert_options_and_keys_remain(surface):
+    assert [option for option in surface["options"] if not (CONF / f"{option}.yaml").is_file()] == []
+    assert set(surface["keys"]) <= set(flatten(Config.compose([]).values))
+
+
 @pytest.mark.parametrize("name", ["attribution", "watermark"])
 def test_its_store_serves_its_commands_whole(released, command, name):
     assert command("run", *overrides(name), "hydra.run.dir=again").code == 0
@@ -72,8 +77,7 @@ def test_its_marked_texts_trajectories_and_results_open(released, command):
 def test_its_names_options_and_keys_remain():
     surface = json.loads((FIXTURE / "surface.json").read_text())
     assert set(surface["bench"]) <= set(bench.__all__) and set(surface["evaluators"]) <= set(evaluators.__all__)
-    assert [option for option in surface["options"] if not (CONF / f"{option}.yaml").is_file()] == []
-    assert set(surface["keys"]) <= set(flatten(Config.compose([]).values))
+    assert_options_and_keys_remain(surface)
 
 
 def test_a_wheel_runs_outside_the_checkout_beside_folders_of_the_same_names(tmp_path, monkeypatch):

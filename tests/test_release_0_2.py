@@ -9,10 +9,8 @@ from pathlib import Path
 import pytest
 
 import tracemark
-from evaluators.config.compose import Config, flatten
-from evaluators.config.search_path import CONF
 from tests.conftest import Run
-from tests.test_release import FIXTURE, assert_same_figures, overrides
+from tests.test_release import FIXTURE, assert_options_and_keys_remain, assert_same_figures, overrides
 
 KEPT = FIXTURE.with_name("release_0_2")
 RUNS = ["racemark", "frontier", "quantised", "corpus"]
@@ -55,11 +53,11 @@ def test_its_runs_are_reported(released, command):
 def test_its_names_arguments_flags_options_and_keys_remain(command, capsys):
     assert set(SURFACE["names"]) <= set(tracemark.__all__)
     for name, then in SURFACE["arguments"].items():
-        assert list(inspect.signature(getattr(tracemark, name)).parameters)[: len(then["by_place"])] == then["by_place"]
-        assert set(then["by_name"]) <= set(inspect.signature(getattr(tracemark, name)).parameters)
+        now = list(inspect.signature(getattr(tracemark, name)).parameters)
+        assert now[: len(then["by_place"])] == then["by_place"]
+        assert set(then["by_name"]) <= set(now)
     for words, flags in SURFACE["flags"].items():
         with pytest.raises(SystemExit):
             command(*words.split(), "--help")
         assert set(flags) <= set(re.findall(r"--[a-z-]+", capsys.readouterr().out)), words
-    assert [option for option in SURFACE["options"] if not (CONF / f"{option}.yaml").is_file()] == []
-    assert set(SURFACE["keys"]) <= set(flatten(Config.compose([]).values))
+    assert_options_and_keys_remain(SURFACE)
