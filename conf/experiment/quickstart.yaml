@@ -10,6 +10,6 @@ experiment:
   name: quickstart
   watermark_half: >-
     model=modernbert length=t48_b16 sampling=model watermark=dgmark
-    experiment.suggests.prompts=8 experiment.suggests.builtin=prose data.calibration_limit=0
+    experiment.suggests.prompts=6 experiment.suggests.builtin=prose data.calibration_limit=0
   beside: watermark=racemark
-  suggests: { prompts: 40, builtin: problems }
+  suggests: { prompts: 24, builtin: problems }

@@ -1,6 +1,6 @@
 defaults: [stand_in, _self_]
 
-max_steps: 32
+max_steps: 24
 max_examples: 512
 learning_rate: 1.0e-4
 answer_tokens: 16

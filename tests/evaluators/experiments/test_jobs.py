@@ -32,7 +32,7 @@ def test_the_quickstart_shows_both_halves_and_repeats_for_free(run):
     assert all(file.stat().st_size for file in (first.folder / "figures").iterdir())
     assert all(row[name] is None for row in first.rows for name in ("task_accuracy", "task_accuracy_hi"))
     assert (first.rows[0]["ppl"], first.rows[-1]["auc"]) == (None, None)
-    assert (first.cost["train_steps"], first.cost["forward_passes"]) == (2 * 32, (2 * 3 + 2 + 1) * 12 * 32)
+    assert (first.cost["train_steps"], first.cost["forward_passes"]) == (2 * 24, (2 * 3 + 2 + 1) * 12 * 32)
     assert_aucs_follow_from_scores(first)
     second = run("length.tokens=32")
     assert second.rows == first.rows
