@@ -33,12 +33,15 @@ racemark_task:
   jobs:
     - +experiment.grid.mark=["watermark=racemark,dgmark"]
 
-racemark_forgery:
+forgery:
   shared: >-
     experiment=watermark_forgery scale=cpu length=t64_b16 length.steps=32 mode=dual decoding.eos=ban
     data.limit=32 data.reference_limit=200 experiment.seen=[200]
   jobs:
     - watermark=racemark
+    - watermark=eth watermark.strength=3
+    - watermark=unigram watermark.strength=1
+    - watermark=dgmark watermark.strength=1
 
 frontier:
   shared: >-
@@ -51,6 +54,25 @@ frontier:
     - watermark=unigram,tango,kgw,pairmark,gumbel experiment.strengths.bias=[1,2,3]
     - watermark=pattern_mark experiment.strengths.bias=[0.5,1,2]
     - watermark=dmark experiment.strengths.bias=[0.25,0.5,1]
+
+# The frontier's best three and dgMARK, at the strengths that it chose.
+leaders:
+  shared: >-
+    experiment=watermark data=c4 mode=dual length.tokens=128 length.block=16 decoding.eos=ban
+    data.limit=64 data.calibration_limit=0 keys=16
+    +experiment.grid.attack=["attack=none","attack=delete attack.rate=0.3"]
+  jobs: &leaders
+    - watermark=unigram watermark.strength=1
+    - watermark=eth watermark.strength=3
+    - watermark=racemark
+    - watermark=dgmark watermark.strength=1
+
+paraphrase:
+  shared: >-
+    experiment=watermark data=c4 mode=dual length.tokens=128 length.block=16 decoding.eos=ban
+    data.limit=64 data.calibration_limit=0 keys=16 human_texts=0
+    +experiment.grid.attack=["attack=none","attack=paraphrase attack.path=HuggingFaceTB/SmolLM2-360M-Instruct attack.growth=1.25"]
+  jobs: *leaders
 
 # Only the `val/` columns of this study are read, so it decodes next to no test prompts.
 attribution_settings:
@@ -92,6 +114,24 @@ attribution:
     - +experiment.grid.method=["attribution=gta,kernel"] data.reference_limit=128 drift='trainer.max_steps=84'
     - +experiment.grid.method=["attribution=gta,kernel"] data.reference_limit=128 drift='data=code_alpaca'
     - +experiment.grid.method=["attribution=gta,kernel"] data.reference_limit=128 drift='sampling=model'
+
+attribution_scenarios:
+  shared: >-
+    experiment=attribution data=gsm8k length=t16_b8 model=modernbert trainer=lora trainer.val_examples=0
+    trainer.save_every_steps=4 data.reference_limit=128 data.calibration_limit=64 data.limit=256 +experiment.views=[]
+    +experiment.grid.method=["attribution=gta,distance feature=ddm,filtered,confidence","attribution=logistic,kernel,perplexity,blackbox,clustering"]
+  jobs:
+    - scenario=ira
+    - scenario=cma
+
+attribution_code:
+  shared: >-
+    experiment=attribution data=code_alpaca length=t16_b8 model=modernbert trainer=lora scenario=cca trainer.val_examples=0
+    trainer.save_every_steps=4 trainer.early_share=0.9 data.reference_limit=128 data.calibration_limit=64 data.limit=256
+    +experiment.views=[]
+  jobs:
+    - +experiment.grid.method=["attribution=gta,distance feature=ddm,filtered,confidence","attribution=logistic,kernel,perplexity,blackbox,clustering"]
+    - +experiment.grid.method=["attribution=gta,kernel"] drift='data=gsm8k'
 
 false_positives:
   shared: experiment=calibration
