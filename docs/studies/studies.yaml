@@ -41,7 +41,7 @@ forgery:
     - watermark=racemark
     - watermark=eth watermark.strength=3
     - watermark=unigram watermark.strength=1
-    - watermark=dgmark watermark.strength=1
+    - watermark=dgmark watermark.strength=1 length.steps=32,64
 
 frontier:
   shared: >-

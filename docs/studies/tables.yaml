@@ -61,16 +61,43 @@ racemark_task:
     Accuracy: { show: task_accuracy }
     Change from unmarked: { show: task_accuracy_change }
 
-racemark_forgery:
-  corner: Forger
-  each: { study: racemark_forgery, detector: exact }
-  lines:
-    "`chain`": { forger: chain }
-    "`bias`": { forger: bias }
+leaders:
+  corner: Found at 1% FPR
+  each: { study: leaders, show: tpr_at_1pct, detector: exact, attack: none, negatives: unmarked }
+  lines: &leaders
+    "`eth`": { watermark: eth }
+    "`unigram`": { watermark: unigram }
+    "`racemark`": { watermark: racemark }
+    dgMARK: { watermark: dgmark }
   columns:
-    Forged texts accepted at 1% FPR: { show: accepted_at_1pct }
-    Genuine ones: { show: genuine_accepted_at_1pct }
-    Forged perplexity: { show: ppl, digits: 0 }
+    Perplexity over unmarked: { show: ppl_ratio }
+    Clean: {}
+    30% deleted: { attack: delete }
+    Paraphrased: { study: paraphrase, attack: paraphrase }
+    Meaning kept by the paraphrase: { study: paraphrase, attack: paraphrase, show: meaning_kept }
+
+leaders_dgmark:
+  corner: dgMARK's AUC
+  each: { study: leaders, show: auc, watermark: dgmark, negatives: unmarked }
+  lines:
+    "`exact`": { detector: exact }
+    "`window`": { detector: window }
+  columns:
+    Clean: { attack: none }
+    30% deleted: { attack: delete }
+    Paraphrased: { study: paraphrase, attack: paraphrase }
+
+forgery:
+  corner: Accepted at 1% FPR
+  each: { study: forgery, detector: exact, forger: bias, length.steps: 32, show: accepted_at_1pct }
+  lines:
+    <<: *leaders
+    dgMARK, one token a step: { watermark: dgmark, length.steps: 64 }
+  columns:
+    Genuine texts: { show: genuine_accepted_at_1pct }
+    Forged by `chain`: { forger: chain }
+    Forged by `bias`: {}
+    Perplexity of `bias`'s texts: { show: ppl, digits: 0 }
     Rule recovered (AUC): { show: recovery }
 
 attribution_settings:
@@ -143,6 +170,24 @@ attribution_features:
     Raw confidence: { feature: confidence }
     Summaries: { feature: summaries }
 
+attribution_pairs:
+  corner: AUC
+  each: *attribution
+  lines:
+    The words: { control: text }
+    GTA on the DDM: { attribution: gta, feature: ddm }
+    GTA on filtered confidence: { attribution: gta, feature: filtered }
+    GTA on raw confidence: { attribution: gta, feature: confidence }
+    "`distance` on the DDM": { attribution: distance, feature: ddm }
+    GTA on the order alone: { attribution: blackbox }
+    "`perplexity`": { attribution: perplexity }
+    "`kernel`": { attribution: kernel, feature: summaries }
+    Its lead over the words: { attribution: kernel, feature: summaries, show: auc_over_tokens }
+  columns:
+    Checkpoints, on CodeAlpaca: { study: attribution_code }
+    Two runs, on GSM8K: { study: attribution_scenarios, scenario: ira }
+    Two families, on GSM8K: { study: attribution_scenarios, scenario: cma }
+
 attribution_references:
   corner: References per model
   each: *attribution
@@ -172,12 +217,14 @@ attribution_defeated:
   columns: *three
 
 attribution_drift:
-  corner: AUC on test answers
+  corner: References → test answers
   each: *attribution
   lines:
-    Greedy, to GSM8K: {}
-    Sampled at temperature 1, to GSM8K: { drift: sampling=model }
-    Greedy, to CodeAlpaca: { drift: data=code_alpaca }
+    GSM8K → GSM8K: {}
+    GSM8K → GSM8K, sampled at temperature 1: { drift: sampling=model }
+    GSM8K → CodeAlpaca: { drift: data=code_alpaca }
+    CodeAlpaca → CodeAlpaca: { study: attribution_code }
+    CodeAlpaca → GSM8K: { study: attribution_code, drift: data=gsm8k }
   columns: *three
 
 frontier:
@@ -214,11 +261,7 @@ frontier_over:
 headline_marks:
   corner: Watermark
   each: { study: frontier, experiment: watermark, attack: none }
-  lines:
-    "`eth`": { watermark: eth }
-    "`unigram`": { watermark: unigram }
-    "`racemark`": { watermark: racemark }
-    dgMARK: { watermark: dgmark }
+  lines: *leaders
   columns:
     Perplexity over unmarked: { show: ppl_ratio }
     Found at 1% false positives: { show: calibrated_tpr_at_1pct }
@@ -232,7 +275,8 @@ headline_attribution:
     The words alone: { control: text }
     "`kernel`, on the same trajectories as GTA": { attribution: kernel, feature: summaries }
   columns:
-    AUC: {}
+    AUC on GSM8K: {}
+    On CodeAlpaca: { study: attribution_code }
 
 false_positives:
   corner: Presets and detector
