@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from bench.models.tiny import Tiny
 from bench.progress import notice
 from bench.store import Store
+from bench.watermarks.keys import DEMO_KEY
 from bench.workspace import Workspace
 from evaluators.runtime.process import QUIET, prepare_process
 from tests.shortcuts import shortcuts  # noqa: F401
@@ -31,16 +32,25 @@ threadpool_limits(1)
 
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch, tmp_path):
-    """No test sees the user's key, data, store or W&B login, or writes outside its own folder."""
+    """No test sees the user's key, data, store or W&B login, or writes outside its own folder.
+
+    The key is set, to the public benchmark key. A test of what happens without one takes `no_key`.
+    """
     for name in list(os.environ):
         if name.startswith(("TRACEMARK_", "WANDB_")) and name not in QUIET:
             monkeypatch.delenv(name)
+    monkeypatch.setenv("TRACEMARK_KEY", DEMO_KEY)
     monkeypatch.setenv("TRACEMARK_STORE", str(tmp_path / "store"))
     for name in ("NETRC", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
         monkeypatch.setenv(name, str(tmp_path / "home" / name))
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     monkeypatch.chdir(tmp_path)
     notice.cache_clear()
+
+
+@pytest.fixture
+def no_key(monkeypatch):
+    monkeypatch.delenv("TRACEMARK_KEY")
 
 
 @pytest.fixture

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from bench.errors import TracemarkError
-from bench.progress import log
 
 if TYPE_CHECKING:
     import torch
     from torch import Tensor
 
-DEMO_KEY = "tracemark public demo key"
+DEMO_KEY = "tracemark public demo key"  # the public benchmark key
+NO_KEY = "a watermark needs a secret key, and none is set. Run export TRACEMARK_KEY='a long random secret'"
 DRAWS = 1 << 52
 MOST_KEYS = 256  # in one job, which holds a lock and tables for each
 Ids = TypeVar("Ids", np.ndarray, "Tensor")  # int64
@@ -46,6 +46,11 @@ class Key:
     def __repr__(self) -> str:
         return f"Key(fingerprint={self.fingerprint})"
 
+    @property
+    def is_public(self) -> bool:
+        """Whether this is the public benchmark key or derives from it, so that anyone can detect or forge its texts."""
+        return self.root._secret == DEMO_KEY.encode()
+
     @cached_property
     def fingerprint(self) -> str:
         """Slow to compute on purpose, which makes guessing a key from a run's files costly."""
@@ -65,17 +70,35 @@ def _stream(secret: bytes, purpose: str, size: int) -> np.ndarray:
 
 
 def environment_key() -> Key:
-    """The key in TRACEMARK_KEY. Hydra and W&B record overrides, so it is never one of those."""
-    return _key(os.environ.get("TRACEMARK_KEY"))
+    """For an experiment that only measures: the user's key, or without one the public benchmark key."""
+    return users_key() or public_key()
+
+
+def users_key() -> Key | None:
+    """The key in TRACEMARK_KEY, if it is set. Hydra and W&B record overrides, so it is never one of those."""
+    secret = os.environ.get("TRACEMARK_KEY")
+    if secret is None:
+        return None
+    if not secret:
+        raise TracemarkError("TRACEMARK_KEY is empty. Give it a secret, or unset it")
+    return _key(secret)
+
+
+def required_key() -> Key:
+    """For whatever makes or tests text for use, which the public benchmark key would let anyone forge."""
+    key = users_key()
+    if key is None:
+        raise TracemarkError(NO_KEY)
+    return key
+
+
+def public_key() -> Key:
+    return _key(DEMO_KEY)
 
 
 @cache
-def _key(secret: str | None) -> Key:
-    if secret == "":
-        raise TracemarkError("TRACEMARK_KEY is empty. Give it a secret, or unset it to use the public demo key")
-    if secret is None:
-        log.warning("TRACEMARK_KEY is not set: using the public demo key, which anyone can detect or forge")
-    return Key(DEMO_KEY if secret is None else secret)
+def _key(secret: str) -> Key:
+    return Key(secret)
 
 
 @lru_cache(maxsize=2 * MOST_KEYS)

@@ -11,7 +11,7 @@ from bench.hashing import digest
 from bench.models.codec import Codec
 from bench.progress import notice
 from bench.watermarks.base import Watermark
-from bench.watermarks.keys import Key
+from bench.watermarks.keys import Key, public_key, users_key
 from evaluators.config.compose import Config, flatten, keys_of
 from evaluators.config.run_config import RunConfig
 from evaluators.results.files import read_results
@@ -44,13 +44,30 @@ class MarkedRun:
         _refuse_unknown_files(values, folder)
         return cls(folder, RunConfig.resolved(values, overrides), recorded, _rule_sources(results))
 
+    def key(self) -> Key:
+        """The user's; or the public benchmark key, if none is set and the run recorded that one."""
+        if key := users_key():
+            return key
+        if not self._used(public_key()):
+            raise TracemarkError(
+                f"the run in {self.folder} was marked with a secret key, and none is set. Set TRACEMARK_KEY to that key"
+            )
+        notice(f"the run in {self.folder} used the public benchmark key, so anyone could forge a text that is flagged")
+        return public_key()
+
+    def _used(self, key: Key) -> bool:
+        return bool(key.root.fingerprint == self.provenance["key_fingerprint"])
+
     def require(self, watermark: Watermark, key: Key, codec: Codec) -> None:
         """Refuse a rule, key or tokenizer under which this run's texts would pass for unmarked."""
         if self.config.watermark and watermark.rule.identity() != self.config.watermark.rule.identity():
             raise TracemarkError(f"{watermark.name}'s rule disagrees with the run in {self.folder}")
         self._refuse_edited(watermark)
-        if key.root.fingerprint != self.provenance["key_fingerprint"]:
-            raise TracemarkError(f"the run in {self.folder} was marked with another key. Set TRACEMARK_KEY to that one")
+        if not self._used(key):
+            fix = "Set TRACEMARK_KEY to that one"
+            if self._used(public_key()):
+                fix = "It is the public benchmark key, so unset TRACEMARK_KEY and give no key"
+            raise TracemarkError(f"the run in {self.folder} was marked with another key. {fix}")
         if key.index and key.index not in self.key_indices:
             raise TracemarkError(f"the run in {self.folder} did not use key_index={key.index}")
         if codec.fingerprint != self.provenance["tokenizer"]:

@@ -2,6 +2,7 @@
 
 from bench.attribution.trajectories import Trajectories
 from bench.decoding.generate import Generation
+from bench.watermarks.keys import required_key
 from evaluators.config.run_config import RunConfig
 from evaluators.quality.answers import text_statistics
 from evaluators.quality.notices import announced, findings
@@ -18,6 +19,8 @@ class Generate(Experiment):
     """
 
     def check(self, config: RunConfig) -> None:
+        if config.watermark:
+            required_key()
         super().check(config)
         config.sampler.check(record=self._records(config))
 

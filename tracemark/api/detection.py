@@ -21,7 +21,6 @@ from bench.models.codec import Codec
 from bench.progress import notice, progress
 from bench.watermarks.base import Watermark
 from bench.watermarks.detectors import Detector, Evidence
-from bench.watermarks.keys import DEMO_KEY, Key
 from evaluators.config.stored import MarkedRun
 from evaluators.figures.marked_text import article, fragment, section, strength
 from evaluators.figures.verdicts import MEANINGS, VerdictPage
@@ -29,7 +28,7 @@ from evaluators.results.samples import colour
 from tracemark.api.arguments import File, Reading, fraction, is_one
 from tracemark.api.generation import Answer
 from tracemark.api.keyring import Keyring
-from tracemark.api.watermarks import keyed
+from tracemark.api.watermarks import KeyedWatermark, keyed, load_watermark
 
 NOTEBOOK_TEXTS = 20
 BATCH, BATCH_CHARACTERS = 32, 100_000  # a tokenizer takes about 100 bytes a character
@@ -160,6 +159,8 @@ def detect_each(
     if run:
         mark, model = mark or run.config.watermark, model or run.config.model
         detector = detector or run.config.general.detector
+        if isinstance(mark, Watermark) and not isinstance(mark, KeyedWatermark):
+            mark = load_watermark(mark, run.key())
     if not isinstance(model, Model):
         raise TracemarkError(f"detect needs a model from tracemark.load_model, for its tokenizer, not {model!r:.40}")
     mark, codec, fpr = keyed(mark), model.codec, fraction("fpr", fpr)
@@ -261,8 +262,8 @@ def _article(heading: str, meaning: str, codec: Codec, text: str, evidence: Evid
 def _facts(mark: str, detector: Detector, keys: Keyring, model: str, null: np.ndarray | None) -> dict[str, str]:
     root, indices = keys.keys[0].root, [key.index for key in keys.keys]
     key = f"fingerprint {root.fingerprint}" + f", key_index {', '.join(map(str, indices))}" * any(indices)
-    if root.fingerprint == Key(DEMO_KEY).fingerprint:
-        key += ". This is the public demo key, which anyone can forge"
+    if root.is_public:
+        key += ". This is the public benchmark key, which anyone can forge"
     if null is not None:
         basis = f"ranks among {len(null)} unmarked texts of yours"
     elif detector.valid:

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 
 from bench.errors import TracemarkError
 from bench.watermarks.base import Watermark
-from bench.watermarks.keys import Key, environment_key
+from bench.watermarks.keys import NO_KEY, Key, users_key
 from evaluators.config.run_config import RunConfig
 from tracemark.api.arguments import option
 
@@ -29,7 +29,7 @@ def load_watermark(
 
     Args:
         name: An option of `watermark=`, ours or in your own `conf/watermark`; or a `Watermark`.
-        key: Any string. By default TRACEMARK_KEY, and without that a public demo key.
+        key: Your secret, any string. By default TRACEMARK_KEY; one of the two is needed.
         key_index: Which of the keys that it gives rise to, as in a run. Index 0 is the key itself.
         **settings: Its `watermark.*` keys, such as `strength` and `lookahead`. A dict sets the keys inside one.
     """
@@ -45,7 +45,9 @@ def load_watermark(
     if watermark is None:
         raise TracemarkError(f"watermark={name} marks nothing. For unmarked text, give generate no watermark")
     if key is None:
-        key = watermark.key if isinstance(watermark, KeyedWatermark) else environment_key()
+        key = watermark.key if isinstance(watermark, KeyedWatermark) else users_key()
+    if key is None:
+        raise TracemarkError(f"{NO_KEY}, or give load_watermark key=")
     if not (isinstance(key, Key) or (isinstance(key, str) and key)):
         raise TracemarkError(f"the key must be a string that is not empty, and this {type(key).__name__} is not")
     key = Key(key) if isinstance(key, str) else key

@@ -6,6 +6,7 @@ from pathlib import Path
 from bench.data.formats.sources import FORMATS
 from bench.errors import TracemarkError
 from bench.progress import log
+from bench.watermarks.keys import required_key
 from evaluators.config.compose import keys_of
 from evaluators.config.run_config import RunConfig
 from evaluators.config.stored import MarkedRun
@@ -50,6 +51,8 @@ def main(arguments: list[str]) -> None:
     config = run.config if run else RunConfig.typed(["experiment=watermark", *options.overrides])
     if not (mark := config.watermark):
         raise TracemarkError("there is nothing to detect with watermark=none. Name a preset, or a marked run")
+    if not run:
+        required_key()
     keys = keys_of(options.overrides)
     if run:  # the others were checked against it
         keys = [key for key in keys if key.startswith("model.")]
