@@ -34,6 +34,7 @@ class Missing(list[int]):
     def __init__(self, indices: Iterable[int], stages: Sequence[Stage], keys: Sequence[str]) -> None:
         super().__init__(indices)
         self.stages, self.keys, self.leases = stages, keys, list[Lease]()
+        self.claimed = set[int]()
         self.passed_over = False
 
     def claim(self, batch: Sequence[int]) -> list[int]:
@@ -44,6 +45,7 @@ class Missing(list[int]):
             free[stage], lease = stage.claim([self.keys[index] for index in batch if self.stages[index] is stage])
             self.leases.append(lease)
         own = [index for index in batch if not free or self.keys[index] in free[self.stages[index]]]
+        self.claimed = set(own)
         self.passed_over |= len(own) < len(batch)
         return own
 
@@ -106,6 +108,8 @@ class _Rows:
                 with stage.locked():
                     pass
             for batch, arrays in compute(missing):
+                if not missing.claimed.issuperset(batch):
+                    raise RuntimeError(f"the {self.stages[0].kind} stage computed a batch that it had not claimed")
                 names = np.array([self.stages[index].path.name for index in batch])
                 for name in dict.fromkeys(names.tolist()):
                     rows = np.flatnonzero(names == name)

@@ -71,6 +71,7 @@ class Stage:
         """Arrays with one row per key, in order; only the missing rows are computed.
 
         `compute` takes the indices of the missing keys and yields (indices, arrays) batch by batch.
+        It must claim each batch first, as `Workspace.in_batches` does.
         Each of several processes yields its share. A batch is stored as it arrives, so a kill loses at most one.
         """
         return collect_across([self] * len(keys), keys, compute) if keys else {}

@@ -1,6 +1,6 @@
 import errno
 import json
-import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -21,18 +21,18 @@ KEYS = list("abcdef")
 
 
 class Squares:
-    """Computes two items per batch, and can die part of the way."""
+    """Computes `size` items per batch, which it claims as real stages do, and can die part of the way."""
 
-    def __init__(self, die_after=None):
-        self.done, self.die_after = [], die_after
+    def __init__(self, die_after=None, size=2):
+        self.done, self.die_after, self.size = [], die_after, size
 
     def __call__(self, missing):
-        for start in range(0, len(missing), 2):
+        for start in range(0, len(missing), self.size):
             if start == self.die_after:
                 raise KeyboardInterrupt
-            batch = missing[start : start + 2]
-            self.done += batch
-            yield batch, {"value": np.array(batch)[:, None] ** 2 * np.ones(50)}
+            if batch := missing.claim(missing[start : start + self.size]):
+                self.done += batch
+                yield batch, {"value": np.array(batch)[:, None] ** 2 * np.ones(50)}
 
 
 @pytest.fixture
@@ -40,8 +40,8 @@ def stage(tmp_path):
     return Store(tmp_path).stage("squares", {"version": 1})
 
 
-def collect(stage):
-    compute = Squares()
+def collect(stage, size=2):
+    compute = Squares(size=size)
     assert stage.collect(KEYS, compute)["value"][:, 0].tolist() == [0, 1, 4, 9, 16, 25]
     return compute.done
 
@@ -86,14 +86,25 @@ def test_a_full_disk_is_an_error_and_spoils_nothing(stage, monkeypatch):
     assert collect(stage) == [2, 3, 4, 5]
 
 
+def work_of_three_jobs(stage, size):
+    with ThreadPoolExecutor(3) as pool:
+        return list(pool.map(collect, [stage] * 3, [size] * 3))
+
+
 def test_jobs_that_need_one_stage_compute_it_once(stage):
-    done = []
-    threads = [threading.Thread(target=lambda: done.append(collect(stage))) for _ in range(3)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
+    done = work_of_three_jobs(stage, size=6)
     assert sorted(done) == [[], [], [0, 1, 2, 3, 4, 5]]
+
+
+def test_jobs_that_share_a_stages_batches_compute_each_once(stage):
+    first, second, third = work_of_three_jobs(stage, size=2)
+    assert sorted(first + second + third) == [0, 1, 2, 3, 4, 5]
+
+
+def test_a_stage_that_does_not_claim_its_batches_is_stopped(stage):
+    """So every test of a real stage also checks that it claims."""
+    with pytest.raises(RuntimeError, match="had not claimed"):
+        stage.collect(KEYS, lambda missing: [(list(missing), {"value": np.zeros(len(missing))})])
 
 
 EXAMPLES = [Example(number, "a " * number + "box") for number in range(6)]
