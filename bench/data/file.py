@@ -20,14 +20,19 @@ class File(Data):
 
     def read(self) -> Corpus:
         examples, places, answered = [], dict[str, str](), False
-        for record in read_records(self.path, self.column, self.encoding, self.format, "prompt"):
+        answer = fold(self.answer_column)
+        for record in read_records(self.path, self.column, self.encoding, self.format, "prompt", paired=answer):
             if (earlier := places.setdefault(str(record.id), record.place)) != record.place:
                 raise TracemarkError(f"{record.place}: the id {record.id!r} is also at {earlier}. Make ids unique")
-            fields = {name: str(v) if type(v) in (int, float) else v for name, v in record.fields.items()}
-            examples.append(Example(record.id, record.text, text_field(fields, self.answer_column, record.place)))
-            answered |= fold(self.answer_column) in fields
-        if not answered and self.answer_column != "answer":
-            notice(f"{self.path} has no '{self.answer_column}' field, so data.answer_column is ignored")
+            given = record.fields.get(answer)
+            text = str(given) if type(given) in (int, float) else text_field(record.fields, answer, record.place)
+            examples.append(Example(record.id, record.text, text))
+            answered |= answer in record.fields
+        if not answered and answer != "answer":
+            raise TracemarkError(
+                f"{self.path} has no '{self.answer_column}' field. Name the answers' field with data.answer_column, "
+                "or leave that out"
+            )
         return Corpus(tuple(examples), f"file: {self.path}")
 
     def split(self, codec: Codec, answer_tokens: int = 0) -> Split:

@@ -1,12 +1,17 @@
 """Reads users' text files as they are really saved, one record at a time."""
 
+import reprlib
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain, count, islice
 from typing import Any, Literal
 
 from bench.data.formats import chat
 from bench.data.formats.lines import MAX_RECORD, fold, too_long
+from bench.data.formats.paths import Spot, follow, own_id, text_paths
 from bench.data.formats.sources import Source
+from bench.data.formats.token_ids import is_ids, read_ids
 from bench.errors import TracemarkError
 from bench.progress import notice
 
@@ -16,11 +21,13 @@ Side = Literal["text", "prompt"]
 @dataclass(frozen=True)
 class Record:
     id: str | int
-    """The file's own `id`, or else the record's number, counted from 0."""
+    """The file's own `id`, or else the text's number, counted from 0."""
     text: str
     fields: Mapping[str, Any]
     """Every field, under its name in lower case. A chat adds `prompt`, and its last turn as `text` and `answer`."""
     place: str
+    token_ids: list[int] | None = None
+    """Where they were given in place of a text."""
 
 
 def read_records(
@@ -30,35 +37,102 @@ def read_records(
     format: str | None = None,
     side: Side = "text",
     others: tuple[str, ...] = (),
+    *,
+    paired: str | None = None,
+    token_ids: bool = False,
 ) -> Iterator[Record]:
-    """Records from a file, a folder of files, or stdin (`-`). `side` is what to take of a column of chats.
+    """A record for each text in a file, a folder of files, or stdin (`-`).
 
-    With `others`, by which a table's header is found too, a record may lack the column.
+    Args:
+        column: A field's name, or a dotted path into a row. A list on the way gives a record for each item.
+        side: What to take of a column of chats.
+        others: With these columns, by which a table's header is found too, a row may lack `column`.
+        paired: A second path, whose value for each text joins its `fields`.
+        token_ids: The column may hold ids in place of text.
     """
-    column = fold(column)
-    number = -1
-    for number, (place, row) in enumerate(Source(path, column, encoding, format, others).rows()):
-        if isinstance(row, str):
-            row = {column: row}
-        if not isinstance(row, Mapping):
-            raise TracemarkError(f"{place}: expected an object with a '{column}' field, found {row!r:.40}")
-        fields = {fold(name): value for name, value in row.items()}
-        if talk := _chat(fields, column, place):
-            sides = {"prompt": talk.prompt, "text": talk.answer, "answer": talk.answer}
-            fields = sides | fields | {column: sides[side if column in fields else column]}
-            if side == "prompt" and len(talk.before) > 1:
-                notice(f"{path}: a chat's earlier turns are joined by blank lines into one prompt, without their roles")
-        if (column not in fields and not others) or sum(fold(name) == column for name in row) > 1:
-            raise TracemarkError(
-                f"{place}: expected one '{column}' field, found {', '.join(row) or 'none'}. "
-                "Name the field with --column or data.column"
-            )
-        name = fields.get("id")
-        if name is None or name == "":
-            name = number
-        yield Record(name if type(name) is int else str(name), text_field(fields, column, place), fields, place)
-    if number < 0:
+    texts = _Column(fold(column), side, bool(others), paired and fold(paired), token_ids)
+    rows = Source(path, texts.name, encoding, format, others).rows()
+    first = list(islice(rows, 2))
+    if not first:
         raise TracemarkError(f"{path} holds no records")
+    numbers = count()
+    for row_number, (place, row) in enumerate(chain(first, rows)):
+        if isinstance(row, str) or (token_ids and is_ids(row)):
+            row = {texts.name: row}
+        if not isinstance(row, Mapping | list) or is_ids(row):
+            raise TracemarkError(f"{place}: expected an object with a '{texts.name}' field, found {row!r:.40}")
+        row_id = own_id(row)
+        for spot in follow(row, texts.name):
+            name = _id(spot, next(numbers), row_id, row_number if len(first) > 1 else None)
+            yield texts.record(name, row, spot, f"{place}, {_dotted(spot)}" if spot.items else place)
+
+
+def _id(spot: Spot, number: int, row_id: Any, row_number: int | None) -> str | int:
+    """The ids of the row and of the items that hold the text, joined by slashes. Those without one give their place."""
+    if row_id is None and all(item_id is None for _, item_id in spot.items):
+        return number
+    places = [(row_number, row_id), *spot.items]
+    parts = [place if given is None else given for place, given in places if (place, given) != (None, None)]
+    if len(parts) == 1 and type(parts[0]) is int:
+        return parts[0]
+    return "/".join(map(str, parts))
+
+
+def _dotted(spot: Spot) -> str:
+    return ".".join(map(str, spot.trail))
+
+
+@dataclass(frozen=True)
+class _Column:
+    name: str
+    side: Side
+    is_optional: bool
+    paired: str | None
+    takes_ids: bool
+
+    def record(self, name: str | int, row: Any, spot: Spot, place: str) -> Record:
+        fields = spot.fields.new_child({} if spot.missing else {self.name: spot.value})
+        if talk := self._chat(spot, place):
+            sides = {"prompt": talk.prompt, "text": talk.answer, "answer": talk.answer}
+            fields = ChainMap({self.name: sides[self.name if spot.missing else self.side]}, *fields.maps, sides)
+            if self.side == "prompt" and len(talk.before) > 1:
+                notice("a chat's earlier turns are joined by blank lines into one prompt, without their roles")
+        elif spot.missing and (self.name in fields or not self.is_optional):
+            raise TracemarkError(f"{place}: expected one '{self.name}' field, {spot.missing}. {_advice(row)}")
+        if self.paired and self.paired not in fields:
+            fields.update(self._paired(self.paired, row, spot, place))
+        value = fields.get(self.name)
+        if self.takes_ids and (ids := read_ids(self.name, value, place)) is not None:
+            if len(ids) > MAX_RECORD:
+                raise TracemarkError(f"{place}: over the limit of {MAX_RECORD:,} token ids per record. Split them")
+            return Record(name, "", fields, place, ids)
+        if not isinstance(value, str | None):
+            wanted = "text or token ids" if self.takes_ids else "text"
+            raise TracemarkError(
+                f"{place}: '{self.name}' must be {wanted}, found {reprlib.repr(value)}. {_advice(row)}"
+            )
+        return Record(name, text_field(fields, self.name, place), fields, place)
+
+    def _chat(self, spot: Spot, place: str) -> chat.Chat | None:
+        """The column, if it holds turns. A record without `text` or `prompt` may have them under a usual name."""
+        if not spot.missing:
+            return chat.read_chat(self.name, spot.value, place)
+        if self.name not in ("text", "prompt") or self.name in spot.fields:
+            return None
+        return next(filter(None, (chat.read_chat(name, spot.fields.get(name), place) for name in chat.FIELDS)), None)
+
+    def _paired(self, path: str, row: Any, spot: Spot, place: str) -> dict[str, Any]:
+        found, *more = islice(follow(row, path, spot.trail), 2)
+        if more:
+            raise TracemarkError(
+                f"{place}: '{path}' holds several values for one '{self.name}'. Choose one, such as {_dotted(found)}"
+            )
+        return {} if found.missing else {path: found.value}
+
+
+def _advice(row: Any) -> str:
+    paths = ", ".join(text_paths(row))
+    return "Name the field with --column or data.column" + (f". These hold text: {paths:.300}" if paths else "")
 
 
 def text_field(fields: Mapping[str, Any], name: str, place: str) -> str:
@@ -72,9 +146,3 @@ def text_field(fields: Mapping[str, Any], name: str, place: str) -> str:
     except UnicodeEncodeError:
         raise TracemarkError(f"{place}: '{name}' holds half of a surrogate pair. Export the text again") from None
     return value or ""
-
-
-def _chat(fields: Mapping[str, Any], column: str, place: str) -> chat.Chat | None:
-    """The column, if it holds turns. A record without `text` or `prompt` may have them under a usual name."""
-    names = chat.FIELDS if column not in fields and column in ("text", "prompt") else (column,)
-    return next(filter(None, (chat.read_chat(name, fields.get(name), place) for name in names)), None)

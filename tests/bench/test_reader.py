@@ -47,7 +47,7 @@ def test_files_as_people_save_them_read_alike(tmp_path, name):
 def test_parquet_stdin_and_a_named_encoding(tmp_path, monkeypatch):
     pd.DataFrame(RECORDS).to_parquet("t.parquet")
     assert read("t.parquet") == EXPECTED
-    for content, expected in ((JSONL, EXPECTED), ("just\nwords\n", [(0, "just\nwords")])):
+    for content, expected in ((JSONL, EXPECTED), ("just words\n", [(0, "just words")])):
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(content.encode()))))
         assert read("-") == expected
     (tmp_path / "t.csv").write_bytes("text\ncafé, noir\n".encode("cp1252"))
@@ -70,13 +70,13 @@ def test_a_folder_gives_a_record_per_text_file(tmp_path):
     [
         ("t.jsonl", b'{"text": "a"}\n{"text": \n', "line 2: not valid JSON"),
         ("t.jsonl", b'{"text": "a"}\n\n{"body": "b"}\n', "line 3: expected one 'text' field, found body"),
-        ("t.jsonl", b'{"text": ["a"]}\n', "line 1: 'text' must be text"),
+        ("t.jsonl", b'{"text": {"a": "b"}}\n', "line 1: 'text' must be text"),
         ("t.jsonl", b'{"text": "\\ud83d"}\n', "surrogate"),
         ("t.jsonl", b"[1]\n", "line 1: expected an object"),
         ("t.jsonl", b"\n", "no records"),
         ("t.csv", b"id,text\n1,a\n2,b,c\n", "line 3: 3 cells under a header of 2"),
         ("t.csv", b'id,text\n1,"a\n2,b\n', "line 2: unexpected end"),
-        ("t.csv", b"id,body\n1,a\n", "no header with a 'text' column"),
+        ("t.csv", b"id,body\n1,a\n", "no header with a 'text' column.* 'id,body'"),
         ("t.csv", b"text,Text\na,b\n", "two columns"),
         ("t.csv", b"text\na\ncaf\xe9\n", "line 3: not utf-8"),
         ("t.csv", b"text\r\n" + b"abc\r\n" * 5000 + b"\xe9\r\n", "line 5002: not utf-8 .*--encoding"),
@@ -140,14 +140,18 @@ def test_a_table_is_known_without_its_column_and_prose_is_not_one():
         read("bare")
     for prose in ("Yes, well\nNo, thanks", "[1] A note.\n[2] Another.", "Dear Sir,\nThanks,all"):
         Path("bare").write_text(prose)
-        assert read("bare") == [(0, prose)]
+        with pytest.raises(TracemarkError, match="--format lines"):
+            read("bare")
 
 
-def test_lines_are_texts_when_asked_and_a_notice_says_so(caplog):
+def test_a_file_of_several_lines_is_refused_until_it_is_named_one_text_or_many():
     Path("t.txt").write_bytes("\ufeff one\r\n\r\ntwo\u2028too\r\n".encode())
     assert read("t.txt", format="lines") == [(0, " one"), (1, "two\u2028too")]
-    assert read("t.txt", format="text") == [(0, " one\n\ntwo\u2028too")] and not caplog.text
-    assert read("t.txt") == [(0, " one\n\ntwo\u2028too")] and "--format lines" in caplog.text
+    assert read("t.txt", format="text") == [(0, " one\n\ntwo\u2028too")]
+    Path("spaced.txt").write_text("one" + "\n" * 50 + "two")
+    for name in ("t.txt", "spaced.txt"):
+        with pytest.raises(TracemarkError, match=r"--format lines .* or --format text"):
+            read(name)
     prompts = File(name="file", path="t.txt", format="lines").read().examples
     assert prompts == (Example(0, " one"), Example(1, "two\u2028too"))
     with pytest.raises(TracemarkError, match="'line' is not a format"):
@@ -217,7 +221,16 @@ def test_a_long_cell_leaves_the_callers_csv_limit_alone():
     assert read("t.csv") == [(0, "a" * 200_000)] and csv.field_size_limit() == 131_072
 
 
-def test_a_setting_that_a_file_has_no_use_for_gets_a_notice(caplog):
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"path": "t.txt", "column": "question"}, "plain text, which has no 'question'"),
+        ({"path": "t.txt", "answer_column": "reply"}, "no 'reply' field"),
+        ({"path": "t.parquet", "encoding": "cp1252"}, "always UTF-8"),
+    ],
+)
+def test_a_setting_that_a_file_has_no_use_for_is_refused(settings, message):
     Path("t.txt").write_text("one")
-    File(name="file", path="t.txt", column="question", answer_column="reply").read()
-    assert "'question' is ignored" in caplog.text and "data.answer_column is ignored" in caplog.text
+    pd.DataFrame({"prompt": ["one"]}).to_parquet("t.parquet")
+    with pytest.raises(TracemarkError, match=message):
+        File(name="file", **settings).read()

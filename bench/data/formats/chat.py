@@ -23,6 +23,13 @@ class Chat(NamedTuple):
         return "\n\n".join(self.before)
 
 
+def is_chat(value: Any) -> bool:
+    """Whether it is a list of objects of which some say who speaks."""
+    if not isinstance(value, list) or not all(isinstance(turn, Mapping) for turn in value):
+        return False
+    return any(fold(name) in ("role", "from") for turn in value for name in turn)
+
+
 def read_chat(field: str, value: Any, place: str) -> Chat | None:
     """None if the value is no list of turns. A table's cell holds them as JSON."""
     if field in FIELDS and isinstance(value, str) and re.match(r"""\s*\[\s*\{\s*["']""", value):
@@ -30,7 +37,7 @@ def read_chat(field: str, value: Any, place: str) -> Chat | None:
             value = json.loads(value)
         except (ValueError, RecursionError):
             raise TracemarkError(f"{place}: '{field}' is not valid JSON. Save the chats as JSON Lines") from None
-    if not isinstance(value, list) or not all(isinstance(turn, Mapping) for turn in value):
+    if not is_chat(value):
         return None
     turns = [_turn(turn, f"{place}, turn {number}") for number, turn in enumerate(value, 1)]
     last = max((index for index, (role, _) in enumerate(turns) if role in ASSISTANT), default=len(turns))

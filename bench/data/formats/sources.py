@@ -23,6 +23,7 @@ SUFFIXES = {f".{name}": name for name in FORMATS[:-1]} | {".ndjson": "jsonl", ".
 ABOUT = re.compile(  # files that describe a data set
     r"(readme|licen[sc]e|changelog|citation)(\.(md|txt|rst|cff|bib))?|dataset_infos?\.json", re.IGNORECASE
 )
+LINES_OF_IDS = re.compile(r"\[\d+(, ?\d+)++\](\n|$)")
 PACKED = {b"PAR1": "Parquet. Give --format parquet (data.format=parquet)", b"\x1f\x8b": "gzip. Unpack it first"}
 
 
@@ -54,7 +55,7 @@ class Source:
     def _folder_rows(self, folder: Path, root: Path) -> Rows:
         if is_saved_dataset(folder):
             if self.format or self.encoding:
-                notice(f"{folder} is a saved data set, so the format and encoding that you named are ignored")
+                raise TracemarkError(f"{folder} is a saved data set, with its own format and encoding. Name neither")
             yield from saved_rows(folder)
             return
         for file in sorted(each for each in folder.iterdir() if not each.name.startswith((".", "~$"))):
@@ -64,29 +65,29 @@ class Source:
                 notice(f"left out {file}, which describes the folder. Rename it if it is one of the texts")
             elif file.is_file():
                 is_text = (self.format or suffix_format(file)) == "text"
-                for place, row in self._file_rows(file):
+                for place, row in self._file_rows(file, in_folder=True):
                     yield place, {"id": file.relative_to(root).as_posix(), self.column: row} if is_text else row
 
-    def _file_rows(self, file: Path) -> Rows:
+    def _file_rows(self, file: Path, in_folder: bool = False) -> Rows:
         with _reading(file), (gzip.open if file.suffix.lower() == ".gz" else open)(file, "rb") as binary:
             if _suffix(file) and not (self.format or suffix_format(file)):
                 raise TracemarkError(
                     f"{file}: cannot read {_suffix(file)} files. Save it as {', '.join(SUFFIXES)}, "
                     "or if it is one of those, give --format (data.format)"
                 )
-            yield from self._stream_rows(binary, str(file), suffix_format(file))
+            yield from self._stream_rows(binary, str(file), suffix_format(file), in_folder)
 
-    def _stream_rows(self, binary: Any, name: str, by_suffix: str | None) -> Rows:
+    def _stream_rows(self, binary: Any, name: str, by_suffix: str | None, in_folder: bool = False) -> Rows:
         kind = self.format or by_suffix
         if kind == "parquet":
             if self.encoding:
-                notice(f"{self.path}: Parquet is always UTF-8, so the encoding that you named is ignored for it")
+                raise TracemarkError(f"{name} is Parquet, which is always UTF-8. Name no encoding")
             return parquet_rows(binary, name)
         for magic, advice in PACKED.items():
             if binary.peek(4).startswith(magic):
                 raise TracemarkError(f"{name} looks like {advice}")
         pieces = decoded(binary, name, self.encoding)
-        if not self.format and kind in (None, "text"):
+        if not self.format and (kind is None or (kind == "text" and not in_folder)):
             first = list(islice(pieces, HEADER_WITHIN))
             kind, pieces = self._unnamed(first, name, kind), chain(first, pieces)
         if kind == "json":
@@ -97,29 +98,36 @@ class Source:
         if kind in ("csv", "tsv"):
             return table_rows(lines, name, self.column, *self.others)
         if self.column not in ("text", "prompt"):
-            notice(f"{self.path}: plain text has no fields, so the column '{self.column}' is ignored for it")
-        return line_rows(lines, name) if kind == "lines" else iter([(name, whole_text(lines, name))])
+            raise TracemarkError(f"{name} is plain text, which has no '{self.column}' field. Name no column")
+        if kind == "lines":
+            return line_rows(lines, name)
+        text = whole_text(lines, name)
+        if not self.format and "\n" in text.strip():
+            if not in_folder:
+                raise TracemarkError(
+                    f"{name} has several lines. Give --format lines (data.format=lines) if each is a text, "
+                    "or --format text if they are one"
+                )
+            notice(f"each plain file in {self.path} is one text. For one a line, give --format lines (data.format)")
+        return iter([(name, text)])
 
     def _unnamed(self, first: Sequence[str], name: str, by_suffix: str | None) -> str:
-        """Many texts must never pass for one in silence. Only JSON Lines is plain enough to be read unasked."""
+        """Many texts must never pass for one. Only JSON Lines is plain enough to be read unasked."""
         start = "".join(first).lstrip()
-        if start.startswith('{"'):
+        if start.startswith('{"') or LINES_OF_IDS.match(start):
             likely = "jsonl"
         elif re.match(r'\{\s*"|(\[\s*){1,2}[{"]', start):
             likely = "json"
+        elif is_table(first, self.column):
+            likely = "csv"
         else:
-            likely = "csv" if is_table(first, self.column) else "lines"
-        flag = f"--format {likely} (data.format={likely})"
-        if not by_suffix and likely == "jsonl":
+            return "text"
+        if likely == "jsonl" and not by_suffix:
             return likely
-        if not by_suffix and likely != "lines":
-            raise TracemarkError(f"{name} looks like {likely.upper()}. Give {flag}, or --format text if it is one text")
-        if likely != "lines" or "\n" in start.rstrip():
-            notice(
-                f"{'stdin' if self.path == '-' else self.path}: a plain text file is read as one text. "
-                f"If it holds many, give {flag}; if not, --format text"
-            )
-        return "text"
+        raise TracemarkError(
+            f"{name} looks like {likely.upper()}. Give --format {likely} (data.format={likely}), "
+            "or --format text if it is one text"
+        )
 
 
 def _suffix(file: Path) -> str:

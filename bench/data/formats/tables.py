@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from bench.data.formats.lines import MAX_RECORD, Rows, fold
@@ -25,16 +25,18 @@ class Header(NamedTuple):
 
 def table_rows(lines: Iterator[str], name: str, *columns: str) -> Rows:
     """The header names one of the columns at least."""
-    if not (header := _find_header(lines, columns)):
+    first = list(islice(lines, HEADER_WITHIN))
+    if not (header := _find_header(first, columns)):
+        start = next((line.strip() for line in first if line.strip()), "")
         raise TracemarkError(
-            f"{name}: no header with a {' or '.join(map(repr, columns))} column in the first {HEADER_WITHIN} lines. "
-            "Add one, or name the column (--column or data.column)"
+            f"{name}: no header with a {' or '.join(map(repr, columns))} column in the first {HEADER_WITHIN} lines, "
+            f"which start with {start!r:.200}. Add one, or name the column (--column or data.column)"
         )
     above, titles, delimiter, spaced = header
     if twice := [column for column in columns if titles.count(column) > 1]:
         raise TracemarkError(f"{name}, line {above}: two columns are named '{twice[0]}'. Rename one")
     column = next(each for each in columns if each in titles)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)
+    reader = csv.reader(chain(first[above:], lines), delimiter=delimiter, skipinitialspace=spaced, strict=True)
     while True:
         place = f"{name}, line {above + reader.line_num + 1}"
         try:
