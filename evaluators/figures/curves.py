@@ -24,7 +24,8 @@ def _roc_frame(axes: Any, title: str) -> None:
 
 def roc_curves(curves: Mapping[str, Scores | None], title: str, path: Path) -> None:
     with panels(path) as (axes,):
-        for number, (name, scores) in enumerate(curves.items()):
+        for number, (name, given) in enumerate(curves.items()):
+            scores = given and given.counted
             if scores and scores.positives and scores.negatives:
                 auc = sample_auc(scores.values, scores.labels)
                 label = f"{name}: AUC {auc:.3f}, n = {scores.positives}+{scores.negatives}"

@@ -109,7 +109,7 @@ def _rocs(boards: Sequence[Board]) -> Iterator[Chart]:
     for board in boards:
         series = []
         for entry in board.entries:
-            scores = [result.scores for result in entry.results if result.scores]
+            scores = [result.scores.counted for result in entry.results if result.scores]
             if scores and entry.values.get("auc") is not None:
                 negatives = min(each.negatives for each in scores)
                 x = np.unique(np.geomspace(1, negatives, ROC_POINTS).round()) / negatives

@@ -64,9 +64,9 @@ class Run:
         found = {}
         for row, own in lines.items():
             ids, labels, values, keys = zip(*own, strict=True)
-            found[row] = Scores(
-                ids, np.array(labels), np.array(values, float), None if None in keys else np.array(keys)
-            )
+            indices = None if None in keys else np.array(keys)
+            unscored = self.results["rows"][row].get("unscored_negatives", "left_out")
+            found[row] = Scores(ids, np.array(labels), np.array(values, float), indices, unscored)
         return found
 
     @cached_property
@@ -92,7 +92,7 @@ class Run:
                     found = len(self.scores[index].ids) if index in self.scores else 0
                     if found != row["n_positive"] + row["n_negative"]:
                         raise ValueError(f"scores.jsonl has {found} lines for row {index}")
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except (OSError, ValueError, LookupError, TypeError) as error:
             raise TracemarkError(f"its files are not whole ({first_line(error)})") from error
 
     def _lines(self, name: str) -> Iterator[Any]:

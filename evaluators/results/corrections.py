@@ -57,6 +57,12 @@ def _not_as_published(row: Values, results: Values) -> bool:
     return study.startswith("watermark_") and (weak_eth or mark in ("dmark", "gumbel"))
 
 
+def _has_unscored(row: Values, results: Values) -> bool:
+    """A pooled row has no count of its own, so its responses' row speaks for it."""
+    pooled = [each for each in results["rows"] if each.get("arm") == row.get("arm")] if row.get("pooled") else []
+    return any(each.get("n_unscored") or each.get("val/n_unscored") for each in (row, *pooled))
+
+
 CORRECTIONS = [
     Correction(
         "intervals",
@@ -126,6 +132,11 @@ CORRECTIONS = [
         lambda row, results: (
             _setting(results, "experiment.name") == "watermark_table2" and row.get("task") not in (None, "builtin")
         ),
+    ),
+    Correction(
+        "unscored negatives",
+        "If any of its unscored texts are negatives, they counted as rightly passed, which flattered every figure.",
+        _has_unscored,
     ),
 ]
 

@@ -150,6 +150,21 @@ def counts(row: Mapping[str, Any]) -> str:
     return str(row.get("n_texts", row.get("n_examples", "")))
 
 
+def unscored(row: Mapping[str, Any]) -> str | None:
+    """What became of its unscored test texts, if it has any."""
+    if "n_unscored_negative" not in row:
+        return None
+    negatives = row["n_unscored_negative"]
+    positives = row["n_unscored"] - negatives
+    fate = "count as false positives" if row["unscored_negatives"] == "flagged" else "are left out"
+    said = []
+    if positives:
+        said.append(f"{positives} of {row['n_positive']} positives, which count as missed")
+    if negatives:
+        said.append(f"{negatives} of {row['n_negative']} negatives, which {fate}")
+    return "; ".join(said) or None
+
+
 def plain(text: str) -> str:
     """For Markdown, with the characters that would become markup escaped."""
     return re.sub(r"[\\`*<>|&]|\](?=\()|(?<!\w)_", r"\\\g<0>", " ".join(text.split()))
@@ -200,6 +215,8 @@ def print_rows(rows: Rows) -> None:
             screen.print(Text(f"!{number} {notice}", style="yellow"))
         for note in dict.fromkeys(row["note"] for row in own if row.get("note")):
             screen.print(Text(f"Note: {note}"))
+        for fate in dict.fromkeys(filter(None, map(unscored, own))):
+            screen.print(Text(f"Unscored: {fate}"))
         for why in dict.fromkeys(row["unbounded"] for row in own if row.get("unbounded")):
             screen.print(Text(f"Unbounded: {why}"))
     if any(row["experiment"] != "speed" for row in rows):

@@ -20,7 +20,7 @@ from evaluators.stats.intervals import (
     student,
     unseen,
 )
-from evaluators.stats.scores import Scores
+from evaluators.stats.scores import Scores, worst_case
 
 TINY = 1e-12
 FEW = 2  # texts out of order that say nothing about how far out the next may lie
@@ -35,7 +35,7 @@ class Auc(Estimate):
 
 def _placed(values: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
     """The AUC, and for each text the share of the other class that it is in order with. Ties count a half."""
-    levels, places = np.unique(np.where(np.isnan(values), -np.inf, values), return_inverse=True)
+    levels, places = np.unique(worst_case(values, labels), return_inverse=True)
     positive, negative = (np.bincount(places[side], minlength=len(levels)) for side in (labels, ~labels))
     beats, beaten = (each.cumsum() - each / 2 for each in (negative, positive))
     value = float(positive @ beats / (positive.sum() * negative.sum()))  # one division, so that a tie is exactly 0.5
@@ -43,6 +43,7 @@ def _placed(values: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
 
 
 def sample_auc(values: np.ndarray, labels: np.ndarray) -> float:
+    """Of `Scores.counted`, since every NaN is taken as an error."""
     return _placed(values, labels)[0]
 
 
@@ -53,6 +54,7 @@ def auc(scores: Scores) -> Auc | None:
     moves to the largest that any scores can have: that of one pair for each prompt. Errors have a long tail,
     so the bound toward a half also allows for the error of the variance itself.
     """
+    scores = scores.counted
     if not scores.positives or not scores.negatives:
         return None
     labels, (names, groups) = scores.labels, scores.prompts

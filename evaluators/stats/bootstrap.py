@@ -17,13 +17,15 @@ def resamples(scores: Scores) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     (names, groups), stream = scores.prompts, generator("bootstrap", "test")
     for _ in range(RESAMPLES):
         times = np.bincount(stream.integers(len(names), size=len(names)), minlength=len(names))[groups]
+        times *= scores.counts
         if (labels := scores.labels.repeat(times)).any() and not labels.all():
             yield scores.values.repeat(times), labels
 
 
 def auc_draws(scores: Scores) -> np.ndarray:
     """The sample's own, then the resamples'."""
-    return np.array([sample_auc(*each) for each in ((scores.values, scores.labels), *resamples(scores))])
+    own = scores.counted
+    return np.array([sample_auc(*each) for each in ((own.values, own.labels), *resamples(scores))])
 
 
 def percentiles(draws: np.ndarray) -> Estimate:

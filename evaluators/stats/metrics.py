@@ -13,6 +13,7 @@ from evaluators.stats.thresholds import SLACK, accuracy, negatives_to_bound, thr
 RATES = {"10pct": 0.1, "5pct": 0.05, "1pct": 0.01, "0p1pct": 0.001, "0p01pct": 0.0001}
 Source = Literal["calibration", "exact", "test_roc"]
 CALIBRATED = "calibrated_"
+LABELS = ("threshold_source", "unscored_negatives")  # how a row was measured
 
 
 def evaluate(
@@ -23,16 +24,21 @@ def evaluate(
     strict: bool = False,
 ) -> Metrics:
     """Every metric with its interval."""
-    usable = calibration if calibration and calibration.negatives else None
-    basis, scored = test if source == "test_roc" else usable, _scored(test)
-    metrics = {
+    metrics: Metrics = {
         "threshold_source": source,
         "n_positive": test.positives,
         "n_negative": test.negatives,
-        "n_unscored": int(np.isnan(test.values).sum()),
+        "n_unscored": int(test.unscored.sum()),
+        "n_unscored_negative": int(test.unscored[~test.labels].sum()),
+        "unscored_negatives": test.unscored_negatives,
         **({} if test.keys is None else {"n_keys": len(set(test.keys[test.labels]))}),
+    }
+    test = test.counted
+    usable = calibration.counted if calibration and calibration.counted.negatives else None
+    basis, scored = test if source == "test_roc" else usable, _scored(test)
+    metrics |= {
         **fields("auc", auc(test) if scored else None),
-        **fields("accuracy", accuracy(test, basis) if scored and basis and basis.positives else None),
+        **fields("accuracy", accuracy(test, basis) if scored and basis and _scored(basis) else None),
         **at_rates(test, None if source == "exact" else basis, thresholds(basis, source, strict)),
     }
     tpr, fpr = _flagged(test, published) if scored and published is not None else (None, None)
@@ -40,23 +46,24 @@ def evaluate(
 
 
 def thresholds(basis: Scores | None, source: Source, strict: bool = False) -> dict[str, float]:
-    """For each rate α that can be resolved, which takes 1/α negatives.
+    """For each rate α that can be resolved, which takes 1/α negatives, and a threshold below the unscored ones.
 
     `calibration` allows ⌊α(n + 1)⌋ − 1 of its n negatives above, which holds the expected FPR at α or less; `exact`
     reads scores as −log10 p; `test_roc` takes the last ROC point at α, or with `strict` below it.
     """
     if source == "exact":
         return {name: -math.log10(level) - SLACK for name, level in RATES.items()}
-    found = {}
+    found, basis = {}, basis and basis.counted
     for name, level in RATES.items():
         if basis and (allowed := level * basis.negatives) >= 1 - SLACK:
             allowed += level - 1 + SLACK if source == "calibration" else -SLACK if strict else SLACK
             found[name] = threshold_allowing(basis, math.floor(allowed))
-    return found
+    return {name: threshold for name, threshold in found.items() if threshold < math.inf}
 
 
 def at_rates(test: Scores, basis: Scores | None, chosen: dict[str, float]) -> Metrics:
     """TPR and FPR at thresholds that were estimated from `basis`'s negatives, or with None are known."""
+    test, basis = test.counted, basis and basis.counted
     metrics, unbounded = Metrics(), []
     for name, level in RATES.items():
         tpr, fpr = _flagged(test, chosen[name]) if name in chosen and _scored(test) else (None, None)
@@ -82,7 +89,7 @@ def validation(calibration: Scores | None, source: Source, published: float | No
     """The same metrics on calibration data alone, for sweeps to optimise."""
     nothing = Scores([], np.zeros(0, bool), np.zeros(0))
     metrics = evaluate(calibration or nothing, None, "exact" if source == "exact" else "test_roc", published)
-    return {f"val/{name}": value for name, value in metrics.items() if name != "threshold_source"}
+    return {f"val/{name}": value for name, value in metrics.items() if name not in LABELS}
 
 
 def _with_keys(stated: Estimate, known: Estimate, keyed: Estimate) -> Estimate:
@@ -95,12 +102,12 @@ def _with_keys(stated: Estimate, known: Estimate, keyed: Estimate) -> Estimate:
 
 
 def _scored(test: Scores) -> bool:
-    return bool(test.positives and test.negatives and not np.isnan(test.values).all())
+    return bool(test.positives and test.negatives and not test.unscored.all())
 
 
 def _flagged(test: Scores, threshold: float) -> tuple[Estimate, Estimate]:
     """TPR and FPR."""
-    above = test.values > threshold
+    above = test.flagged(threshold)
 
     def share(side: np.ndarray) -> Estimate:
         found, keys = rate(above[side], test.groups[side]), None if test.keys is None else test.keys[side]

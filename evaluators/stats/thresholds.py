@@ -1,4 +1,4 @@
-"""Thresholds chosen from a sample, and bounds that allow for the choice."""
+"""Thresholds chosen from a sample, and bounds that allow for the choice. Each function takes `Scores.counted`."""
 
 import math
 
@@ -13,16 +13,17 @@ FLATTERED = (0.005, 0.045)  # the tails for a maximum over thresholds, which err
 
 
 def threshold_allowing(scores: Scores, false_positives: int) -> float:
-    """The lowest score with at most that many negatives above it."""
+    """The lowest score with at most that many negatives above it. It is +∞ if more than that many are unscored."""
     return float(np.sort(scores.ranked[~scores.labels])[-1 - max(false_positives, 0)])
 
 
 def best_threshold(scores: Scores) -> float:
     """Midway between the two scores where balanced accuracy peaks."""
     levels, positive, negative = scores.tally()
+    negative = negative * (levels < np.inf)  # no threshold passes an unscored one
     middles = np.append(levels[:-1] / 2 + levels[1:] / 2, np.inf)
     middles[:-1] = np.where(middles[:-1] < levels[1:], middles[:-1], levels[:-1])  # adjacent floats
-    return float(middles[(negative.cumsum() * positive.sum() - positive.cumsum() * negative.sum()).argmax()])
+    return float(middles[(negative.cumsum() * scores.positives - positive.cumsum() * scores.negatives).argmax()])
 
 
 def accuracy(test: Scores, basis: Scores) -> Estimate:
@@ -35,7 +36,7 @@ def accuracy(test: Scores, basis: Scores) -> Estimate:
 
 
 def _accuracy_at(test: Scores, threshold: float, tails: Bounds) -> Estimate:
-    right = (test.ranked > threshold) == test.labels
+    right = test.flagged(threshold) == test.labels
     weights = 1 / np.where(test.labels, test.positives, test.negatives)
     value = float(right[test.labels].mean() + right[~test.labels].mean()) / 2
     return clopper_pearson(value, effective_count(right, test.groups, weights), tails)

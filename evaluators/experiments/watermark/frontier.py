@@ -188,7 +188,7 @@ def _best_detector(evals: Sequence[DetectionEval], negatives: str) -> Detector:
     options = evals[0].detectors(config.watermark)
     if config.general.detector != "default":
         return options[0]
-    resolved = all(each.scores(options[0])[negatives]["calibration"].negatives >= 100 for each in evals)
+    resolved = all(each.scores(options[0])[negatives]["calibration"].counted.negatives >= 100 for each in evals)
 
     def merit(detector: Detector) -> list[float]:
         scores = (each.scores(detector)[negatives]["calibration"] for each in evals)

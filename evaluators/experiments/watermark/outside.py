@@ -16,6 +16,7 @@ from bench.data.builtin import Builtin
 from bench.data.labelled import Line
 from bench.errors import TracemarkError
 from bench.hashing import digest, text_digest
+from bench.watermarks.detectors import MIN_TOKENS
 from bench.watermarks.keys import Key, environment_key
 from bench.workspace import Workspace
 from evaluators.config.compose import flatten
@@ -29,10 +30,11 @@ from evaluators.runtime.conditions import scoring, settled
 from evaluators.runtime.plan import Deferred, Plan
 from evaluators.stats.intervals import Metrics, fields, ratio
 from evaluators.stats.metrics import Source, calibrated, evaluate, validation
-from evaluators.stats.scores import Scores
+from evaluators.stats.scores import Scores, UnscoredNegatives
 
 SIDES = {True: "marked", False: "unmarked"}
 NO_PROMPT = "\n"  # a judge without a start token needs something before the text
+MOST_MISSING, FEW = 0.05, 3  # a share of the unmarked lines, or a count, that may lack a score
 FROM_THE_TEST = "its thresholds are read from its test lines, which flatters. Give other lines split=calibration"
 
 
@@ -56,6 +58,7 @@ class OutsideEval:
         self.detector = mark.detector(config.general.detector, config.model.codec) if mark else None
         self.lines = self._long_enough()
         self._refuse_one_class()
+        self._refuse_many_missing()
         self.attacked = Deferred([self.fingerprint, config.attack.identity()], self._attack).once()
         if config.attack.runs_model:
             plan.attacking(config, self.title, len(self.lines), self.attacked)
@@ -130,6 +133,30 @@ class OutsideEval:
                     f"{self._tested(marked)[0].place}: no {side} test line of {self.title} has a score. Score both"
                 )
 
+    def _refuse_many_missing(self) -> None:
+        """The figures would then say more about the gaps than about the method."""
+        parts: tuple[Part, ...] = ("test", "calibration")
+        for part in parts if self._unscored_negatives == "flagged" else ():
+            negatives = self._tested(False, part)
+            missing = [line for line in negatives if math.isnan(line.score)]
+            if len(missing) > max(MOST_MISSING * len(negatives), FEW):
+                raise TracemarkError(
+                    f"{missing[0].place}: {len(missing)} of the {len(negatives)} unmarked {part} lines of {self.title} "
+                    f"have no score, and at most {MOST_MISSING:.0%} may. Score them, or if they are too short to "
+                    "score, give every line its text and set min_tokens="
+                )
+
+    @cached_property
+    def _unscored_negatives(self) -> UnscoredNegatives:
+        """A score that is missing from the file could be the highest, unless its text is too short to test."""
+        missing = [line for line in self.lines if not line.marked and math.isnan(line.score)]
+        if not self.has_scores or not missing:
+            return "left_out"
+        if not self.has_texts:
+            return "flagged"
+        lengths = map(len, self.config.model.codec.encode_all([line.text for line in missing]))
+        return "left_out" if max(lengths) < MIN_TOKENS else "flagged"
+
     def _tested(self, marked: bool, part: Part = "test") -> list[Line]:
         return [line for line in self.lines if (line.marked, line.part) == (marked, part)]
 
@@ -159,7 +186,8 @@ class OutsideEval:
         places = [place for place, line in enumerate(self.lines) if line.part == part]
         lines = [self.lines[place] for place in places]
         names = [text_digest(line.prompt) if line.prompt else line.id for line in lines]
-        return Scores(names, np.array([line.marked for line in lines], bool), np.array(scores)[places], _keys(lines))
+        labels = np.array([line.marked for line in lines], bool)
+        return Scores(names, labels, np.array(scores)[places], _keys(lines), self._unscored_negatives)
 
     def _metrics(self, test: Scores, calibration: Scores) -> Metrics:
         own = calibration if calibration.negatives else None
@@ -198,7 +226,7 @@ class OutsideEval:
             what, lacking = "score", [line for line in self.lines if math.isnan(line.score)]
         else:
             what, lacking = "text", [line for line in self.lines if not line.text.strip()]
-        found = [f"{len(lacking)} lines have no {what} and count as unflagged, first {e.place}" for e in lacking[:1]]
+        found = [f"{len(lacking)} lines have no {what}, first {e.place}" for e in lacking[:1]]
         tested = {text_digest(line.prompt) for line in self.lines if line.part == "test" and line.prompt}
         both = [line for line in self.lines if line.part != "test" and text_digest(line.prompt) in tested]
         found += [f"{len(both)} calibration lines answer test prompts, first {each.place}" for each in both[:1]]

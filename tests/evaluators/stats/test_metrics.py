@@ -71,14 +71,6 @@ def test_exact_p_values_set_their_own_thresholds():
     assert (metrics["fpr_at_10pct"], metrics["fpr_at_1pct"], metrics["tpr"], metrics["fpr"]) == (0.1, None, 0.25, 0)
 
 
-def test_an_unscored_text_counts_ranks_last_and_is_never_flagged():
-    metrics = evaluate(scores([np.nan, 5], [-9] + [np.nan] * 9), None, "test_roc", published=-100)
-    assert (metrics["n_positive"], metrics["n_unscored"]) == (2, 10)
-    assert metrics["auc"] == (9 / 2 + 10) / 20
-    assert (metrics["tpr_at_10pct"], metrics["tpr"], metrics["fpr"]) == (0.5, 0.5, 0.1)
-    assert evaluate(scores([np.nan], [np.nan]), None, "test_roc")["auc"] is None
-
-
 def test_a_perfect_sample_still_has_an_interval():
     metrics = evaluate(scores([9] * 20, [0] * 20), None, "exact")
     assert metrics["tpr_at_1pct_lo"] == pytest.approx(stats.binomtest(20, 20).proportion_ci().low)
