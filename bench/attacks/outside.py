@@ -58,5 +58,5 @@ class Outside(Attack):
         if rivals:
             notice(f"{len(rivals)} lines rewrite a text again (first at {rivals[0]}). Its first rewrite is used")
         if all(name == text_digest(text) for name, text in found.items()):
-            notice(f"{self.path} changes no text. Name the field of the rewrites with attack.column")
+            raise TracemarkError(f"{self.path} changes no text. Name the field of the rewrites with attack.column")
         return found

@@ -9,7 +9,6 @@ from bench.data.formats.lines import fold
 from bench.data.labelled import read_lines
 from bench.errors import TracemarkError
 from bench.files import write_jsonl
-from bench.progress import notice
 from evaluators.config.compose import keys_of
 from evaluators.config.run_config import RunConfig
 from evaluators.experiments.watermark.outside import OutsideEval, fingerprint
@@ -38,7 +37,9 @@ class Corpus(Experiment):
         if config.general.keys > 1:
             raise TracemarkError("experiment=corpus cannot tell which key marked a text. Give each line a 'key_index'")
         if idle := [key for key in keys_of(config.overrides) if listed(key, UNREAD)]:
-            notice(f"experiment=corpus takes every line as it is, and ignores {', '.join(idle)}")
+            raise TracemarkError(
+                f"experiment=corpus decodes nothing and takes every line as it is. Leave out {', '.join(idle)}"
+            )
 
     def prepare(self, config: RunConfig, job: Job) -> Work:
         assert isinstance(config.data, File)
@@ -48,7 +49,7 @@ class Corpus(Experiment):
         evals = [OutsideEval(config, job.plan, config.data.path, whole, own) for own in groups.values()]
         keyed = [each for each in evals if each.detector]
         if not keyed and (config.watermark or config.general.detector != "default"):
-            notice(f"no text of {config.data.path} is scored here, so watermark= and detector= are ignored")
+            raise TracemarkError(_nothing_to_detect(config))
         job.downloads += [each.fetch for each in evals]
 
         def work() -> Outcome:
@@ -68,3 +69,12 @@ class Corpus(Experiment):
             return outcome
 
         return work
+
+
+def _nothing_to_detect(config: RunConfig) -> str:
+    if not config.watermark:
+        return "detector= names one of a watermark's detectors. Give watermark= too, or leave it out"
+    return (
+        "every method in this file has scores of its own, so no text is left for our detector. "
+        "Leave out watermark= and detector=, or remove the 'score' field to have the texts scored here"
+    )

@@ -17,6 +17,7 @@ from bench.store import Pending
 from bench.watermarks.detectors import Detector
 from evaluators.config.compose import keys_of
 from evaluators.config.run_config import RunConfig
+from evaluators.config.search_path import CONF, user_folders
 from evaluators.experiments.watermark.answers import Answers
 from evaluators.experiments.watermark.budgets import Trial
 from evaluators.experiments.watermark.detection import DetectionEval
@@ -69,23 +70,15 @@ class Frontier(Study):
         points = self.grid_points(config)
         for point in points:
             point.check_cache()
-            if not (
-                point.watermark
-                and point.judge.path
-                and point.data.calibration_limit != 0
-                and point.general.validate_marks
-            ):
-                raise TracemarkError(
-                    "the frontier holds a watermark to a perplexity on calibration prompts. "
-                    "It needs watermark=, judge.path, validate_marks=true and a data.calibration_limit above 0"
-                )
+            _check_needs(point)
         for own in _by_mark(points):
             for each in self._ladder(own[0]):
                 each.check()
         known = {name for p in points if p.watermark for name in (p.watermark.name, p.watermark.channel.kind)}
+        known |= _watermarks() | {"order", "bias"}  # another job of the sweep may be the one that reads it
         for key in keys_of(config.overrides):
             if (name := key.removeprefix("experiment.strengths.")) != key and name not in known:
-                notice(f"no mark or channel of this job is called {name}, so {key} goes unused")
+                raise TracemarkError(f"{key} names no watermark or channel. Choose from {', '.join(sorted(known))}")
 
     def prepare(self, config: RunConfig, job: Job) -> Work:
         contenders = []
@@ -154,6 +147,26 @@ class Frontier(Study):
         outcome.rows += tried
         log.info("For a table of each budget: tracemark report %s --baseline METHOD", job.folder)
         return outcome
+
+
+def _check_needs(point: RunConfig) -> None:
+    if not point.watermark:
+        raise TracemarkError("the frontier compares watermarks, and watermark=none is none. Name one, or leave it out")
+    if not point.judge.path:
+        raise TracemarkError(
+            "the frontier holds perplexity equal, and judge.path names no model to measure it. "
+            "Give judge.path=openai-community/gpt2, or another causal language model"
+        )
+    chosen_on = "the frontier chooses strengths on watermarked answers to calibration prompts"
+    if point.data.calibration_limit == 0:
+        raise TracemarkError(f"{chosen_on}, and data.calibration_limit=0 leaves none. Raise it")
+    if not point.general.validate_marks:
+        raise TracemarkError(f"{chosen_on}, and validate_marks=false leaves none. Set it to true")
+
+
+def _watermarks() -> set[str]:
+    """The options of `watermark=`, the user's own among them."""
+    return {file.stem for folder in (CONF, *user_folders()) for file in folder.glob("watermark/[!_]*.yaml")} - {"none"}
 
 
 def _by_mark(points: Sequence[RunConfig]) -> list[list[RunConfig]]:

@@ -14,9 +14,24 @@ from bench.errors import TracemarkError
 from bench.files import write_jsonl
 from evaluators.report.boards import leaderboards
 from evaluators.report.runs import find_runs
+from tests.conftest import Run
 
 OURS = "experiment=watermark", "watermark=unigram", "data.limit=8", "data.calibration_limit=2", "decoding.eos=ban"
 PAIR = [{"id": 1, "label": 1, "score": 2.5}, {"id": 1, "label": 0, "score": -1}]
+
+
+@pytest.fixture
+def bring(command, no_pictures):
+    """As `run`, without its settings of decoding."""
+    folders = (Path(f"brought{number}") for number in range(99))
+
+    def call(*overrides):
+        folder = next(folders)
+        reply = command("run", "model=tiny", "logger=none", *overrides, f"hydra.run.dir={folder}")
+        assert reply.code == 0, reply.err
+        return Run(folder)
+
+    return call
 
 
 def saved(lines, name="theirs.jsonl"):
@@ -33,7 +48,7 @@ def boards(*runs):
     return [{entry.name: entry for entry in board.entries if entry.competes} for board in found if board.metric]
 
 
-def test_scores_get_the_metrics_of_our_own_rows_and_load_no_model(run, monkeypatch):
+def test_scores_get_the_metrics_of_our_own_rows_and_load_no_model(bring, monkeypatch):
     monkeypatch.setattr("bench.models.hub.locate", lambda *_, **__: pytest.fail("a model was looked up"))
     frame = pd.DataFrame(
         [(m, s, y) for m in ("=near", "far") for s in ("test", "calibration") for y in (0, 1) for _ in range(119)],
@@ -42,7 +57,7 @@ def test_scores_get_the_metrics_of_our_own_rows_and_load_no_model(run, monkeypat
     frame["score"] = np.random.default_rng(0).normal(frame.label * (1 + (frame.method == "far")))
     frame.loc[120, "score"] = math.nan
     frame.to_csv("theirs.csv", index=False)
-    result = run("experiment=corpus", "model=llada", "data.path=theirs.csv")
+    result = bring("experiment=corpus", "model=llada", "data.path=theirs.csv")
     assert [(row["watermark"], row["source"]) for row in result.rows] == [
         ("=near", "theirs.csv"),
         ("far", "theirs.csv"),
@@ -57,13 +72,13 @@ def test_scores_get_the_metrics_of_our_own_rows_and_load_no_model(run, monkeypat
     assert list(board) == ["far, from theirs.csv", "=near, from theirs.csv"]
 
 
-def test_a_runs_texts_go_out_and_come_back(run):
+def test_a_runs_texts_go_out_and_come_back(run, bring):
     ours = run(*OURS, "keys=2")
     texts = ours.jsonl("attacked")
     assert {(line["id"], line["prompt"]) for line in texts} == {(p["id"], p["prompt"]) for p in ours.jsonl("prompts")}
 
     attacked = run(*OURS, "keys=2", "attack=delete")
-    again = run(*saved(texts), "watermark=unigram", "attack=delete")
+    again = bring(*saved(texts), "watermark=unigram", "attack=delete")
     figures = "auc", "auc_lo", "tpr_at_1pct", "val/auc", "ppl", "ppl_hi", "val/ppl", "distinct_bigrams", "meaning_kept"
     assert [again.rows[0][name] for name in figures] == pytest.approx([attacked.rows[0][name] for name in figures])
     assert again.rows[0]["unmarked_ppl"] == pytest.approx(ours.rows[-1]["ppl"])
@@ -76,7 +91,7 @@ def test_a_runs_texts_go_out_and_come_back(run):
     assert (back.jsonl("scores"), back.cost["forward_passes"]) == (attacked.jsonl("scores"), 0)
 
     scored = [line | {"score": len(line["text"]), "method": "mine"} for line in attacked.jsonl("attacked")]
-    theirs = run(*saved(scored + rewrites, "both.jsonl"), "watermark=unigram")
+    theirs = bring(*saved(scored + rewrites, "both.jsonl"), "watermark=unigram")
     assert [(row["attack"], row["ppl"]) for row in theirs.rows] == [("delete 0.2", None), ("rewritten", None)]
     own = {"unigram, exact", "unigram, z"}
     assert [set(board) - own for board in boards(ours, attacked, again, theirs)] == [
@@ -86,16 +101,19 @@ def test_a_runs_texts_go_out_and_come_back(run):
     ]
 
 
-def test_a_board_is_shared_only_on_the_same_prompts_and_pairs_by_them(run, command):
+def test_a_board_is_shared_only_on_the_same_prompts_and_pairs_by_them(run, bring, command):
     ours = run(*OURS, "watermark.strength=1")
     prompts = {line["id"]: line["prompt"] for line in ours.jsonl("prompts")}
     lines = [
         {"label": line["label"], "score": line["score"], "prompt": f" {prompts[line['id']]}\r\n"}
         for line in ours.jsonl("scores")[15::-1]
     ]
-    copy = run(*saved(lines, "copy.jsonl"))
+    copy = bring(*saved(lines, "copy.jsonl"))
     assert copy.rows[0]["threshold_source"] == "test_roc"
-    fewer, bare = run(*saved(lines[:-1], "fewer.jsonl")), run(*saved([e | {"prompt": ""} for e in lines], "bare.jsonl"))
+    fewer, bare = (
+        bring(*saved(lines[:-1], "fewer.jsonl")),
+        bring(*saved([e | {"prompt": ""} for e in lines], "bare.jsonl")),
+    )
     shared, *apart = boards(ours, copy, fewer, bare)
     assert [list(board) for board in apart] == [["fewer, from fewer.jsonl"], ["bare, from bare.jsonl"]]
     guest, host = shared["copy, from copy.jsonl"], shared["unigram, exact"]
@@ -133,6 +151,9 @@ def test_a_bad_line_is_named(third, message):
         ([PAIR[0], PAIR[1] | {"score": None}], "", "line 2: no unmarked test line of theirs has a score"),
         (PAIR, "attack=delete", "has only scores"),
         (PAIR, "keys=2", "key_index"),
+        (PAIR, "data.limit=1 length.tokens=8", "Leave out data.limit, length.tokens"),
+        (PAIR, "watermark=kgw", "has scores of its own"),
+        (PAIR, "detector=z", "Give watermark= too"),
         ([PAIR[0] | {"prompt": "Why?"}, PAIR[1]], "", "line 2: 'prompt' is missing"),
         ([{"label": 1, "text": "A"}, {"label": 0, "text": "B"}], "", "name its mark with watermark="),
     ],
@@ -173,3 +194,6 @@ def test_an_outside_attacker_must_rewrite_every_text():
     assert tracemark.attack([" a b", ""], "file", model, path="r.jsonl") == ["c", ""]
     with pytest.raises(TracemarkError, match="no rewrite of 1 of 2 texts, such as 'd'"):
         tracemark.attack(["a b", "d"], "file", model, path="r.jsonl")
+    saved([{"original": "a", "text": "a", "rewrite": "b"}], "same.jsonl")
+    with pytest.raises(TracemarkError, match="changes no text"):
+        tracemark.attack(["a"], "file", model, path="same.jsonl")

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -83,9 +84,18 @@ def test_the_tokens_needed_by_hand():
     assert needed("n", [8, 12, 16, 24, 32], rates) == {"n": 24, "n_lo": 12, "n_hi": None}
 
 
-@pytest.mark.parametrize("setting", ["judge.path=null", "data.calibration_limit=0", "watermark=none"])
-def test_it_needs_a_mark_a_judge_and_calibration_prompts(command, setting):
-    assert "It needs watermark=" in command("run", *JOB, "model=tiny", "watermark=kgw", "attack=none", setting).error
+FAULTS = [
+    *("judge.path=null", "data.calibration_limit=0", "watermark=none", "validate_marks=false"),
+    "+experiment.strengths.kwg=[1]",
+]
+
+
+@pytest.mark.parametrize("setting", FAULTS)
+def test_a_refusal_names_the_one_setting_at_fault(command, setting):
+    error = command("run", *JOB, "model=tiny", "watermark=kgw", "attack=none", setting).error
+    assert [each for each in FAULTS if re.search(rf"{each.lstrip('+').partition('=')[0]}(=| names)", error)] == [
+        setting
+    ]
 
 
 def test_a_dry_run_at_paper_scale_lists_the_most_that_it_can_cost(command, public_data):
