@@ -1,7 +1,7 @@
 """What an experiment finds."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from bench.hashing import digest
@@ -17,6 +17,11 @@ class RowKey:
     conditions: dict[str, Any]
     method: dict[str, Any] = field(default_factory=dict)
     seeds: dict[str, Any] = field(default_factory=dict)
+    config: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """The resolved config that its row ran under. It is no part of the key."""
+
+    def stored(self) -> dict[str, dict[str, Any]]:
+        return {"conditions": self.conditions, "method": self.method, "seeds": self.seeds}
 
 
 def prompts_digest(prompts: Iterable[str]) -> str:
@@ -45,7 +50,7 @@ class Row:
 
     def __post_init__(self) -> None:
         if self.key:
-            self.values["arm"] = digest(asdict(self.key))[:16]
+            self.values["arm"] = digest(self.key.stored())[:16]
 
 
 @dataclass(frozen=True)
