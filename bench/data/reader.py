@@ -11,7 +11,7 @@ from bench.data.formats import chat
 from bench.data.formats.lines import MAX_RECORD, fold, too_long
 from bench.data.formats.paths import Spot, follow, own_id, text_paths
 from bench.data.formats.sources import Source
-from bench.data.formats.token_ids import is_ids, read_ids
+from bench.data.formats.token_ids import is_ids, read_ids, within_limit
 from bench.errors import TracemarkError
 from bench.progress import notice
 
@@ -103,9 +103,7 @@ class _Column:
             fields.update(self._paired(self.paired, row, spot, place))
         value = fields.get(self.name)
         if self.takes_ids and (ids := read_ids(self.name, value, place)) is not None:
-            if len(ids) > MAX_RECORD:
-                raise TracemarkError(f"{place}: over the limit of {MAX_RECORD:,} token ids per record. Split them")
-            return Record(name, "", fields, place, ids)
+            return Record(name, "", fields, place, within_limit(ids, place))
         if not isinstance(value, str | None):
             wanted = "text or token ids" if self.takes_ids else "text"
             raise TracemarkError(

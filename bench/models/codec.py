@@ -43,6 +43,16 @@ class Codec:
         marked = {index for index, token in self.tokenizer.added_tokens_decoder.items() if token.special}
         return sorted(marked - self._named_specials)
 
+    @cached_property
+    def padding_ids(self) -> frozenset[int]:
+        """Special tokens that stand for no text, as the unknown token does."""
+        special = set(self.barred_ids) - {self.tokenizer.unk_token_id}
+        return frozenset({self.pad_id, *self.end_ids, *special})
+
+    @cached_property
+    def padding_spellings(self) -> tuple[str, ...]:
+        return tuple(filter(None, self.tokenizer.convert_ids_to_tokens(sorted(self.padding_ids))))
+
     @property
     def _named_specials(self) -> set[int]:
         return {self.mask_id, self.pad_id, *self.end_ids, *self.tokenizer.all_special_ids}

@@ -1,7 +1,8 @@
 """The config of a finished run, for testing texts against it."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -16,6 +17,8 @@ from evaluators.config.compose import Config, flatten, keys_of
 from evaluators.config.run_config import RunConfig
 from evaluators.results.files import read_results
 
+TEXT_FILES = ("samples.jsonl", "attacked.jsonl")
+
 
 @dataclass(frozen=True)
 class MarkedRun:
@@ -24,6 +27,8 @@ class MarkedRun:
     provenance: dict[str, Any]
     sources: set[str]
     """Digests of the code of the user's own rules that marked its texts, as far as it recorded them."""
+    used: dict[str, set[str]]
+    """The names of the watermarks and of the models that wrote its marked texts. A study has several."""
 
     @classmethod
     def read(cls, folder: Path, overrides: Sequence[str] = ()) -> Self:
@@ -32,7 +37,9 @@ class MarkedRun:
         recorded = results["provenance"]
         values = recorded.get("watermark_config", results["config"])
         if "key_fingerprint" not in recorded:
-            raise TracemarkError(f"the run in {folder} used no watermark. Give a marked run, or leave out --run")
+            raise TracemarkError(
+                f"the run in {folder} used no watermark. Give one that did as --run, or name watermark= and model="
+            )
         if values.get("detector") == "default":  # as it was then: a preset may have gained another since
             used = (
                 row.get("detector") for row in results["rows"] if row.get("watermark") == values["watermark"]["name"]
@@ -42,7 +49,19 @@ class MarkedRun:
         if overrides:
             _reconcile(values, overrides)
         _refuse_unknown_files(values, folder)
-        return cls(folder, RunConfig.resolved(values, overrides), recorded, _rule_sources(results))
+        config = RunConfig.resolved(values, overrides)
+        return cls(folder, config, recorded, _rule_sources(results), _names_used(results))
+
+    def refuse_guess(self, named: Container[str], was_given: bool) -> None:
+        """Of several watermarks or models, the user must name one. The quickstart, if given as the run, has its own."""
+        if was_given and "watermark_config" in self.provenance:
+            return
+        for group, names in self.used.items():
+            if group not in named and names - {self.config.values[group]["name"]}:
+                raise TracemarkError(
+                    f"the run in {self.folder} has texts of {group}={','.join(sorted(names))}. "
+                    "Name the watermark= and model= to test for, without --run"
+                )
 
     def key(self) -> Key:
         """The user's; or the public benchmark key, if none is set and the run recorded that one."""
@@ -103,6 +122,33 @@ class MarkedRun:
                 f"the code of {watermark.name}'s rule has changed since the run in {self.folder}, whose texts could "
                 "now pass for unmarked. Restore the file, or to use it as it is, give the settings in place of --run"
             )
+
+
+def find_run(
+    texts: object, given: str | os.PathLike[str] | None, named: Container[str], overrides: Sequence[str] = ()
+) -> MarkedRun | None:
+    """The run that was given. Otherwise, unless both the watermark and the model are `named`, the file's own."""
+    if given:
+        folder = Path(given).expanduser()
+    elif "watermark" in named and "model" in named:
+        return None
+    elif isinstance(texts, os.PathLike) and _is_of_a_run(file := Path(texts).expanduser().resolve()):
+        folder = file.parent
+    else:
+        return None
+    run = MarkedRun.read(folder, overrides)
+    run.refuse_guess(named, was_given=bool(given))
+    return run
+
+
+def _is_of_a_run(file: Path) -> bool:
+    return file.name in TEXT_FILES and (file.parent / "results.json").is_file()
+
+
+def _names_used(results: dict[str, Any]) -> dict[str, set[str]]:
+    """A corpus's rows are left out, since they are named as its file says."""
+    marked = [row for row in results["rows"] if row.get("watermark") not in (None, "none") and not row.get("source")]
+    return {group: {row[group] for row in marked if row.get(group)} for group in ("watermark", "model")}
 
 
 def _rule_sources(results: dict[str, Any]) -> set[str]:

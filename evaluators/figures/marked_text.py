@@ -52,4 +52,7 @@ def marked_text(marked: Generation, control: Generation, detector: Detector, pat
         answers = [(coloured_answer(generation, generation.examples.index(each), detector), each) for each in both]
         sides.append([article(f"{name}: {strength(found)}", text, each.prompt) for (text, found), each in answers])
     pairs = (section(left + right) for left, right in zip(*sides, strict=True))
-    write_text(path, page("<h1>Marked and unmarked answers</h1>" + fragment(pairs)))
+    head = "<h1>Marked and unmarked answers</h1>"
+    if any(key.is_public for key in marked.keys):
+        head += "<p>These texts carry the public benchmark key, which anyone can detect or forge.</p>"
+    write_text(path, page(head + fragment(pairs)))

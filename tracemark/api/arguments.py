@@ -3,11 +3,13 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bench.data.formats.sources import suffix_format
+from bench.data.formats.token_ids import within_limit
 from bench.data.reader import Record, read_records, text_field
 from bench.errors import TracemarkError
 from bench.progress import notice
@@ -31,38 +33,74 @@ def is_one(texts: Any) -> bool:
     return isinstance(texts, str) or (hasattr(texts, "token_ids") and hasattr(texts, "text"))
 
 
-def records(texts: Any, what: str) -> Iterator[Record]:
-    """Texts or answers, one or many; or a mapping from ids to texts. An id defaults to the place, from 0."""
-    if is_one(texts):
+def as_ids(value: Any) -> list[int] | None:
+    """One text's token ids, from a sequence, an array or a tensor of integers. None for anything else."""
+    if getattr(value, "ndim", None) == 1:
+        value = value.tolist()
+    if not isinstance(value, list | tuple | range) or not value:
+        return None
+    if not all(isinstance(each, Integral) and not isinstance(each, bool) for each in value):
+        return None
+    return [int(each) for each in value]
+
+
+def records(texts: Any, what: str, token_ids: bool = False) -> Iterator[Record]:
+    """Texts or answers, one or many; or a mapping from ids to texts. An id defaults to the place, from 0.
+
+    With `token_ids`, a text may be given as those.
+    """
+    if is_one(texts) or (token_ids and as_ids(texts)):
         texts = [texts]
     if isinstance(texts, Mapping) and isinstance(texts.get(what), str) and "id" in texts:
         raise TracemarkError(f"this mapping is one record, and each of its fields would be a {what}. Give its '{what}'")
-    if not isinstance(texts, Iterable) or isinstance(texts, bytes) or hasattr(texts, "columns"):
+    if isinstance(texts, Mapping) and "input_ids" in texts:
+        raise TracemarkError(
+            f"this mapping is a tokenizer's output, and each of its fields would be a {what}. Give one"
+        )
+    is_table = hasattr(texts, "columns")
+    if not isinstance(texts, Iterable) or isinstance(texts, bytes) or is_table or getattr(texts, "ndim", None) == 0:
         raise TracemarkError(f"expected a {what} or a list of them, not {type(texts).__name__}")
     for name, item in texts.items() if isinstance(texts, Mapping) else enumerate(texts):
-        if not is_one(item):
-            raise TracemarkError(f"{what} {name} must be a string, found {item!r:.40}")
-        fields = {what: str(item) if isinstance(item, str) else item.text}
-        yield Record(name, text_field(fields, what, f"{what} {name}"), fields, f"{what} {name}")
+        place = f"{what} {name}"
+        if is_one(item):
+            fields = {what: str(item) if isinstance(item, str) else item.text}
+            yield Record(name, text_field(fields, what, place), fields, place)
+        elif token_ids and ((ids := as_ids(item)) or _is_empty_sequence(item)):
+            yield Record(name, "", {}, place, within_limit(ids or [], place))
+        else:
+            wanted = "a string or token ids" if token_ids else "a string"
+            raise TracemarkError(f"{place} must be {wanted}, found {item!r:.40}")
+
+
+def _is_empty_sequence(value: Any) -> bool:
+    return (isinstance(value, list | tuple) or getattr(value, "ndim", None) == 1) and len(value) == 0
 
 
 @dataclass(frozen=True)
 class Reading:
-    """How to read texts that are given as a file."""
+    """How `detect` reads texts that are given as a file."""
 
     column: str | None
     encoding: str | None
     format: str | None
+    calibration_column: str | None = None
+    calibration_format: str | None = None
 
     def records(self, texts: Any) -> Iterator[Record]:
         if not isinstance(texts, os.PathLike):
-            return records(texts, "text")
-        return read_records(os.fspath(texts), self.column or "text", self.encoding, self.format)
+            return records(texts, "text", token_ids=True)
+        return read_records(os.fspath(texts), self.column or "text", self.encoding, self.format, token_ids=True)
 
-    def beside(self, texts: Any) -> Iterator[Record]:
-        """Of a second file, which keeps a format that its own suffix names."""
-        named = isinstance(texts, os.PathLike) and suffix_format(Path(texts)) not in (None, "text")
-        return (replace(self, format=None) if named else self).records(texts)
+    def calibration_records(self, texts: Any) -> Iterator[Record]:
+        """Their file is read as the texts' own is, as far as its format allows."""
+        if not isinstance(texts, str | os.PathLike):
+            return self.records(texts)
+        file = Path(texts)
+        by_suffix = suffix_format(file)
+        format = self.calibration_format or (self.format if by_suffix in (None, "text") else None)
+        kind = format or by_suffix
+        column = self.calibration_column or (None if kind in ("text", "lines") else self.column)
+        return Reading(column, None if kind == "parquet" else self.encoding, format).records(file)
 
 
 def notice_ignored(call: str, keys: Iterable[str], read: Iterable[str], idle: Iterable[str] = ()) -> None:
@@ -70,9 +108,7 @@ def notice_ignored(call: str, keys: Iterable[str], read: Iterable[str], idle: It
     inside, outside = (tuple(f"{name}." for name in names) for names in (read, idle))
     for key in keys:
         if not f"{key}.".startswith(inside) or f"{key}.".startswith(outside):
-            flag = key.removeprefix("data.")
-            hint = f". Give --{flag}" * (call == "detect" and flag in Reading.__annotations__)
-            notice(f"{call} ignores {key}{hint}")
+            notice(f"{call} ignores {key}")
 
 
 def fraction(name: str, value: Any) -> float:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, replace
@@ -17,23 +16,21 @@ from bench.data.reader import Record
 from bench.errors import TracemarkError
 from bench.files import write_text
 from bench.models.base import Model
-from bench.models.codec import Codec
 from bench.progress import notice, progress
 from bench.watermarks.base import Watermark
 from bench.watermarks.detectors import Detector, Evidence
-from evaluators.config.stored import MarkedRun
+from evaluators.config.stored import MarkedRun, find_run
 from evaluators.figures.marked_text import article, fragment, section, strength
 from evaluators.figures.verdicts import MEANINGS, VerdictPage
-from evaluators.results.samples import colour
-from tracemark.api.arguments import File, Reading, fraction, is_one
+from tracemark.api.arguments import File, Reading, as_ids, fraction, is_one
 from tracemark.api.generation import Answer
 from tracemark.api.keyring import Keyring
+from tracemark.api.scoring import Scoring, Tested
 from tracemark.api.watermarks import KeyedWatermark, keyed, load_watermark
 
 NOTEBOOK_TEXTS = 20
-BATCH, BATCH_CHARACTERS = 32, 100_000  # a tokenizer takes about 100 bytes a character
-Texts = Iterable[str | Answer] | os.PathLike[str]
-Tested = Iterator[tuple[Record, str, Evidence | None, int | None]]  # each with its status and key_index
+Text = str | Answer | Sequence[int]
+Texts = Iterable[Text] | os.PathLike[str]
 UNSCORED = {
     "empty": "too short to score",
     "too_short": "too short to score",
@@ -87,19 +84,21 @@ class Flags(TypedDict, total=False):
     column: str | None
     encoding: str | None
     format: str | None
+    calibration_column: str | None
+    calibration_format: str | None
     html: File | None
 
 
 @overload
 def detect(  # type: ignore[overload-overlap]  # a str is an iterable of them too
-    texts: str | Answer, mark: Watermark | None = None, model: Model | None = None, **flags: Unpack[Flags]
+    texts: Text, mark: Watermark | None = None, model: Model | None = None, **flags: Unpack[Flags]
 ) -> Detection: ...
 @overload
 def detect(
     texts: Texts, mark: Watermark | None = None, model: Model | None = None, **flags: Unpack[Flags]
 ) -> list[Detection]: ...
 def detect(
-    texts: str | Answer | Texts,
+    texts: Text | Texts,
     mark: Watermark | None = None,
     model: Model | None = None,
     *,
@@ -110,22 +109,32 @@ def detect(
     column: str | None = None,
     encoding: str | None = None,
     format: str | None = None,
+    calibration_column: str | None = None,
+    calibration_format: str | None = None,
     html: File | None = None,
     **unknown: Any,
 ) -> Detection | list[Detection]:
     """Test a text for a watermark, or each of many. It needs the model's tokenizer, and never its weights.
 
+    It detects only text that tracemark watermarked. Our keyed hashes are our own, so text from another implementation,
+    such as transformers' KGW, passes for unwatermarked even under the same key. Score that text with its own
+    detector, and compare the scores with `experiment=corpus`.
+
     Args:
-        texts: Strings or answers, without their prompts; or a `pathlib.Path` to a file or folder of texts.
+        texts: Strings, answers or lists of token ids, without their prompts; or a `pathlib.Path` to a file or folder.
+            Padding and end tokens are not scored.
         mark: From `load_watermark`.
         model: From `load_model`.
         detector: One of the watermark's, such as `z` or `window`. By default its first, or the run's.
         fpr: Flag a text whose p-value is at most this.
         calibration: Unmarked texts like yours, or their file. The p-values become ranks among them.
         run: The folder of the run that marked the texts. It supplies `mark` and `model`, or checks them.
-        column: A file's field that holds the text; by default `text`.
+            A run's own samples.jsonl needs none of the three.
+        column: A file's field that holds the text or its token ids, or a dotted path to it; by default `text`.
         encoding: A file's, if it is not UTF-8, UTF-16 or UTF-32.
         format: A file's, if its suffix does not say: jsonl, json, csv, tsv, parquet, text, or lines for one a line.
+        calibration_column: The calibration file's, if it is not `column`.
+        calibration_format: The calibration file's, if it is not `format` and its suffix does not say.
         html: Write a page there, with the first 500 texts in colour.
     """
     if unknown:
@@ -133,14 +142,17 @@ def detect(
     from_file = isinstance(texts, os.PathLike) or isinstance(calibration, str | os.PathLike)
     if (column or encoding or format) and not from_file:
         raise TracemarkError("column=, encoding= and format= are for a file. Give its name as a pathlib.Path")
-    marked = MarkedRun.read(Path(run).expanduser()) if run else None
-    reading = Reading(column, encoding, format)
-    found, total = Detections(), len(texts) if isinstance(texts, Sized) and not is_one(texts) else 0
+    named = [group for group, given in (("watermark", mark), ("model", model)) if given is not None]
+    marked = find_run(texts, run, named)
+    reading = Reading(column, encoding, format, calibration_column, calibration_format)
+    is_single = is_one(texts) or as_ids(texts) is not None
+    total = len(texts) if isinstance(texts, Sized) and getattr(texts, "ndim", 1) and not is_single else 0
+    found = Detections()
     with progress("detect", total, unit="texts", shown=total > 0) as bar:
         for each in detect_each(texts, mark, model, detector, fpr, calibration, marked, reading, html):
             found.append(each)
             bar.update()
-    return found[0] if is_one(texts) else found
+    return found[0] if is_single else found
 
 
 def detect_each(
@@ -172,10 +184,11 @@ def detect_each(
     if run and len(indices) > 1 and calibration is None:  # calibration texts and the others must be tested alike
         keys = replace(keys, makers=run.makers())
 
-    null = None
+    scoring, null = Scoring(codec, chosen, keys), None
+    if (reading.calibration_column or reading.calibration_format) and not isinstance(calibration, str | os.PathLike):
+        raise TracemarkError("a calibration column or format is for a calibration file. Give one, or leave them out")
     if calibration is not None:
-        unmarked = reading.beside(Path(calibration) if isinstance(calibration, str) else calibration)
-        null = _null_scores(_tested(unmarked, codec, chosen, keys), fpr)
+        null = _null_scores(scoring.test_each(reading.calibration_records(calibration)), fpr)
     elif fpr < (least := chosen.least_p * len(keys.keys)):
         raise TracemarkError(
             f"detector={chosen.name} gives no p-value below {least:g}, so it can flag nothing at an FPR of "
@@ -187,65 +200,25 @@ def detect_each(
             "--calibration measures it on texts like yours"
         )
     page = VerdictPage(fpr, _facts(mark.name, chosen, keys, model.name, null) if html else {})
-    for record, status, evidence, index in _tested(reading.records(texts), codec, chosen, keys):
+    for tested in scoring.test_each(reading.records(texts)):
+        record, status, evidence = tested.record, tested.status, tested.evidence
         if evidence and null is not None:
             at_least = len(null) - np.searchsorted(null, evidence.score)
             evidence = replace(evidence, p_value=float(at_least + 1) / (len(null) + 1))
         found = _detection(record, status, evidence, fpr)
-        found.key_index = index
+        found.key_index = tested.key_index
         verdict = f"{'watermarked with' if found.watermarked else 'no sign of'} {mark.name} at an FPR of {fpr:g}; "
         heading = f"{record.id}: {verdict + strength(evidence) if evidence else UNSCORED[status]}"
         kind = "unscored" if evidence is None else "flagged" if found.watermarked else "passed"
-        found._article = partial(_article, heading, MEANINGS[kind], codec, record.text, evidence)
+        found._article = partial(_article, heading, MEANINGS[kind], scoring, replace(record, fields={}), evidence)
         page.counts[kind] += 1
         if html and page.has_room:
-            page.show(kind, evidence, found._article(), len(record.text))
+            page.show(kind, evidence, found._article(), len(record.token_ids or record.text))
         elif html:
             notice(f"{html} shows only the first {len(page.sections)} texts")
         yield found
     if html:
         write_text(Path(html).expanduser(), page.html())
-
-
-def _tested(records: Iterable[Record], codec: Codec, detector: Detector, keys: Keyring) -> Tested:
-    for batch in _batches(records):
-        for record, ids in zip(batch, codec.encode_all([record.text for record in batch]), strict=True):
-            if not record.text.strip():
-                yield record, "empty", None, None
-            elif _unknown_share(codec, record.text, ids) >= 0.5:  # the model cannot have written it
-                yield record, "unknown_tokens", None, None
-            else:
-                evidence, index = keys.test(detector, record.text, ids)
-                if evidence is None:
-                    yield record, "too_short", None, None
-                elif not evidence.tokens_scored and not evidence.p_value < 1:
-                    yield record, "nothing_to_count", None, None
-                elif math.isfinite(evidence.score + evidence.p_value):
-                    yield record, "ok", evidence, index
-                else:
-                    cause = f"detector={detector.name} gave NaN or infinity"
-                    raise TracemarkError(f"{record.place}: {cause}. Fix the detector")
-
-
-def _unknown_share(codec: Codec, text: str, ids: list[int]) -> float:
-    """Of its characters, since a tokenizer may fuse a whole sentence into one unknown token."""
-    if (unknown := codec.tokenizer.unk_token_id) is None or unknown not in ids:
-        return 0
-    notice("some texts hold characters that the tokenizer does not know. Check that it is the model's own")
-    spans = (span for token, span in zip(ids, codec.spans([text])[0], strict=True) if token == unknown)
-    return sum(stop - start for start, stop in spans) / len("".join(text.split()))
-
-
-def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
-    batch, characters = [], 0
-    for record in records:
-        batch.append(record)
-        characters += len(record.text)
-        if len(batch) == BATCH or characters >= BATCH_CHARACTERS:
-            yield batch
-            batch, characters = [], 0
-    if batch:
-        yield batch
 
 
 def _detection(record: Record, status: str, evidence: Evidence | None, fpr: float) -> Detection:
@@ -255,8 +228,8 @@ def _detection(record: Record, status: str, evidence: Evidence | None, fpr: floa
     return Detection(record.id, status, int(evidence.tokens_scored), score, p_value, p_value <= fpr)
 
 
-def _article(heading: str, meaning: str, codec: Codec, text: str, evidence: Evidence | None) -> str:
-    return article(heading, colour(codec, text, evidence), meaning=meaning)
+def _article(heading: str, meaning: str, scoring: Scoring, record: Record, evidence: Evidence | None) -> str:
+    return article(heading, scoring.coloured(record, evidence), meaning=meaning)
 
 
 def _facts(mark: str, detector: Detector, keys: Keyring, model: str, null: np.ndarray | None) -> dict[str, str]:
@@ -273,9 +246,9 @@ def _facts(mark: str, detector: Detector, keys: Keyring, model: str, null: np.nd
     return {"Mark": f"{mark}, with detector {detector.name}", "Key": key, "Tokenizer": model, "p-values": basis}
 
 
-def _null_scores(tested: Tested, fpr: float) -> np.ndarray:
+def _null_scores(tested: Iterable[Tested], fpr: float) -> np.ndarray:
     """The sorted scores of the user's own unmarked texts. They show what this one key does on such text."""
-    scores = np.sort([evidence.score for _, _, evidence, _ in tested if evidence])
+    scores = np.sort([each.evidence.score for each in tested if each.evidence])
     if len(scores) < (needed := calibration_needed(fpr)):
         raise TracemarkError(
             f"{len(scores)} scored calibration texts cannot resolve an FPR of {fpr:g}. "

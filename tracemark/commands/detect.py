@@ -5,67 +5,96 @@ from pathlib import Path
 
 from bench.data.formats.sources import FORMATS
 from bench.errors import TracemarkError
-from bench.progress import log
+from bench.progress import log, notice
 from bench.watermarks.keys import required_key
-from evaluators.config.compose import keys_of
+from evaluators.config.compose import added_keys, keys_of
+from evaluators.config.overrides import screened
 from evaluators.config.run_config import RunConfig
-from evaluators.config.stored import MarkedRun
-from tracemark.api.arguments import Reading, notice_ignored
+from evaluators.config.stored import find_run
+from tracemark.api.arguments import Reading
 from tracemark.commands.output import Parser, emit, rate
 
-READ = (
-    "model",
-    "watermark",
-    "detector",
-    "key_index",
-    "keys",
-    "experiment",
-    "scale",
-)  # the last two may choose the others
-OF_DECODING = ("model.dtype", "watermark.strength", "watermark.lookahead", "watermark.channel", "watermark.order")
+DESCRIPTION = """Test texts for a watermark. The key is TRACEMARK_KEY. Name watermark= and model=, or give --run;
+a run's own samples.jsonl needs neither."""
+OWN_HASHES = """It detects only text that tracemark watermarked. Our keyed hashes are our own, so text from another
+implementation, such as transformers' KGW, passes for unwatermarked even under the same key. Score that text with its
+own detector, and compare the scores with `tracemark run experiment=corpus`."""
+READ = ("model", "watermark", "detector", "key_index", "keys", "experiment", "scale")
+OF_THE_MAKING = (  # they may come with the overrides that made the texts, and cannot change what is found in them
+    *("model.dtype", "watermark.strength", "watermark.lookahead", "watermark.channel", "watermark.order"),
+    *("seed", "length", "decoding", "sampling", "mode", "device", "batch_size", "logger"),
+)
+FLAGS = {"data.column": "--column", "data.encoding": "--encoding", "data.format": "--format", "data.path": "FILE"}
 
 
 def _parser() -> Parser:
-    parser = Parser(prog="tracemark detect", description="Test texts for a watermark. The key is TRACEMARK_KEY.")
+    parser = Parser(prog="tracemark detect", description=DESCRIPTION, epilog=OWN_HASHES)
     parser.add_argument("file", metavar="FILE", help="JSONL, JSON, CSV, TSV, Parquet, text, a folder, or - for stdin")
-    parser.add_argument("overrides", metavar="OVERRIDE", nargs="*", help="such as model=modernbert detector=z")
+    parser.add_argument("overrides", metavar="OVERRIDE", nargs="*", help="such as watermark=kgw model=llada detector=z")
     parser.add_argument("--run", metavar="DIR", type=Path, help="take the settings from the run that marked the texts")
-    parser.add_argument("--column", default="text", help="the field that holds the text (default: text)")
+    parser.add_argument(
+        "--column", help="the field of the text or its token ids, or a dotted path such as resps.0.0 (default: text)"
+    )
     parser.add_argument("--encoding", help="for files that are not UTF-8, UTF-16 or UTF-32, such as cp1252")
     parser.add_argument("--format", choices=FORMATS, help="if the suffix does not say; lines is one text a line")
     parser.add_argument("--fpr", type=rate, default=0.001, help="flag at this false-positive rate (default: 0.001)")
     parser.add_argument(
         "--calibration", metavar="FILE", help="unmarked texts like yours; p-values become ranks among them"
     )
+    parser.add_argument("--calibration-column", metavar="COLUMN", help="if it is not --column")
+    parser.add_argument("--calibration-format", choices=FORMATS, help="if it is not --format")
     parser.add_argument("--html", metavar="FILE", type=Path, help="colour the tokens of the first 500 texts")
     return parser
+
+
+def _named(keys: list[str]) -> list[str]:
+    """Which of the watermark and the model these overrides name. A model's path settles its tokenizer."""
+    naming = {"watermark": "watermark", "model": "model", "model.path": "model"}
+    return [naming[key] for key in keys if key in naming]
+
+
+def _check_overrides(keys: list[str]) -> None:
+    for key in keys:
+        if key == "data" or _is_inside(key, OF_THE_MAKING):
+            notice(f"detect ignores {key}")
+        elif not _is_inside(key, READ):
+            fix = f"Give it as {FLAGS[key]}" if key in FLAGS else "Leave it out"
+            raise TracemarkError(f"detect tests every text as it is, and has no setting {key}. {fix}")
+
+
+def _is_inside(key: str, groups: tuple[str, ...]) -> bool:
+    return any(key == group or key.startswith(f"{group}.") for group in groups)
 
 
 def main(arguments: list[str]) -> None:
     options = _parser().parse_intermixed_args(arguments)
     if stray := [each for each in options.overrides if "=" not in each and not each.startswith("~")]:
         raise TracemarkError(f"{stray[0]} is not a KEY=VALUE override. To test several files, give their folder")
-    from tracemark.api.detection import Detection, detect_each  # it imports torch, which --help does without
-
-    run = MarkedRun.read(options.run, options.overrides) if options.run else None
-    config = run.config if run else RunConfig.typed(["experiment=watermark", *options.overrides])
+    keys = keys_of(screened(options.overrides))
+    named = _named(keys)
+    run = find_run(Path(options.file), options.run, named, options.overrides)
+    if run:
+        config = run.config
+        _check_overrides([key for key in keys if key.startswith("model.")])  # the others were checked against it
+    else:
+        config = RunConfig.typed(["experiment=watermark", *options.overrides])
+        if unnamed := [f"{group}=" for group in ("watermark", "model") if group not in named]:
+            raise TracemarkError(
+                f"detect needs the {' and the '.join(unnamed)} that made the texts, such as watermark=dgmark "
+                "model=llada. Or give the folder of their run as --run"
+            )
+        _check_overrides([key for key in keys if key not in added_keys(options.overrides)])
+        required_key()
     if not (mark := config.watermark):
         raise TracemarkError("there is nothing to detect with watermark=none. Name a preset, or a marked run")
-    if not run:
-        required_key()
-    keys = keys_of(options.overrides)
-    if run:  # the others were checked against it
-        keys = [key for key in keys if key.startswith("model.")]
-    notice_ignored("detect", keys, READ, OF_DECODING)
+    from tracemark.api.detection import Detection, detect_each  # it imports torch, which a refusal does without
+
     detector = mark.detector(config.general.detector, config.model.codec).name
     log.info("Testing for %s: detector %s, %s's tokenizer", mark.name, detector, config.model.name)
-    flags = (
-        options.fpr,
-        options.calibration,
-        run,
-        Reading(options.column, options.encoding, options.format),
-        options.html,
+    reading = Reading(
+        options.column, options.encoding, options.format, options.calibration_column, options.calibration_format
     )
+    flags = options.fpr, options.calibration, run, reading, options.html
     first = config.general.key_index
     indices = run.key_indices if run else range(first, first + config.general.keys)
     found = detect_each(Path(options.file), mark, config.model, detector, *flags, indices)

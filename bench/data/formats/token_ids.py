@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from bench.data.formats.lines import MAX_RECORD
 from bench.errors import TracemarkError
 
 NAMED = re.compile(r"(^|[\W_])(ids|tokens)$")
@@ -11,6 +12,12 @@ SPELT = re.compile(r"\s*+\[?+(?:[\s,]*+-?[0-9]{1,18}+(?![0-9]))*+[\s,]*+\]?+\s*+
 
 def is_ids(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(type(each) is int for each in value)
+
+
+def within_limit(ids: list[int], place: str) -> list[int]:
+    if len(ids) > MAX_RECORD:
+        raise TracemarkError(f"{place}: over the limit of {MAX_RECORD:,} token ids per record. Split the text")
+    return ids
 
 
 def read_ids(column: str, value: Any, place: str) -> list[int] | None:

@@ -11,6 +11,8 @@ from bench.watermarks.detectors import NO_CELL, Cells, published_z
 from bench.watermarks.keys import Key
 from tests.test_release_user import FIXTURE, KEPT
 
+NAMED = "model=tiny", "watermark=dgmark"
+
 
 @pytest.fixture
 def marked(run, monkeypatch):
@@ -41,13 +43,13 @@ def test_settings_that_differ_from_the_runs_are_errors(command, marked, monkeypa
     assert "tokenizer differs" in command("detect", *given, "model.path=other").error
     monkeypatch.setenv("TRACEMARK_KEY", "wrong")
     assert "another key" in command("detect", *given).error
-    assert not any(line["watermarked"] for line in command("detect", given[0], "model=tiny").lines)
+    assert not any(line["watermarked"] for line in command("detect", given[0], *NAMED).lines)
 
 
 def test_unscored_texts_keep_their_place(command):
     texts = ["<b>long enough to be scored</b>", "hi", " "]
     Path("t.jsonl").write_text("".join(json.dumps({"Body": text}) + "\n" for text in texts))
-    lines = command("detect", "t.jsonl", "model=tiny", "--column", "body", "--html", "page.html").lines
+    lines = command("detect", "t.jsonl", *NAMED, "--column", "body", "--html", "page.html").lines
     assert [(line["id"], line["status"]) for line in lines] == [(0, "ok"), (1, "too_short"), (2, "empty")]
     assert lines[1] == {"id": 1, "status": "too_short", "tokens_scored": 0} | dict.fromkeys(
         ("score", "p_value", "watermarked")
@@ -68,13 +70,13 @@ def test_the_users_own_unmarked_texts_can_set_the_p_values(command, marked):
 def test_a_terminal_gets_a_table(command, monkeypatch):
     Path("t.csv").write_text("id,text\n[red]first,some words that are long enough\n")
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
-    out = command("detect", "t.csv", "model=tiny").out
+    out = command("detect", "t.csv", *NAMED).out
     assert "[red]first" in out and "p_value" in out and "{" not in out
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [("model=tiny", "No such file"), ("--fpr 5", "between 0 and 1"), ("--run .", "no results.json")],
+    [("model=tiny watermark=kgw", "No such file"), ("--fpr 5", "between 0 and 1"), ("--run .", "no results.json")],
 )
 def test_bad_arguments_get_one_line(command, arguments, message):
     assert message in command("detect", "absent.jsonl", *arguments.split()).error
@@ -87,9 +89,9 @@ def test_the_shared_inputs_give_three_rows_in_the_command_and_in_python(command,
     for name, format in (("chat.jsonl", None), ("dataset_folder", None), ("one_per_line.txt", "lines")):
         assert [each.score for each in tracemark.detect(inputs / name, mark, tiny, format=format)] == clean
     shutil.copy(inputs / "three.csv", "three")
-    assert "--format csv" in command("detect", "three", "model=tiny").error
+    assert "--format csv" in command("detect", "three", *NAMED).error
     calibrated = "--calibration", inputs / "three.json", "--fpr", "0.25"
-    lines = command("detect", "three", "model=tiny", "--format", "csv", *calibrated).lines
+    lines = command("detect", "three", *NAMED, "--format", "csv", *calibrated).lines
     assert [line["score"] for line in lines] == clean
 
 
@@ -126,11 +128,14 @@ def test_long_texts_are_tokenised_a_few_at_a_time(tiny, monkeypatch):
     assert batches == [2, 2, 32, 8]
 
 
-def test_an_override_that_changes_nothing_gets_a_notice(command):
+def test_an_override_of_how_texts_were_made_gets_a_notice_and_one_that_would_change_them_is_refused(command):
     Path("t.txt").write_text("some words that are long enough")
     given = "model=tiny", "watermark=kgw", "watermark.rule.gamma=0.3", "watermark.strength=3", "seed=1", "data=c4"
     ignored = [line for line in command("detect", "t.txt", *given).err.splitlines() if "ignores" in line]
     assert ignored == [f"detect ignores {key}" for key in ("watermark.strength", "seed", "data")]
+    assert "Give it as --column" in command("detect", "t.txt", *NAMED, "data=file", "data.column=body").error
+    for override in ("attack=delete", "min_tokens=50", "data.limit=1"):
+        assert "has no setting" in command("detect", "t.txt", *NAMED, override).error
     assert "give their folder" in command("detect", "t.txt", "u.txt").error
 
 
@@ -150,7 +155,7 @@ def test_a_rule_that_was_edited_since_the_run_is_refused(command, run):
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
-@pytest.mark.parametrize("arguments", ["detect t.txt model=tiny", "run --help"])
+@pytest.mark.parametrize("arguments", ["detect t.txt model=tiny watermark=kgw", "run --help"])
 def test_a_full_disk_is_named(command, monkeypatch, arguments):
     Path("t.txt").write_text("some words that are long enough")
     with Path("/dev/full").open("w") as full, monkeypatch.context() as patch:
