@@ -1,6 +1,6 @@
 """Tables as papers lay them out: methods down the side, and attacks, budgets or scenarios across."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -43,7 +43,8 @@ class Family:
         """Controls come last. Within a budget a mark keeps its row, whichever strength and detector were chosen."""
         found = dict[str, dict[Board, Entry]]()
         for board in self.boards:
-            for family, own in grouped(board.entries, lambda entry: entry.family).items():
+            entries = (entry for entry in board.entries if not entry.secondary)
+            for family, own in grouped(entries, lambda entry: entry.family).items():
                 chosen = self.axis != "attack" and len(own) == 1 and board.conditions.get("budget")
                 for entry in own:
                     found.setdefault(family if chosen else entry.name, {})[board] = entry
@@ -109,12 +110,12 @@ def across_sheet(title: str, ranked: Mapping[str, Family], chosen: Sequence[str]
             entries.append(behind)
     shown = [entry for own in entries for entry in own]
     boards, single = [first.columns[name] for name in chosen], len(metrics) == 1
-    notes = [note for note in references(boards) if "ppl_ratio" in ranked or "perplexity ratio" not in note]
+    notes = _notes(ranked, chosen, {entry.name for entry in shown}, error)
     return Sheet(
         f"{'; '.join(metrics)}, by {first.axis}: {title}",
         ["Method", *(column[0] if single else column[1] for column in columns)],
         rows,
-        [*notes, *remarks(boards, shown, any(name.startswith("tpr") for name in ranked))],
+        notes,
         boards,
         entries,
         groups=() if single else ["", *(column[0] for column in columns)],
@@ -122,10 +123,24 @@ def across_sheet(title: str, ranked: Mapping[str, Family], chosen: Sequence[str]
     )
 
 
+def _notes(ranked: Mapping[str, Family], chosen: Sequence[str], names: Container[str], error: Error) -> list[str]:
+    """About the chosen columns, and the entries of those names."""
+    shown: dict[Board, list[str]] = {}
+    for metric, family in ranked.items():
+        for board in (family.columns[name] for name in chosen):
+            shown.setdefault(board, []).append(_as_ranked(board, metric))
+    entries = {entry for board in shown for entry in board.entries if entry.name in names and not entry.secondary}
+    return [*references(shown), *remarks(shown, entries, intervals=error != "none")]
+
+
+def _as_ranked(board: Board, metric: str) -> str:
+    return comparable([entry.values for entry in board.entries if entry.contends], metric)
+
+
 def _column(family: Family, name: str, metric: str, rows: Sequence[str], error: Error) -> tuple[str, list[Cell]]:
     """Its metric's title, and its cells. A board's rates are at one kind of threshold."""
     board = family.columns[name]
-    metric = comparable([entry.values for entry in board.entries if entry.competes], metric)
+    metric = _as_ranked(board, metric)
     ranks, entries = metric == board.metric, (family.rows[row].get(board) for row in rows)
     cells = [figure(e.values, metric, star(e) * ranks, ranks and e.best, error) if e else Cell("–") for e in entries]
     return TITLES[metric], cells

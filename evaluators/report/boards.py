@@ -8,8 +8,9 @@ from typing import Any
 
 from bench.errors import TracemarkError
 from bench.hashing import digest
-from evaluators.report.entries import Entry
+from evaluators.report.entries import UNCORRECTED, Entry
 from evaluators.report.guests import seated
+from evaluators.report.methods import baseline_entries, best_on_calibration, own_rows, set_aside_variants
 from evaluators.report.results import CONDITIONS, Result, Values, replicates
 from evaluators.report.runs import Run
 from evaluators.results.tables import HEADLINES, LABELS, comparable, grouped
@@ -21,7 +22,6 @@ TITLE = ("budget", "model", "data", "length", "scenario", "protocol", "access", 
 RANKED_BY = {"attribution": ("auc",), "watermark": ("tpr_at_1pct", "auc"), "tasks": ("task_accuracy",)}
 UNSHARED = ("attack.", "negatives", "meaning.", "human_texts", "budget", "bigram_drop", "access")
 """Conditions that leave a control as it is."""
-UNCORRECTED = " †"
 RANKABLE = ("auc", *(f"tpr_at_{name}" for name in RATES))
 
 
@@ -65,9 +65,10 @@ def without(settings: Values, *names: str) -> str:
 
 def leaderboards(runs: Sequence[Run], rank_by: str | None = None, baseline: str | None = None) -> list[Board]:
     results = seated([Result(run, index) for run in runs for index in range(len(run.results["rows"]))])
-    alike = grouped(results, lambda result: digest([result.conditions, result.method]))
+    alike = grouped(results, lambda result: result.identity)
     entries = [Entry(*replicates(own)) for own in alike.values()]
     _name(entries)
+    set_aside_variants(entries, own_rows(results), baseline)
     known = {name for entry in entries if entry.competes or entry.words_alone for name in entry.aliases}
     if baseline and baseline not in known | {entry.name for entry in entries}:
         raise TracemarkError(
@@ -86,15 +87,15 @@ def leaderboards(runs: Sequence[Run], rank_by: str | None = None, baseline: str 
 
 
 def _rank(entries: list[Entry], asked: str | None, baseline: str | None) -> Board:
-    """By the first metric that every scored entry has: dropping a method's best detector would flatter its rivals."""
-    rivals = [entry.values for entry in entries if entry.competes]
+    """By the first metric that every scored method has: leaving one out would flatter its rivals."""
+    rivals = [entry.values for entry in entries if entry.contends]
     options = [comparable(rivals, each) for each in RANKED_BY.get(entries[0].values["experiment"], ())]
     asked = comparable(rivals, asked or "")
     having = {m: sum(values.get(m) is not None for values in rivals) for m in (*options, asked)}
     metric = asked if options and having[asked] else max(options, key=having.__getitem__, default=None)
     if not metric or not having[metric]:
         return Board(entries, None)
-    ranked = [entry for entry in entries if entry.competes and entry.values.get(metric) is not None]
+    ranked = [entry for entry in entries if entry.contends and entry.values.get(metric) is not None]
     ranked.sort(key=lambda entry: (-round(entry.values[metric], 12), -(entry.values.get("auc") or 0)))
     _place(ranked, metric, "rank")
     board = Board(ranked + [entry for entry in entries if not entry.standing], metric)
@@ -111,10 +112,11 @@ def _rank(entries: list[Entry], asked: str | None, baseline: str | None) -> Boar
             entry.standing |= fields("over_control", found) | {"beats_control": found.separated}
         if baseline:
             _against(baseline, board, sides)
-    for entry in ranked if metric != "auc" else ():
-        entry.standing["worst_key"] = entry.worst_key(metric)
+    for entry in entries if metric != "auc" else ():
+        if entry.competes:
+            entry.standing["worst_key"] = entry.worst_key(metric)
     if metric.startswith(CALIBRATED):
-        exact = [entry for entry in entries if entry.competes and entry.values["threshold_source"] == "exact"]
+        exact = [entry for entry in entries if entry.contends and entry.values["threshold_source"] == "exact"]
         _place(exact, metric.removeprefix(CALIBRATED), "nominal_rank")
     return board
 
@@ -149,12 +151,14 @@ def _place(entries: list[Entry], metric: str, name: str) -> None:
 
 
 def _against(baseline: str, board: Board, sides: dict[Entry, Side]) -> None:
-    """Where the name fits several entries, such as a mark's detectors, the best of them is the baseline."""
-    named = [entry for entry in sides if entry.name == baseline] or [e for e in sides if baseline in e.aliases]
+    """Each rival is tested once. The baseline's own other settings are no rivals."""
+    named = baseline_entries(baseline, list(sides))
     if not named:
         return
-    board.baseline, others = named[0], [entry for entry in sides if entry is not named[0] and entry.competes]
-    leads = [lead(sides[entry], sides[named[0]]) for entry in others]
+    assert board.metric
+    board.baseline = best_on_calibration(baseline, named, board.metric)
+    others = [entry for entry in sides if entry not in named and entry.competes]
+    leads = [lead(sides[entry], sides[board.baseline]) for entry in others]
     for entry, found, adjusted in zip(others, leads, holm([each.p_value for each in leads]), strict=True):
         entry.standing |= fields("over_baseline", found)
         entry.standing |= {"p_value": found.p_value, "p_holm": adjusted, "significant": adjusted < LEVEL}

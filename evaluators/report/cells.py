@@ -53,6 +53,8 @@ class Sheet:
     groups: Sequence[str] = ()
     """A heading above each column's own, if any has one."""
     counts: str = ""
+    brief_notes: list[str] | None = None
+    """Those of a short form, if they are others."""
 
     @property
     def note(self) -> str:
@@ -69,7 +71,8 @@ class Sheet:
     def brief(self) -> "Sheet":
         kept = [place for place, name in enumerate(self.header) if name not in self.details]
         rows = [[row[place] for place in kept] for row in self.rows]
-        return replace(self, header=[self.header[place] for place in kept], rows=rows, details=())
+        notes = self.notes if self.brief_notes is None else self.brief_notes
+        return replace(self, header=[self.header[place] for place in kept], rows=rows, notes=notes, details=())
 
     def markdown(self) -> str:
         groups = self.groups or [""] * len(self.header)

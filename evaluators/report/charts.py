@@ -7,8 +7,8 @@ from itertools import product
 import numpy as np
 
 from evaluators.report.across import families, titled
-from evaluators.report.boards import UNCORRECTED, Board, differences, short, without
-from evaluators.report.entries import Entry
+from evaluators.report.boards import Board, differences, short, without
+from evaluators.report.entries import UNCORRECTED, Entry
 from evaluators.report.remarks import listed
 from evaluators.results.tables import TITLES, comparable, grouped
 from evaluators.stats.scores import roc
@@ -53,24 +53,25 @@ def charts(boards: Sequence[Board]) -> list[Chart]:
     kinds = grouped(entries, lambda entry: entry.values["experiment"] == "attribution").values()
     methods = {name: place for own in kinds for place, name in enumerate(dict.fromkeys(e.family for e in own))}
     stems = {
-        family: list(dict.fromkeys(map(_stem, own))) for family, own in grouped(entries, lambda e: e.family).items()
+        family: list(dict.fromkeys(e.stem for e in own)) for family, own in grouped(entries, lambda e: e.family).items()
     }
     for chart in found:
         for family, own in grouped(chart.series, lambda series: series.entries[0].family).items():
             taken = set[int]()
             for series in own:  # a detector keeps its dashes, unless it is here twice
-                variant = stems[family].index(_stem(series.entries[0]))
+                variant = stems[family].index(series.entries[0].stem)
                 taken.add(variant := max(*taken, len(stems[family]) - 1) + 1 if variant in taken else variant)
                 series.style = methods[family], variant
     return [chart for chart in found if chart.series]
 
 
-def _stem(entry: Entry) -> str:
-    return entry.name.removesuffix(UNCORRECTED).partition(" (")[0]
-
-
 def _tpr(boards: Sequence[Board]) -> str:
     return comparable([entry.values for board in boards for entry in board.entries], "tpr_at_1pct")
+
+
+def _for_every_entry(board: Board) -> str:
+    """The metric that ranks, at a kind of threshold that the unranked detectors have too."""
+    return comparable([entry.values for entry in board.entries], board.metric or "")
 
 
 def _lines(
@@ -141,7 +142,8 @@ def _quality(boards: Sequence[Board]) -> Iterator[Chart]:
         names = _names([own[0] for own in methods], "watermark.strength")
         qualities = ["task_accuracy" if board.metric == "task_accuracy" else "ppl"]
         qualities += ["distinct_bigrams"] * (board.labels.get("attack") == "none" and "ppl" in qualities)
-        for metric, x in product(dict.fromkeys([_tpr([board]), *{board.metric or ""} - {"task_accuracy"}]), qualities):
+        metrics = [_tpr([board])] + [_for_every_entry(board)] * (board.metric != "task_accuracy")
+        for metric, x in product(dict.fromkeys(metrics), qualities):
             points = ([(e.values[x], e) for e in own if e.values.get(x) is not None] for own in methods)
             yield _lines("quality", board.title, TITLES[x], metric, zip(names, points, strict=True), [board])
 
@@ -180,7 +182,7 @@ def _ablation(key: str, placed: list[tuple[Board, Entry]]) -> Iterator[Chart]:
     if len({_numbers(entry)[key] for _, entry in placed}) < 2:
         return
     for own in grouped(placed, lambda pair: without(pair[0].conditions, key)).values():
-        metric = own[0][0].metric or next(
+        metric = _for_every_entry(own[0][0]) or next(
             (name for name in ("accepted", "recovery") if name in own[0][1].values), "auc"
         )
         methods = grouped((entry for _, entry in own), lambda entry: without(entry.first.method, key))
@@ -194,7 +196,7 @@ def _ablation(key: str, placed: list[tuple[Board, Entry]]) -> Iterator[Chart]:
 def _names(entries: Sequence[Entry], along: str) -> list[str]:
     """The entries' names, less the setting that a line runs along."""
     names = {}
-    for stem, own in grouped(entries, _stem).items():
+    for stem, own in grouped(entries, lambda entry: entry.stem).items():
         rest = [{key: value for key, value in entry.first.arm["method"].items() if key != along} for entry in own]
         for entry, suffix in zip(own, differences(rest), strict=True):
             names[entry] = stem + (f" ({suffix})" if suffix else "") + UNCORRECTED * bool(entry.first.uncorrected)

@@ -29,16 +29,16 @@ def _conclusion(board: Board) -> Conclusion:
     said = [f"{TITLES[board.metric]}: {best.name} has {with_interval(best.values, board.metric)}.", margin]
     if board.control:
         said.append(_bar(best, board.control, board.metric) if board.control.words_alone else _cost(best, board))
-    if lacking := [entry.name for entry in board.entries if entry.competes and entry not in ranked]:
+    if lacking := [entry.name for entry in board.entries if entry.contends and entry not in ranked]:
         said.append(f"With no such figure, and not ranked: {listed(lacking)}.")
     if board.control and board.control.words_alone and not best.standing.get("beats_control"):
         headline += " It is not shown to beat the words alone."
-    notices = remarks([board], {*ranked, board.control or best}, rates=board.metric != "auc")
+    notices = remarks({board: [board.metric, "ppl_ratio"]}, {*ranked, board.control or best})
     return Conclusion(headline, list(filter(None, [*said, sample_sizes(ranked)])), notices)
 
 
 def _margin(best: Entry, rivals: list[Entry]) -> tuple[str, str]:
-    """The rivals are other methods where there are any, since one's own second detector says little."""
+    """The rivals are other methods where there are any, since one's own second strength says little."""
     if not rivals:
         return f"{best.name} is the only method ranked.", ""
     if "behind_best" not in (second := rivals[0]).standing:

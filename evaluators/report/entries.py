@@ -17,6 +17,7 @@ from evaluators.stats.comparison import Side
 from evaluators.stats.intervals import Estimate, Pulls, between
 from evaluators.stats.leads import Outcomes
 
+UNCORRECTED = " †"
 SHARES = ("auc", "accuracy", "tpr", "fpr", "distinct_bigrams", "_kept", "recovery", "accepted")
 
 
@@ -30,6 +31,8 @@ class Entry:
     name: str = ""
     standing: Values = field(default_factory=dict)
     """Its rank on its board, and its lead over the next."""
+    secondary: bool = False
+    """Another entry stands for its method, so it has figures but no rank, and enters no comparison."""
 
     @property
     def first(self) -> Result:
@@ -40,6 +43,16 @@ class Entry:
         values = self.first.values
         unmarked = values["experiment"] != "attribution" and values.get("watermark") == "none"
         return not unmarked and values.get("control") != "self" and not self.words_alone
+
+    @property
+    def contends(self) -> bool:
+        """It is the one entry by which its method is ranked."""
+        return self.competes and not self.secondary
+
+    @property
+    def stem(self) -> str:
+        """Its name without its settings."""
+        return self.name.removesuffix(UNCORRECTED).partition(" (")[0]
 
     @property
     def words_alone(self) -> bool:
@@ -65,7 +78,7 @@ class Entry:
     def aliases(self) -> set[str]:
         """What a user may call it: its name without settings, and its method alone."""
         values = self.first.values
-        return {self.name.partition(" (")[0], *filter(None, [values.get("attribution") or values.get("watermark")])}
+        return {self.stem, *filter(None, [values.get("attribution") or values.get("watermark")])}
 
     @cached_property
     def means(self) -> Values:

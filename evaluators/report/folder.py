@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from bench.errors import TracemarkError
 from bench.files import write_text
 from bench.hashing import digest
 from evaluators.report.boards import leaderboards
@@ -13,11 +14,14 @@ from evaluators.report.frontier import frontier_sheets
 from evaluators.report.glossary import BOLD, SIGNS
 from evaluators.report.latex import NARROW, WIDE, latex_tables
 from evaluators.report.page import page
+from evaluators.report.remarks import advise
 from evaluators.report.runs import Problem, Run
 from evaluators.report.sheets import board_records, board_sheet, problem_sheet, published_sheets
 from evaluators.results.tables import write_csv
+from evaluators.stats.metrics import CALIBRATED
 
-LEGEND = " ".join([SIGNS["["], SIGNS["–"], SIGNS["≈"], BOLD, "Entries with no rank are controls, or lack the metric."])
+UNRANKED = "Entries with no rank are controls or a method's other detectors, or lack the metric."
+LEGEND = " ".join([SIGNS["["], SIGNS["–"], SIGNS["≈"], BOLD, UNRANKED])
 
 
 def write_report(
@@ -30,6 +34,9 @@ def write_report(
 ) -> int:
     """Returns the number of leaderboards."""
     boards = leaderboards(runs, rank_by, baseline)
+    if rank_by and not any(board.metric in (rank_by, CALIBRATED + rank_by) for board in boards):
+        raise TracemarkError(f"no method here has {rank_by} to rank by. Choose another, or leave --rank-by out")
+    advise(entry for board in boards for entry in board.entries)
     plots, sheets = charts(boards), [*frontier_sheets(boards), *map(board_sheet, boards)]
     failed = [problem_sheet(problems)] * bool(problems)
     sections = {"tables": sheets, "jobs": failed, "published": published_sheets(boards)}

@@ -42,12 +42,14 @@ def _sheet(title: str, family: Family) -> Sheet:
     notes += [
         f"The negatives are {first.labels['negatives']} texts. Strengths and detectors were chosen on other prompts."
     ]
+    shown = {board: [board.metric or "", "ppl_ratio"] for board in family.boards}
+    entries = {entry for own in family.rows.values() for entry in own.values()}
     worst = f"Worst key, {attacks[0]}"
     return Sheet(
         title,
         ["Method", "Strength", "Keys", "n", "Perplexity ratio", "Tokens for 90%", *attacks, worst],
         rows,
-        [*notes, *references(family.boards), *remarks(family.boards)],
+        [*notes, *references(shown), *remarks(shown, entries)],
         family.boards,
         [list(own.values()) for own in found.values()],
         ("Keys", "n", worst),

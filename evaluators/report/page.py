@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bench.hashing import digest
+from bench.watermarks.keys import public_key
 from evaluators.figures.assets import LEGEND, asset
 from evaluators.figures.styles import plotly_style
 from evaluators.report.boards import Board
@@ -76,7 +77,9 @@ class Numbered:
 
     def entry(self, entry: Entry) -> Json:
         secrets = grouped({key for result in entry.results for key in result.keys}, lambda key: key[0])
-        keys = (f"{name}, key_index {_spans(index for _, index in own)}" for name, own in sorted(secrets.items()))
+        keys = [
+            f"{_key_name(name)}, key_index {_spans(index for _, index in own)}" for name, own in sorted(secrets.items())
+        ]
         return {
             "name": entry.name,
             "method": entry.family,
@@ -150,6 +153,10 @@ def _commit(run: Run) -> str:
     if not provenance.get("commit"):
         return f"none; tracemark {provenance.get('versions', {}).get('tracemark', 'of unknown version')}"
     return provenance["commit"] + ", with uncommitted changes" * bool(provenance.get("dirty"))
+
+
+def _key_name(fingerprint: str | None) -> str:
+    return f"{fingerprint} (the public benchmark key)" if fingerprint == public_key().fingerprint else str(fingerprint)
 
 
 def _spans(numbers: Iterable[int]) -> str:

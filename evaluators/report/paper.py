@@ -10,6 +10,7 @@ from evaluators.report.boards import RANKABLE, RANKED_BY, Board, leaderboards
 from evaluators.report.cells import Error
 from evaluators.report.glossary import legend
 from evaluators.report.latex import WIDE, WIDTHS, latex_tables
+from evaluators.report.remarks import advise
 from evaluators.report.runs import Folders, finished_runs
 from evaluators.results.tables import TITLES, plain
 from evaluators.stats.metrics import CALIBRATED
@@ -59,6 +60,7 @@ def paper_table(
         raise TracemarkError(f"no row here has {' or '.join(metrics) or 'a figure'}")
     if len(filled) < len(sheets):
         log.warning("%d tables have none of these figures, and are left out", len(sheets) - len(filled))
+    advise(entry for sheet in filled for own in sheet.entries for entry in own)
     if format == "markdown":
         return "\n".join(f"{sheet.markdown()}\n{plain(legend(sheet))}\n" for sheet in filled)
     return latex_tables(filled, width)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bench.hashing import digest
+from bench.watermarks.keys import public_key
 from evaluators.config.compose import flatten
 from evaluators.report.runs import Run
 from evaluators.results.corrections import Correction, names
@@ -72,6 +73,11 @@ class Result:
         labels["uncorrected"] = names(self.uncorrected)
         return self.arm["method"] | labels | {"self": self.values.get("control") == "self"}
 
+    @cached_property
+    def identity(self) -> str:
+        """Equal for rows that differ only in their seeds."""
+        return digest([self.conditions, self.method])
+
     def outcomes(self, metric: str) -> tuple[list[str | int], np.ndarray]:
         """For a rate, each prompt's 0 or 1."""
         if metric == "task_accuracy":
@@ -105,6 +111,11 @@ class Result:
             return set()
         prompts = compress(self.scores.ids, self.scores.labels) if self.scores else [""]
         return {self.key_of(str(name)) for name in prompts}
+
+    @property
+    def public_key(self) -> bool:
+        """Whether its texts were watermarked or tested under the public benchmark key."""
+        return "key" in self.arm["seeds"] and self.arm["seeds"]["key"] == public_key().fingerprint
 
     @property
     def cluster(self) -> tuple[frozenset[Any], frozenset[Any]]:

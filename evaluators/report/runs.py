@@ -5,7 +5,7 @@ import os
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -17,7 +17,9 @@ import yaml
 from bench.errors import TracemarkError, first_line
 from bench.hashing import digest, text_digest
 from bench.progress import log
+from bench.watermarks.keys import public_key
 from evaluators.config.compose import expand, flatten, keys_of
+from evaluators.report.redaction import Secrets
 from evaluators.results.corrections import Correction, lacking, names
 from evaluators.results.files import read_results
 from evaluators.results.rows import Matrix
@@ -38,17 +40,37 @@ class Problem(NamedTuple):
     cause: str
 
 
+class _Fault(NamedTuple):
+    """A `Problem` as it was recorded, secrets and all."""
+
+    folder: Path
+    status: str
+    overrides: list[str]
+    cause: str
+
+
 @dataclass
 class Run:
     folder: Path
+    """For reading alone: its name may hold a secret."""
     name: str
     results: dict[str, Any]
+    secrets: Secrets = field(default_factory=Secrets, repr=False)
+    """Those of all the runs found with it. Its name and results have them hidden already."""
 
     @property
     def command(self) -> str | None:
         """As its folder records it."""
         overrides = _status(self.folder).get("overrides")
-        return None if overrides is None else shlex.join(["tracemark", "run", *overrides])
+        return None if overrides is None else shlex.join(["tracemark", "run", *map(self.secrets.hide, overrides)])
+
+    @property
+    def public_key(self) -> bool | None:
+        """Whether it used the public benchmark key. None if it used no key."""
+        fingerprints = {arm["seeds"].get("key") for arm in self.results.get("arms", {}).values()}
+        fingerprints.add(self.results.get("provenance", {}).get("key_fingerprint"))
+        fingerprints.discard(None)
+        return public_key().fingerprint in fingerprints if fingerprints else None
 
     @cached_property
     def uncorrected(self) -> list[list[Correction]]:
@@ -102,12 +124,16 @@ class Run:
 
 
 def find_runs(folders: Folders, whole: bool = False) -> tuple[list[Run], list[Problem]]:
-    """Finished runs, and the jobs that left none. With `whole`, a run's other files must read too."""
+    """Finished runs, and the jobs that left none. With `whole`, a run's other files must read too.
+
+    All that a report or a frame shows comes through here, so this is where secrets are hidden.
+    """
     roots = [Path(each).expanduser() for each in ([folders] if isinstance(folders, str | os.PathLike) else folders)]
-    runs, problems, seen = list[Run](), list[Problem](), set[Path]()
+    runs, faults, seen = list[Run](), list[_Fault](), set[Path]()
     for root in roots:
         if not root.is_dir():
-            raise TracemarkError(f"{root} is not a folder. Give the folder of a run or a sweep, or one above them")
+            name = _learnt([], [_Fault(root, "missing", [], "")]).hide(str(root))
+            raise TracemarkError(f"{name} is not a folder. Give the folder of a run or a sweep, or one above them")
         for place, below, files in os.walk(root):
             folder = Path(place)
             below[:] = [] if "stage.json" in files else sorted((n for n in below if n != "wandb"), key=_natural)
@@ -115,10 +141,13 @@ def find_runs(folders: Folders, whole: bool = False) -> tuple[list[Run], list[Pr
                 continue
             seen.add(folder.resolve())
             if SWEEP in files:
-                problems += _missing(folder)
+                faults += _missing(folder)
             if "results.json" in files or STATUS in files:
-                _take(folder, whole, runs, problems)
-    return runs, problems
+                _take(folder, whole, runs, faults)
+    secrets = _learnt(runs, faults)
+    for run in runs:
+        run.name, run.results, run.secrets = secrets.hide(run.name), secrets.hide_results(run.results), secrets
+    return runs, [_problem(fault, secrets) for fault in faults]
 
 
 def finished_runs(folders: Folders) -> tuple[list[Run], list[Problem]]:
@@ -135,8 +164,9 @@ def finished_runs(folders: Folders) -> tuple[list[Run], list[Problem]]:
 def load_results(folders: Folders) -> "pd.DataFrame":
     """One line for each result row of each finished run under the folders.
 
-    `run` and `row` say where it came from, and the job's settings follow as `config.KEY`. Failed
+    `run` and `row` say where it came from, and its settings follow as `config.KEY`. Failed
     and missing jobs are listed in the frame's `attrs["problems"]`, and a warning counts them.
+    `public_key` says whether a run used the public benchmark key. A secret that a run recorded reads `[hidden-N]`.
     `uncorrected` names the later corrections that affect a row, and `attrs["corrections"]` explains them.
     """
     import pandas as pd
@@ -148,13 +178,13 @@ def load_results(folders: Folders) -> "pd.DataFrame":
         log.warning("%d jobs failed or are missing, such as %s", len(problems), problems[0].job)
     lines = []
     for run in runs:
-        config = {
-            key: value for key, value in flatten(run.results["config"], "config.").items() if ".suggests." not in key
-        }
-        lines += [
-            {"run": run.name, "row": index, **row, "uncorrected": names(run.uncorrected[index]), **config}
-            for index, row in enumerate(run.results["rows"])
-        ]
+        rows, shared = run.results["rows"], flatten(run.results["config"])
+        own_configs, public = run.results.get("row_configs") or [{}] * len(rows), run.public_key
+        for index, row in enumerate(rows):
+            settings = shared | own_configs[index]
+            config = {f"config.{key}": value for key, value in settings.items() if ".suggests." not in key}
+            about = {"public_key": public, "uncorrected": names(run.uncorrected[index])}
+            lines.append({"run": run.name, "row": index, **row, **about, **config})
     frame = pd.DataFrame(lines)
     frame.attrs["problems"] = [problem._asdict() for problem in problems]
     frame.attrs["corrections"] = {each.name: each.says for each in warn_of_corrections(runs)}
@@ -180,13 +210,30 @@ def _status(folder: Path) -> dict[str, Any]:
         return {}
 
 
-def _take(folder: Path, whole: bool, runs: list[Run], problems: list[Problem]) -> None:
+def _learnt(runs: Iterable[Run], faults: Iterable[_Fault]) -> Secrets:
+    secrets = Secrets()
+    for run in runs:
+        secrets.learn(_status(run.folder).get("overrides", ()), run.results)
+        secrets.learn_path(run.name)
+    for fault in faults:
+        secrets.learn(fault.overrides)
+        secrets.learn_path(str(fault.folder))
+    return secrets
+
+
+def _problem(fault: _Fault, secrets: Secrets) -> Problem:
+    overrides = " ".join(map(secrets.hide, fault.overrides))
+    cause = secrets.hide_error(fault.cause, fault.overrides)
+    return Problem(secrets.hide(str(fault.folder)), fault.status, overrides, cause)
+
+
+def _take(folder: Path, whole: bool, runs: list[Run], faults: list[_Fault]) -> None:
     status = _status(folder)
-    overrides = " ".join(status.get("overrides", ()))
+    overrides = list(status.get("overrides", ()))
     if status.get("status") == "failed":
-        problems.append(Problem(str(folder), "failed", overrides, status.get("error", "")))
+        faults.append(_Fault(folder, "failed", overrides, status.get("error", "")))
     elif status.get("status") == "running":
-        problems.append(Problem(str(folder), "unfinished", overrides, "It is still running, or was killed"))
+        faults.append(_Fault(folder, "unfinished", overrides, "It is still running, or was killed"))
     if status.get("status") not in ("failed", "running") or (folder / "results.json").exists():
         try:
             run = Run(folder, str(folder), read_results(folder))
@@ -194,23 +241,24 @@ def _take(folder: Path, whole: bool, runs: list[Run], problems: list[Problem]) -
                 run.verify()
             runs.append(run)
         except TracemarkError as error:
-            problems.append(Problem(str(folder), "damaged", overrides, str(error)))
+            faults.append(_Fault(folder, "damaged", overrides, str(error)))
 
 
-def _missing(sweep: Path) -> list[Problem]:
+def _missing(sweep: Path) -> list[_Fault]:
     """The jobs that a sweep's overrides expand to, and that never started."""
+    listed: list[str] = []
     try:
         hydra = yaml.safe_load((sweep / SWEEP).read_text(encoding="utf-8"))["hydra"]
-        listed = [f"{key}={value}" for key, value in (hydra["sweeper"].get("params") or {}).items()]
+        listed += [f"{key}={value}" for key, value in (hydra["sweeper"].get("params") or {}).items()]
         listed += hydra["overrides"]["task"]
         axes = {key: expand(override) for key, override in zip(keys_of(listed), listed, strict=True)}
     except (OSError, KeyError, TypeError, yaml.YAMLError, TracemarkError) as error:
-        return [Problem(str(sweep), "damaged", "", f"cannot tell which jobs it should have ({first_line(error)})")]
+        return [_Fault(sweep, "damaged", listed, f"cannot tell which jobs it should have ({first_line(error)})")]
     if "BasicSweeper" not in str(hydra["sweeper"].get("_target_")) or any("=glob(" in each for each in listed):
         return []  # its jobs cannot be known from its overrides
     started = {frozenset(_status(file.parent).get("overrides", ())) for file in sweep.rglob(STATUS)}
     return [
-        Problem(str(sweep / str(number)), "missing", " ".join(job), "It never started")
+        _Fault(sweep / str(number), "missing", list(job), "It never started")
         for number, job in enumerate(product(*axes.values()))
         if frozenset(job) not in started and not (sweep / str(number) / STATUS).exists()
     ]

@@ -46,17 +46,24 @@ def board_sheet(board: Board) -> Sheet:
     first = sorted(metrics, key=lambda name: order.get(name, len(order)))[: 3 if metric else 5]
     main = {"Rank", "Method", *[name for name in COMPARISONS if name in columns][:1], *(TITLES[m] for m in first)}
     main |= {"Own threshold"} if any(name.startswith("tpr_at") for name in first) else set()
-    notes = [f"Ranked by {TITLES[metric]}." if metric else "Not ranked.", *references([board]), *remarks([board])]
     return Sheet(
         board.title,
         list(columns),
         [list(row) for row in zip(*columns.values(), strict=True)],
-        notes,
+        _notes(board, metrics),
         [board],
         [[entry] for entry in board.entries],
         [name for name in columns if name not in main],
         counts=sample_sizes(board.entries),
+        brief_notes=_notes(board, first),
     )
+
+
+def _notes(board: Board, metrics: Sequence[str]) -> list[str]:
+    said = [f"Ranked by {TITLES[board.metric]}." if board.metric else "Not ranked."]
+    if board.metric and any(entry.secondary for entry in board.entries):
+        said.append("Each method is ranked once, by its job's own detector; its other rows have no rank.")
+    return [*said, *references({board: metrics}), *remarks({board: metrics})]
 
 
 def board_records(board: Board) -> list[dict[str, Any]]:
@@ -71,11 +78,13 @@ def board_records(board: Board) -> list[dict[str, Any]]:
         {
             "board": board.title,
             "method": entry.name,
+            "secondary": entry.secondary,
             "ranked_by": board.metric,
             "baseline": board.baseline and board.baseline.name,
             "control_entry": board.control and board.control.name,
             **standing | entry.standing,
             "uncorrected": names(entry.first.uncorrected),
+            "public_key": any(r.public_key for r in entry.results) if entry.first.keys else None,
             "sd_over_seeds": entry.spread(board.metric or ""),
             **{name: value for name, value in entry.values.items() if name not in ("seed", "arm", "generation")},
             "runs": "; ".join(result.run.name for result in entry.results),

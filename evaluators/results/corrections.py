@@ -138,6 +138,12 @@ CORRECTIONS = [
         "If any of its unscored texts are negatives, they counted as rightly passed, which flattered every figure.",
         _has_unscored,
     ),
+    Correction(
+        "nominal thresholds",
+        "Its nominal thresholds held their FPR only on average over keys, so under its own key the FPR may have been "
+        "far higher, and the TPR with it. Its AUC and calibrated rates stand.",
+        lambda row, _: row.get("threshold_source") == "exact",
+    ),
 ]
 
 

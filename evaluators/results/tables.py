@@ -98,13 +98,15 @@ DIGITS |= {"ppl_ratio": 2, "tokens_for_90": 0}
 LABEL_WIDTH, METRIC_WIDTH = 28, 17
 TITLES = HEADLINES | {"tpr_at_10pct": "TPR at 10%", "tpr_at_0p1pct": "TPR at 0.1%", "tpr_at_0p01pct": "TPR at 0.01%"}
 TITLES |= {CALIBRATED + name: f"{title}, calibrated" for name, title in TITLES.items() if "pr_at_" in name}
-REMARKS = {"note": "Note", "notice": "Notice", "unbounded": "Unbounded"}
+PUBLIC_KEY = "Measured under the public benchmark key."
 
 
 def with_calibrated(row: Mapping[str, Any]) -> dict[str, Any]:
     """Where a row's own thresholds come from calibration data, its rates are the calibrated ones."""
-    own = row.get("threshold_source") == "calibration"
-    return {**row, **{CALIBRATED + name: row[name] for name in row if own and name.startswith(("tpr_at", "fpr_at"))}}
+    if row.get("threshold_source") != "calibration":
+        return dict(row)
+    rates = (name for name in row if name.startswith(("tpr_at", "fpr_at", "unbounded")))
+    return {**row, **{CALIBRATED + name: row[name] for name in rates}}
 
 
 def comparable(rows: Rows, metric: str) -> str:

@@ -12,7 +12,7 @@ def _parser() -> Parser:
     parser = Parser(prog="tracemark report", description="Leaderboards and figures from runs or multiruns.")
     parser.add_argument("folders", metavar="DIR", nargs="+", type=Path, help="a run, a sweep, or a folder above them")
     parser.add_argument("--out", metavar="DIR", type=Path, help="default: report/ in the first DIR")
-    parser.add_argument("--rank-by", choices=RANKABLE, help="on each board where some entry has it")
+    parser.add_argument("--rank-by", choices=RANKABLE, help="on each leaderboard where some method has it")
     parser.add_argument("--baseline", metavar="METHOD", help="test every method against this one, such as dgmark")
     parser.add_argument("--no-figures", action="store_true", help="skip the PDF and PNG files, which take longest")
     return parser
@@ -24,6 +24,7 @@ def main(arguments: list[str]) -> None:
     out: Path = options.out or options.folders[0] / "report"
     boards = write_report(out, runs, problems, options.rank_by, not options.no_figures, options.baseline)
     print(f"{boards} tables from {len(runs)} runs; {len(problems)} jobs failed or are missing")
+    out = Path(runs[0].secrets.hide(str(out)))  # a run's folder may be named after its overrides
     print(f"Page   {out / 'report.html'}\nTables {out / 'leaderboard'}.csv, .md and .tex")
     if not options.no_figures:
         print(f"Charts {out / 'charts'}")

@@ -8,10 +8,11 @@ from typing import Any
 from bench.attacks.base import with_amount
 from bench.files import write_text
 from bench.settings import Settings
+from bench.watermarks.keys import environment_key
 from evaluators.experiments.commits import show_commits
 from evaluators.figures.curves import lines
 from evaluators.results.published import published
-from evaluators.results.tables import TITLES, Rows, comparable, counts, markdown, with_interval
+from evaluators.results.tables import PUBLIC_KEY, TITLES, Rows, comparable, counts, markdown, with_interval
 from evaluators.runtime.experiment import Job
 
 Values = Mapping[str, Any]
@@ -44,7 +45,10 @@ def pool(row: Values, rows: Rows) -> str:
 
 def notices(rows: Rows) -> list[str]:
     """Paragraphs for above a table."""
-    return list(dict.fromkeys(f"Notice on {method(r)}{pool(r, rows)}: {r['notice']}." for r in rows if r.get("notice")))
+    said = [f"Notice on {method(row)}{pool(row, rows)}: {row['notice']}." for row in rows if row.get("notice")]
+    if any(row["watermark"] != "none" for row in rows) and environment_key().is_public:
+        said.append(PUBLIC_KEY)
+    return list(dict.fromkeys(said))
 
 
 class RowOutput(Settings):
@@ -131,7 +135,7 @@ class Commits(RowOutput):
 
 
 class Ranking(RowOutput):
-    """One line per method and detector, with TPR at 1% FPR under each attack, best first under the last."""
+    """One line per method, by the job's own detector, best first under the last attack. Other detectors follow."""
 
     def show(self, rows: Rows, job: Job) -> None:
         shown = _resolving(rows)
@@ -142,6 +146,8 @@ class Ranking(RowOutput):
         tpr = comparable(shown, "tpr_at_1pct")
         fpr = tpr.replace("tpr", "fpr")
         ranked = sorted(entries.items(), key=lambda item: [-(item[1][a][tpr] or 0) for a in attacks[::-1]])
+        own_detectors = dict(reversed(entries))  # each method's first
+        ranked.sort(key=lambda item: item[0] not in own_detectors.items())
         table, nominal = [], ["tpr_at_1pct"] * (tpr != "tpr_at_1pct")
         for labels, own in ranked:
             first = own[attacks[0]]
@@ -157,7 +163,9 @@ class Ranking(RowOutput):
         header += [*(f"{TITLES[tpr]}: {a}" for a in attacks), "FPR reached", "Meaning kept"]
         header += ["TPR at 1%, own threshold"] * len(nominal)
         title = "{model} on {data}, {length}".format(**rows[0])
-        write_text(job.file("tables/ranking.md"), markdown(title, notices(rows), header, table))
+        others = ["Each method is ranked once, by the job's own detector. Its other detectors follow the ranking."]
+        above = others * (len(own_detectors) < len(entries)) + notices(rows)
+        write_text(job.file("tables/ranking.md"), markdown(title, above, header, table))
 
 
 class Plot(RowOutput):
@@ -166,14 +174,17 @@ class Plot(RowOutput):
     name: str
     x: tuple[str, ...]
     y: str = "tpr_at_1pct"
-    detectors: tuple[str, ...] = ("exact", "two_sided", "window")
+    detectors: tuple[str, ...] = ("two_sided", "window")
+    """Drawn besides the job's own."""
 
     def show(self, rows: Rows, job: Job) -> None:
         shown: dict[str, dict[str, list]] = {}
-        y = comparable([row for row in _resolving(rows) if row["detector"] in self.detectors], self.y)
+        own = {row["watermark"]: row["detector"] for row in reversed(_resolving(rows))}
+        drawn = [row for row in _resolving(rows) if row["detector"] in (own[row["watermark"]], *self.detectors)]
+        y = comparable(drawn, self.y)
         for x in self.x:
-            for row in _resolving(rows):
-                if row["detector"] in self.detectors and row.get(x) is not None:
+            for row in drawn:
+                if row.get(x) is not None:
                     title = row["attack"] if x == "amount" else f"{TITLES.get(x, x)} (attack: {attack(row)})"
                     line = f"{row['watermark']}{pool(row, rows)}, {row['detector']}"
                     shown.setdefault(title, {}).setdefault(line, []).append((row[x], row))
