@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.attacks.base import Attack, Means
+from bench.data.padding import without_padding
 from bench.data.reader import read_records, text_field
 from bench.errors import TracemarkError
 from bench.hashing import digest, text_digest
@@ -54,7 +55,8 @@ class Outside(Attack):
                     "attacked.jsonl, or give the text as 'original'"
                 )
             name = name or text_digest(text_field(record.fields, "original", record.place))
-            rivals += [record.place] * (found.setdefault(name, record.text) != record.text)
+            rewrite = without_padding(record.text)
+            rivals += [record.place] * (found.setdefault(name, rewrite) != rewrite)
         if rivals:
             notice(f"{len(rivals)} lines rewrite a text again (first at {rivals[0]}). Its first rewrite is used")
         if all(name == text_digest(text) for name, text in found.items()):

@@ -10,6 +10,7 @@ from typing import Any
 from bench.data.base import Part
 from bench.data.file import File
 from bench.data.formats.lines import fold
+from bench.data.padding import without_padding
 from bench.data.reader import Record, read_records, text_field
 from bench.errors import TracemarkError
 from bench.hashing import text_digest
@@ -93,7 +94,7 @@ def _line(record: Record, score: float, folders: list[str]) -> Line:
         place=record.place,
         id=record.id,
         marked=LABELS[label],
-        text=record.text,
+        text=without_padding(record.text),
         score=score,
         prompt=text_field(record.fields, "prompt", record.place),
         method=method,

@@ -188,6 +188,12 @@ def test_every_format_gives_the_same_lines():
     ]
 
 
+def test_padding_is_no_part_of_a_text_or_a_rewrite():
+    saved([{"label": 1, "original": "asked", "text": "an answer<|eot_id|><|endoftext|>"}])
+    assert read("theirs.jsonl")[0].text == "an answer"
+    assert tracemark.attack(["asked"], "file", tracemark.load_model("tiny"), path="theirs.jsonl") == ["an answer"]
+
+
 def test_an_outside_attacker_must_rewrite_every_text():
     saved([{"original": "a  b", "text": "c"}], "r.jsonl")
     model = tracemark.load_model("tiny")
