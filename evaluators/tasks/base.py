@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Literal
 from bench.data.base import Corpus, Example
 from bench.models.codec import Codec
 from bench.settings import Method
-from bench.words import spaced_out
 
 if TYPE_CHECKING:
     from bench.workspace import Workspace
@@ -43,6 +41,10 @@ class Task(Method):
     def check(self) -> None:
         """Refuse, before anything is decoded, if the answers could not be graded."""
 
+    def answer_of(self, truth: Any) -> str:
+        """A problem's `answer`, from the truth as a caller of `tracemark.grade` gives it."""
+        return str(truth)
+
     @abstractmethod
     def grade(self, workspace: Workspace, problems: Sequence[Example], texts: Sequence[str]) -> list[str]:
         """`correct`, or why not."""
@@ -56,11 +58,6 @@ class Worded(Task):
 
     def conditions(self) -> dict[str, Any]:
         return self.dump_without_defaults("wording")
-
-
-def reply(text: str) -> str:
-    """The part of an answer that is graded: up to any question that the model goes on to pose itself."""
-    return spaced_out(re.split(r"\n\s*(?:Question|Q):", text)[0])
 
 
 def fitted(problem: Example, codec: Codec, answer_tokens: int) -> Example | None:

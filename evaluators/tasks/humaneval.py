@@ -1,42 +1,31 @@
 """HumanEval: pass@1 of model-written code, run in a sandbox."""
 
 import json
-import re
-import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 
 from bench.data.base import Corpus, Example
 from bench.data.public import load_rows
+from bench.errors import TracemarkError
 from bench.hashing import digest
 from bench.store import Arrays, Batches
 from bench.workspace import Workspace
 from evaluators.tasks.base import Worded
+from evaluators.tasks.programs import program
 from evaluators.tasks.sandbox import Sandbox
 
 FIELDS = ("task_id", "prompt", "entry_point", "test")
 AT_ONCE = 4
-PROSE = re.compile(r"^(?!def |class |import |from |[@#)\]}\"']|\w+\s*=)\S", re.MULTILINE)
-
-
-def sources(stub: str, entry: str, text: str) -> list[str]:
-    """The pieces of code to run in order: the stub, and the answer, whether a whole function or only its body."""
-    defines = re.compile(rf"^def {re.escape(entry)}\(", re.MULTILINE)
-    fenced = re.findall(r"```[\w+-]*[ \t]*\n(.*?)(?:```|\Z)", text.replace("\r\n", "\n"), re.DOTALL)
-    blocks = [block for block in fenced if block.strip()] or [text.partition("```")[0]]
-    code = next((block for block in blocks if defines.search(block)), blocks[0])
-    if found := defines.search(code):
-        if not fenced:  # leave out the prose around it
-            start = re.search(r"^(?:def|class|import|from) ", code, re.MULTILINE)
-            end = PROSE.search(code, found.end())
-            code = code[start.start() if start else 0 : end.start() if end else None]
-        return [stub, code]
-    if not code.lstrip("\n")[:1].isspace():
-        code = textwrap.indent(code, "    ")
-    end = PROSE.search(code)
-    return [stub + code[: end.start() if end else None]]
+TESTING = """
+_tests = {{"__name__": "tests"}}
+exec({stub!r}, _tests)
+_tests[{entry!r}] = {entry}
+exec({tests!r}, _tests)
+_tests["check"]({entry})
+"""  # the tests call the stub's own helpers, even if the answer has written others of their names
 
 
 class HumanEval(Worded):
@@ -51,11 +40,18 @@ class HumanEval(Worded):
     def check(self) -> None:
         self.sandbox.check()
 
+    def answer_of(self, truth: Any) -> str:
+        record = truth.to_dict() if hasattr(truth, "to_dict") else truth
+        needed = FIELDS[1:]
+        if not isinstance(record, Mapping) or not all(isinstance(record.get(field), str) for field in needed):
+            raise TracemarkError(f"the truth for {self.name} is the problem's record, with {', '.join(needed)}")
+        return json.dumps([record[field] for field in needed])
+
     def grade(self, workspace: Workspace, problems: Sequence[Example], texts: Sequence[str]) -> list[str]:
         programs = []
         for problem, text in zip(problems, texts, strict=True):
             stub, entry, tests = json.loads(problem.answer)
-            programs.append([*sources(stub, entry, text), f"{tests}\ncheck({entry})"])
+            programs.append([*program(stub, entry, text), TESTING.format(stub=stub, entry=entry, tests=tests)])
 
         def work(batch: list[int]) -> Arrays:
             with ThreadPoolExecutor(AT_ONCE) as pool:
@@ -65,4 +61,4 @@ class HumanEval(Worded):
             return workspace.in_batches("grade", missing, [0] * len(programs), work, size=32)
 
         stage = workspace.store.stage("grade", {"version": self.version, **self.sandbox.identity()})
-        return stage.collect([digest(program) for program in programs], compute)["verdict"].tolist()
+        return stage.collect([digest(sources) for sources in programs], compute)["verdict"].tolist()

@@ -4,27 +4,21 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from bench.data.base import Corpus, Example
 from bench.data.public import load_rows
+from bench.errors import TracemarkError
 from bench.hashing import digest
 from bench.workspace import Workspace
-from evaluators.tasks.base import CORRECT, NO_ANSWER, WRONG, Worded, reply
+from evaluators.tasks.base import CORRECT, NO_ANSWER, WRONG, Worded
+from evaluators.tasks.letters import chosen_letter
 
 LETTERS = "ABCD"
 FIELDS = ("question", "subject", "choices", "answer")
 DESCRIPTION = "The following are multiple choice questions (with answers) about {}.\n\n"  # the harness's
-LABEL = re.compile(r"^\W*A[\s*]*[:\uff1a](?=\W*[A-D]\b)", re.MULTILINE)  # the A of "Q: … A: C" is no choice
-
-
-def chosen_letter(text: str) -> str | None:
-    """The letter given as the answer, or else the first that stands alone and is not the article."""
-    text = LABEL.sub("", reply(text))
-    found = re.search(r"(?i:answer)(?: is)?\W*([A-D])\b", text) or re.search(r"\b(A(?! (?!is\b)[a-z])|[B-D])\b", text)
-    return found[1] if found else None
 
 
 class MMLU(Worded):
@@ -58,6 +52,11 @@ class MMLU(Worded):
             problem = Example(f"mmlu-dev-{digest(row)[:12]}", prompt, LETTERS[row[3]], tuple(shots[: self.shots]))
             problems.append(self._described(problem, row[1]))
         return problems
+
+    def answer_of(self, truth: Any) -> str:
+        if not isinstance(truth, str) or truth.strip().upper() not in tuple(LETTERS):
+            raise TracemarkError(f"the truth for {self.name} is a letter from A to D, and {truth!r:.40} is not one")
+        return truth.strip().upper()
 
     def grade(self, workspace: Workspace, problems: Sequence[Example], texts: Sequence[str]) -> list[str]:
         pairs = zip(map(chosen_letter, texts), problems, strict=True)

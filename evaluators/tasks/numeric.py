@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from fractions import Fraction
 from functools import cache
+from numbers import Number
 from random import Random
+from typing import Any
 
 from pydantic import NonNegativeInt
 
@@ -15,27 +16,18 @@ from bench.data.public import load_rows, named
 from bench.errors import TracemarkError
 from bench.hashing import generator
 from bench.workspace import Workspace
-from evaluators.tasks.base import CORRECT, NO_ANSWER, WRONG, Task, Worded, reply
+from evaluators.tasks.base import CORRECT, NO_ANSWER, WRONG, Task, Worded
+from evaluators.tasks.numbers import final_number
 
-NUMBER = re.compile(
-    r"(?:(?<![\w)])-)?\$?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d{1,99}|(?<![\w.])(?=\.\d))(?:\.\d+)?(?:/[1-9]\d*)?"
-)
-MARKER = re.compile(r"####|\\boxed\{|<answer>|answer is", re.IGNORECASE)
 HARNESS_SEED = 1234  # its default for drawing shots
 
 
-def final_number(text: str) -> Fraction | None:
-    """The result on the line after the last marker such as ####, or else the last number."""
-    text = reply(text).replace("{,}", ",").replace("\\$", "$").replace("−", "-")
-    _, *marked = MARKER.split(text)
-    stated = marked[-1].lstrip(": *\n").partition("\n")[0].rpartition("=")[2] if marked else ""
-    if not (found := NUMBER.findall(stated)[:1] or NUMBER.findall(text)[-1:]):
-        return None
-    top, _, bottom = re.sub("[$,]", "", found[0])[:999].partition("/")
-    return Fraction(top) / int(bottom or 1)
-
-
 class Numeric(Task):
+    def answer_of(self, truth: Any) -> str:
+        if not isinstance(truth, str | Number) or final_number(str(truth)) is None:
+            raise TracemarkError(f"the truth for {self.name} is a number, such as '18', and {truth!r:.40} is not one")
+        return str(truth)
+
     def grade(self, workspace: Workspace, problems: Sequence[Example], texts: Sequence[str]) -> list[str]:
         pairs = ((final_number(text), final_number(each.answer)) for each, text in zip(problems, texts, strict=True))
         return [NO_ANSWER if given is None else CORRECT if given == gold else WRONG for given, gold in pairs]

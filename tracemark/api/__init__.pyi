@@ -6,6 +6,7 @@ from .detection import detect as detect
 from .generation import Answer as Answer
 from .generation import Answers as Answers
 from .generation import generate as generate
+from .grading import grade as grade
 from .models import LoadedModel as LoadedModel
 from .models import load_model as load_model
 from .runs import run as run

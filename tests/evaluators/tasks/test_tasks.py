@@ -17,8 +17,8 @@ from evaluators.config.run_config import RunConfig
 from evaluators.stats.intervals import fields, paired
 from evaluators.tasks import sandbox
 from evaluators.tasks.base import fitted
-from evaluators.tasks.mmlu import chosen_letter
-from evaluators.tasks.numeric import final_number
+from evaluators.tasks.letters import chosen_letter
+from evaluators.tasks.numbers import final_number
 from tests.evaluators.experiments.test_jobs import assert_aucs_follow_from_scores
 from tests.stubs import Fixed
 

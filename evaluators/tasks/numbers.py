@@ -1,0 +1,147 @@
+"""The number that an answer gives. It is read without knowing the right one."""
+
+import re
+from fractions import Fraction
+
+from bench.words import spaced_out
+from evaluators.tasks.arithmetic import NUMBER, plain, value
+from evaluators.tasks.replies import first_reply
+
+REACH = 400  # characters before or after a statement that can bear on it
+FULL_WIDTH = str.maketrans("０１２３４５６７８９．－：", "0123456789.-:")
+MARKER = re.compile(
+    r"(?P<box>(?:boxed|\\fbox) ?\{)|(?P<tag><answer>)|(?P<phrase>\banswer (?:is|would be|should be)\b)"
+    r"|(?P<label>####|\banswer[* ]{0,3}:)",
+    re.IGNORECASE,
+)
+SMALL_NUMBERS = (
+    "zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve",
+    "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen", "twenty",
+)  # fmt: skip
+
+# The patterns below read `plain` text.
+OPENING = re.compile(r"[\s:*_\"]*(?:(?:therefore|thus|then|about|approximately|exactly|simply|just)\b,? ?)*", re.I)
+QUANTITY = re.compile(rf"(?P<amount>[-+( ]*{NUMBER}(?:[ )]*[-+*/^][-( ]*{NUMBER})*(?: ?\))*)(?P<rest>.*)", re.DOTALL)
+NOT_A_UNIT = re.compile(r"[xyznkKi]\b|!|:\d| ?(?:[\\π√^+*(<>]|pi\b|[-/] ?$|or (?:more|less|fewer)\b)")
+CLAUSE_END = re.compile(r"[.,;](?:\s|$)|\n|(?<=\w) \(| (?:because|since|as|which|so|if|when)\b")
+ANOTHER = re.compile(  # what follows a number, and makes it one of several
+    r"(?: ?[A-Za-z]+){0,2}?[,.]? \(?or (?:maybe |perhaps |possibly )?-?\d|, ?-?[\d.]+ ?(?:[,.\n]|$)"
+    r"| to -?\d|(?: ?[A-Za-z]+)? and -?\d| ?(?:hours?|minutes?|feet|foot|dollars?),? \d"
+)
+LONE_NUMBER = re.compile(rf"(?:(?<![\w)])-)?{NUMBER}(?:/{NUMBER})?")
+DENIED = re.compile(r"(?:\bnot|n't|\binstead of|\brather than) $")
+NO_RESULT_BEFORE = re.compile(r"(?:\d[ )]*[+*^]|\d -|\\sqrt|√|\d:|\d(?: [A-Za-z]+)?,? or|\bbetween \S+ and) ?$")
+NO_RESULT_AFTER = re.compile(r" ?(?:[-+*/=^] ?$|\\pi|π)")
+
+
+def final_number(text: str) -> Fraction | None:
+    """The last result that is stated as the answer, or else the last number. None if that is not one number."""
+    text = spaced_out(first_reply(text).translate(FULL_WIDTH))
+    for marker in reversed(list(MARKER.finditer(text))):
+        after = text[marker.end() : marker.end() + REACH]
+        if marker["box"]:
+            content, rest = _boxed(after)
+            if not _is_blank(content):
+                before = text[max(marker.start() - REACH, 0) : marker.start()]
+                return _in_box(plain(before).removesuffix("\\"), plain(content), plain(rest))
+        elif marker["tag"]:
+            if not _is_blank(after.partition("</answer")[0]):
+                return _in_tag(text[marker.end() :].partition("</answer")[0])
+        elif _states_a_result(statement := _opened(after), alone=bool(marker["label"])):
+            return _leading(statement)
+    return _last(text)
+
+
+def _boxed(text: str) -> tuple[str, str]:
+    """What a box holds, and what follows it. One that is never closed ends with its line."""
+    text, depth = text.partition("</answer")[0].lstrip(), 1
+    for place, character in enumerate(text):
+        depth += {"{": 1, "}": -1}.get(character, 0)
+        if not depth:
+            return text[:place], text[place + 1 :]
+    return text.partition("\n")[0].removesuffix(">"), ""
+
+
+def _is_blank(content: str) -> bool:
+    """Models leave placeholders, such as `\\boxed{...}`."""
+    return plain(content).strip(" \n.…?").lower() in ("", "answer", "<answer>", "your answer", "your answer here")
+
+
+def _opened(text: str) -> str:
+    text = plain(text.partition("</answer")[0])
+    opening = OPENING.match(text)
+    return text[opening.end() :] if opening else text
+
+
+def _states_a_result(statement: str, alone: bool) -> bool:
+    """`####` also opens a heading, and `Answer:` a whole solution. So their number must be `alone` on its line."""
+    line = statement.partition("\n")[0]
+    if _spelt_out(line) is not None:
+        return True
+    if not re.match(rf"(?:[A-Za-z] ?= ?)?[-+( ]*{NUMBER}", line):
+        return False
+    if not alone:
+        return True
+    if re.search(r"^\d+[.):] \w|[.:] .*\d", line):  # a numbered step, or several sentences
+        return False
+    is_working = re.search(r"=|\d [A-Za-z]+ (?!or |to |and )[^(]*\d", line)
+    more_follows = re.search(r"\d", statement[len(line) :])
+    return not (is_working and more_follows)
+
+
+def _spelt_out(text: str) -> Fraction | None:
+    word = text.strip(" \n.").lower()
+    return Fraction(SMALL_NUMBERS.index(word)) if word in SMALL_NUMBERS else None
+
+
+def _in_box(before: str, content: str, after: str) -> Fraction | None:
+    """A box holds one quantity, or an equation that ends in one."""
+    if re.search(r"\d(?: [A-Za-z]+)? ?,? or ?$", before) or re.match(r"(?: ?[A-Za-z]+)? ?,? or -?\d", after):
+        return None
+    result = content.rpartition("=")[2].strip()
+    result = re.sub(r"^[A-Za-z ]+(?::| is\b)", "", result).strip()
+    found = QUANTITY.fullmatch(result)
+    if found and re.search(r"\d", found["rest"]):
+        return None
+    return _quantity(result)
+
+
+def _in_tag(content: str) -> Fraction | None:
+    statement = _opened(content).strip()
+    if "\n" not in statement and _states_a_result(statement, alone=False):
+        return _leading(statement)
+    return _leading(statement) if _states_a_result(statement, alone=True) else _last(content)
+
+
+def _leading(statement: str) -> Fraction | None:
+    """The quantity that opens a sentence, or the end of the equation that does."""
+    clause = CLAUSE_END.split(statement, maxsplit=1)[0]
+    start = clause.rfind("=") + 1
+    found = QUANTITY.match(statement[start:])
+    if found and ANOTHER.match(found["rest"]):
+        return None
+    return _quantity(clause[start:].strip())
+
+
+def _quantity(text: str) -> Fraction | None:
+    """An amount, with or without its unit."""
+    found = QUANTITY.fullmatch(text)
+    if not found:
+        return _spelt_out(text)
+    return None if NOT_A_UNIT.match(found["rest"]) else value(found["amount"])
+
+
+def _last(text: str) -> Fraction | None:
+    """On the last line that has a number: the only one in bold, or else the last that is not denied."""
+    line = next((line for line in reversed(text.split("\n")) if LONE_NUMBER.search(plain(line))), "")
+    bold = [plain(span).strip() for span in line.split("**")[1::2] if re.search(r"\d", span)]
+    if len(bold) == 1 and _states_a_result(bold[0], alone=True) and "=" not in line.rpartition("**")[2]:
+        return _leading(bold[0])
+    line = plain(line)
+    for found in reversed(list(LONE_NUMBER.finditer(line))):
+        before, after = line[max(found.start() - REACH, 0) : found.start()], line[found.end() : found.end() + REACH]
+        if DENIED.search(before):
+            continue
+        is_operand = NO_RESULT_BEFORE.search(before) or NO_RESULT_AFTER.match(after)
+        return None if is_operand else value(found[0])
+    return None
