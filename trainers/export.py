@@ -4,16 +4,26 @@ import shutil
 from pathlib import Path
 
 from bench.files import atomic
+from bench.models.base import Denoiser
 from trainers.checkpoints import MANIFEST
 from trainers.finetune import Variant
 
 
 def export(variant: Variant, folder: Path, merge: bool = False) -> None:
-    """A merged adapter is saved in float32, where its small update survives."""
     with atomic(folder) as scratch:
         if merge and variant.model.adapter:
-            denoiser = variant.model.model_copy(update={"dtype": "float32"}).load(trainable=True)
+            denoiser = _merged(variant)
             denoiser.network.save_pretrained(scratch, save_original_format=False)
             denoiser.codec.tokenizer.save_pretrained(scratch)
         else:
             shutil.copytree(variant.folder, scratch, ignore=shutil.ignore_patterns(MANIFEST))
+
+
+def _merged(variant: Variant) -> Denoiser:
+    """In float32, where a small update survives. Weights are rounded in the dtype in which they were for tuning."""
+    model = variant.model
+    base = model.model_copy(update={"adapter": None, "dtype": model.dtype if model.weight_bits else "float32"})
+    denoiser = base.load(trainable=True).float()
+    denoiser.set_adapter(variant.folder)
+    denoiser.merge()
+    return denoiser

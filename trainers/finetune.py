@@ -8,6 +8,7 @@ from bench.data.base import Example
 from bench.devices import own_randomness
 from bench.errors import TracemarkError
 from bench.hashing import digest
+from bench.models import adapters, hub
 from bench.models.base import Model
 from bench.progress import log
 from bench.store import Pending
@@ -93,6 +94,8 @@ def finetune(
         "recipe": recipe.identity(len(pairs)),
         "lora_targets": model.lora_targets if recipe.lora_rank else None,
     }
+    if model.adapter and adapters.adapts_embeddings(hub.locate(model.adapter)):
+        identity["merging"] = 2  # the first version changed both sides of a tie
     if recipe.splits_rows(group.size):  # dropout then falls differently
         identity["row_shares"] = group.size
     if group.size > 1 and recipe.strategy != "ddp":  # these keep the optimiser's state in forms of their own

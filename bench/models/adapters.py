@@ -1,6 +1,7 @@
 """peft adapters, put on and taken off a network."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,6 +16,8 @@ from bench.errors import TracemarkError, first_line
 WEIGHTS = "adapter_model.safetensors"
 PREFIX = "base_model.model."  # of every tensor's name
 LOW_RANK = re.compile(r"\.lora_(A|B|embedding_A|embedding_B|magnitude_vector)\b")
+WRAPPED = re.compile(r"\.(base_layer|original_module)\.")  # in the name of a weight whose layer peft adapts
+EMBEDDINGS = re.compile(r"embed|\.(lm_head|decoder|wte|vocab_projector)\.")
 
 
 def _config(folder: Path) -> Any:
@@ -49,6 +52,28 @@ def removable(folder: Path) -> bool:
     config = _config(folder)
     plain = getattr(config, "init_lora_weights", None) in (True, False, "gaussian")
     return plain and not config.layer_replication and not overwrites(folder)
+
+
+def adapts_embeddings(folder: Path) -> bool:
+    """Whether it changes the input or the output embeddings, which a network may tie."""
+    return any(map(EMBEDDINGS.search, _names(folder)))
+
+
+def merged(adapted: Any) -> Any:
+    """The network with the adapter in its weights. What the adapter changes on one side of a tie is untied first."""
+    from torch import nn
+
+    network, holders = adapted.get_base_model(), defaultdict(list)
+    for name, weight in network.named_parameters(remove_duplicate=False):
+        holders[id(weight)].append(name)
+    ties = [names for names in holders.values() if len(names) > 1]
+    if any(WRAPPED.search(name) for names in ties for name in names):
+        for name in (name for names in ties for name in names[1:]):
+            module, _, attribute = name.rpartition(".")
+            own = nn.Parameter(network.get_parameter(name).detach().clone())
+            setattr(network.get_submodule(module), attribute, own)
+        network.config.tie_word_embeddings = False
+    return adapted.merge_and_unload()
 
 
 def put_on(network: Any, folder: Path, renames: Mapping[str, str]) -> Any:

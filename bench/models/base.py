@@ -125,7 +125,7 @@ class Denoiser(nn.Module):
     def merge(self) -> None:
         """Make the adapter part of the weights."""
         if self._adapter:
-            self.network, self._adapter = self._adapter[1].merge_and_unload(), None
+            self.network, self._adapter = adapters.merged(self._adapter[1]), None
 
     def logits(self, states: Tensor) -> Tensor:
         """[..., H] states to [..., V] float32 logits."""

@@ -22,6 +22,10 @@ class Train(Experiment):
 
     def check(self, config: RunConfig) -> None:
         super().check(config)
+        if self.merge and not self.export:
+            raise TracemarkError(
+                "experiment.merge=true merges the exported copy. Name its folder as experiment.export="
+            )
         if self.export and Path(self.export).expanduser().exists():
             raise TracemarkError(f"experiment.export={self.export} exists already. Name a new folder")
 
@@ -35,7 +39,9 @@ class Train(Experiment):
             export(tuned.final, Path(self.export).expanduser(), self.merge)
             log.info("Exported to %s", self.export)
         job.draw("loss.png", partial(loss_curve, tuned.final.curve))
-        log.info("Use it as model.%s=%s", "adapter" if config.recipe.lora_rank else "path", tuned.final.folder)
+        place = "adapter" if config.recipe.lora_rank else "path"
+        rounding = f" +model.weight_bits={config.model.weight_bits}" if config.model.weight_bits else ""
+        log.info("Use it as model.%s=%s%s", place, tuned.final.folder, rounding)
 
         def row(variant: Variant) -> Row:
             last = variant.curve[-1]
