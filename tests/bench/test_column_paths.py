@@ -41,6 +41,7 @@ def read(path, column):
         ([{"0": {"1": "x"}}], "0.1", [(0, "x")]),
         ([[{"generated_text": "x"}, {"generated_text": "y"}]], "generated_text", [(0, "x"), (1, "y")]),
         ([{"runs": [{"chat": CHAT}, {"chat": CHAT}]}], "runs.chat", [(0, "a"), (1, "a")]),
+        ([{"messages": []}, {"messages": CHAT}], "text", [(0, ""), (1, "a")]),
         ([{"messages": CHAT}], "messages.0.content", [(0, "q")]),
     ],
 )

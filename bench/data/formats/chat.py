@@ -37,7 +37,7 @@ def read_chat(field: str, value: Any, place: str) -> Chat | None:
             value = json.loads(value)
         except (ValueError, RecursionError):
             raise TracemarkError(f"{place}: '{field}' is not valid JSON. Save the chats as JSON Lines") from None
-    if not is_chat(value):
+    if value != [] and not is_chat(value):
         return None
     turns = [_turn(turn, f"{place}, turn {number}") for number, turn in enumerate(value, 1)]
     last = max((index for index, (role, _) in enumerate(turns) if role in ASSISTANT), default=len(turns))
