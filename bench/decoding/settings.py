@@ -1,6 +1,8 @@
 """How long an answer is, and how its tokens are proposed and ordered."""
 
+import heapq
 import math
+from functools import lru_cache
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
@@ -11,6 +13,8 @@ from bench.settings import Settings
 PositionOrder = Literal["confidence", "entropy", "margin", "random", "left_to_right"]
 BLOCKWISE = ("sdar", "llada2", "llada21")  # the samplers of block-causal models
 EDIT_STEPS = 16
+MOST_TOKENS = 1 << 17  # beyond every model's context. A schedule is built before the context is known
+Size = Annotated[int, Field(gt=0, le=MOST_TOKENS)]
 
 
 class ScheduledStep(NamedTuple):
@@ -29,32 +33,28 @@ def even_quotas(tokens: int, steps: int) -> list[int]:
 
 
 class Length(Settings):
-    tokens: PositiveInt
-    block: PositiveInt | None = None
+    tokens: Size
+    block: Size | None = None
     """None decodes the whole sequence as one block. The last block may be shorter."""
-    steps: PositiveInt | None = None
+    steps: Size | None = None
     """None is one step per token."""
     commits: PositiveInt | None = None
     """The most tokens in a step's quota, in place of `steps`."""
 
     @model_validator(mode="after")
     def _a_step_for_each_block(self) -> Self:
-        blocks = len(self._sizes())
+        blocks = math.ceil(self.tokens / (self.block or self.tokens))
         if self.steps and self.commits:
             raise ValueError("set length.steps or length.commits, not both")
         if self.effective()["steps"] < blocks:
             raise ValueError(f"{blocks} blocks need at least {blocks} steps; raise length.steps or length.block")
         return self
 
-    def _sizes(self) -> dict[int, int]:
-        """Each block's first position, and its size."""
-        block = self.block or self.tokens
-        return {start: min(block, self.tokens - start) for start in range(0, self.tokens, block)}
-
     def effective(self) -> dict[str, int]:
-        sizes = self._sizes()
-        steps = self.steps or sum(math.ceil(size / (self.commits or 1)) for size in sizes.values())
-        return {"tokens": self.tokens, "block": sizes[0], "steps": steps}
+        block, commits = min(self.block or self.tokens, self.tokens), self.commits or 1
+        whole, rest = divmod(self.tokens, block)
+        steps = self.steps or whole * math.ceil(block / commits) + math.ceil(rest / commits)
+        return {"tokens": self.tokens, "block": block, "steps": steps}
 
     @property
     def label(self) -> str:
@@ -63,15 +63,24 @@ class Length(Settings):
 
     def schedule(self) -> list[ScheduledStep]:
         """Blocks share the steps by size."""
-        sizes = self._sizes()
-        shares = dict.fromkeys(sizes, 1)
-        for _ in range(self.effective()["steps"] - len(sizes)):
-            shares[max(sizes, key=lambda start: sizes[start] / shares[start])] += 1
-        return [
-            ScheduledStep(start, start + size, quota)
-            for start, size in sizes.items()
-            for quota in even_quotas(size, shares[start])
-        ]
+        return list(_schedule(self.tokens, self.block or self.tokens, self.effective()["steps"]))
+
+
+@lru_cache(maxsize=16)
+def _schedule(tokens: int, block: int, steps: int) -> tuple[ScheduledStep, ...]:
+    """Each further step goes to the first of the blocks with the most tokens for each step that they have."""
+    sizes = {start: min(block, tokens - start) for start in range(0, tokens, block)}
+    shares = dict.fromkeys(sizes, 1)
+    neediest = sorted((-float(size), start) for start, size in sizes.items())
+    for _ in range(steps - len(sizes)):
+        _, start = neediest[0]
+        shares[start] += 1
+        heapq.heapreplace(neediest, (-sizes[start] / shares[start], start))
+    return tuple(
+        ScheduledStep(start, start + size, quota)
+        for start, size in sizes.items()
+        for quota in even_quotas(size, shares[start])
+    )
 
 
 class AlignedLength(Length):
@@ -119,7 +128,7 @@ class Decoding(Settings):
     """Commit every candidate this probable, beside the step's quota. This changes the output."""
     edit_threshold: Annotated[float, Field(ge=0, le=1)] | None = None
     """In a block-causal model's open block, a candidate more probable than this replaces a decoded token."""
-    edit_steps: NonNegativeInt = EDIT_STEPS
+    edit_steps: Annotated[int, Field(ge=0, le=MOST_TOKENS)] = EDIT_STEPS
     """The most passes that only edit, after a block's last mask."""
 
     @property

@@ -15,9 +15,10 @@ from bench.errors import TracemarkError
 from bench.hashing import digest
 from evaluators.config.build import Unread, build
 from evaluators.config.general import General
+from evaluators.config.hidden import refuse_hidden_files
 from evaluators.config.hydra_scope import explained, own_hydra
 from evaluators.config.overrides import KEPT_OUT, holds_key, parse, screened
-from evaluators.config.strays import check_environment, notice_hidden, refuse_stray_keys
+from evaluators.config.strays import check_environment, refuse_stray_keys
 
 T = TypeVar("T")
 METHOD_GROUPS = ("feature", "attribution", "effects", "attack")  # they act on what is already generated
@@ -30,12 +31,14 @@ class Config:
         self.composed, self.overrides = composed, list(overrides)
         self._points: dict[tuple[str, ...], Any] = {}
         self._lone: dict[str, Any] = {}
+        self._updates: list[tuple[str, Mapping[str, Any]]] = []
 
     @classmethod
     def compose(cls, overrides: Sequence[str]) -> Self:
         check_environment()
         overrides = screened(overrides)
-        with own_hydra(), explained():
+        with own_hydra() as hydra, explained():
+            refuse_hidden_files(hydra, "config", overrides)
             return cls(compose("config", list(overrides)), overrides)
 
     @classmethod
@@ -72,7 +75,6 @@ class Config:
         own = added_keys(self.overrides)
         passed = () if added else [key.partition(".")[0] for key in own]
         refuse_stray_keys(self.composed, self.overrides, own if added else (), passed)
-        notice_hidden(map(setting_of, self.choices()))
 
     @cached_property
     def digest(self) -> str:
@@ -93,8 +95,18 @@ class Config:
             if key.partition(".")[0] not in composed:
                 raise Unread(key)
             with explained():
-                OmegaConf.update(composed, key, _literal(value), force_add=True)
-        return type(self)(composed, self.overrides)
+                OmegaConf.update(composed, key, literal(value), force_add=True)
+        config = type(self)(composed, self.overrides)
+        config._updates = [*self._updates, (group, settings)]
+        return config
+
+    def recomposed(self, overrides: Sequence[str]) -> Self:
+        """Under other overrides, with the values that `updated` set and the same `${now:...}`."""
+        config = self.compose(overrides)
+        OmegaConf.copy_cache(self.composed, config.composed)
+        for group, settings in self._updates:
+            config = config.updated(group, settings)
+        return config
 
     def point(self, overrides: Sequence[str]) -> Self:
         """A point of a study's grid: this config, with the study's overrides beneath the user's own.
@@ -134,7 +146,7 @@ class Config:
 
     def _beneath(self, overrides: tuple[str, ...]) -> Self:
         if overrides not in self._points:
-            self._points[overrides] = self.compose([*overrides, *self.overrides]) if overrides else self
+            self._points[overrides] = self.recomposed([*overrides, *self.overrides]) if overrides else self
         return self._points[overrides]
 
     @cached_property
@@ -145,7 +157,8 @@ class Config:
         return build(self.values.get(name), name, target)
 
 
-def _literal(value: Any) -> Any:
+def literal(value: Any) -> Any:
+    """A Python value as a config holds it."""
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, str | os.PathLike):

@@ -4,16 +4,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hydra import initialize_config_dir
 from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 from hydra.version import VersionBase
+from omegaconf import DictConfig
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
 from bench.errors import TracemarkError, first_line
@@ -52,6 +54,31 @@ def own_hydra(folder: Path = CONF) -> Iterator[Any]:
             yield GlobalHydra.instance().hydra
     finally:
         GlobalHydra.instance().hydra, VersionBase.instance().version_base, JobRuntime().conf = theirs
+
+
+@contextmanager
+def running(whole: DictConfig) -> Iterator[None]:
+    """As inside the job that `whole` describes, so that `${hydra:...}` resolves."""
+    theirs = HydraConfig.instance().cfg
+    HydraConfig.instance().set_config(whole)
+    try:
+        yield
+    finally:
+        HydraConfig.instance().cfg = theirs
+
+
+def job_state() -> DictConfig:
+    """Hydra's part of the running job's config, for `resumed`."""
+    return cast(DictConfig, HydraConfig.instance().cfg)
+
+
+@contextmanager
+def resumed(state: DictConfig) -> Iterator[None]:
+    """In another process of a job: a Hydra that composes and resolves as the job's own does."""
+    main = next(source.path for source in state.hydra.runtime.config_sources if source.provider == "main")
+    HydraConfig.instance().cfg = state
+    with own_hydra(Path(main)):
+        yield
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from functools import cache
+from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
@@ -64,6 +65,19 @@ def parse(override: str) -> Override:
             f"cannot read the override {override!r} ({first_line(error)}). If its value is one text, write "
             f""""{quoted}"; in a list or a sweep, quote each item so"""
         ) from error
+
+
+def spelt(value: Any) -> str:
+    """A config's value as the right side of an override. Text is quoted unless it reads as itself."""
+    if isinstance(value, list):
+        return f"[{','.join(map(spelt, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{spelt(item)}" for key, item in value.items()) + "}"
+    if not isinstance(value, str):
+        return "null" if value is None else str(value).lower()
+    if re.fullmatch(r"[\w./-]+", value, re.ASCII) and parse(f"any={value}").value() == value:
+        return value
+    return QuotedString(value, Quote.single).with_quotes()
 
 
 def deferred(overrides: Iterable[str]) -> list[str]:

@@ -19,21 +19,13 @@ VARIABLES = ("KEY", "DATA", "STORE", "CONF")
 
 def refuse_stray_keys(composed: DictConfig, overrides: list[str], added: Iterable[str], passed: Container[str]) -> None:
     """Those that no class of settings would see. One that an interpolation uses is read."""
-    strays = [str(key) for key in composed if key not in _top_level() and key not in passed]
+    strays = [str(key) for key in composed if key not in top_level_keys() and key not in passed]
     unbuilt = ("sampling", "mode", *(() if "rule" in composed.get("watermark", ()) else ("watermark",)))
     inside = (key.split(".") for key in added if "." in key and not key.startswith("hydra."))
     strays += [".".join(path) for path in inside if path[0] in unbuilt or SUGGESTS in path]
     for key in strays:
         if not _interpolated(key, [str(OmegaConf.to_container(composed)), *overrides]):
             raise Unread(key)
-
-
-def notice_hidden(choices: Iterable[tuple[str, object]]) -> None:
-    """A release may add an option under a name that a user's file has already."""
-    for name in (f"{group}/{option}.yaml" for group, option in choices):
-        for file in (folder / name for folder in user_folders()):
-            if file.is_file() and (CONF / name).is_file() and file.read_bytes() != (CONF / name).read_bytes():
-                notice(f"{file} is not read, since tracemark has its own {name}. Rename yours to use it")
 
 
 def check_environment() -> None:
@@ -56,6 +48,6 @@ def _interpolated(key: str, texts: list[str]) -> bool:
 
 
 @cache
-def _top_level() -> set[str]:
+def top_level_keys() -> set[str]:
     keys = yaml.safe_load((CONF / "config.yaml").read_text(encoding="utf-8"))
     return {*keys, *(group.name for group in CONF.iterdir() if group.is_dir())}

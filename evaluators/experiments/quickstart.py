@@ -35,7 +35,10 @@ class Quickstart(Experiment):
         return both
 
     def _first(self, config: RunConfig) -> RunConfig:
-        return RunConfig.compose([o for o in config.overrides if not o.startswith(("watermark", "detector", "attack"))])
+        pairs = zip(config.overrides, keys_of(config.overrides), strict=True)
+        return config.recomposed(
+            [each for each, key in pairs if not key.startswith(("watermark", "detector", "attack"))]
+        )
 
     def _rivals(self, config: RunConfig) -> list[RunConfig]:
         chosen = any(key.startswith(("watermark", "detector")) for key in keys_of(config.overrides))

@@ -4,7 +4,7 @@ import json
 import math
 import platform
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -25,7 +25,12 @@ LIBRARIES = ("tracemark", "torch", "transformers", "lightning", "datasets", "pef
 
 
 def write_results(
-    folder: Path, outcome: Outcome, matrices: list[Matrix], config: dict[str, Any], cost: dict[str, Any]
+    folder: Path,
+    outcome: Outcome,
+    matrices: list[Matrix],
+    config: dict[str, Any],
+    cost: dict[str, Any],
+    row_configs: Sequence[dict[str, Any]] = (),
 ) -> None:
     """results.json comes last: where it exists, the other files are whole."""
     write_jsonl(folder / "scores.jsonl", _score_lines(outcome))
@@ -38,7 +43,8 @@ def write_results(
     provenance["versions"] = {name: version(name) for name in LIBRARIES}
     provenance["corrections"] = [each.name for each in CORRECTIONS]
     contents = {"config": config, "provenance": provenance, "cost": cost, "rows": list(map(_filled, outcome.rows))}
-    contents["arms"] = {row.values["arm"]: asdict(row.key) for row in outcome.rows if row.key}
+    contents["arms"] = {row.values["arm"]: row.key.stored() for row in outcome.rows if row.key}
+    contents["row_configs"] = list(row_configs)
     write_json(folder / "results.json", {"format_version": FORMAT_VERSION, **contents})
 
 

@@ -16,11 +16,15 @@ from bench.errors import TracemarkError, first_line
 from bench.progress import log
 from bench.signals import RESUMES, Terminated, terminable
 from evaluators.config.compose import expand, keys_of
+from evaluators.config.hidden import refuse_hidden_files
 from evaluators.config.hydra_scope import explained, our_app, own_hydra
 from evaluators.config.overrides import deferred, screened
+from evaluators.config.primary import with_primary
 from evaluators.config.strays import check_environment
-from evaluators.runtime.preflight import before_job, before_sweep
+from evaluators.runtime.folders import home_of
+from evaluators.runtime.preflight import prepared_job, prepared_sweep
 from evaluators.runtime.process import prepare_process
+from evaluators.runtime.tracking import InSweep
 
 SWEEP_FLAGS = ("-m", "--multirun")
 NO_LOGGING = ("hydra.job_logging.root=null", "hydra.hydra_logging.root=null")  # Hydra then leaves logging alone
@@ -43,10 +47,14 @@ def task(composed: DictConfig, caller: int | None = None) -> Finished:
     state = HydraConfig.get()
     overrides: Any = OmegaConf.to_container(state.overrides.task)  # as typed: reading them would interpolate
     folder = Path(state.runtime.output_dir)
-    sweep = "-".join(folder.parts[-3:-1]) if state.mode == RunMode.MULTIRUN else None
+    sweep = InSweep("-".join(home_of(folder).parts[-3:-1]), state.job.num) if state.mode == RunMode.MULTIRUN else None
     try:
         with terminable(), our_app(), chdir(state.runtime.cwd):  # even under hydra.job.chdir, jobs share one store
-            config, asked = RunConfig(composed, overrides), state.launcher.get("mem_gb")
+            with own_hydra() as hydra, explained():
+                name = state.job.config_name or "config"
+                refuse_hidden_files(hydra, name, overrides)
+                config = RunConfig(composed, with_primary(hydra, name, overrides))
+            asked = state.launcher.get("mem_gb")
             return Finished(folder, run_job(config, folder, sweep, caller is None, asked and asked << 30))
     except Exception as error:
         if sweep:  # Hydra reports only the first failure, and only at the end
@@ -71,6 +79,12 @@ def is_sweep(hydra: Any, overrides: list[str], name: str = "config") -> bool:
     return hydra.get_mode(name, deferred(overrides)) == RunMode.MULTIRUN
 
 
+def refuse_idle_folder(overrides: list[str], swept: bool) -> None:
+    idle, used = ("hydra.run.dir", "hydra.sweep.dir") if swept else ("hydra.sweep.dir", "hydra.run.dir")
+    if idle in keys_of(overrides) and used not in keys_of(overrides):
+        raise TracemarkError(f"{idle} does not place {'a sweep' if swept else 'a single job'}. Give {used}")
+
+
 def start(arguments: Sequence[str]) -> list[Finished]:
     """Run one job; or a sweep, if a flag, the config or an override with several values asks for one."""
     check_environment()
@@ -80,15 +94,15 @@ def start(arguments: Sequence[str]) -> list[Finished]:
     try:
         with terminable(), refusals(), own_hydra() as hydra:
             swept = swept or is_sweep(hydra, overrides)
-            idle, used = ("hydra.run.dir", "hydra.sweep.dir")[:: 1 if swept else -1]
-            if idle in keys_of(overrides) and used not in keys_of(overrides):
-                raise TracemarkError(f"{idle} does not place {'a sweep' if swept else 'a single job'}. Give {used}")
+            refuse_idle_folder(overrides, swept)
             if not swept:
-                before_job(hydra, overrides)
-                return [hydra.run("config", job, [*overrides, *NO_LOGGING]).return_value]
-            overrides = before_sweep(hydra, overrides)
-            batches = hydra.multirun("config", job, [*overrides, *NO_LOGGING, "hydra.mode=MULTIRUN"])
-            return [each.return_value for batch in batches for each in batch]
+                with prepared_job(hydra, overrides) as placed:
+                    jobs = [hydra.run("config", job, [*placed, *NO_LOGGING]).return_value]
+            else:
+                with prepared_sweep(hydra, overrides) as placed:
+                    batches = hydra.multirun("config", job, [*placed, *NO_LOGGING, "hydra.mode=MULTIRUN"])
+                jobs = [each.return_value for batch in batches for each in batch]
     except Terminated as stop:  # Python shows nothing for an exit
         log.warning("tracemark: %s. %s", stop, RESUMES)
         raise
+    return [each if each.folder.exists() else each._replace(folder=home_of(each.folder)) for each in jobs]

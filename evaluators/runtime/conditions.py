@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from bench.watermarks.keys import environment_key
 from evaluators.config.compose import flatten
 from evaluators.config.run_config import RunConfig
-from evaluators.results.rows import RowKey
+from evaluators.results.rows import Row, RowKey
 
 if TYPE_CHECKING:
     from bench.models.base import Model
@@ -76,7 +76,15 @@ def row_key(
     if "rule" in (conditions | method).get("watermark", {}):
         seeds["key"] = environment_key().fingerprint
         seeds |= config.general.model_dump(include={"key_index", "keys"}, exclude_defaults=True)
-    return RowKey(settled(config, others | flatten(shared | conditions)), flatten(method), seeds)
+    return RowKey(settled(config, others | flatten(shared | conditions)), flatten(method), seeds, config.values)
+
+
+def departures(row: Row, job: RunConfig) -> dict[str, Any]:
+    """The dotted keys on which a study ran this row otherwise than its job's config says. None for one it lacks."""
+    if not (row.key and row.key.config):
+        return {}
+    usual, own = flatten(job.values), flatten(row.key.config)
+    return {key: own.get(key) for key in usual | own if own.get(key) != usual.get(key)}
 
 
 def settled(config: RunConfig, conditions: dict[str, Any]) -> dict[str, Any]:

@@ -9,13 +9,13 @@ from typing import ClassVar
 from pydantic import Field
 
 from bench.errors import TracemarkError
-from bench.progress import notice
 from bench.settings import Settings
 from bench.workspace import Workspace
 from evaluators.config.compose import keys_of
 from evaluators.config.run_config import RunConfig
 from evaluators.results.rows import Matrix, Outcome
 from evaluators.results.tables import Rows, write_csv
+from evaluators.runtime.folders import home_of
 from evaluators.runtime.grid import points_of
 from evaluators.runtime.plan import Plan
 
@@ -26,6 +26,8 @@ Work = Callable[[], Outcome]
 class Job:
     folder: Path
     plan: Plan
+    reserve: Callable[[Path], None] = lambda path: None
+    """Hears of each file or folder before it is written."""
     drawings: list[tuple[Path, Callable[[Path], None]]] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     matrices: list[Matrix] = field(default_factory=list)
@@ -35,6 +37,11 @@ class Job:
     @property
     def workspace(self) -> Workspace:
         return self.plan.workspace
+
+    @property
+    def home(self) -> Path:
+        """The folder's place once the job has finished, for messages."""
+        return home_of(self.folder)
 
     def fetch(self) -> None:
         """Every model that the job will run, so that a gated or absent one stops it before hours of work."""
@@ -46,6 +53,7 @@ class Job:
     def file(self, name: str) -> Path:
         """The place of a file or folder that the closing lines will name."""
         if name not in self.files:
+            self.reserve(self.folder / name)
             self.files.append(name)
         return self.folder / name
 
@@ -54,6 +62,7 @@ class Job:
 
     def draw(self, name: str, draw: Callable[[Path], None]) -> None:
         """Figures wait until the results are safely written."""
+        self.reserve(self.folder / "figures" / name)
         self.drawings.append((self.folder / "figures" / name, draw))
 
 
@@ -71,7 +80,9 @@ class Experiment(Settings):
         if (config.general.drift or config.general.confidence_noise) and not self.attributes:
             raise TracemarkError("drift= and confidence_noise= belong to experiment=attribution and its studies")
         if (idle := {"data": "task", "task": "data"}[self.prompts_from]) in keys_of(config.overrides):
-            notice(f"experiment={self.name} takes its prompts from {self.prompts_from}=, and ignores {idle}=")
+            raise TracemarkError(
+                f"experiment={self.name} takes its prompts from {self.prompts_from}=. Leave out {idle}="
+            )
 
     @abstractmethod
     def prepare(self, config: RunConfig, job: Job) -> Work:

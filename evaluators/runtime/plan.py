@@ -6,7 +6,7 @@ from functools import cache, partial
 from typing import Any, Generic, TypeVar
 
 from bench.data.base import Example
-from bench.decoding.generate import Generation, generate
+from bench.decoding.generate import Generation, generate, template_prompts
 from bench.hashing import digest
 from bench.models.base import Model
 from bench.store import Pending
@@ -73,6 +73,8 @@ class Plan:
     listener: Listener = silent
     """Hears each point of a training curve."""
     stages: dict[str, StageEstimate] = field(default_factory=dict)
+    watermarks: bool = False
+    """Whether any of its texts are decoded under the key."""
 
     def add(self, kind: str, label: str, items: int, result: Deferred[T], **cost: Any) -> Deferred[T]:
         """`kind` is the stage's in the store."""
@@ -121,7 +123,9 @@ class Plan:
     ) -> Deferred[Generation]:
         """By `model`, which defaults to the config's, or by a `variant` of it that an earlier stage makes."""
         base, length, decoding, seed = model or config.model, config.length, config.decoding, config.general.seed
+        template_prompts(base, examples, length.tokens)  # refuses what leaves no room, before any weights are fetched
         keys = config.keys_for(examples)
+        self.watermarks |= watermark is not None
 
         def decode() -> Generation:
             writer = variant.get() if variant else base

@@ -1,6 +1,8 @@
-"""What must happen before Hydra writes anything: bad overrides are refused, and a used folder is cleared."""
+"""What must happen before Hydra writes anything: bad overrides are refused, and the run is given its folder."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,55 +14,70 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from bench.attribution.features import Effects
 from bench.errors import TracemarkError
-from bench.files import remove
 from bench.progress import log
 from evaluators.config.build import Unread
-from evaluators.config.compose import Config, added_keys, flatten
+from evaluators.config.compose import Config, added_keys, flatten, keys_of, literal
 from evaluators.config.general import Logger
-from evaluators.config.overrides import deferred
-from evaluators.runtime.folders import STATUS, SWEEP, clear_job, clear_jobs, earlier_jobs, holds_job
+from evaluators.config.hidden import refuse_hidden_files
+from evaluators.config.hydra_scope import running
+from evaluators.config.overrides import deferred, spelt
+from evaluators.config.primary import with_primary
+from evaluators.runtime.folders import SWEEP, holds_job, numbered_jobs
+from evaluators.runtime.placement import Target, placed
+from evaluators.runtime.tracking import refuse_shared_run
 
 BUILT_BY = {"trainer": "recipe", "attribution": "scorer", "meaning": "similarity", "decoding": "asked_decoding"}
+NUMBERED = "${hydra.job.num}"
+OF_A_JOB = re.compile(r"\$\{(?!now:|oc\.env:)")  # an interpolation that may differ between a sweep's jobs
 
 
-def before_job(hydra: Any, overrides: list[str], name: str = "config") -> None:
-    if added_keys(overrides):
-        _refuse_unread(_job(hydra, name, overrides))
+@contextmanager
+def prepared_job(hydra: Any, overrides: list[str], name: str = "config") -> Iterator[list[str]]:
+    """Yield the overrides to start it with."""
+    whole = hydra.compose_config(name, overrides, RunMode.RUN)
+    with running(whole):
+        folder = Path(str(whole.hydra.run.dir))
+        target = _target(folder, [folder], [_checked(hydra, name, whole)])
+    with placed(target) as place:
+        yield _written_to(place, "hydra.run.dir", overrides)
 
 
-def before_sweep(hydra: Any, overrides: list[str], name: str = "config") -> list[str]:
-    """Returns the overrides to start it with."""
+@contextmanager
+def prepared_sweep(hydra: Any, overrides: list[str], name: str = "config") -> Iterator[list[str]]:
+    """Yield the overrides to start it with."""
     try:
         whole = hydra.compose_config(name, overrides, RunMode.MULTIRUN)
     except ConfigCompositionException:
         overrides = deferred(overrides)
         whole = hydra.compose_config(name, overrides, RunMode.MULTIRUN)
-    folder = Path(whole.hydra.sweep.dir)
-    earlier, single = earlier_jobs(folder), holds_job(folder)
-    # A mistyped command must cost no earlier result. One job is enough to show a key that does not exist.
-    checked = None if earlier or single or added_keys(overrides) else 1
-    jobs = [_job(hydra, name, each) for each in _jobs(hydra, whole, overrides)[:checked]]
-    for job in jobs:
-        _refuse_unread(job)
-    if not any(job.loggable.get("dry_run") is True for job in jobs):
-        inputs = [value for job in jobs for value in flatten(job.loggable).values()]
-        clear_jobs(earlier, inputs)
-        if single:
-            clear_job(folder, inputs)
-        if (folder / SWEEP).is_file() and (others := list(folder.glob(f"*/{STATUS}"))):
-            log.warning(
-                "%s holds other runs, such as %s, which a report of it will count", folder, others[0].parent.name
-            )
-    return overrides
+    with running(whole):
+        folder = Path(str(whole.hydra.sweep.dir))
+    listed = _jobs(hydra, whole, overrides)
+    raw: Any = OmegaConf.to_container(whole.hydra.sweep)
+    numbered = raw["subdir"] == NUMBERED and not OF_A_JOB.search(str(raw["dir"]))
+    # One job is enough to show a key that does not exist.
+    thorough = not numbered or folder.exists() or added_keys(overrides) or "dry_run" in keys_of(overrides)
+    jobs = [_job_of(hydra, whole, each, number) for number, each in enumerate(listed if thorough else listed[:1])]
+    places = [folder / str(number) for number in range(len(listed))] if numbered else _named_places(folder, jobs)
+    configs = [_checked(hydra, name, job) for job in jobs]
+    if len(listed) != 1 and OmegaConf.select(jobs[0] if jobs else whole, "logger.enabled") is not False:
+        refuse_shared_run()
+    target = _target(folder, places or None, configs)
+    with placed(target) as place:
+        if not target.dry:
+            _name_other_runs(folder, places)
+        yield _written_to(place, "hydra.sweep.dir", overrides)
 
 
-def take_folder(folder: Path, config: Config) -> None:
-    """For one job, which may come after another or after a sweep."""
-    inputs = flatten(config.loggable).values()
-    clear_job(folder, inputs)
-    if earlier := earlier_jobs(folder):
-        clear_jobs(earlier, inputs)
-        remove(folder / SWEEP)
+def _target(folder: Path, jobs: list[Path] | None, configs: list[Config]) -> Target:
+    inputs = [value for config in configs for value in flatten(config.loggable).values()]
+    dry = bool(configs) and all(config.loggable.get("dry_run") is True for config in configs)
+    return Target(folder, jobs, inputs, dry)
+
+
+def _written_to(folder: Path, key: str, overrides: list[str]) -> list[str]:
+    kept = [override for override, own in zip(overrides, keys_of(overrides), strict=True) if own != key]
+    return [*kept, f"{key}={spelt(literal(folder))}"]
 
 
 def _jobs(hydra: Any, whole: DictConfig, overrides: Sequence[str]) -> list[list[str]]:
@@ -72,13 +89,50 @@ def _jobs(hydra: Any, whole: DictConfig, overrides: Sequence[str]) -> list[list[
     return BasicSweeper.split_arguments(parsed, None)[0]
 
 
-def _job(hydra: Any, name: str, overrides: list[str]) -> Config:
+def _job_of(hydra: Any, sweep: DictConfig, overrides: list[str], number: int) -> DictConfig:
+    """As a launcher will compose it."""
+    job = hydra.compose_config(sweep.hydra.job.config_name, overrides, RunMode.RUN)
+    OmegaConf.copy_cache(sweep, job)
+    with open_dict(job):
+        job.hydra.job.id = job.hydra.job.num = number
+    return job
+
+
+def _named_places(folder: Path, jobs: list[DictConfig]) -> list[Path]:
+    """Each job needs a folder of its own, inside the sweep's."""
+    places = []
+    for job in jobs:
+        with running(job):
+            top, inside = Path(str(job.hydra.sweep.dir)), Path(str(job.hydra.sweep.subdir))
+        if top != folder:
+            raise TracemarkError("hydra.sweep.dir differs between the jobs. Put what varies in hydra.sweep.subdir")
+        if inside.is_absolute() or ".." in inside.parts:
+            raise TracemarkError(f"hydra.sweep.subdir={inside} must lie inside hydra.sweep.dir")
+        if folder / inside in places:
+            raise TracemarkError(f"two jobs would write to {folder / inside}. Add {NUMBERED} to hydra.sweep.subdir")
+        places.append(folder / inside)
+    return places
+
+
+def _name_other_runs(folder: Path, places: list[Path]) -> None:
+    """Jobs with names of the user's choosing collect in one folder, from sweep to sweep."""
+    if (folder / SWEEP).is_file():
+        replaced = {*places, *numbered_jobs(folder)}
+        if others := [each for each in folder.iterdir() if each not in replaced and holds_job(each)]:
+            log.warning("%s holds other runs, such as %s, which a report of it will count", folder, others[0].name)
+
+
+def _checked(hydra: Any, name: str, whole: DictConfig) -> Config:
+    """One job's config, less Hydra's part."""
     from evaluators.config.run_config import RunConfig
 
-    composed = hydra.compose_config(name, overrides, RunMode.RUN)
-    with open_dict(composed):
-        del composed["hydra"]
-    return RunConfig(composed, overrides)
+    overrides: Any = OmegaConf.to_container(whole.hydra.overrides.task)
+    refuse_hidden_files(hydra, name, overrides)
+    composed = OmegaConf.masked_copy(whole, [str(key) for key in whole if key != "hydra"])
+    for_hydra: Any = OmegaConf.to_container(whole.hydra.overrides.hydra)  # they may use a key that was added
+    config = RunConfig(composed, [*with_primary(hydra, name, overrides), *for_hydra])
+    _refuse_unread(config)
+    return config
 
 
 def _refuse_unread(config: Config) -> None:

@@ -32,6 +32,7 @@ def prepare_process() -> None:
     for module in () if sys.warnoptions else NOISY:
         warnings.filterwarnings("ignore", module=module)
     delay.set(0)
+    logging.raiseExceptions = False  # on a full disk, each line of the log would print a traceback
     if not log.handlers:
         log.addHandler(logging.StreamHandler(_Stderr()))
         log.setLevel(logging.INFO)
@@ -41,6 +42,11 @@ def prepare_process() -> None:
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
         ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 27)
+
+
+def leads() -> bool:
+    """False in the other members that torchrun or srun starts with the same command."""
+    return os.environ.get("RANK", os.environ.get("SLURM_PROCID", "0")) == "0"
 
 
 class _Stderr:

@@ -3,24 +3,35 @@
 import os
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from bench.errors import TracemarkError, first_line
+from omegaconf import DictConfig
+
+from bench.errors import TracemarkError
 from bench.files import write_json
 from bench.process_group import ProcessGroup
 from bench.progress import log
-from evaluators.config.compose import Config
+from bench.watermarks.keys import environment_key
+from evaluators.config.hydra_scope import job_state, resumed
 from evaluators.config.run_config import RunConfig
 from evaluators.results.files import write_results
-from evaluators.runtime.folders import PLAN, RESULT_FILES, STATUS, written_since
-from evaluators.runtime.preflight import take_folder
-from evaluators.runtime.process import prepare_process
-from evaluators.runtime.tracking import Tracker
+from evaluators.results.rows import Outcome
+from evaluators.runtime.conditions import departures
+from evaluators.runtime.folders import (
+    PLAN,
+    RESULT_FILES,
+    delete,
+    has_results,
+    job_files,
+    refuse_users_results,
+    status_of,
+)
+from evaluators.runtime.process import leads, prepare_process
+from evaluators.runtime.status import Status
+from evaluators.runtime.tracking import InSweep, Tracker
 
 if TYPE_CHECKING:
     import torch
@@ -30,42 +41,52 @@ if TYPE_CHECKING:
 
 
 def run_job(
-    config: RunConfig, folder: Path, sweep: str | None = None, shown: bool = True, host_memory: int | None = None
+    config: RunConfig, folder: Path, sweep: InSweep | None = None, shown: bool = True, host_memory: int | None = None
 ) -> Any:
-    """`sweep` names the job's multirun, and `shown` prints its results.
+    """`shown` prints its results.
 
     A dry run returns its lines, and warns if they exceed the `host_memory` that a launcher would ask for.
     """
-    tracker, dry = Tracker(config, folder, sweep), config.loggable.get("dry_run") is True
-    if not dry and _leads():
-        take_folder(folder, config)
-        _status(config, folder, "running")
-    try:
-        config.refuse_strays(added=False)  # the others were checked before Hydra wrote them down
-        config.check()
-        experiment: Any = config.group("experiment")
-        experiment.check(config)
-        if config.general.estimate_for and not dry:
-            raise TracemarkError("estimate_for= names the GPU of a dry run. Add dry_run=true, or choose a device=")
-        device, devices, nodes = config.device, config.devices, config.general.nodes
-    except BaseException as error:
-        if not dry:
-            _status(config, folder, "failed", error, files=[])
-            # A sweep shows every job, failed ones too.
-            if isinstance(error, Exception) and (sweep or "WANDB_SWEEP_ID" in os.environ):
-                tracker.start()
-                tracker.finish(failed=True)
-        raise
-    if dry:
+    tracker, status = Tracker(config, folder, sweep), Status(folder, config.overrides)
+    if config.loggable.get("dry_run") is True:
+        _check(config)
         return _dry_run(config, tracker, host_memory, shown)
+    if has_results(folder):  # a scheduler has started a job again, or a sweeper has named one folder twice
+        if status_of(folder).get("overrides") != config.overrides:
+            raise TracemarkError(f"{folder} holds another job's results. Give each job its own hydra.sweep.subdir")
+        if status_of(folder)["status"] == "finished":
+            return None
+    if leads():
+        refuse_users_results(folder)
+        delete(job_files(folder), folder)
+    status.start()
+    try:
+        with status.recording_failure():
+            _check(config)
+            if config.general.estimate_for:
+                raise TracemarkError("estimate_for= names the GPU of a dry run. Add dry_run=true, or choose a device=")
+            device, devices, nodes = config.device, config.devices, config.general.nodes
+    except Exception:
+        if sweep or "WANDB_SWEEP_ID" in os.environ:  # a sweep shows every job, failed ones too
+            tracker.start()
+            tracker.finish(failed=True)
+        raise
     if devices * nodes == 1:
         _work(config, tracker, ProcessGroup(), device, shown)
     else:
         from trainers.cluster import launch
 
-        with _recording_failure(config, folder):
-            launch(partial(_member, config.values, config.overrides, folder, sweep, shown), device.type, devices, nodes)
+        with status.recording_failure():
+            member = partial(_member, _Origin(config.composed, config.overrides, job_state()), folder, sweep, shown)
+            launch(member, device.type, devices, nodes)
     return None
+
+
+def _check(config: RunConfig) -> None:
+    config.refuse_strays(added=False)  # the others were checked before Hydra wrote them down
+    config.check()
+    experiment: Any = config.group("experiment")
+    experiment.check(config)
 
 
 def _dry_run(config: RunConfig, tracker: Tracker, host_memory: int | None, shown: bool) -> Any:
@@ -78,7 +99,7 @@ def _dry_run(config: RunConfig, tracker: Tracker, host_memory: int | None, shown
 
     named = config.general.estimate_for
     on, experiment = hardware(named, config.device), cast(Any, config.group("experiment"))
-    job = _job(tracker.folder, config.workspace(device=on.device, dry=True), tracker)
+    job = _job(Status(tracker.folder, config.overrides), config.workspace(device=on.device, dry=True), tracker)
     job.workspace.memory = on.memory
     experiment.prepare(config, job)
     lines = estimate_plan(job.plan, on, config.devices, config.general.nodes)
@@ -89,30 +110,33 @@ def _dry_run(config: RunConfig, tracker: Tracker, host_memory: int | None, shown
     return lines
 
 
-def _job(folder: Path, workspace: "Workspace", tracker: Tracker) -> "Job":
+def _job(status: Status, workspace: "Workspace", tracker: Tracker) -> "Job":
     from evaluators.runtime.experiment import Job
     from evaluators.runtime.plan import Plan
 
-    return Job(folder, Plan(workspace, tracker.curve_point))
+    return Job(status.folder, Plan(workspace, tracker.curve_point), status.reserve)
+
+
+class _Origin(NamedTuple):
+    """All that another process needs to make the job's config, and a study's points from it."""
+
+    composed: DictConfig
+    overrides: list[str]
+    hydra_state: DictConfig
 
 
 def _member(
-    values: dict[str, Any],
-    overrides: list[str],
-    folder: Path,
-    sweep: str | None,
-    shown: bool,
-    group: ProcessGroup,
-    device: "torch.device",
+    origin: _Origin, folder: Path, sweep: InSweep | None, shown: bool, group: ProcessGroup, device: "torch.device"
 ) -> None:
     """One of several processes. Only the leader's files, messages and W&B run are kept."""
     prepare_process()
-    config = RunConfig.resolved(values, overrides)
-    if group.leads:
-        return _work(config, Tracker(config, folder, sweep), group, device, shown)
-    log.setLevel("ERROR")
-    with tempfile.TemporaryDirectory() as scratch:
-        return _work(config, Tracker(config, Path(scratch), sweep), group, device, shown)
+    with resumed(origin.hydra_state):
+        config = RunConfig(origin.composed, origin.overrides)
+        if group.leads:
+            return _work(config, Tracker(config, folder, sweep), group, device, shown)
+        log.setLevel("ERROR")
+        with tempfile.TemporaryDirectory() as scratch:
+            return _work(config, Tracker(config, Path(scratch), sweep), group, device, shown)
 
 
 def _work(config: RunConfig, tracker: Tracker, group: ProcessGroup, device: "torch.device", shown: bool) -> None:
@@ -120,9 +144,10 @@ def _work(config: RunConfig, tracker: Tracker, group: ProcessGroup, device: "tor
 
     started, folder = time.monotonic(), tracker.folder
     workspace = config.workspace(group, device)
-    job = _job(folder, workspace, tracker)
+    status = Status(folder, config.overrides)
+    job = _job(status, workspace, tracker)
     try:
-        with _recording_failure(config, folder, job), workspace.store.leased():
+        with status.recording_failure(), workspace.store.leased():
             if group.leads:
                 tracker.start()
             experiment: Any = config.group("experiment")
@@ -138,9 +163,12 @@ def _work(config: RunConfig, tracker: Tracker, group: ProcessGroup, device: "tor
             outcome.provenance |= {"device": device_name(device), "processes": group.size}
             outcome.provenance |= {"fast_pass_fallbacks": fallbacks, "unrepeatable": unrepeatable}
             outcome.provenance |= {"stages": workspace.store.used, "variants": workspace.store.variants}
-            write_results(folder, outcome, job.matrices, config.values, cost)
+            outcome.provenance |= _key_used(job, outcome)
+            row_configs = [departures(row, config) for row in outcome.rows]
+            write_results(folder, outcome, job.matrices, config.values, cost, row_configs)
             for path, draw in job.drawings:
                 draw(path)
+            status.finish()
     except BaseException as error:
         tracker.finish(failed=True)
         if out_of_memory(error):
@@ -148,58 +176,36 @@ def _work(config: RunConfig, tracker: Tracker, group: ProcessGroup, device: "tor
                 "the device ran out of memory. Lower batch_size or trainer.batch_size; finished work is stored"
             ) from error
         raise
-    _status(config, folder, "finished", files=_written(job))
     tracker.publish(outcome, job.matrices, cost, [path for path, _ in job.drawings], workspace.store.root)
     whereabouts = tracker.whereabouts()
     tracker.finish(failed=False)
     if shown:
-        _print_outcome(job, outcome.table, cost, whereabouts)
+        _print_outcome(job, outcome, cost, whereabouts)
 
 
-def _leads() -> bool:
-    """False in a launcher's other members, which share the folder."""
-    return os.environ.get("RANK", os.environ.get("SLURM_PROCID", "0")) == "0"
+def _key_used(job: "Job", outcome: Outcome) -> dict[str, bool]:
+    """Whether it was the public one. Nothing, for a job that used no key."""
+    keyed = (
+        job.plan.watermarks
+        or "key_fingerprint" in outcome.provenance
+        or any(row.key and "key" in row.key.seeds for row in outcome.rows)
+    )
+    return {"public_key": environment_key().is_public} if keyed else {}
 
 
-def _status(
-    config: Config, folder: Path, status: str, error: BaseException | None = None, files: list[str] | None = None
-) -> None:
-    if _leads():
-        cause = {"error": first_line(error)} if error else {}
-        listed = {} if files is None else {"files": files}
-        write_json(folder / STATUS, {"status": status, "overrides": config.overrides, **cause, **listed})
-
-
-def _written(job: "Job") -> list[str]:
-    """Besides the results, for a later job in this folder to remove. status.json dates from the job's start."""
-    places, status = [*(job.folder / name for name in job.files), *dict(job.drawings)], job.folder / STATUS
-    return written_since(job.folder, places, status.stat().st_mtime_ns) if status.exists() else []
-
-
-@contextmanager
-def _recording_failure(config: Config, folder: Path, job: "Job | None" = None) -> Iterator[None]:
-    try:
-        yield
-    except BaseException as error:
-        try:
-            _status(config, folder, "failed", error, _written(job) if job else None)
-        except TracemarkError:  # a full disk must not hide the first error
-            log.warning("Could not mark %s as failed", folder)
-        raise
-
-
-def _print_outcome(job: "Job", rows: list[dict[str, Any]], cost: dict[str, Any], wandb: str | None) -> None:
+def _print_outcome(job: "Job", outcome: Outcome, cost: dict[str, Any], wandb: str | None) -> None:
     from rich.text import Text
 
     from evaluators.results.tables import console, print_rows
 
-    print_rows(rows)
+    print_rows(outcome.table)
     files = [name for name in RESULT_FILES if (job.folder / name).exists()]
     lines = {
         "Cost": f"{cost['train_steps']} training steps, {cost['forward_passes']} forward passes, {cost['seconds']} s",
-        "Run": str(job.folder),
+        "Run": str(job.home),
         "Files": ", ".join(files + job.files + [f"figures/{path.name}" for path, _ in job.drawings]),
         "Store": str(job.workspace.store.root),
+        "Key": "the public benchmark key" if outcome.provenance.get("public_key") else None,
         "W&B": wandb,
     }
     for title, line in lines.items():

@@ -4,15 +4,16 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from bench.errors import first_line
+from bench.errors import TracemarkError, first_line
 from bench.hashing import digest
 from bench.progress import log
 from evaluators.config.build import build
 from evaluators.config.compose import Config, flatten
 from evaluators.config.general import NAME_LENGTH, TAG_LENGTH, Logger
 from evaluators.results.rows import Matrix, Outcome
+from evaluators.runtime.folders import home_of
 from evaluators.stats.scores import roc
 
 SAMPLE_ROWS = 200
@@ -28,12 +29,28 @@ SUMMARY_KEYS = (
 """Every run's summary has these, null where they do not apply."""
 TAGGED = ("model", "data", "length", "scenario", "attribution", "watermark", "attack", "task")
 UNTELLING = ("logger", "experiment=", "launcher", "multirun=", "batch_size", "device")
+ONE_RUN_ONLY = ("WANDB_SWEEP_ID", "WANDB_LAUNCH", "WANDB_RESUME_FROM")
+"""Under these, W&B gives every job of a process the same run, whatever id it asks for."""
+
+
+class InSweep(NamedTuple):
+    name: str
+    number: int
+
+
+def refuse_shared_run() -> None:
+    """Before a sweep of several jobs."""
+    for name in ONE_RUN_ONLY:
+        if os.environ.get(name) and os.environ.get("WANDB_MODE") != "disabled":
+            raise TracemarkError(
+                f"under {name}, all of a sweep's jobs would write to one W&B run. Unset it, or run one job at a time"
+            )
 
 
 class Tracker:
     """One W&B run. The user's WANDB_MODE and login decide where it goes; with no login it is offline."""
 
-    def __init__(self, config: Config, folder: Path, sweep: str | None = None) -> None:
+    def __init__(self, config: Config, folder: Path, sweep: InSweep | None = None) -> None:
         self.config, self.folder, self.sweep = config, folder, sweep
         self.run: Any = None
         self.failure: str | None = None
@@ -54,20 +71,28 @@ class Tracker:
             self.run = wandb.init(
                 project=logger.project or settings.project or "tracemark",
                 entity=logger.entity,
+                id=self._own_id(settings.run_id),
                 name=logger.name or settings.run_name or bounded(name, NAME_LENGTH),
                 group=logger.group
                 or settings.run_group
                 or os.environ.get("WANDB_SWEEP_ID")
-                or bounded(self.sweep or kind, NAME_LENGTH),
+                or bounded(self.sweep.name if self.sweep else kind, NAME_LENGTH),
                 tags=(*logger.tags, *(settings.run_tags or ())) or None,
                 job_type=bounded(kind, TAG_LENGTH),
-                dir=self.folder,
+                dir=home_of(self.folder),
                 mode="offline" if offline else None,
                 reinit="create_new",
                 settings=wandb.Settings(console="off"),
             )
             given = set(self.run.config.keys())  # an agent's parameters are locked, and may be spelt otherwise
             self.run.config.update({key: value for key, value in flatten(values).items() if key not in given})
+
+    def _own_id(self, remembered: str | None) -> str | None:
+        """In a sweep, WANDB_RUN_ID and the job's number. `remembered` is its value when W&B was first used."""
+        given = os.environ.get("WANDB_RUN_ID") or remembered
+        if not (given and self.sweep) or any(map(os.environ.get, ONE_RUN_ONLY)):
+            return None
+        return f"{given}-{self.sweep.number}"
 
     def curve_point(self, variant: str, point: dict[str, float]) -> None:
         """Each variant's losses are drawn against its own step."""
@@ -87,10 +112,12 @@ class Tracker:
             first = outcome.table[0]
             self.run.log({name: value for name, value in first.items() if isinstance(value, int | float)})
             self.run.summary.update(dict.fromkeys(SUMMARY_KEYS) | first | flatten(cost, "cost/"))
+            public_key = outcome.provenance.get("public_key")
+            self.run.summary["public_key"] = public_key
             tags = (
                 bounded(f"{name}:{first[name]}", TAG_LENGTH) for name in TAGGED if first.get(name) not in (None, "none")
             )
-            self.run.tags = (*(self.run.tags or ()), *tags)
+            self.run.tags = (*(self.run.tags or ()), *tags, *(["public key"] if public_key else []))
             self.run.log(_media(outcome, matrices, files))
             self._link(outcome.provenance, store)
 

@@ -1,9 +1,12 @@
 """`tracemark run`: the Hydra app, with all of Hydra's flags."""
 
+import logging
 import os
 import sys
 import textwrap
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import hydra
@@ -17,8 +20,8 @@ from evaluators.config.compose import keys_of
 from evaluators.config.hydra_scope import our_app, own_hydra
 from evaluators.config.overrides import screened
 from evaluators.config.search_path import CONF, VARIABLE, options
-from evaluators.runtime.app import is_sweep, refusals, task
-from evaluators.runtime.preflight import before_job, before_sweep
+from evaluators.runtime.app import is_sweep, refusals, refuse_idle_folder, task
+from evaluators.runtime.preflight import prepared_job, prepared_sweep
 
 USAGE = """\
 usage: tracemark run [-m] [GROUP=OPTION...] [KEY=VALUE...]
@@ -50,6 +53,8 @@ def main(arguments: list[str]) -> None:
     flags = get_args_parser().parse_intermixed_args(arguments)
     if sum(bool(getattr(flags, mode)) for mode in MODES) > 1:
         raise TracemarkError("Only one of --run, --multirun, --cfg, --info and --shell-completion can be given")
+    if flags.experimental_rerun:
+        raise TracemarkError("--experimental-rerun would write over the earlier run. Run its command again instead")
     if folder := flags.config_dir:
         # A job's other processes, and method files, need to find it too.
         os.environ[VARIABLE] = os.pathsep.join([str(Path(folder).resolve()), os.environ.get(VARIABLE, "")])
@@ -59,23 +64,38 @@ def main(arguments: list[str]) -> None:
             print(textwrap.fill(f"{group}: {', '.join(names)}", 100, subsequent_indent="    "))
         return
     try:
-        with refusals():
+        with refusals(), _prepared(flags) as overrides, our_app():
             given = [each for each in arguments if each not in flags.overrides]
-            sys.argv[1:] = [*_prepared(flags), *given]  # Hydra reads them there
-            with our_app():
-                app()
+            sys.argv[1:] = [*overrides, *given]  # Hydra reads them there
+            app()
     except _Refused as refusal:
         raise TracemarkError(str(refusal)) from refusal
+    finally:
+        _close_log()
 
 
-def _prepared(flags: Namespace) -> list[str]:
+def _close_log() -> None:
+    """Hydra leaves the last job's log open, and later messages are no part of that run."""
+    root = logging.getLogger()
+    for handler in [each for each in root.handlers if type(each) is logging.FileHandler]:
+        root.removeHandler(handler)
+        with suppress(OSError):  # the disk may be full
+            handler.close()
+
+
+@contextmanager
+def _prepared(flags: Namespace) -> Iterator[list[str]]:
+    """Yield the overrides for Hydra, which then starts afresh."""
     if flags.shell_completion:
-        return flags.overrides
+        yield flags.overrides
+        return
     overrides, name = screened(flags.overrides), flags.config_name or "config"
     if flags.cfg or flags.info or flags.hydra_help:
-        return overrides
-    with own_hydra(Path(__file__).parent / (flags.config_path or CONF)) as hydra:
-        if flags.multirun or is_sweep(hydra, overrides, name):
-            return before_sweep(hydra, overrides, name) + [TOTAL] * ("dry_run" in keys_of(overrides))
-        before_job(hydra, overrides, name)
-    return overrides
+        yield overrides
+        return
+    with ExitStack() as run:
+        with own_hydra(Path(__file__).parent / (flags.config_path or CONF)) as hydra:
+            swept = flags.multirun or is_sweep(hydra, overrides, name)
+            refuse_idle_folder(overrides, swept)
+            overrides = run.enter_context((prepared_sweep if swept else prepared_job)(hydra, overrides, name))
+        yield [*overrides, TOTAL] if swept and "dry_run" in keys_of(overrides) else overrides

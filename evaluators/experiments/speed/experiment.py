@@ -59,6 +59,12 @@ class Speed(Experiment):
             point.sampler.check(record=self.contenders[name].record)
 
     def prepare(self, config: RunConfig, job: Job) -> Work:
+        context = config.model.codec.context
+        if self.prompt_tokens + config.length.tokens > context:
+            raise TracemarkError(
+                f"experiment.prompt_tokens={self.prompt_tokens} and length.tokens={config.length.tokens} "
+                f"do not fit {config.model.name}'s context of {context}. Lower one"
+            )
         return partial(self._run, config, job)
 
     def _run(self, config: RunConfig, job: Job) -> Outcome:
@@ -107,9 +113,10 @@ class Speed(Experiment):
                 "note": "the brackets of a timing span its rounds; they are not 95% intervals",
             }
             rows.append(Row(values))
-        return Outcome(
-            rows, provenance={"matmul_flops": max(rates) if shape else None, "threads": torch.get_num_threads()}
-        )
+        provenance = {"matmul_flops": max(rates) if shape else None, "threads": torch.get_num_threads()}
+        if any(point.watermark for point in points.values()):
+            provenance["public_key"] = config.key.root.is_public
+        return Outcome(rows, provenance=provenance)
 
     def _bytes(self, points: dict[str, RunConfig], shape: Shape | None, dtype: str) -> tuple[int, int]:
         """For a row, and for the weights. One contender runs at a time, while the others hold their caches."""

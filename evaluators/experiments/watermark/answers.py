@@ -19,6 +19,7 @@ class Answers:
         """The unmarked answers are decoded as `control` says; by default as the marked ones are."""
         self.config, self.plan, self.control = config, plan, control or config
         self.split = config.data.split(config.model.codec, config.length.tokens)
+        self.split.take("test")  # too large a limit is refused now, not after the calibration prompts are decoded
 
     def label(self, marked: bool, part: Part) -> str:
         return f"{self.config.watermark.name if marked and self.config.watermark else 'unmarked'}, {part}"

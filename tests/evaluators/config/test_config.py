@@ -88,7 +88,7 @@ def test_bad_settings_get_one_line_before_any_weights_load(command, monkeypatch,
     monkeypatch.setattr("bench.models.hub.locate", lambda *_: pytest.fail("a model was looked up"))
     reply = command("run", "logger=none", *overrides.split())
     assert message in reply.error
-    assert [line for line in reply.err.splitlines() if "demo key" not in line] == [reply.error]
+    assert reply.err.splitlines() == [reply.error]
 
 
 @pytest.mark.parametrize(
@@ -137,10 +137,3 @@ def test_help_lists_the_users_options_and_nothing_that_is_no_option(command, tmp
 def test_dmarks_rule_still_takes_another_channel():
     swapped = RunConfig.compose(["watermark=dmark", "watermark.channel._target_=bench.watermarks.order.Order"])
     assert swapped.watermark.channel.kind == "order"
-
-
-def test_a_users_file_that_one_of_ours_hides_is_named(tmp_path, caplog):
-    (tmp_path / "conf/attack").mkdir(parents=True)
-    (tmp_path / "conf/attack/shuffle.yaml").write_text("_target_: mine.py:Shuffle")
-    RunConfig.typed(["attack=shuffle"])
-    assert "shuffle.yaml is not read" in caplog.text

@@ -9,7 +9,7 @@ import pytest
 import tracemark
 from evaluators.config.compose import Config
 from evaluators.config.overrides import screened
-from evaluators.runtime.folders import clear_job
+from evaluators.runtime.folders import delete, job_files
 from evaluators.runtime.tracking import bounded
 from tests.conftest import Run
 from tests.test_release import FIXTURE
@@ -109,7 +109,7 @@ def test_a_file_may_hold_no_stray_key_or_secret(command, monkeypatch, line, said
 @pytest.mark.parametrize(
     ("name", "meant"), [("TRACEMARK_KEYS", "KEY"), ("tracemark_key", "KEY"), ("TRACEMARK_DAAT", "DATA")]
 )
-def test_a_misspelt_variable_is_refused(command, monkeypatch, name, meant):
+def test_a_misspelt_variable_is_refused(command, monkeypatch, no_key, name, meant):
     monkeypatch.setenv(name, SECRET)
     assert f"Set TRACEMARK_{meant}" in command("store").error
     with pytest.raises(tracemark.TracemarkError, match=name):
@@ -138,7 +138,7 @@ def test_a_run_of_the_first_release_is_cleared_by_its_files_names():
     Path("run/figures").mkdir(exist_ok=True)
     for name in ("figures/ddm_heatmap.png", "figures/mine.png", "trajectories/mine.npz"):
         Path("run", name).touch()
-    clear_job(Path("run"))
+    delete(job_files(Path("run")), Path("run"))
     assert files("run") == ["figures/mine.png", "trajectories/mine.npz"]
 
 
