@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import length_hint
 from pathlib import Path
 from typing import Any, TypedDict, Unpack, overload
 
@@ -146,7 +147,7 @@ def detect(
     marked = find_run(texts, run, named)
     reading = Reading(column, encoding, format, calibration_column, calibration_format)
     is_single = is_one(texts) or as_ids(texts) is not None
-    total = len(texts) if isinstance(texts, Sized) and getattr(texts, "ndim", 1) and not is_single else 0
+    total = 0 if is_single else length_hint(texts)
     found = Detections()
     with progress("detect", total, unit="texts", shown=total > 0) as bar:
         for each in detect_each(texts, mark, model, detector, fpr, calibration, marked, reading, html):
