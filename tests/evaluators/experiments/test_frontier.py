@@ -60,7 +60,7 @@ def test_a_stronger_copy_is_level_with_its_original(run, command, tiny, monkeypa
     nothing, tight, _ = frontier_sheets(boards)
     assert [row[1] for row in nothing.texts] == ["none within budget"] * 3
     original, copy = (next(row for row in tight.texts if row[0].startswith(name)) for name in ("kgw", "louder"))
-    assert original[1:] == copy[1:] and tight.header[6:8] == ["Clean", "delete 0.2"] and "too few" in tight.note
+    assert original[1:] == copy[1:] and tight.header[6:8] == ["Clean", "delete 0.2"] and "4 keys" in tight.note
     assert command("report", found.folder, "--baseline", "racemark", "--no-figures").code == 0
     assert (found.folder / "report/leaderboard.md").read_text().split("### ")[2].startswith("Watermarks within 0.01")
     budgets = tracemark.paper_table(found.folder, "budget", format="markdown")

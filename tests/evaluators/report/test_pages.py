@@ -125,9 +125,10 @@ def its_files(report):
         ("failed", True),
     ]
     board = pd.read_csv(report / "leaderboard.csv")
-    ranked = board[board.method.str.startswith(f"'{NASTY}, exact") & (board.attack == "delete")]
-    rows = frame[(frame.detector == "exact") & (frame.attack == "delete")]
-    assert list(ranked.auc) == sorted(rows.auc, reverse=True)
+    ranked = board[board["rank"].notna() & (board.attack == "delete")]
+    rows = frame[(frame.row == 0) & (frame.attack == "delete")]
+    assert list(ranked.method.str.startswith(f"'{NASTY}, ")) == [True, True]
+    assert list(ranked.tpr_at_1pct) == sorted(rows.tpr_at_1pct, reverse=True)
     assert sorted(ranked.ppl_ratio) == pytest.approx(sorted(rows.ppl / frame.query("watermark == 'none'").ppl.iloc[0]))
     assert "<script>" not in (report / "leaderboard.md").read_text()
     for name, inches in (("leaderboard.tex", 5.5), ("leaderboard_narrow.tex", 3.25)):
@@ -161,10 +162,10 @@ def charts(page):
     view(page, view="tables", attack="delete", columns="all")
     column = page.locator("thead th").all_text_contents().index("AUC")
     rows = [row.split("\t") for row in page.locator("tbody tr").all_inner_texts()]
-    table = [f"{row[1]}: AUC {row[column].split()[0]}" for row in rows if row[0][:1].isdigit()]
+    table = [f"{row[1]}: AUC {row[column].split()[0]}" for row in rows if NASTY in "".join(row[1:2])]
     view(page, view="charts", attack="delete", kind="roc")
     (roc,) = legends(page)
-    assert list(roc) == table and len(table) == 6
+    assert list(roc) == table and len(table) == 2 * load_results("sweep").detector.nunique()
     assert page.eval_on_selector(".plot", "(plot) => plot._fullLayout.xaxis.type") == "log"
     buttons = page.locator(".modebar-btn").evaluate_all("(buttons) => buttons.map((button) => button.dataset.title)")
     assert buttons == ["Download plot", "Reset axes"]
