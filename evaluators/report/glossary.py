@@ -36,7 +36,8 @@ TERMS = {  # by name: a pattern for where it appears, and its meaning
                   "in attribution, the other candidate's responses."),
     "calibrated": ("calibrated|nominal", "A calibrated threshold is measured on separate negatives. A nominal one "
                    "comes from the detector's own p-value."),
-    "exact": (r"\bexact\b", "A detector whose p-value holds for any fixed text, over the choice of key."),
+    "per_key": (r"\bper_key\b", "A detector whose p-value is meant to hold under the one key in use."),
+    "exact": (r"\bexact\b", "A detector whose p-value holds for any fixed text, but only on average over keys."),
     "window": (r"\bwindow\b", "A detector that scores short windows of tokens, so that an edit spoils only a few."),
     "worst key": ("worst key", "The lowest figure under any one of the secret keys."),
     "distinct bigrams": ("bigrams", "The share of a text's pairs of tokens that are distinct. Loops lower it."),

@@ -23,7 +23,8 @@ from evaluators.report.redaction import Secrets
 from evaluators.results.corrections import Correction, lacking, names
 from evaluators.results.files import read_results
 from evaluators.results.rows import Matrix
-from evaluators.runtime.folders import STATUS, SWEEP
+from evaluators.runtime.folders import STATUS, SWEEP, later_attempt
+from evaluators.runtime.swap import PENDING
 from evaluators.stats.scores import Scores
 
 if TYPE_CHECKING:
@@ -136,13 +137,17 @@ def find_runs(folders: Folders, whole: bool = False) -> tuple[list[Run], list[Pr
             raise TracemarkError(f"{name} is not a folder. Give the folder of a run or a sweep, or one above them")
         for place, below, files in os.walk(root):
             folder = Path(place)
-            below[:] = [] if "stage.json" in files else sorted((n for n in below if n != "wandb"), key=_natural)
+            below[:] = [] if "stage.json" in files else sorted(set(below) - {"wandb", PENDING}, key=_natural)
+            present = {name for name in files if (folder / name).exists()}  # a kill can leave links to nothing
             if folder.resolve() in seen:
                 continue
             seen.add(folder.resolve())
-            if SWEEP in files:
+            if attempt := later_attempt(folder):
+                cause = f"It was to replace the run in {folder}, whose earlier results are the ones shown"
+                faults.append(_Fault(attempt, "unfinished", list(_status(attempt).get("overrides", ())), cause))
+            if SWEEP in present:
                 faults += _missing(folder)
-            if "results.json" in files or STATUS in files:
+            if "results.json" in present or STATUS in present:
                 _take(folder, whole, runs, faults)
     secrets = _learnt(runs, faults)
     for run in runs:
@@ -256,9 +261,10 @@ def _missing(sweep: Path) -> list[_Fault]:
         return [_Fault(sweep, "damaged", listed, f"cannot tell which jobs it should have ({first_line(error)})")]
     if "BasicSweeper" not in str(hydra["sweeper"].get("_target_")) or any("=glob(" in each for each in listed):
         return []  # its jobs cannot be known from its overrides
-    started = {frozenset(_status(file.parent).get("overrides", ())) for file in sweep.rglob(STATUS)}
+    statuses = (file for file in sweep.rglob(STATUS) if PENDING not in file.relative_to(sweep).parts)
+    started = {frozenset(_status(file.parent).get("overrides", ())) for file in statuses}
     return [
         _Fault(sweep / str(number), "missing", list(job), "It never started")
         for number, job in enumerate(product(*axes.values()))
-        if frozenset(job) not in started and not (sweep / str(number) / STATUS).exists()
+        if not (sweep / str(number) / STATUS).exists() and not any(map(set(job).issubset, started))
     ]

@@ -1,5 +1,6 @@
 """`experiment=corpus`: texts or scores made elsewhere, through the same attacks, judge and metrics."""
 
+import math
 from functools import partial
 from typing import ClassVar
 
@@ -19,6 +20,7 @@ from evaluators.results.tables import grouped
 from evaluators.runtime.conditions import listed
 from evaluators.runtime.experiment import Experiment, Job, Work
 
+DEFAULT_MODEL = "modernbert"  # of conf/experiment/corpus.yaml
 UNREAD = (
     *("length", "decoding", "sampling", "mode", "human_texts"),
     *("data.*limit", "data.prompt_tokens", "data.seed", "data.shares", "data.answer_column"),
@@ -45,6 +47,11 @@ class Corpus(Experiment):
         assert isinstance(config.data, File)
         lines = read_lines(config.data, config.data.column)
         groups = grouped(lines, lambda line: (line.method, line.attack, line.attack_id))
+        all_scored = all(any(not math.isnan(line.score) for line in own) for own in groups.values())
+        if config.watermark and not all_scored and not _names_its_model(config):
+            raise TracemarkError(
+                "watermark= needs the tokenizer of the model that wrote the texts. Name it with model="
+            )
         whole = fingerprint(lines)
         evals = [OutsideEval(config, job.plan, config.data.path, whole, own) for own in groups.values()]
         keyed = [each for each in evals if each.detector]
@@ -69,6 +76,12 @@ class Corpus(Experiment):
             return outcome
 
         return work
+
+
+def _names_its_model(config: RunConfig) -> bool:
+    """Under another tokenizer, watermarked texts would score like any others."""
+    typed = {"model", "model.path"} & set(keys_of(config.overrides))
+    return bool(typed) or config.model.name != DEFAULT_MODEL
 
 
 def _nothing_to_detect(config: RunConfig) -> str:

@@ -145,7 +145,7 @@ class Frontier(Study):
         save_texts(job, (each.trials[0].answers.split for each in contenders), chain(*tested.values()))
         outcome.drop_repeats()
         outcome.rows += tried
-        log.info("For a table of each budget: tracemark report %s --baseline METHOD", job.folder)
+        log.info("For a table of each budget: tracemark report %s --baseline METHOD", job.home)
         return outcome
 
 

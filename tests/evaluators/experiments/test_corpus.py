@@ -162,6 +162,12 @@ def test_what_cannot_be_measured_is_refused(command, lines, overrides, message):
     assert message in command("run", *saved(lines), "model=tiny", "logger=none", *overrides.split()).error
 
 
+def test_the_tokenizer_that_scores_texts_is_never_guessed(command, monkeypatch):
+    monkeypatch.setattr("bench.models.hub.locate", lambda *_, **__: pytest.fail("a model was looked up"))
+    job = saved([{"label": 1, "text": "A"}, {"label": 0, "text": "B"}])
+    assert "Name it with model=" in command("run", *job, "watermark=kgw", "logger=none").error
+
+
 def test_a_dry_run_lists_the_judge_and_the_attack(command):
     job = *saved([line | {"text": "the box"} for line in PAIR]), "model=tiny", "attack=chain", "logger=none"
     assert command("run", *job, "dry_run=true", "hydra.run.dir=dry").code == 0
