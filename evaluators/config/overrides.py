@@ -31,6 +31,8 @@ def screened(overrides: Iterable[str]) -> list[str]:
     readable = []
     for override in overrides:
         refuse_secret(override)
+        if "WANDB_SWEEP_ID" in os.environ and override.endswith("=None"):  # as an agent spells a sweep file's null
+            override = override.removesuffix("None") + "null"
         readable.append(parse(override).input_line or override)
     return readable
 

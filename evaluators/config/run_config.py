@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
     from evaluators.quality.similarity import Similarity
     from trainers.recipe import Recipe
     from trainers.scenarios import Scenario
+
+FEW_PROCESSES = 8  # any CPU may run this many, to rehearse a job for a node's GPUs
 
 
 class RunConfig(Config):
@@ -115,6 +118,11 @@ class RunConfig(Config):
     @cached_property
     def devices(self) -> int:
         if self.general.devices != "auto":
+            most = max(os.cpu_count() or 1, FEW_PROCESSES)
+            if self.general.devices > most and self.device.type == "cpu" and not self.general.dry_run:
+                raise TracemarkError(
+                    f"devices={self.general.devices} is too many processes for this CPU. Set {most} or fewer"
+                )
             return self.general.devices
         from torch import cuda
 

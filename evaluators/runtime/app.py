@@ -15,10 +15,10 @@ from omegaconf import DictConfig, OmegaConf
 from bench.errors import TracemarkError, first_line
 from bench.progress import log
 from bench.signals import RESUMES, Terminated, terminable
-from evaluators.config.compose import expand, keys_of
+from evaluators.config.compose import keys_of
 from evaluators.config.hidden import refuse_hidden_files
 from evaluators.config.hydra_scope import explained, our_app, own_hydra
-from evaluators.config.overrides import deferred, screened
+from evaluators.config.overrides import deferred, parse, screened
 from evaluators.config.primary import with_primary
 from evaluators.config.strays import check_environment
 from evaluators.runtime.folders import home_of
@@ -90,7 +90,7 @@ def start(arguments: Sequence[str]) -> list[Finished]:
     check_environment()
     overrides = screened(each for each in arguments if each not in SWEEP_FLAGS)
     job = partial(task, caller=os.getpid())
-    swept = len(overrides) < len(arguments) or any(expand(each) != [each] for each in overrides)
+    swept = len(overrides) < len(arguments) or any(parse(each).is_discrete_sweep() for each in overrides)
     try:
         with terminable(), refusals(), own_hydra() as hydra:
             swept = swept or is_sweep(hydra, overrides)

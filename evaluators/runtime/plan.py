@@ -7,6 +7,8 @@ from typing import Any, Generic, TypeVar
 
 from bench.data.base import Example
 from bench.decoding.generate import Generation, generate, template_prompts
+from bench.decoding.settings import Length
+from bench.errors import TracemarkError
 from bench.hashing import digest
 from bench.models.base import Model
 from bench.store import Pending
@@ -75,6 +77,7 @@ class Plan:
     stages: dict[str, StageEstimate] = field(default_factory=dict)
     watermarks: bool = False
     """Whether any of its texts are decoded under the key."""
+    _fitting: set[Any] = field(default_factory=set, repr=False)
 
     def add(self, kind: str, label: str, items: int, result: Deferred[T], **cost: Any) -> Deferred[T]:
         """`kind` is the stage's in the store."""
@@ -111,6 +114,17 @@ class Plan:
             "train", f"{model.name}, seed {seed}", recipe.total_steps(len(pairs)), Deferred(key, tuned).once(), **cost
         )
 
+    def _require_room(self, model: Model, examples: Sequence[Example], length: Length) -> None:
+        """Now, before any weights are fetched. A grid's points share prompts, which are then measured once."""
+        if (block := length.effective()["block"]) > max(model.codec.context, length.tokens):
+            raise TracemarkError(
+                f"length.block={block} is past {model.name}'s context of {model.codec.context}. Lower it"
+            )
+        asked = digest(model.identity()), tuple(examples), length.tokens
+        if asked not in self._fitting:
+            template_prompts(model, examples, length.tokens)
+            self._fitting.add(asked)
+
     def decoding(
         self,
         config: RunConfig,
@@ -123,7 +137,7 @@ class Plan:
     ) -> Deferred[Generation]:
         """By `model`, which defaults to the config's, or by a `variant` of it that an earlier stage makes."""
         base, length, decoding, seed = model or config.model, config.length, config.decoding, config.general.seed
-        template_prompts(base, examples, length.tokens)  # refuses what leaves no room, before any weights are fetched
+        self._require_room(base, examples, length)
         keys = config.keys_for(examples)
         self.watermarks |= watermark is not None
 

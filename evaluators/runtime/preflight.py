@@ -1,8 +1,10 @@
 """What must happen before Hydra writes anything: bad overrides are refused, and the run is given its folder."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,7 @@ from evaluators.runtime.placement import Target, placed
 from evaluators.runtime.tracking import refuse_shared_run
 
 BUILT_BY = {"trainer": "recipe", "attribution": "scorer", "meaning": "similarity", "decoding": "asked_decoding"}
+MOST_JOBS = 100_000
 NUMBERED = "${hydra.job.num}"
 OF_A_JOB = re.compile(r"\$\{(?!now:|oc\.env:)")  # an interpolation that may differ between a sweep's jobs
 
@@ -86,6 +89,10 @@ def _jobs(hydra: Any, whole: DictConfig, overrides: Sequence[str]) -> list[list[
         return []  # its jobs are not known yet
     listed = [*(f"{key}={value}" for key, value in (sweeper["params"] or {}).items()), *overrides]
     parsed = OverridesParser.create(hydra.config_loader).parse_overrides(listed)
+    axes = {each.get_key_element(): each for each in parsed}.values()
+    sizes = (len(list(islice(each.sweep_iterator(), MOST_JOBS + 1))) for each in axes if each.is_discrete_sweep())
+    if math.prod(sizes) > MOST_JOBS:
+        raise TracemarkError(f"this sweep has over {MOST_JOBS:,} jobs. Narrow it, or run it in parts")
     return BasicSweeper.split_arguments(parsed, None)[0]
 
 

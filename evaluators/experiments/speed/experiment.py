@@ -28,6 +28,7 @@ from evaluators.runtime.experiment import Experiment, Job, Work
 from evaluators.runtime.passes import answer_flops
 
 PLAIN = "plain"
+MOST_ROWS = 4096  # in the timed batch, which is always filled
 
 
 class Contender(Settings):
@@ -54,6 +55,8 @@ class Speed(Experiment):
             raise TracemarkError(f"experiment.only names {unknown.pop()}. Choose from {', '.join(self.contenders)}")
         if config.devices * config.general.nodes > 1:
             raise TracemarkError("experiment=speed times one device. Set devices=1")
+        if config.general.batch_size != "auto" and config.general.batch_size > MOST_ROWS:
+            raise TracemarkError(f"experiment=speed times a batch of at most {MOST_ROWS}. Lower batch_size")
         for name, point in self._points(config).items():
             super().check(point)
             point.sampler.check(record=self.contenders[name].record)

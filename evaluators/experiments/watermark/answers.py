@@ -18,6 +18,9 @@ class Answers:
     def __init__(self, config: RunConfig, plan: Plan, control: RunConfig | None = None) -> None:
         """The unmarked answers are decoded as `control` says; by default as the marked ones are."""
         self.config, self.plan, self.control = config, plan, control or config
+        fewest, tokens = config.general.min_tokens, config.length.tokens
+        if fewest > tokens:
+            raise TracemarkError(f"no answer of length.tokens={tokens} reaches min_tokens={fewest}. Lower it")
         self.split = config.data.split(config.model.codec, config.length.tokens)
         self.split.take("test")  # too large a limit is refused now, not after the calibration prompts are decoded
 

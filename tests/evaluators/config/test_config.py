@@ -72,6 +72,8 @@ def test_a_study_is_at_the_papers_scale_unless_one_override_says_otherwise():
         ("experiment=watermark watermark=gumbel decoding.top_k=1", "greedy decoding has none"),
         ("experiment=watermark watermark=kgw watermark.strength=null", "strength=None"),
         ("experiment=attribution attack=delete", "applies no attack"),
+        ("experiment=tasks data=gsm8k", "Leave out data="),
+        ("experiment=generate task=gsm8k", "Leave out task="),
         ("model._target_=os.system", "must name a subclass"),
         ("experiment=attribution mode=dual", "a trajectory needs"),
         ("experiment=watermark mode=parallel watermark.lookahead=3", "one token per step"),

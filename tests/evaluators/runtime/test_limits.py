@@ -12,6 +12,7 @@ from bench.decoding.settings import Length
 def no_weights(monkeypatch):
     for name in ("evaluators.runtime.experiment.Job.fetch", "bench.workspace.Workspace.denoiser"):
         monkeypatch.setattr(name, lambda *_: pytest.fail("the job went on to its weights"))
+    monkeypatch.setattr("trainers.cluster.launch", lambda *_: pytest.fail("the job started its processes"))
 
 
 @pytest.mark.parametrize(
@@ -23,6 +24,11 @@ def no_weights(monkeypatch):
         ("experiment=speed experiment.only=[exact] length.tokens=2000", "context of 1024"),
         ("experiment=speed experiment.only=[exact] experiment.prompt_tokens=1000000", "context of 1024"),
         ("experiment=watermark length.tokens=1000000000000", "less than or equal to 131072"),
+        ("experiment=generate model=tiny_block length.block=100000", "context of 1024"),
+        ("experiment=watermark min_tokens=100", "reaches min_tokens"),
+        ("experiment=generate device=cpu devices=100000", "too many processes"),
+        ("experiment=speed batch_size=1000000000", "Lower batch_size"),
+        ("-m seed=range(1000000000)", "over 100,000 jobs"),
         ("experiment=generate length.steps=1000000000000", "less than or equal to 131072"),
         ("experiment=watermark_frontier watermark=dgmark attack=none scale=cpu data=builtin data.limit=9999", "Lower"),
     ],

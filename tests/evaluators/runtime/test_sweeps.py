@@ -63,7 +63,7 @@ def test_a_twin_runs_beneath_the_command_line(command):
 def test_a_job_started_as_an_agent_starts_it_logs_the_metric(name, public_data, monkeypatch, tmp_path):
     sweep = sweep_file(name)
     small = {"model": "tiny", "data.limit": 4, "data.calibration_limit": 4, "length.tokens": 16, "human_texts": 10}
-    point = points(sweep)[0] | small | {"trainer.max_steps": 1, "watermark.strength": "null"}
+    point = points(sweep)[0] | small | {"trainer.max_steps": 1, "watermark.strength": None}
     parameters = tmp_path / "wandb" / "sweep-abc123" / "config-run456.yaml"
     save_config_file_from_dict(str(parameters), {key: {"value": value} for key, value in point.items()})
     environment = {"SWEEP_ID": "abc123", "RUN_ID": "run456", "SWEEP_PARAM_PATH": parameters, "PROJECT": "theirs"}
