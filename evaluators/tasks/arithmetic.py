@@ -10,17 +10,19 @@ from fractions import Fraction
 NUMBER = r"(?:\d+(?:\.\d+)?|(?<![\w.])\.\d+)(?:[eE][+-]?\d\d?(?!\d))?"
 LONGEST = 200  # characters of an expression; longer ones have no value
 HIGHEST_POWER = 30
+DEEPEST = 3  # fractions within fractions
 SCALES = {"hundred": 10**2, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
 
 _GROUP = r" ?(?:\{ ?([^{}]{1,99}?) ?\}|(\d))"  # an argument of a LaTeX command
-_SEPARATOR = r"(?:\{,\}|,?\\[,!;: ]|[ ~'\u00a0\u2009\u202f])"  # of thousands, beside the comma
+_SEPARATOR = r"(?:\{,\}|,? ?\\[,!;: ] ?|[ ~'\u00a0\u2009\u202f])"  # of thousands, beside the comma
 _THOUSANDS = re.compile(rf"(?<![\d.])\d{{1,3}}(?:,\d{{3,}}|{_SEPARATOR}\d{{3}}(?!\d))+")
 _FRACTION = re.compile(rf"\\[dtc]?frac{_GROUP}{_GROUP}")
 _MIXED = re.compile(r"(?<![\d./])(\d{1,9}) (\d{1,9})/([1-9]\d{0,8})")
 _SCALED = re.compile(rf"(?<![\d.])(\d{{1,9}}(?:\.\d{{1,9}})?) *({'|'.join(SCALES)})\b", re.IGNORECASE)
 _STYLES = re.compile(
-    r"\\(?:text[a-z]{0,6}|math[a-z]{2,4}|mbox|boldsymbol|left|right|displaystyle|quad|boxed|fbox)(?![a-z])"
+    r"\\(?:text)?color\{\w+\}"
+    r"|\\(?:text[a-z]{0,6}|math[a-z]{2,4}|mbox|boldsymbol|left|right|displaystyle|quad|boxed|fbox)(?![a-z])"
 )
 _SPELLINGS = (
     (r"\\?[$€£¥₹]|\\[()\[\]!]|\*\*|`|\\(?:pounds|euro)\b", ""),
@@ -45,7 +47,8 @@ def plain(text: str) -> str:
     text = _STYLES.sub("", text)
     for spelling, meaning in _SPELLINGS:
         text = re.sub(spelling, meaning, text)
-    text = _FRACTION.sub(_quotient, text)
+    for _ in range(DEEPEST):
+        text = _FRACTION.sub(_quotient, text)
     text = re.sub(r"[ \t]+", " ", re.sub(r"[{}]", " ", text))
     text = _MIXED.sub(lambda found: str(int(found[1]) + Fraction(int(found[2]), int(found[3]))), text)
     return _SCALED.sub(lambda found: str(Fraction(found[1]) * SCALES[found[2].lower()]), text)

@@ -26,7 +26,7 @@ DENIED = re.compile(rf"(?:\bnot|n't|\b(?:wrong|incorrect) (?:answer|option|choic
 LISTED = re.compile(r"\b[A-D]\W{0,3}(?:,| or| and| nor)\W{0,4}(?:option |choice |boxed\{)?$")
 
 # What comes after it
-IN_A_PHRASE = re.compile(r" (?!(?:is|was|seems|would|because|since|as|or|and)\b)[a-z]")  # "B cells", "a prime"
+IN_A_PHRASE = re.compile(r" (?!(?:is|was|seems|would|because|since|which|as|or|and)\b)[a-z]")  # "B cells", "a prime"
 CONFIRMED = re.compile(r"\W{0,3}is (?:the )?(?:correct|right|best|answer)\b")
 REJECTED = re.compile(r"\W{0,3}(?:is|was|seems) (?:incorrect|wrong|false|not\b)|\W{0,3}isn't")
 HEDGED = re.compile(
@@ -43,7 +43,9 @@ def chosen_letter(text: str) -> str | None:
     """
     text = LABEL.sub("", STYLING.sub("", spaced_out(first_reply(text)))).strip()
     text = ALL_OPTIONS.sub(_without_bare_list, text)
-    stated, confirmed, opening, mentioned = [], [], [], []
+    if re.fullmatch(r"[A-D\s]+", text) and len(set(text.split())) > 1:
+        return None
+    stated, confirmed, opening, mentioned = (list[str | None]() for _ in range(4))
     for found in LETTER.finditer(text):
         before, after = text[max(found.start() - REACH, 0) : found.start()], text[found.end() : found.end() + REACH]
         if _is_a_word(found[0], after) or DENIED.search(before) or REJECTED.match(after):
@@ -51,7 +53,7 @@ def chosen_letter(text: str) -> str | None:
         letter = None if HEDGED.match(after) or LISTED.search(before) else found[0].upper()
         if STATED.search(before):
             stated.append(letter)
-        elif not re.search(r"\w", before) and found[0] in "ABCDabcd":
+        elif re.fullmatch(_OPTION, before, re.IGNORECASE) and found[0] in "ABCDabcd":
             opening.append(letter)
         elif found[0] in "ABCD" and (INTRODUCED.search(before) or letter is None):
             (confirmed if CONFIRMED.match(after) else mentioned).append(letter)

@@ -10,7 +10,7 @@ from evaluators.tasks.replies import first_reply
 REACH = 400  # characters before or after a statement that can bear on it
 FULL_WIDTH = str.maketrans("０１２３４５６７８９．－：", "0123456789.-:")
 MARKER = re.compile(
-    r"(?P<box>(?:boxed|\\fbox) ?\{)|(?P<tag><answer>)|(?P<phrase>\banswer (?:is|would be|should be)\b)"
+    r"(?P<box>(?:boxed|\\fbox) ?\{)|(?P<tag><answer>)|(?P<phrase>\banswer (?:is|would be|should be)\b|\\boxed (?=\d))"
     r"|(?P<label>####|\banswer[* ]{0,3}:)",
     re.IGNORECASE,
 )
@@ -22,7 +22,8 @@ SMALL_NUMBERS = (
 # The patterns below read `plain` text.
 OPENING = re.compile(r"[\s:*_\"]*(?:(?:therefore|thus|then|about|approximately|exactly|simply|just)\b,? ?)*", re.I)
 QUANTITY = re.compile(rf"(?P<amount>[-+( ]*{NUMBER}(?:[ )]*[-+*/^][-( ]*{NUMBER})*(?: ?\))*)(?P<rest>.*)", re.DOTALL)
-NOT_A_UNIT = re.compile(r"[xyznkKi]\b|!|:\d| ?(?:[\\π√^+*(<>]|pi\b|[-/] ?$|or (?:more|less|fewer)\b)")
+NOT_A_UNIT = re.compile(r"[xyznkKi]\b|:\d| ?(?:[\\π√^+*<>]|\([^A-Za-z]|pi\b|[-/] ?$|or (?:more|less|fewer)\b)")
+RANGE = re.compile(r"\d+-\d+")
 CLAUSE_END = re.compile(r"[.,;](?:\s|$)|\n|(?<=\w) \(| (?:because|since|as|which|so|if|when)\b")
 ANOTHER = re.compile(  # what follows a number, and makes it one of several
     r"(?: ?[A-Za-z]+){0,2}?[,.]? \(?or (?:maybe |perhaps |possibly )?-?\d|, ?-?[\d.]+ ?(?:[,.\n]|$)"
@@ -43,7 +44,8 @@ def final_number(text: str) -> Fraction | None:
             content, rest = _boxed(after)
             if not _is_blank(content):
                 before = text[max(marker.start() - REACH, 0) : marker.start()]
-                return _in_box(plain(before).removesuffix("\\"), plain(content), plain(rest))
+                result = _in_box(content)
+                return result if all(rival == result for rival in _rivals(before, rest)) else None
         elif marker["tag"]:
             if not _is_blank(after.partition("</answer")[0]):
                 return _in_tag(text[marker.end() :].partition("</answer")[0])
@@ -81,7 +83,7 @@ def _states_a_result(statement: str, alone: bool) -> bool:
     if not re.match(rf"(?:[A-Za-z] ?= ?)?[-+( ]*{NUMBER}", line):
         return False
     if not alone:
-        return True
+        return not re.match(r"[\d./ ]+ of \d", line)  # "1/2 of 36" is working
     if re.search(r"^\d+[.):] \w|[.:] .*\d", line):  # a numbered step, or several sentences
         return False
     is_working = re.search(r"=|\d [A-Za-z]+ (?!or |to |and )[^(]*\d", line)
@@ -94,16 +96,27 @@ def _spelt_out(text: str) -> Fraction | None:
     return Fraction(SMALL_NUMBERS.index(word)) if word in SMALL_NUMBERS else None
 
 
-def _in_box(before: str, content: str, after: str) -> Fraction | None:
+def _in_box(content: str) -> Fraction | None:
     """A box holds one quantity, or an equation that ends in one."""
-    if re.search(r"\d(?: [A-Za-z]+)? ?,? or ?$", before) or re.match(r"(?: ?[A-Za-z]+)? ?,? or -?\d", after):
-        return None
-    result = content.rpartition("=")[2].strip()
+    result = plain(content).rpartition("=")[2].strip()
     result = re.sub(r"^[A-Za-z ]+(?::| is\b)", "", result).strip()
     found = QUANTITY.fullmatch(result)
-    if found and re.search(r"\d", found["rest"]):
+    if found and re.search(r"\d|^!", found["rest"]):
         return None
     return _quantity(result)
+
+
+def _rivals(before: str, after: str) -> list[Fraction | None]:
+    """What is offered beside a box: a number joined to it by "or", or another box in one list with it."""
+    before = before.removesuffix("\\")
+    joined = re.search(rf"({LONE_NUMBER.pattern})(?: [A-Za-z]+)? ?,? or ?$", plain(before))
+    following = re.match(rf"(?: ?[A-Za-z]+)? ?,? or ({LONE_NUMBER.pattern})", plain(after))
+    rivals = [value(found[1]) for found in (joined, following) if found]
+    _, box, inside = before.rpartition("boxed{")
+    content, between = _boxed(inside)
+    if box and plain(between).strip(" ") in (",", "and", ", and"):
+        rivals.append(_in_box(content))
+    return rivals
 
 
 def _in_tag(content: str) -> Fraction | None:
@@ -128,7 +141,9 @@ def _quantity(text: str) -> Fraction | None:
     found = QUANTITY.fullmatch(text)
     if not found:
         return _spelt_out(text)
-    return None if NOT_A_UNIT.match(found["rest"]) else value(found["amount"])
+    if NOT_A_UNIT.match(found["rest"]) or RANGE.fullmatch(found["amount"]):
+        return None
+    return value(found["amount"])
 
 
 def _last(text: str) -> Fraction | None:

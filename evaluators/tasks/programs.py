@@ -152,7 +152,7 @@ def _readings(block: str) -> Iterator[str]:
     opening, _, rest = first.partition("\n")
     if opening[:1].isspace() or opening.startswith("#"):
         yield first
-    elif not CODE.match(opening) and rest.strip():
+    elif rest.strip() and not CODE.match(opening) and not _parsed(opening):  # prose, then the code
         yield rest
     code = [statements[0].text]
     for statement in statements[1:]:

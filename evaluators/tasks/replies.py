@@ -2,6 +2,8 @@
 
 import re
 
+from bench.data.padding import without_padding
+
 END_TOKEN = re.compile(
     r"<\|(?:endoftext|end_of_text|eot_id|eom_id|im_end|role_end|end|eos|return)\|>"
     r"|<｜end▁of▁sentence｜>|</s>|<eos>|<end_of_turn>|<turn\|>|\[SEP\]"
@@ -11,7 +13,7 @@ NEXT_QUESTION = re.compile(r"\n[ \t]*(?:Question|Q):")
 
 def reply(text: str) -> str:
     """The text up to its first spelt-out end token, less any thinking that an answer follows."""
-    text = END_TOKEN.split(text, maxsplit=1)[0].replace("\r\n", "\n")
+    text = without_padding(END_TOKEN.split(text, maxsplit=1)[0]).replace("\r\n", "\n")
     after_thinking = text.rpartition("</think>")[2]
     return after_thinking if after_thinking.strip() else text
 
