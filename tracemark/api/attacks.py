@@ -31,15 +31,16 @@ def attack(
     Args:
         texts: Strings, or answers from `generate`.
         name: An option of `attack=`, ours or in your own `conf/attack`; or an `Attack`.
-        model: Its tokenizer says what a token is. Its weights are not read.
+        model: Its tokenizer says what a token is. Its weights are not read. An attack that runs a model of its own
+            takes this one's device, and a paraphraser its dtype too.
         seed: Equal texts are attacked alike under one seed.
         donors: Other texts, for `paste` to set each one among.
         store: A stage store's folder, for the attacks that run a model. Without it nothing is written.
         **settings: Its `attack.*` keys, such as `rate` and `unit`.
     """
-    defaults = loaded(model).defaults
+    model = loaded(model)
     if not isinstance(name, Attack):
-        name = defaults.point([option("attack", name)]).updated("attack", settings).attack
+        name = model.defaults_with(option("attack", name)).updated("attack", settings).attack
     elif settings:
         raise TracemarkError(f"an Attack has its own settings. Give {next(iter(settings))}= to {type(name).__name__}")
     if type(seed) is not int:

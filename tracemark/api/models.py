@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import torch
 from pydantic import PrivateAttr
@@ -12,10 +12,13 @@ from bench.errors import TracemarkError
 from bench.models import hub
 from bench.models.base import Denoiser, Model
 from bench.models.codec import Codec
+from bench.models.decoder import Decoder
 from bench.models.kept import FromFiles, Kept, Lent
 from bench.models.llada2 import LLaDA2
 from bench.models.masked_lm import is_masked_lm
 from bench.models.shape import Shape
+from bench.models.tiny import Tiny, TinyBlock
+from bench.settings import Dtype
 from evaluators.config.run_config import RunConfig
 from tracemark.api.arguments import option
 
@@ -31,6 +34,7 @@ class LoadedModel(Model):
     _kept: Kept = PrivateAttr()
     _config: RunConfig = PrivateAttr()
     _block: int | None = PrivateAttr(None)
+    _settings: dict[str, Any] = PrivateAttr(default_factory=dict)
 
     @property
     def own_block(self) -> int | None:
@@ -50,6 +54,10 @@ class LoadedModel(Model):
     def defaults(self) -> RunConfig:
         """The config of `experiment=generate` on this model."""
         return self._config
+
+    def defaults_with(self, choice: str) -> RunConfig:
+        """`defaults` with another group's option, whose own defaults may follow this model's settings."""
+        return self._config.point([choice]).updated("model", self._settings)
 
     def make_codec(self, folder: Path) -> Codec:
         return self.codec
@@ -102,14 +110,15 @@ def load_model(
     if isinstance(name, Model):
         if settings:
             raise TracemarkError(f"a Model has its own settings. Give {next(iter(settings))}= to {type(name).__name__}")
-        config, model = RunConfig.compose(["experiment=generate"]), name
+        model, own = name, {"dtype": name.dtype}
+        config = RunConfig.compose(["experiment=generate", option("model", _nearest_option(model))])
         if model.own_block:
             sampler = "llada2" if isinstance(model, LLaDA2) else "sdar"
             config = config.updated("", {"decoding.sampler": sampler, "length.block": model.own_block})
     else:
         chosen = RunConfig.compose(["experiment=generate", option("model", name)])
         config = chosen.updated("model", settings)
-        model = config.model
+        model, own = config.model, settings
     if network is None:
         model = _anchored(model)
         kept: Kept = FromFiles(model, choose_device(str(device or "auto")))
@@ -119,9 +128,18 @@ def load_model(
             raise TracemarkError(f"{idle[0]}= does not apply to a network that is loaded already, which runs as it is")
         model = model.model_copy(update={"path": type(network).__name__})
         kept = Lent(model, _checked(network), _checked_tokenizer(tokenizer))
+        own = own | {"dtype": kept.dtype if kept.dtype in get_args(Dtype) else "float32"}
     loaded = LoadedModel(name=model.name, path=model.path, dtype=model.dtype)
     loaded._kept, loaded._config, loaded._block = kept, config, model.own_block
+    loaded._settings = own
     return loaded
+
+
+def _nearest_option(model: Model) -> str:
+    """The option of `model=` whose suggestions, such as its sampling and its paraphraser, suit this object."""
+    if isinstance(model, Tiny | TinyBlock):
+        return "tiny"
+    return "llada" if isinstance(model, Decoder) else "modernbert"
 
 
 def _anchored(model: Model) -> Model:
