@@ -1,7 +1,7 @@
 """The provenance of diffusion language models: which model wrote a text, and whether it carries a watermark.
 
     model, mark = tracemark.load_model("modernbert"), tracemark.load_watermark("dgmark", key="a secret")
-    answers = tracemark.generate(model, ["The river rose"], watermark=mark, temperature=1.0)
+    answers = tracemark.generate(model, ["The river rose"], watermark=mark)
     tracemark.detect(answers[0].text, mark, model)
 
 Every name is imported when it is first used, so importing this loads no torch.

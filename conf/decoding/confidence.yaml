@@ -4,7 +4,7 @@ top_k: ${sampling.top_k}
 top_p: null
 repeat_penalty: ${sampling.repeat_penalty}
 guidance: 0.0
-eos: allow # or last or ban; LLaDA's own are last_renormalised and ban_eos
+eos: ${oc.select:sampling.eos,allow} # allow, last or ban; LLaDA's own are last_renormalised and ban_eos
 eos_penalty: 0.0
 sampler: ${oc.select:model.suggests.sampler,llada} # or dream; for block-causal models sdar, llada2 or llada21
 order_temperature: 0.0

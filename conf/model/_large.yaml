@@ -14,3 +14,7 @@ suggests: # defaults for other groups: the papers' settings
   repeat_penalty: 0.0
   temperature: 1.0
   top_k: 3
+  watermarked: # experiment=generate's defaults with a watermark
+    tokens: 256
+    temperature: ${model.suggests.temperature}
+    top_k: ${model.suggests.top_k}

@@ -16,3 +16,10 @@ suggests: # defaults for other groups
   repeat_penalty: 1.0
   temperature: 1.0
   top_k: 50
+  watermarked: # experiment=generate's defaults with a watermark
+    tokens: 96
+    temperature: ${model.suggests.temperature}
+    top_k: ${model.suggests.top_k}
+    repeat_penalty: ${model.suggests.repeat_penalty}
+    order: random # the surest position leaves too little entropy for racemark
+    eos: ban # untuned, these models often end after a few tokens

@@ -20,3 +20,4 @@ model:
     paraphraser: tiny
     dipper: tiny
     repeat_penalty: 0.0
+    watermarked: null # random weights write no better under other settings

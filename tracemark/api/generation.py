@@ -70,13 +70,16 @@ def generate(
 ) -> Answers:
     """Answer each prompt, with the tokens that `tracemark run experiment=generate data=file` would give.
 
+    Without a watermark the default is 32 tokens, greedily. With one it is longer and sampled, so that the watermark
+    can be detected. If you give a `temperature`, the sampling is yours: nothing of that default is added to it.
+
     Args:
         model: From `load_model`.
         prompts: An answer's randomness comes from `seed` and its prompt's place in this list.
         watermark: From `load_watermark`; None leaves the answers unmarked.
-        tokens: The answer's length; 32, unless the model's config says otherwise.
-        block: Positions that are decoded before the next are begun; 16 likewise, or a block-causal
-            model's own. None makes one block.
+        tokens: The answer's length.
+        block: Positions that are decoded before the next are begun; 16, or a block-causal model's own.
+            None makes one block.
         steps: None is one for each token.
         commits: The most tokens in a step's quota, in place of `steps`.
         seed: Of sampling.
@@ -86,7 +89,8 @@ def generate(
         store: A stage store's folder, to read and write. Without it nothing is written.
         **decoding: Any `decoding.*` key, such as `temperature` (0 is greedy), `top_k`, `order` or `repeat_penalty`.
     """
-    defaults, mark = loaded(model).defaults.values, None if watermark is None else keyed(watermark)
+    mark = None if watermark is None else keyed(watermark)
+    defaults = _defaults(loaded(model), watermarked=mark is not None, own_sampling="temperature" in decoding)
     asked = {name: size for name, size in (("tokens", tokens), ("block", block), ("steps", steps)) if size != "default"}
     length = build(defaults["length"] | asked | ({} if commits is None else {"commits": commits}), "length", Length)
     how = build(defaults["decoding"] | decoding, "decoding", Decoding)
@@ -108,3 +112,13 @@ def generate(
         answers += [Answer(**generation.sample(index)) for index in range(len(examples))]
         answers.trajectories = Trajectories.of(generation, model.name) if call.trajectories else None
     return answers
+
+
+def _defaults(model: LoadedModel, watermarked: bool, own_sampling: bool) -> dict[str, Any]:
+    """The command's, which depend on whether there is a watermark, and on whether a temperature is set."""
+    if not watermarked:
+        return model.defaults.values
+    chosen: dict[str, Any] = {"watermark.name": "any"}
+    if own_sampling:
+        chosen["decoding.temperature"] = 0.0
+    return model.defaults.updated("", chosen).values

@@ -219,7 +219,7 @@ def test_run_sweeps_and_outlives_a_failure():
         ("generate(model, ['a'], load_watermark('gumbel'))", "greedy decoding has none"),
         ("detect('a', model, mark)", "needs a model"),
         ("detect(b'a', mark, model)", "not bytes"),
-        ("detect([[1, 2]], mark, model)", "text 0 must be a string"),
+        ("detect([[1.5]], mark, model)", "text 0 must be a string"),
         ("detect('a', mark, model, fpr=5)", "between 0 and 1"),
         ("detect('a', mark, model, detector='best')", "Choose from exact"),
         ("detect('a', mark, model, column='body')", "are for a file"),
