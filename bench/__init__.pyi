@@ -28,6 +28,7 @@ from .watermarks.detectors import Cells as Cells
 from .watermarks.detectors import Detector as Detector
 from .watermarks.detectors import Evidence as Evidence
 from .watermarks.detectors import distinct_binomial as distinct_binomial
+from .watermarks.detectors import per_key as per_key
 from .watermarks.keys import Key as Key
 from .watermarks.keys import below as below
 from .watermarks.keys import lookup as lookup

@@ -44,7 +44,7 @@ def main():
     texts = []
     for temperature in (1.0, 0.5):
         config, answers = decoded(["keys=32", f"decoding.temperature={temperature}"], list)
-        detector = config.watermark.detector(codec=answers.codec)
+        detector = config.watermark.detector("exact", answers.codec)
         for text, key, logprob in zip(answers.texts, answers.keys, answers.arrays["token_logprob"], strict=True):
             texts.append((-logprob.mean(), detector.test(key, answers.codec.encode(text)).p_value <= 0.01))
     for part in np.array_split(np.array(sorted(texts)), 4):

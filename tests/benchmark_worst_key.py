@@ -39,7 +39,7 @@ def main(part):
         config = RunConfig.compose(["experiment=calibration", "watermark=racemark", f"data={data}"])
         codec, rule = config.model.codec, config.watermark.rule
         texts = list(islice(_texts(config.data.split(codec), codec, 256), first, first + TEXTS))
-        rates, detector = 100 * np.array(list(flagged(texts, codec, keys))), rule.detectors_for(codec)[0]
+        rates, detector = 100 * np.array(list(flagged(texts, codec, keys))), config.watermark.detector("exact", codec)
         own, began = rates[:, COMMON.index(rule.common), SUBKEYS.index(rule.subkeys)], time.process_time()
         share = np.mean([detector.test(keys[own.argmax()], ids).p_value <= RATE for ids in texts])
         assert np.isclose(100 * share, own.max()), "the product's detector must agree"

@@ -25,12 +25,20 @@ def released(isolated, tmp_path):
 
 
 def overrides(name):
-    return json.loads(Path(f"runs/{name}/status.json").read_text())["overrides"]
+    return [*json.loads(Path(f"runs/{name}/status.json").read_text())["overrides"], *its_detector(name)]
+
+
+def its_detector(name):
+    """The changelog's step for a run whose default detector was `exact`."""
+    detectors = [row["detector"] for row in Run(f"runs/{name}").rows if row.get("detector")]
+    return ["detector=exact"] if "exact" in detectors else []
 
 
 def assert_same_figures(old, new):
     """Bounds and `arm` may differ from the first release's."""
     kept = {key: value for key, value in old.items() if key != "arm" and not key.endswith(("_lo", "_hi"))}
+    if old.get("detector") == "scan":  # its nominal thresholds now hold for one key
+        kept = {key: value for key, value in kept.items() if "pr_at_" not in key or key.startswith("calibrated")}
     assert {key: new[key] for key in kept} == pytest.approx(kept) and old.keys() <= new.keys()
 
 
@@ -58,7 +66,7 @@ def test_its_training_resumes_and_its_adapter_loads(released, command):
 
 def test_its_marked_texts_trajectories_and_results_open(released, command):
     marked = Run("runs/watermark")
-    lines = command("detect", marked.folder / "samples.jsonl", "--run", marked.folder).lines
+    lines = command("detect", marked.folder / "samples.jsonl", "--run", marked.folder, "detector=exact").lines
     assert [line["score"] for line in lines] == pytest.approx([line["score"] for line in marked.jsonl("scores")[:8]])
     assert [line["watermarked"] for line in lines] == [True] * 4 + [False] * 4
 

@@ -36,10 +36,13 @@ def test_its_store_serves_its_commands_whole(released, no_pictures, name):
 
 def test_its_racemark_is_written_and_detected_as_it_was(released, command):
     then = Run("runs/racemark")
-    lines = command("detect", "runs/racemark/samples.jsonl", "--run", "runs/racemark").lines
+    detect = "detect", "runs/racemark/samples.jsonl", "--run", "runs/racemark"
+    lines = command(*detect, "detector=exact").lines
     kept = [json.loads(line) for line in Path("detected.jsonl").read_text().splitlines()]
     assert [line["score"] for line in lines] == pytest.approx([line["score"] for line in kept])
     assert [line["watermarked"] for line in lines] == [True, True, False, True] + [False] * 4
+    by_default = [line["p_value"] for line in command(*detect).lines]
+    assert by_default == pytest.approx([min(1, 40 * line["p_value"]) for line in kept])
     shutil.rmtree("store")
     tracemark.run(*overrides("racemark"), "hydra.run.dir=again")
     assert [s["token_ids"] for s in Run("again").jsonl("samples")] == [s["token_ids"] for s in then.jsonl("samples")]

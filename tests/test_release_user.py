@@ -11,7 +11,7 @@ import tracemark
 from bench.store import Store
 from evaluators.config.build import named_class
 from tests.conftest import Run
-from tests.test_release import FIXTURE, assert_same_figures, overrides
+from tests.test_release import FIXTURE, assert_same_figures, its_detector, overrides
 
 KEPT = FIXTURE.with_name("release_0_1_user")
 RUNS = sorted(folder.name for folder in (KEPT / "runs").iterdir())
@@ -45,7 +45,7 @@ def test_each_command_is_served_whole_by_the_store(name, no_pictures):
 
 @pytest.mark.parametrize("name", [name for name in RUNS if not name.startswith(("my_", "re", "like"))])
 def test_each_presets_texts_are_detected_as_they_were(command, name):
-    lines = command("detect", f"runs/{name}/samples.jsonl", "--run", f"runs/{name}").lines
+    lines = command("detect", f"runs/{name}/samples.jsonl", "--run", f"runs/{name}", *its_detector(name)).lines
     assert [line["score"] for line in lines] == pytest.approx(
         [s["score"] for s in Run(f"runs/{name}").jsonl("scores")[:4]]
     )
@@ -61,6 +61,9 @@ def test_the_program_prints_what_it_printed(capsys):
     runpy.run_path("program.py")
     found, expected = json.loads(capsys.readouterr().out), json.loads(Path("program.json").read_text())
     assert found.pop("scores") == [pytest.approx(row) for row in expected.pop("scores")]
+    for channel in ("order", "bias"):  # `distinct_binomial`'s p-value now holds for one key
+        expected[channel][0] = min(1, 40 * expected[channel][0])
+    expected["refusal"] = expected["refusal"].replace("exact, count", "per_key, count, exact")
     assert found == expected
 
 

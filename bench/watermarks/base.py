@@ -138,16 +138,20 @@ class Watermark(Settings):
     def detector(self, name: str = "default", codec: Codec | None = None) -> Detector:
         """One of the rule's, by name. Some can score only with the model's `codec`."""
         detectors = self.rule.detectors_for(codec) if codec else self.rule.detectors()
-        for detector in detectors:
+        choices = [*detectors, *(each.over_keys for each in detectors if each.over_keys)]
+        for detector in choices:
             if name in ("default", detector.name):
                 return detector
-        names = ", ".join(detector.name for detector in detectors)
+        names = ", ".join(dict.fromkeys(detector.name for detector in choices))
         raise TracemarkError(f"watermark={self.name} has no detector={name}. Choose from {names}")
 
     def detectors(self, first: str, codec: Codec) -> list[Detector]:
-        """All the rule's, with the one of that name in front."""
-        own = self.detector(first, codec)
-        return [own, *(each for each in self.rule.detectors_for(codec) if each.name != own.name)]
+        """All the rule's, with the one of that name in front. An `over_keys` one takes the place of its twin."""
+        own, others = self.detector(first, codec), self.rule.detectors_for(codec)
+        if own.name in (each.name for each in others):
+            return [own, *(each for each in others if each.name != own.name)]
+        twin = next(each for each in others if each.over_keys and each.over_keys.name == own.name)
+        return [own, *(each for each in others if each is not twin)]
 
 
 def every_token(log_probs: Tensor) -> Tensor:

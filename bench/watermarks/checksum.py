@@ -13,7 +13,7 @@ import numpy as np
 from bench.decoding.drawing import compact
 from bench.decoding.steering import Step
 from bench.watermarks.base import Rule, signed
-from bench.watermarks.detectors import NO_CELL, Cells, Detector, Evidence, binomial_evidence, published_z
+from bench.watermarks.detectors import NO_CELL, Cells, Detector, Evidence, binomial_evidence, per_key, published_z
 from bench.watermarks.keys import Ids, Key, draw, lookup
 from bench.watermarks.pairs import pair_code
 
@@ -44,7 +44,7 @@ class Checksum(Rule):
         return Cells(np.append([NO_CELL] * LAG, pair_code(ends[0], ends[1])), np.append([False] * LAG, holds))
 
     def detectors(self) -> list[Detector]:
-        return [Detector.with_exact_null(self._exact), published_z(self.cells, 1 / COLOURS)]
+        return [per_key(Detector.with_exact_null(self._exact)), published_z(self.cells, 1 / COLOURS)]
 
     def _exact(self, key: Key, ids: np.ndarray) -> Evidence:
         """Pairs share tokens, so their checksums are not independent; those on a spanning forest are."""

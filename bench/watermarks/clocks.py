@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,7 +13,7 @@ from scipy import special
 
 from bench.errors import TracemarkError
 from bench.watermarks.base import Rule
-from bench.watermarks.detectors import Cells, Detector, Evidence, first_uses
+from bench.watermarks.detectors import Cells, Detector, Evidence, first_uses, per_key
 from bench.watermarks.keys import DRAWS, Key, draw, lookup, mix
 
 if TYPE_CHECKING:
@@ -49,7 +48,7 @@ class Clocks(Rule):
 
     def detectors_for(self, codec: Codec | None) -> list[Detector]:
         exact, scan = (Detector.with_exact_null(partial(each, codec)) for each in (self._exact, self._scan))
-        return [exact, replace(scan, name="scan")]
+        return [per_key(exact), per_key(scan, name="scan")]
 
     def _scored(self, codec: Codec | None, ids: np.ndarray) -> np.ndarray:
         if not self.common:

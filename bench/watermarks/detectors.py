@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from bench.errors import TracemarkError
 from bench.watermarks.keys import Key
 
 MIN_TOKENS = 8
@@ -15,6 +16,9 @@ PUBLISHED_Z = 4.0
 PUBLISHED_LOG_P = -math.log10(special.ndtr(-PUBLISHED_Z))
 SMALLEST_P = 1e-300
 NO_CELL = -1
+BAD_KEYS, EXCESS = 0.01, 2.5
+"""The promise for one key: at most this share of keys flags more than this many times the stated rate."""
+KEY_MARGIN = 1 / (BAD_KEYS * EXCESS)
 
 
 class Cells(NamedTuple):
@@ -36,6 +40,11 @@ class Evidence:
     marks: np.ndarray
     """Per token: 1 for the mark, −1 against it, 0 not counted."""
 
+    def __post_init__(self) -> None:
+        """A detector that finds evidence without saying where has scored the whole text."""
+        if self.tokens_scored == 0 and self.p_value < 1:
+            object.__setattr__(self, "tokens_scored", len(self.marks))
+
     @classmethod
     def of(cls, p_value: float, marks: np.ndarray) -> "Evidence":
         """Evidence whose score is −log10 p."""
@@ -54,9 +63,11 @@ class Detector:
     valid: bool = False
     """The p-value holds over a random key for any fixed text."""
     exact: bool = False
-    """It is also exact, and the score is −log10 of it, so thresholds need no negatives."""
+    """It is also in closed form, and the score is −log10 of it, so thresholds need no negatives."""
     least_p: float = SMALLEST_P
     """It can flag nothing at a lower false-positive rate."""
+    over_keys: "Detector | None" = None
+    """Set by `per_key`: the same test, with a p-value that holds only on average over keys."""
 
     @classmethod
     def with_exact_null(cls, statistic: Callable[[Key, np.ndarray], Evidence]) -> "Detector":
@@ -65,6 +76,35 @@ class Detector:
     def test(self, key: Key, token_ids: Sequence[int]) -> Evidence | None:
         """None for a text too short to score."""
         return self.statistic(key, np.asarray(token_ids, np.int64)) if len(token_ids) >= MIN_TOKENS else None
+
+
+def per_key(detector: Detector, name: str = "per_key") -> Detector:
+    """The same test, with a p-value that holds under one key. `detector`'s must be valid over keys.
+
+    Texts of one kind share tokens, so a key that happens to favour those flags many of them. With p multiplied by 40,
+    a kind's false-positive rate at a stated α averages at most α/40 over keys. By Markov's inequality, at most 1 key in
+    100 then exceeds 2.5α, whatever the kind. A single text cannot show that less would do: it holds a chat model's
+    stock phrases only once.
+    """
+    if detector.over_keys:
+        return replace(detector, name=name)
+    if not detector.valid:
+        raise TracemarkError(f"per_key needs a p-value that is valid over keys, which detector={detector.name} lacks")
+    shift = math.log10(KEY_MARGIN) if detector.exact else 0.0
+
+    def statistic(key: Key, ids: np.ndarray) -> Evidence:
+        found = detector.statistic(key, ids)
+        # Only p is capped at 1. The score goes on below 0, so that it ranks texts as before.
+        return replace(found, score=found.score - shift, p_value=min(found.p_value * KEY_MARGIN, 1.0))
+
+    return replace(
+        detector,
+        name=name,
+        statistic=statistic,
+        threshold=None if detector.threshold is None else detector.threshold - shift,
+        least_p=detector.least_p * KEY_MARGIN,
+        over_keys=detector,
+    )
 
 
 def first_uses(cell: np.ndarray) -> np.ndarray:
@@ -81,13 +121,13 @@ def binomial_evidence(green: np.ndarray, counted: np.ndarray, share: float) -> E
 
 
 def distinct_binomial(cells: Callable[[Key, np.ndarray], Cells], share: float) -> Detector:
-    """An exact detector, for a rule whose distinct cells are green independently, each with probability `share`."""
+    """A `per_key` detector, for a rule whose distinct cells are green independently, each with probability `share`."""
 
     def statistic(key: Key, ids: np.ndarray) -> Evidence:
         cell, green = cells(key, ids)
         return binomial_evidence(green, first_uses(cell), share)
 
-    return Detector.with_exact_null(statistic)
+    return per_key(Detector.with_exact_null(statistic))
 
 
 def published_z(cells: Callable[[Key, np.ndarray], Cells], share: float) -> Detector:

@@ -15,7 +15,7 @@ from bench.decoding.settings import Decoding
 from bench.decoding.steering import Steering, Step
 from bench.errors import TracemarkError
 from bench.watermarks.base import Channel, Rule, signed
-from bench.watermarks.detectors import Cells, Detector, Evidence, first_uses
+from bench.watermarks.detectors import Cells, Detector, Evidence, first_uses, per_key
 from bench.watermarks.keys import DRAWS, Ids, Key, draw, lookup, mix
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Position(Rule):
         return Cells(ids * self.period + positions % self.period, self.draws(key, positions, ids) >= DRAWS // 2)
 
     def detectors(self) -> list[Detector]:
-        return [Detector.with_exact_null(self._exact)]
+        return [per_key(Detector.with_exact_null(self._exact))]
 
     def _exact(self, key: Key, ids: np.ndarray) -> Evidence:
         """Σ −log(1 − u) over n distinct cells is Gamma(n, 1). Every offset is tried, and paid for."""

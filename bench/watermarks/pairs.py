@@ -12,7 +12,7 @@ from pydantic import PositiveInt
 
 from bench.decoding.drawing import compact, pieces
 from bench.decoding.steering import Step
-from bench.progress import notice
+from bench.errors import TracemarkError
 from bench.watermarks.base import Rule, Share, every_token, signed
 from bench.watermarks.detectors import NO_CELL, Cells, Detector, distinct_binomial, published_z
 from bench.watermarks.keys import Ids, Key, below, lookup, mix
@@ -111,7 +111,9 @@ class ExpectedPairs(Pairs):
 
     def green_everywhere(self, key: Key, step: Step, log_probs: Tensor) -> Tensor:
         if self.fresh or self.predictive:
-            notice("under the bias channel, this rule ignores watermark.rule.fresh and .predictive")
+            raise TracemarkError(
+                "under the bias channel, this rule cannot honour watermark.rule.fresh or .predictive. Leave them out"
+            )
         tokens, weights = likeliest(step, log_probs, min(self.top_k, log_probs.shape[-1]), step.temperature)
         own = step.beside(tokens, 0)[..., :, None]  # [B, M, K, 1]
         expected = log_probs.new_zeros(own.shape[:-1])

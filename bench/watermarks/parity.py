@@ -18,7 +18,7 @@ from bench.decoding.drawing import compact
 from bench.decoding.steering import Step
 from bench.hashing import generator
 from bench.watermarks.base import Rule, signed
-from bench.watermarks.detectors import PUBLISHED_LOG_P, Cells, Detector, Evidence, published_z
+from bench.watermarks.detectors import PUBLISHED_LOG_P, Cells, Detector, Evidence, per_key, published_z
 from bench.watermarks.keys import Key, lookup
 from bench.watermarks.tails import alternation_tail, signed_sum_tail
 
@@ -47,7 +47,7 @@ class Parity(Rule):
 
     def detectors(self) -> list[Detector]:
         window = Detector("window", self._window, None, valid=True, least_p=1 / (DECOYS + 1))
-        return [Detector.with_exact_null(self._exact), published_z(self.cells, 0.5), window]
+        return [per_key(Detector.with_exact_null(self._exact)), published_z(self.cells, 0.5), window]
 
     def matches(self, key: Key, ids: np.ndarray) -> np.ndarray:
         """1 where a token matches its position, −1 where it does not."""
@@ -96,8 +96,8 @@ class UnkeyedParity(Parity):
 
     def detectors(self) -> list[Detector]:
         """That code counts positions from the prompt, so its texts come in either phase. `z` sees only one."""
-        exact, *published = (replace(each, valid=False, exact=False) for each in super().detectors())
-        return [replace(exact, name="two_sided"), *published]
+        _, *published = (replace(each, valid=False) for each in super().detectors())
+        return [Detector("two_sided", self._exact, PUBLISHED_LOG_P), *published]
 
 
 class Pattern(Parity):

@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy import stats
@@ -15,7 +16,9 @@ from bench.watermarks.keys import Key
 from bench.workspace import Workspace
 from evaluators.checks.base import UNSEEDED, Check
 from evaluators.checks.law import law_problem
+from evaluators.checks.one_key import one_key_problem
 from evaluators.config.run_config import RunConfig
+from evaluators.quality.notices import LOOPING
 
 KEY, TEXTS, KEYS = Key("tracemark check"), 6, 400
 FALSE_ALARM = 1e-5  # the chance that a sound method fails one comparison of a rate
@@ -24,7 +27,8 @@ FALSE_ALARM = 1e-5  # the chance that a sound method fails one comparison of a r
 class WatermarkChecks:
     def __init__(self, config: RunConfig, watermark: Watermark, workspace: Workspace) -> None:
         self.config, self.watermark, self.workspace = config, watermark, workspace
-        self.detector = watermark.detector(config.general.detector, config.model.codec)
+        self.chosen = watermark.detector(config.general.detector, config.model.codec)
+        self.detector = self.chosen.over_keys or self.chosen  # the margin for one key would hide a wrong p-value
         self.steering = watermark.steering(KEY)  # one for every batch, so that state kept on it shows
         self.keys = [Key(f"tracemark check {number}") for number in range(KEYS)]
 
@@ -35,6 +39,7 @@ class WatermarkChecks:
             "detects its own mark": self.power,
             "wrong key": self.wrong_key,
             "null calibration": self.calibration,
+            "false alarms under one key": self.one_key,
             "short input": self.short_input,
             **({"keeps the law": self.law} if self.watermark.channel.keeps_law else {}),
         }
@@ -76,13 +81,28 @@ class WatermarkChecks:
 
     def power(self) -> str | None:
         marked, plain = ([self.p_value(KEY, ids) for ids in each] for each in (self.marked, self.plain))
-        if np.median(marked) > 0.05 or np.median(marked) >= np.median(plain):
+        if np.median(marked) <= 0.05 and np.median(marked) < np.median(plain):
+            return None
+        found = f"Marked texts have a median p of {np.median(marked):.2g}, unmarked ones {np.median(plain):.2g}. "
+        return found + self._cause_of_no_power()
+
+    def _cause_of_no_power(self) -> str:
+        config = self.config
+        if reason := self.watermark.powerless(config.length, config.decoding):
+            return f"These settings leave no watermark: {reason}"
+        if config.length.tokens < MIN_TOKENS:
+            return f"A text needs {MIN_TOKENS} tokens to be scored. Raise length.tokens"
+        if _loop(self.plain):
             return (
-                f"Marked texts have a median p of {np.median(marked):.2g}, unmarked ones {np.median(plain):.2g}. "
-                "See that decoding favours what the detector counts, and that a threshold, a short block or a low "
-                "watermark.strength does not leave it too little room"
+                f"model={config.model.name} loops under this decoding even without a watermark, and a repeat is no new "
+                "evidence. Check again with sampling=model decoding.temperature=1, or set decoding.repeat_penalty=1"
             )
-        return None
+        if _loop(self.marked):
+            return "The watermarked texts loop, and a repeat is no new evidence. Favour only what the text lacks so far"
+        return (
+            "See that decoding favours what the detector counts, and that a threshold, a short block or a low "
+            "watermark.strength does not leave it too little room"
+        )
 
     def wrong_key(self) -> str | None:
         if rate := self._excess(self.marked[0]):
@@ -103,6 +123,9 @@ class WatermarkChecks:
             return "An exact detector's score must be −log10 p. Build its result with `Evidence.of`"
         return None
 
+    def one_key(self) -> str | None:
+        return one_key_problem(self.chosen, self.config.model.codec.size)
+
     def short_input(self) -> str | None:
         self.decode(range(2), length=Length(tokens=1, block=self.config.model.own_block))
         self.decode(range(2), length=Length(tokens=3, block=2))
@@ -121,3 +144,8 @@ class WatermarkChecks:
             if (count := int((p_values <= level).sum())) > stats.binom.isf(FALSE_ALARM, KEYS, level):
                 return f"in {count / KEYS:.0%} of {KEYS} tries at p ≤ {level:g}"
         return None
+
+
+def _loop(texts: list[list[int]]) -> bool:
+    distinct_bigrams = [len(set(pairwise(ids))) / (len(ids) - 1) for ids in texts]
+    return bool(np.median(distinct_bigrams) < LOOPING)

@@ -44,7 +44,9 @@ class MarkedRun:
             used = (
                 row.get("detector") for row in results["rows"] if row.get("watermark") == values["watermark"]["name"]
             )
-            values["detector"] = next(filter(None, used), "default")
+            then = next(filter(None, used), "default")
+            if then != "exact":  # that default held only over keys, and `per_key` is the same test put right
+                values["detector"] = then
         values = {"key_index": 0, "keys": 1} | values  # the first release had one key
         if overrides:
             _reconcile(values, overrides)

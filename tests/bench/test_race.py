@@ -62,7 +62,7 @@ def test_the_detector_by_hand():
     uniforms = max(
         ([by_hand(subkey, v) for v in (9, 40, 77, 12, 200)] for subkey in range(2)), key=lambda u: -math.prod(u)
     )
-    found = racemark(subkeys=2, common=0).detector().test(KEY, ids)
+    found = racemark(subkeys=2, common=0).detector("exact").test(KEY, ids)
     assert found.p_value == pytest.approx(2 * stats.gamma.sf(-np.log(uniforms).sum(), 5)) and found.p_value < 1
     assert found.marks[[0, 1, 3, 4, 6]].tolist() == [1 if u < 0.5 else -1 for u in uniforms]
     assert found.tokens_scored == 5 and not found.marks[[2, 5, 7]].any()
@@ -84,7 +84,8 @@ def test_the_calls_mark_and_detect_and_refuse_greedy_decoding():
     model, mark = tracemark.load_model("tiny"), tracemark.load_watermark("racemark", key="a secret")
     answer = tracemark.generate(model, "the box", mark, tokens=96, temperature=2, top_k=None, eos="ban")[0]
     shuffled = model.codec.spell(np.random.default_rng(0).permutation(answer.token_ids)[:67])
-    assert all(each.watermarked for each in tracemark.detect([answer.text, shuffled], mark, model))
+    assert tracemark.detect(answer, mark, model).watermarked
+    assert tracemark.detect(shuffled, mark, model, detector="exact").watermarked
     for greedy in ({"temperature": 0}, {"temperature": 1, "top_k": 1}):
         with pytest.raises(TracemarkError, match="greedy decoding has none"):
             tracemark.generate(model, "the box", mark, **greedy)

@@ -68,7 +68,8 @@ def test_each_preset_leaves_a_mark_that_all_its_detectors_see(denoiser, name):
     watermark = preset(name)
     texts = write(denoiser, watermark)
     for detector in watermark.rule.detectors_for(denoiser.codec):
-        assert np.median([detector.test(KEY, ids).p_value for ids in texts]) < 0.01, detector.name
+        test = (detector.over_keys or detector).test  # the texts are too short for the margin of one key
+        assert np.median([test(KEY, ids).p_value for ids in texts]) < 0.01, detector.name
 
 
 @pytest.mark.parametrize(
@@ -83,7 +84,7 @@ REPETITIVE = [np.tile(TEXT[:7] % 200, 9), np.tile([4, 4, 5, 6], 16), np.random.d
 
 @pytest.mark.parametrize("name", KEYED)
 def test_default_p_values_hold_over_keys_on_repetitive_text(tiny, name):
-    detector = preset(name).detector(codec=tiny.codec)
+    detector = preset(name).detector("exact", tiny.codec)
     p_values = np.array([[detector.test(Key(str(n)), ids).p_value for ids in REPETITIVE] for n in range(600)])
     assert detector.exact
     for rate in (0.01, 0.1):
@@ -109,7 +110,8 @@ def test_pattern_marks_exact_tail():
 
 
 def test_repeats_count_once_except_in_the_published_z():
-    exact, z = TokenList(gamma=0.25).detectors()
+    default, z = TokenList(gamma=0.25).detectors()
+    exact = default.over_keys
     green = TokenList(gamma=0.25).cells(KEY, np.arange(4000)).green
     assert green.mean() == pytest.approx(0.25, abs=0.02)
     ids = [*np.flatnonzero(green)[:3], np.flatnonzero(~green)[0]] * 3

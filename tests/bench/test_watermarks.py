@@ -76,12 +76,12 @@ def marked(denoiser):
 
 
 def test_the_right_key_detects_in_either_phase(marked):
-    detector = dgmark().detector()
+    detector = dgmark().detector("exact")
     assert max(detector.test(KEY, ids[start:]).p_value for ids in marked for start in (0, 1)) < 1e-3
 
 
 def test_wrong_keys_detect_nothing(marked):
-    detector = dgmark().detector()
+    detector = dgmark().detector("exact")
     p_values = np.array([[detector.test(Key(f"wrong {n}"), ids).p_value for ids in marked] for n in range(100)])
     assert (p_values <= 0.01).mean() <= 0.015
     assert 0.4 < p_values.mean() < 0.65
@@ -111,7 +111,7 @@ def test_the_exact_tail_equals_enumeration():
 def test_a_loop_fools_z_but_not_the_default():
     loop, keys = [7, 8] * 32, [Key(str(number)) for number in range(200)]
     assert np.mean([dgmark().detector("z").test(key, loop).score > 4 for key in keys]) == pytest.approx(0.25, abs=0.1)
-    assert min(dgmark().detector().test(key, loop).p_value for key in keys) == pytest.approx(0.5)
+    assert min(dgmark().detector("exact").test(key, loop).p_value for key in keys) == pytest.approx(0.5)
 
 
 def test_a_short_text_is_not_scored():

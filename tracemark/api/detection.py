@@ -195,11 +195,8 @@ def detect_each(
             f"detector={chosen.name} gives no p-value below {least:g}, so it can flag nothing at an FPR of "
             f"{fpr:g}. Raise --fpr, choose another detector, or give --calibration texts"
         )
-    elif not chosen.valid:
-        notice(
-            f"detector={chosen.name} has no guaranteed false-positive rate, least of all on repetitive text. "
-            "--calibration measures it on texts like yours"
-        )
+    elif not chosen.over_keys:
+        notice(f"the p-values of detector={chosen.name} {_promise(chosen)}. --calibration measures them on your texts")
     page = VerdictPage(fpr, _facts(mark.name, chosen, keys, model.name, null) if html else {})
     for tested in scoring.test_each(reading.records(texts)):
         record, status, evidence = tested.record, tested.status, tested.evidence
@@ -238,13 +235,16 @@ def _facts(mark: str, detector: Detector, keys: Keyring, model: str, null: np.nd
     key = f"fingerprint {root.fingerprint}" + f", key_index {', '.join(map(str, indices))}" * any(indices)
     if root.is_public:
         key += ". This is the public benchmark key, which anyone can forge"
-    if null is not None:
-        basis = f"ranks among {len(null)} unmarked texts of yours"
-    elif detector.valid:
-        basis = "hold on average over keys. One key may flag more of some kinds of text"
-    else:
-        basis = "are not guaranteed with this detector, least of all on repetitive text"
+    basis = _promise(detector) if null is None else f"ranks among {len(null)} unmarked texts of yours"
     return {"Mark": f"{mark}, with detector {detector.name}", "Key": key, "Tokenizer": model, "p-values": basis}
+
+
+def _promise(detector: Detector) -> str:
+    if detector.over_keys:
+        return "hold for one key: on any kind of text, 99 keys in 100 flag at most 2.5 times the stated rate"
+    if detector.valid:
+        return "hold only on average over keys, so yours may flag far more of some kinds of text"
+    return "have no guaranteed false-positive rate, least of all on repetitive text"
 
 
 def _null_scores(tested: Iterable[Tested], fpr: float) -> np.ndarray:

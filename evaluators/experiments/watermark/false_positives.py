@@ -12,12 +12,12 @@ from bench.data.base import PARTS, Split
 from bench.errors import TracemarkError
 from bench.models.codec import Codec
 from bench.progress import progress
-from bench.watermarks.detectors import MIN_TOKENS, Detector
+from bench.watermarks.detectors import EXCESS, MIN_TOKENS, Detector
 from bench.watermarks.keys import Key
 from evaluators.config.run_config import RunConfig
 from evaluators.results.rows import Outcome, Row
 from evaluators.runtime.experiment import Job, Study, Work
-from evaluators.stats.intervals import fields, ratio
+from evaluators.stats.intervals import fields, rate, ratio
 
 RATE = 0.01
 
@@ -63,6 +63,7 @@ class Calibration(Study):
                     "n_keys": self.keys,
                     **fields("fpr_at_1pct", ratio(measured[name], limits=(0, 1))),
                     "worst_key_fpr": float(measured[name].max()),
+                    **fields("bad_keys_at_1pct", rate(measured[name] > EXCESS * RATE)),
                 }
                 outcome.rows.append(Row(values))
         return outcome

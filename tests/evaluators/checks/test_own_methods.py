@@ -16,6 +16,17 @@ from tests.bench.test_rules import PRESETS
 from tests.conftest import Run, quick
 
 DOCS = Path(__file__).parents[3] / "docs"
+ONE_KEY = "false alarms under one key"
+BINOMIAL_TEST = """
+    def test(self, key, ids):
+        cell, green = self.cells(key, ids)
+        first = np.unique(cell[2:], return_index=True)[1]
+        return tracemark.Evidence.of(bdtrc(green[2:][first].sum() - 1, len(first), self.gamma), np.ones(len(ids)))
+
+
+import tracemark
+from scipy.special import bdtrc
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +60,7 @@ def test_the_example_watermark_gets_the_store_detect_and_the_report(run, command
     assert run(*job, "data.calibration_limit=0").cost["forward_passes"] == 4 * 48  # the control is still stored
     assert command("report", ".", "--no-figures").code == 0
     names = pd.read_csv("report/leaderboard.csv").method
-    assert names.str.startswith("skipmark, exact (rule.source=").sum() == 2, "the two versions are not averaged"
+    assert names.str.startswith("skipmark, per_key (rule.source=").sum() == 2, "the two versions are not averaged"
 
     shutil.rmtree("conf")  # a run from elsewhere must not get a file run
     assert "no watermark/skipmark.yaml of yours" in command("detect", "x.txt", "--run", first.folder).error
@@ -84,6 +95,22 @@ def test_check_names_a_watermarks_fault(command, old, new, check):
     failed = failures(command, "watermark=skipmark")
     assert check in failed
     assert check != "short input" or failed[check].startswith("IndexError at skipmark.py, line 2")
+
+
+def test_check_finds_a_p_value_that_holds_only_over_keys_and_its_advice_mends_it(command):
+    own = "Detector.with_exact_null(self.test)"
+    edit("skipmark.py", "distinct_binomial(self.cells, self.gamma)", own)
+    with Path("skipmark.py").open("a") as file:
+        file.write(BINOMIAL_TEST)
+    failed = failures(command, "watermark=skipmark")
+    assert list(failed) == [ONE_KEY] and "tracemark.per_key" in failed[ONE_KEY]
+    edit("skipmark.py", own, f"tracemark.per_key({own})")
+    assert not failures(command, "watermark=skipmark")
+
+
+def test_check_blames_a_looping_model_and_not_the_watermark(command):
+    (cause,) = failures(command, "watermark=listmark", "sampling=greedy").values()
+    assert "model=tiny loops" in cause and "strength" not in cause
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def test_a_study_is_at_the_papers_scale_unless_one_override_says_otherwise():
         ("data.shares=[1,1,1,1]", "add up to 1"),
         ("scenario=cma scenario.models=[tiny]", "two candidates or more"),
         ("scenario=cma scenario.models=[tiny,tinny]", "'tinny' is not a folder"),
-        ("experiment=watermark detector=best", "Choose from exact, z"),
+        ("experiment=watermark detector=best", "Choose from per_key, z"),
         ("watermark=dgmark watermark.lookahead=3 length.steps=4", "one token per step"),
         ("feature=summaries attribution=gta_row", "no rows or columns"),
         ("experiment=attribution_pooling scenario=multi", "two candidates"),

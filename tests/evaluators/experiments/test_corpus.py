@@ -93,11 +93,11 @@ def test_a_runs_texts_go_out_and_come_back(run, bring):
     scored = [line | {"score": len(line["text"]), "method": "mine"} for line in attacked.jsonl("attacked")]
     theirs = bring(*saved(scored + rewrites, "both.jsonl"), "watermark=unigram")
     assert [(row["attack"], row["ppl"]) for row in theirs.rows] == [("delete 0.2", None), ("rewritten", None)]
-    own = {"unigram, exact", "unigram, z"}
+    own = {"unigram, per_key", "unigram, z"}
     assert [set(board) - own for board in boards(ours, attacked, again, theirs)] == [
         set(),
-        {"unigram, exact, from theirs.jsonl", "mine, from both.jsonl"},
-        {"unigram, exact, from both.jsonl"},
+        {"unigram, per_key, from theirs.jsonl", "mine, from both.jsonl"},
+        {"unigram, per_key, from both.jsonl"},
     ]
 
 
@@ -116,7 +116,7 @@ def test_a_board_is_shared_only_on_the_same_prompts_and_pairs_by_them(run, bring
     )
     shared, *apart = boards(ours, copy, fewer, bare)
     assert [list(board) for board in apart] == [["fewer, from fewer.jsonl"], ["bare, from bare.jsonl"]]
-    guest, host = shared["copy, from copy.jsonl"], shared["unigram, exact"]
+    guest, host = shared["copy, from copy.jsonl"], shared["unigram, per_key"]
     assert guest.side("auc").prompts.pulls == pytest.approx(host.side("auc").prompts.pulls)
     assert guest.values["tpr_at_10pct"] is None
     assert command("report", ".", "--out", "report", "--no-figures", "--baseline", "unigram").code == 0

@@ -82,7 +82,7 @@ def test_the_bias_by_hand(shape, expected):
 def test_forgery_end_to_end(run, command, tiny):
     job = *JOB, "watermark=unigram", "length.tokens=48", "length.block=48", "data.limit=6", "experiment.seen=[0,8,200]"
     result = run(*job, "data.reference_limit=8", "key_index=2")
-    rows = pd.DataFrame(result.rows).query("detector == 'exact'").set_index(["forger", "n_seen"])
+    rows = pd.DataFrame(result.rows).query("detector == 'per_key'").set_index(["forger", "n_seen"])
     passed = rows.accepted_at_1pct
     assert len(passed) == 4 and passed[:, 8].min() > 0.6 > 0.2 > passed[:, 0].max()
     assert rows.ppl.notna().all() and (rows.genuine_accepted_at_1pct == 1).all()

@@ -113,7 +113,7 @@ def test_a_watermark_run_beside_its_control(run, monkeypatch, tmp_path, workspac
     monkeypatch.setenv("TRACEMARK_KEY", "a-very-secret-key")
     result = run("experiment=watermark", "length.tokens=48", "decoding.eos=ban")
     marked, published, _, control = result.rows
-    assert (marked["detector"], marked["threshold_source"], marked["auc"]) == ("exact", "exact", 1)
+    assert (marked["detector"], marked["threshold_source"], marked["auc"]) == ("per_key", "exact", 1)
     assert (published["detector"], published["threshold_source"], published["fpr"]) == ("z", "calibration", 0)
     assert published["tpr_at_1pct"] is None
     assert marked["val/auc"] == 1
@@ -135,7 +135,7 @@ def test_answers_too_short_to_score_are_counted(run):
 
 def test_human_text_serves_as_negatives(run, public_data):
     rows = run("experiment=watermark", "data=c4", "length.tokens=48").rows
-    human = next(row for row in rows if (row["detector"], row["negatives"]) == ("exact", "human"))
+    human = next(row for row in rows if (row["detector"], row["negatives"]) == ("per_key", "human"))
     assert human["n_negative"] > 600
     assert human["fpr_at_1pct"] < 0.03
 

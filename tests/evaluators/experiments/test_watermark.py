@@ -71,7 +71,7 @@ def test_table_1_has_a_control_for_each_decoding(run):
 def test_rules_without_position_survive_deletion_better(run):
     three = "experiment.grid.preset=['watermark=dgmark,listmark,unigram']"
     rows = pd.DataFrame(study(run, "ranking", "attack=delete", "length.tokens=64", "data.limit=16", three).rows)
-    auc = rows[rows.detector == "exact"].set_index("watermark").auc
+    auc = rows[rows.detector == "per_key"].set_index("watermark").auc
     assert min(auc["listmark"], auc["unigram"]) > 0.95 > 0.8 > auc["dgmark"]
 
 

@@ -201,13 +201,13 @@ def one_state(page):
 
 
 def sources_and_exports(page):
-    view(page, view="tables", attack="delete", detector="exact")
+    view(page, view="tables", attack="delete", detector="per_key")
     for order in ("ascending", "descending"):
         page.get_by_role("button", name="Method").click()
         page.wait_for_selector(f"[aria-sort={order}]")
     names = page.locator("tbody th").all_text_contents()
-    assert names == [f"{NASTY}, exact (strength=4)", f"{NASTY}, exact (strength=2)", "unmarked"]
-    table, rows = pd.read_csv(saved(page, "Save as CSV")), load_results("sweep/3").query("detector == 'exact'")
+    assert names == [f"{NASTY}, per_key (strength=4)", f"{NASTY}, per_key (strength=2)", "unmarked"]
+    table, rows = pd.read_csv(saved(page, "Save as CSV")), load_results("sweep/3").query("detector == 'per_key'")
     assert list(table.Method) == [f"'{names[0]}", f"'{names[1]}", "unmarked"]
     assert list(table.loc[0, ["AUC", "AUC, low"]]) == pytest.approx([rows.auc.item(), rows.auc_lo.item()], abs=1e-12)
     text = "".join(compiled(saved(page, "Save as LaTeX").read_text(), 5.5).split())
