@@ -11,13 +11,26 @@ from tqdm.auto import tqdm
 
 log = logging.getLogger("tracemark")
 _shown = ContextVar("progress bars are shown", default=True)
+_in_call = ContextVar("a public call is under way", default=False)
 delay = ContextVar("seconds before a bar appears", default=1.0)  # so that a quick call prints nothing
 
 
 @cache
 def notice(message: str) -> None:
-    """A warning that is given once, however many of a study's arms would give it."""
+    """A warning that is given once in a call, however many of a study's arms would give it."""
     log.warning("%s", message)
+
+
+@contextmanager
+def own_notices() -> Iterator[None]:
+    """Decorates a public call, so that it gives its notices even if an earlier call gave the same."""
+    if not _in_call.get():
+        notice.cache_clear()
+    token = _in_call.set(True)
+    try:
+        yield
+    finally:
+        _in_call.reset(token)
 
 
 @contextmanager

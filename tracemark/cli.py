@@ -35,9 +35,10 @@ def main(arguments: list[str] | None = None) -> int:
         if arguments[0] not in COMMANDS:
             raise TracemarkError(f"no command '{arguments[0]}'. Choose from {', '.join(COMMANDS)}")
         prepare_process()
+        from bench.progress import own_notices
         from tracemark.commands.output import flushed
 
-        with terminable(), flushed():
+        with terminable(), flushed(), own_notices():
             _screen(arguments[1:])
             import_module(f"tracemark.commands.{arguments[0]}").main(arguments[1:])
     except TracemarkError as error:

@@ -16,7 +16,7 @@ import yaml
 
 from bench.errors import TracemarkError, first_line
 from bench.hashing import digest, text_digest
-from bench.progress import log
+from bench.progress import log, own_notices
 from bench.watermarks.keys import public_key
 from evaluators.config.compose import expand, flatten, keys_of
 from evaluators.report.redaction import Secrets
@@ -166,6 +166,7 @@ def finished_runs(folders: Folders) -> tuple[list[Run], list[Problem]]:
     return runs, problems
 
 
+@own_notices()
 def load_results(folders: Folders) -> "pd.DataFrame":
     """One line for each result row of each finished run under the folders.
 

@@ -5,6 +5,7 @@ from typing import Any, overload
 
 from bench.attacks.base import Attack, Means
 from bench.errors import TracemarkError
+from bench.progress import own_notices
 from tracemark.api.arguments import File, is_one, option, records, workspace
 from tracemark.api.generation import Answer
 from tracemark.api.models import LoadedModel, loaded
@@ -14,6 +15,7 @@ from tracemark.api.models import LoadedModel, loaded
 def attack(texts: str | Answer, name: str | Attack, model: LoadedModel, **settings: Any) -> str: ...
 @overload
 def attack(texts: Iterable[str | Answer], name: str | Attack, model: LoadedModel, **settings: Any) -> list[str]: ...
+@own_notices()
 def attack(
     texts: str | Answer | Iterable[str | Answer],
     name: str | Attack,

@@ -13,7 +13,7 @@ from bench.attribution.features import Feature
 from bench.attribution.trajectories import ARRAYS, Trajectories, checked, load_trajectories, require_alike
 from bench.errors import TracemarkError, first_line
 from bench.plugins import is_foreign
-from bench.progress import log, notice
+from bench.progress import log, notice, own_notices
 from evaluators.config.compose import flatten, keys_of
 from evaluators.config.run_config import RunConfig
 from tracemark.api.arguments import File, fraction, notice_ignored, option, workspace
@@ -38,6 +38,7 @@ class Attribution:
     """Only with `calibration`: how usual the trajectory is for the candidate that it fits best."""
 
 
+@own_notices()
 def attribute(
     trajectories: Given,
     references: Mapping[str, Given],

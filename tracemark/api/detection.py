@@ -17,7 +17,7 @@ from bench.data.reader import Record
 from bench.errors import TracemarkError
 from bench.files import write_text
 from bench.models.base import Model
-from bench.progress import notice, progress
+from bench.progress import notice, own_notices, progress
 from bench.watermarks.base import Watermark
 from bench.watermarks.detectors import Detector, Evidence
 from evaluators.config.stored import MarkedRun, find_run
@@ -98,6 +98,7 @@ def detect(  # type: ignore[overload-overlap]  # a str is an iterable of them to
 def detect(
     texts: Texts, mark: Watermark | None = None, model: Model | None = None, **flags: Unpack[Flags]
 ) -> list[Detection]: ...
+@own_notices()
 def detect(
     texts: Text | Texts,
     mark: Watermark | None = None,

@@ -11,7 +11,7 @@ from bench.data.base import Example
 from bench.decoding.generate import generate as generate_stage
 from bench.decoding.settings import Decoding, Length
 from bench.errors import TracemarkError
-from bench.progress import log, notice
+from bench.progress import log, notice, own_notices
 from bench.settings import Settings
 from bench.watermarks.base import Watermark
 from evaluators.config.build import build
@@ -52,6 +52,7 @@ class _Call(Settings):
     stop_early: bool
 
 
+@own_notices()
 def generate(
     model: LoadedModel,
     prompts: str | Iterable[str],

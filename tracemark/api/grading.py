@@ -7,12 +7,14 @@ from typing import Any
 from bench.data.base import Example
 from bench.devices import choose_device
 from bench.errors import TracemarkError
+from bench.progress import own_notices
 from evaluators.config.run_config import RunConfig
 from evaluators.tasks.base import CORRECT
 from tracemark.api.arguments import is_one, option, workspace
 from tracemark.api.generation import Answer
 
 
+@own_notices()
 def grade(task: str, answer: str | Answer, truth: Any, **settings: Any) -> bool:
     """Whether an answer is right, as `experiment=tasks` grades it.
 

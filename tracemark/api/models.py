@@ -18,6 +18,7 @@ from bench.models.llada2 import LLaDA2
 from bench.models.masked_lm import is_masked_lm
 from bench.models.shape import Shape
 from bench.models.tiny import Tiny, TinyBlock
+from bench.progress import own_notices
 from bench.settings import Dtype
 from evaluators.config.run_config import RunConfig
 from tracemark.api.arguments import option
@@ -81,6 +82,7 @@ class LoadedModel(Model):
         return self._kept.fingerprint()
 
 
+@own_notices()
 def load_model(
     name: str | Model | torch.nn.Module,
     /,

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from bench.errors import TracemarkError
+from bench.progress import own_notices
 from evaluators.report.runs import load_results
 from evaluators.runtime.app import start
 from evaluators.runtime.plan_table import once, totals
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@own_notices()
 def run(*overrides: str) -> "pd.DataFrame":
     """Run an experiment as `tracemark run` does, in this process, and return its rows as `load_results` would.
 

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import ConfigDict, Field
 
 from bench.errors import TracemarkError
+from bench.progress import own_notices
 from bench.watermarks.base import Watermark
 from bench.watermarks.keys import NO_KEY, Key, users_key
 from evaluators.config.run_config import RunConfig
@@ -19,6 +20,7 @@ class KeyedWatermark(Watermark):
     key: Key = Field(exclude=True)
 
 
+@own_notices()
 def load_watermark(
     name: str | Watermark, /, key: str | Key | None = None, *, key_index: int | None = None, **settings: Any
 ) -> KeyedWatermark:
