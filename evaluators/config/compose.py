@@ -16,7 +16,7 @@ from bench.hashing import digest
 from evaluators.config.build import Unread, build
 from evaluators.config.general import General
 from evaluators.config.hidden import refuse_hidden_files
-from evaluators.config.hydra_scope import explained, own_hydra
+from evaluators.config.hydra_scope import explained, own_hydra, require_groups
 from evaluators.config.overrides import KEPT_OUT, holds_key, parse, screened
 from evaluators.config.strays import check_environment, refuse_stray_keys
 
@@ -36,6 +36,7 @@ class Config:
     @classmethod
     def compose(cls, overrides: Sequence[str]) -> Self:
         check_environment()
+        require_groups()
         overrides = screened(overrides)
         with own_hydra() as hydra, explained():
             refuse_hidden_files(hydra, "config", overrides)

@@ -17,7 +17,8 @@ from evaluators.config.strays import top_level_keys
 def refuse_hidden_files(hydra: Any, primary: str, overrides: Sequence[str]) -> None:
     """Of the files that these overrides compose. An unchanged copy of ours does no harm."""
     hidden = [(folder, name) for folder in user_folders() for name in _changed_copies(folder)]
-    if not hidden:
+    main = next(source.path for source in hydra.config_loader.get_sources() if source.provider == "main")
+    if not hidden or Path(main).resolve() != CONF.resolve():  # --config-path reads another folder in place of ours
         return
     defaults = hydra.config_loader.compute_defaults_list(primary, list(overrides), RunMode.RUN).defaults
     composed = {each.config_path.removesuffix(".yaml") for each in defaults}

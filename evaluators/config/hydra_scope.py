@@ -67,6 +67,14 @@ def running(whole: DictConfig) -> Iterator[None]:
         HydraConfig.instance().cfg = theirs
 
 
+def require_groups() -> None:
+    """A job whose config is one flat file, as a run saves it, cannot compose others that agree with it."""
+    if _ours.get() and HydraConfig.initialized() and "experiment" not in HydraConfig.get().runtime.choices:
+        raise TracemarkError(
+            "this job varies its config, which a saved config does not allow. Give the overrides in its status.json"
+        )
+
+
 def job_state() -> DictConfig:
     """Hydra's part of the running job's config, for `resumed`."""
     return cast(DictConfig, HydraConfig.instance().cfg)

@@ -23,6 +23,8 @@ def with_primary(hydra: Any, name: str, typed: Sequence[str]) -> list[str]:
     if name.removesuffix(".yaml") == OURS:
         return list(typed)
     wanted = hydra.compose_config(name, list(typed), RunMode.RUN)
+    if not _choices(wanted) and "experiment" in wanted:  # as a run saves it; `require_groups` guards what it cannot do
+        return list(typed)
     named_groups, named_values = _stated(hydra, name)
     typed_groups = [each for each, key in zip(typed, keys_of(typed), strict=True) if key in _choices(wanted)]
     groups = _group_overrides(hydra, wanted, named_groups, typed_groups)

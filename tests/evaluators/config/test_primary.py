@@ -76,6 +76,15 @@ def test_a_file_that_would_not_take_effect_is_refused(command, text, said):
     assert said in command("run", "--config-name", "mine").error
 
 
+def test_a_saved_config_runs_again_unless_its_job_would_vary_it(command, run):
+    first = run("experiment=generate", "data.limit=1", "seed=7", "sampling=top3")
+    write((first.folder / ".hydra/config.yaml").read_text())
+    assert command("run", "--config-name", "mine", "hydra.run.dir=again").code == 0
+    assert Run("again").jsonl("samples") == first.jsonl("samples")
+    write(command("run", "model=tiny", "logger=none", "--cfg", "job").out)
+    assert "a saved config" in command("run", "--config-name", "mine").error
+
+
 def test_a_study_writes_the_texts_of_the_files_seed_and_records_each_rows_config(command, no_pictures):
     write(MINE)
     study = "experiment=watermark", "+experiment.grid={penalty:['decoding.repeat_penalty=0.0,1.5']}", "human_texts=0"

@@ -14,7 +14,7 @@ from filelock import FileLock
 
 import tracemark
 from evaluators.runtime.swap import settle, swap
-from tests.conftest import Run, forked
+from tests.conftest import Run, forked, in_a_process
 
 JOB = "experiment=generate", "model=tiny", "logger=none", "length.tokens=4", "data=file"
 SINGLE, SWEEP = ("run", *JOB, "hydra.run.dir=done"), ("run", "-m", *JOB, "hydra.sweep.dir=done")
@@ -230,6 +230,16 @@ def test_a_job_of_two_processes_replaces_a_run_only_once_it_has_finished(command
     assert command(*SINGLE, "data.path=new.csv", "devices=2").code == 0
     assert Run("done").results["provenance"]["processes"] == 2 and prompts_by_job() == ["new"]
     assert json.loads(Path("done/status.json").read_text())["files"] == ["trajectories.npz"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+def test_a_launchers_sweep_replaces_another_only_once_it_has_finished(launcher, swept):
+    failed = in_a_process(*SWEEP, f"launcher={launcher}", "data.path=typo.csv")
+    assert failed.returncode == 2 and contents() == swept, failed.stderr
+    finished = in_a_process(*SWEEP, f"launcher={launcher}", "data.path=new.csv")
+    assert finished.returncode == 0, finished.stderr
+    assert prompts_by_job() == ["new"] and not Path("done/.pending").exists()
 
 
 def test_a_folder_that_another_command_is_writing_is_left_to_it(command):

@@ -30,6 +30,7 @@ def test_two_processes_decode_each_sample_once_as_one_does(run, monkeypatch, for
 
 @pytest.mark.slow
 def test_torchrun_starts_the_team_as_it_would_across_nodes(run):
+    earlier = run("experiment=generate").folder.rename("group")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     torchrun = BIN / "torchrun", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}", "--no-python"
@@ -38,6 +39,7 @@ def test_torchrun_starts_the_team_as_it_would_across_nodes(run):
     assert done.returncode == 0, done.stderr
     assert (Run("group").cost["train_steps"], Run("group").cost["forward_passes"]) == (3, 2 * 3 * 5 * 16)
     assert done.stdout.count("forward passes") == 1
+    assert not (earlier / "samples.jsonl").exists() and not (earlier / ".pending").exists()
 
 
 @pytest.mark.parametrize(
