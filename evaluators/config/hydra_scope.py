@@ -84,7 +84,7 @@ def job_state() -> DictConfig:
 def resumed(state: DictConfig) -> Iterator[None]:
     """In another process of a job: a Hydra that composes and resolves as the job's own does."""
     main = next(source.path for source in state.hydra.runtime.config_sources if source.provider == "main")
-    HydraConfig.instance().cfg = state
+    HydraConfig.instance().cfg = cast(Any, state)
     with own_hydra(Path(main)):
         yield
 

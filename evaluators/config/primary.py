@@ -52,7 +52,7 @@ def _among(key: str, keys: Sequence[str]) -> bool:
 def _stated(hydra: Any, name: str) -> tuple[set[str], dict[str, Any]]:
     """The groups and values that the file sets on top of another. They count even where they equal the default."""
     file = hydra.config_loader.repository.load_config(name)
-    groups = {each.group for each in file.defaults_list if isinstance(each, GroupDefault) and each.override}
+    groups = {str(each.group) for each in file.defaults_list if isinstance(each, GroupDefault) and each.override}
     extends = any(isinstance(each, ConfigDefault) and not each.is_self() for each in file.defaults_list)
     return groups, _values(file.config) if extends else {}
 

@@ -61,6 +61,7 @@ def test_a_key_of_the_file_is_not_swept_even_at_its_default_and_the_command_line
     assert [(each.general.seed, each.tuning()["lookahead"]) for each in found] == [(3, 1)]
 
 
+@pytest.mark.slow
 def test_an_edited_copy_of_our_config_serves_too(points):
     ours = (CONF / "config.yaml").read_text()
     write(ours.replace("\nseed: 0", "\nseed: 7").replace("experiment: quickstart", "experiment: watermark_table1"))
@@ -76,6 +77,7 @@ def test_a_file_that_would_not_take_effect_is_refused(command, text, said):
     assert said in command("run", "--config-name", "mine").error
 
 
+@pytest.mark.slow
 def test_a_saved_config_runs_again_unless_its_job_would_vary_it(command, run):
     first = run("experiment=generate", "data.limit=1", "seed=7", "sampling=top3")
     write((first.folder / ".hydra/config.yaml").read_text())

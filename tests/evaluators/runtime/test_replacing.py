@@ -213,6 +213,7 @@ def test_a_sweep_that_finishes_again_all_that_the_earlier_one_had_takes_its_plac
     assert [each["job"] for each in tracemark.load_results("done").attrs["problems"]] == ["done/2"]
 
 
+@pytest.mark.slow
 def test_jobs_with_names_collect_in_one_folder_but_never_share_one(command):
     named = *SWEEP, "hydra.sweep.subdir=seed${seed}"
     assert command(*named, "data.path=old.csv", "seed=0,1").code == 0
@@ -224,6 +225,7 @@ def test_jobs_with_names_collect_in_one_folder_but_never_share_one(command):
     assert prompts_by_job() == ["old", "new"] and contents() == before
 
 
+@pytest.mark.slow
 def test_a_job_of_two_processes_replaces_a_run_only_once_it_has_finished(command, forked_members, done):
     assert "typo.csv" in command(*SINGLE, "data.path=typo.csv", "devices=2").error
     assert contents() == done
