@@ -17,7 +17,7 @@ suggests: # defaults for other groups
   temperature: 1.0
   top_k: 50
   watermarked: # experiment=generate's defaults with a watermark
-    tokens: 96
+    tokens: 128
     temperature: ${model.suggests.temperature}
     top_k: ${model.suggests.top_k}
     repeat_penalty: ${model.suggests.repeat_penalty}

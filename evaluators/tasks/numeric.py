@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import cache
 from numbers import Number
 from random import Random
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import NonNegativeInt
+from pydantic import Field
 
 from bench.data.base import Corpus, Example
 from bench.data.builtin import NAMES, THINGS
@@ -19,6 +19,7 @@ from bench.workspace import Workspace
 from evaluators.tasks.base import CORRECT, NO_ANSWER, WRONG, Task, Worded
 from evaluators.tasks.numbers import final_number
 
+MOST_SHOTS = 256  # more than any model's context holds
 HARNESS_SEED = 1234  # its default for drawing shots
 
 
@@ -40,7 +41,7 @@ class GSM8K(Numeric, Worded):
     """
 
     kind = "gsm8k"
-    shots: NonNegativeInt = 4
+    shots: Annotated[int, Field(ge=0, le=MOST_SHOTS)] = 4
 
     def test(self) -> Corpus:
         problems, source = self._split("test")

@@ -40,9 +40,9 @@ def attack(
         store: A stage store's folder, for the attacks that run a model. Without it nothing is written.
         **settings: Its `attack.*` keys, such as `rate` and `unit`.
     """
-    model = loaded(model)
+    defaults = loaded(model).defaults
     if not isinstance(name, Attack):
-        name = model.defaults_with(option("attack", name)).updated("attack", settings).attack
+        name = defaults.point([option("attack", name)]).updated("attack", settings).attack
     elif settings:
         raise TracemarkError(f"an Attack has its own settings. Give {next(iter(settings))}= to {type(name).__name__}")
     if type(seed) is not int:

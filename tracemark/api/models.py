@@ -35,7 +35,6 @@ class LoadedModel(Model):
     _kept: Kept = PrivateAttr()
     _config: RunConfig = PrivateAttr()
     _block: int | None = PrivateAttr(None)
-    _settings: dict[str, Any] = PrivateAttr(default_factory=dict)
 
     @property
     def own_block(self) -> int | None:
@@ -55,10 +54,6 @@ class LoadedModel(Model):
     def defaults(self) -> RunConfig:
         """The config of `experiment=generate` on this model."""
         return self._config
-
-    def defaults_with(self, choice: str) -> RunConfig:
-        """`defaults` with another group's option, whose own defaults may follow this model's settings."""
-        return self._config.point([choice]).updated("model", self._settings)
 
     def make_codec(self, folder: Path) -> Codec:
         return self.codec
@@ -112,15 +107,16 @@ def load_model(
     if isinstance(name, Model):
         if settings:
             raise TracemarkError(f"a Model has its own settings. Give {next(iter(settings))}= to {type(name).__name__}")
-        model, own = name, {"dtype": name.dtype}
+        model = name
         config = RunConfig.compose(["experiment=generate", option("model", _nearest_option(model))])
+        config = config.updated("model", {"dtype": model.dtype})
         if model.own_block:
             sampler = "llada2" if isinstance(model, LLaDA2) else "sdar"
             config = config.updated("", {"decoding.sampler": sampler, "length.block": model.own_block})
     else:
         chosen = RunConfig.compose(["experiment=generate", option("model", name)])
         config = chosen.updated("model", settings)
-        model, own = config.model, settings
+        model = config.model
     if network is None:
         model = _anchored(model)
         kept: Kept = FromFiles(model, choose_device(str(device or "auto")))
@@ -130,10 +126,10 @@ def load_model(
             raise TracemarkError(f"{idle[0]}= does not apply to a network that is loaded already, which runs as it is")
         model = model.model_copy(update={"path": type(network).__name__})
         kept = Lent(model, _checked(network), _checked_tokenizer(tokenizer))
-        own = own | {"dtype": kept.dtype if kept.dtype in get_args(Dtype) else "float32"}
+        if kept.dtype in get_args(Dtype):
+            config = config.updated("model", {"dtype": kept.dtype})
     loaded = LoadedModel(name=model.name, path=model.path, dtype=model.dtype)
     loaded._kept, loaded._config, loaded._block = kept, config, model.own_block
-    loaded._settings = own
     return loaded
 
 

@@ -268,3 +268,8 @@ def test_the_released_prompts_stay_the_presets_and_can_be_had_in_the_study(name)
     assert task(name, "task.wording=harness").conditions()["wording"] == "harness"
     with pytest.raises(TracemarkError, match="'opencompass' or 'harness'"):
         task(name, "task.wording=mine")
+
+
+def test_more_shots_than_any_context_holds_are_refused():
+    with pytest.raises(TracemarkError, match=r"task\.shots"):
+        task("gsm8k", "task.shots=100000")
