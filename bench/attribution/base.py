@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from bench.attribution.features import Feature
+from bench.attribution.features import ARRAYS_BY_ACCESS, Feature
 from bench.attribution.trajectories import Trajectories, require_alike
 from bench.errors import TracemarkError
 from bench.progress import notice
@@ -56,11 +56,22 @@ class Scorer(Method):
     def check(self, feature: Feature) -> None:
         """Refuse a feature that this scorer cannot use."""
 
+    def arrays_read(self, feature: Feature) -> tuple[str, ...]:
+        """The arrays without which it cannot score a trajectory."""
+        return feature.arrays_read() if self.access is None else ARRAYS_BY_ACCESS.get(self.access, ())
+
+    def require_arrays(self, trajectories: Trajectories, feature: Feature) -> None:
+        purpose = f"attribution={self.kind}" + (f" on feature={feature.kind}" if self.access is None else "")
+        for name in self.arrays_read(feature):
+            trajectories.need(name, purpose)
+
     def fit(self, candidates: Sequence[Candidate], feature: Feature, workspace: "Workspace | None" = None) -> Fitted:
         """Check the candidates, then `learn`."""
         self.check(feature)
         require_alike([candidate.references for candidate in candidates])
         for candidate in candidates:
+            if not self.runs_models:
+                self.require_arrays(candidate.references, feature)
             if len(candidate.references) < self.min_references:
                 raise TracemarkError(
                     f"{candidate.references.source}: too few references ({len(candidate.references)}); "
@@ -87,7 +98,7 @@ def answer_cells(trajectories: Trajectories, candidates: Sequence[Candidate], sc
         f"{trajectories.source} does not say where its answers end, so {scorer} reads any padding too. "
         "Name its tokenizer with model=, or give it token_ids, and end_ids among its settings"
     )
-    return np.ones(trajectories.commit_step.shape, bool)
+    return np.ones((len(trajectories), trajectories.shape[1]), bool)
 
 
 def by_chunks(feature: Feature, score: Callable[[np.ndarray], np.ndarray]) -> Callable[[Trajectories], np.ndarray]:

@@ -69,6 +69,9 @@ class Perplexity(Scorer):
     kind = "perplexity"
     access = "confidence"
 
+    def arrays_read(self, feature: Feature) -> tuple[str, ...]:
+        return ("token_logprob",)
+
     def learn(self, candidates: Sequence[Candidate], feature: Feature, workspace: Any) -> Fitted:
         def log_perplexity(trajectories: Trajectories) -> np.ndarray:
             logprob = trajectories.need("token_logprob", "the perplexity scorer")

@@ -9,6 +9,8 @@ from pydantic import NonNegativeFloat
 from bench.attribution.trajectories import Trajectories
 from bench.settings import Method, Settings
 
+ARRAYS_BY_ACCESS = {"confidence": ("confidence", "commit_step"), "history": ("commit_step",)}
+
 
 class Feature(Method):
     """The numbers that a scorer reads from a trajectory. Its annotated fields are its settings."""
@@ -19,6 +21,10 @@ class Feature(Method):
     @abstractmethod
     def extract(self, trajectories: Trajectories) -> np.ndarray:
         """[N, T, L] cells, or without `has_cells` any [N, D] numbers."""
+
+    def arrays_read(self) -> tuple[str, ...]:
+        """The arrays without which `extract` cannot work."""
+        return ARRAYS_BY_ACCESS.get(self.access, ())
 
     def flat(self, trajectories: Trajectories) -> np.ndarray:
         """[N, D], derived chunk by chunk."""
@@ -32,7 +38,8 @@ class Feature(Method):
 
 def ages(trajectories: Trajectories) -> np.ndarray:
     """[N, T, L] steps since each position's latest write: 0 at that step, and negative before the first."""
-    steps, commits = np.arange(trajectories.shape[0], dtype=np.int32)[:, None], trajectories.commit_step[:, None, :]
+    steps = np.arange(trajectories.shape[0], dtype=np.int32)[:, None]
+    commits = trajectories.need("commit_step", "the order of decoding")[:, None, :]
     if trajectories.writes is None:
         return steps - commits
     rows, when, positions, _ = trajectories.listed_writes()
@@ -45,8 +52,11 @@ def ages(trajectories: Trajectories) -> np.ndarray:
 class Confidence(Feature):
     kind = "confidence"
 
+    def arrays_read(self) -> tuple[str, ...]:
+        return ("confidence",)
+
     def extract(self, trajectories: Trajectories) -> np.ndarray:
-        return trajectories.confidence
+        return trajectories.need("confidence", self.kind)
 
 
 class History(Feature):
@@ -65,7 +75,7 @@ class Filtered(Feature):
     kind = "filtered"
 
     def extract(self, trajectories: Trajectories) -> np.ndarray:
-        return trajectories.confidence * (ages(trajectories) >= 0)
+        return trajectories.need("confidence", self.kind) * (ages(trajectories) >= 0)
 
 
 class Effects(Settings):
@@ -91,8 +101,8 @@ class DDM(Feature):
     """A change no larger than this is a tie."""
 
     def extract(self, trajectories: Trajectories) -> np.ndarray:
-        age = ages(trajectories)
-        change = np.diff(trajectories.confidence, axis=1, prepend=trajectories.confidence[:, :1])
+        confidence, age = trajectories.need("confidence", self.kind), ages(trajectories)
+        change = np.diff(confidence, axis=1, prepend=confidence[:, :1])
         rose, fell = ((age > 0) & moved for moved in (change > self.tolerance, change < -self.tolerance))
         signs = rose.astype(np.int8) - fell
         if self.variant == "paper":

@@ -14,12 +14,13 @@ from bench.attribution.trajectories import Trajectories
 from bench.words import spaced_out
 
 FOLDS = 3
+FEWEST_TO_TUNE = 2 * FOLDS
 
 
 class Learned(Scorer):
     @property
     def min_references(self) -> int:
-        return 2 * FOLDS
+        return FEWEST_TO_TUNE
 
 
 def _tune(estimator: Any, grid: dict[str, Sequence[Any]], points: Any, candidates: Sequence[Candidate]) -> Callable:
@@ -31,6 +32,8 @@ def _tune(estimator: Any, grid: dict[str, Sequence[Any]], points: Any, candidate
 
     labels = np.repeat(np.arange(len(candidates)), [len(candidate.references) for candidate in candidates])
     prompts = [str(name) for candidate in candidates for name in candidate.references.ids]
+    if any(len(set(candidate.references.ids)) < FOLDS for candidate in candidates):  # too few prompts to part
+        prompts = [str(row) for candidate in candidates for row in range(len(candidate.references))]
     folds = list(StratifiedGroupKFold(FOLDS).split(labels, labels, prompts))
     best = GridSearchCV(estimator, grid, scoring="neg_log_loss", cv=folds, error_score="raise").fit(points, labels)
 
@@ -110,7 +113,7 @@ class Boosted(Learned):
 class BagOfTokens(Learned):
     """The control: logistic regression on the answer's token counts, with no trajectory.
 
-    Ids mean nothing across tokenizers, so candidates that differ in theirs are counted by word.
+    Ids mean nothing across tokenizers, so texts whose tokenizers differ are counted by word.
     So are texts whose end tokens are not recorded, since their ids may hold padding.
     """
 
@@ -122,8 +125,9 @@ class BagOfTokens(Learned):
         from sklearn.feature_extraction.text import CountVectorizer
 
         references = [candidate.references for candidate in candidates]
-        endless = all(each.text is not None for each in references) and any(r.in_answer() is None for r in references)
-        by_word = endless or len({each.settings.get("tokenizer") for each in references}) > 1
+        endless = any(each.in_answer() is None for each in references)
+        mixed = len({each.settings.get("tokenizer") for each in references}) > 1
+        by_word = (endless or mixed) and all(each.text is not None for each in references)
 
         def tokens(trajectories: Trajectories) -> list[list[str]]:
             if by_word:  # the empty string keeps the vocabulary from being empty

@@ -26,6 +26,9 @@ class Likelihood(Scorer):
     runs_models = True
     draws: PositiveInt = 128
 
+    def arrays_read(self, feature: Feature) -> tuple[str, ...]:
+        return ("prompt", "text")
+
     def learn(self, candidates: Sequence[Candidate], feature: Feature, workspace: Workspace | None) -> Fitted:
         shared = workspace or Workspace()
 

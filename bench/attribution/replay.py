@@ -33,6 +33,10 @@ class Replay(Scorer):
     statistic: Literal["confidence", "likelihood"] = "confidence"
     """Minus the mean gap between observed and replayed confidence, or the commits' mean log-probability."""
 
+    def arrays_read(self, feature: Feature) -> tuple[str, ...]:
+        canvases = ("prompt_ids", "token_ids", "commit_step")
+        return (*canvases, "confidence") if self.statistic == "confidence" else canvases
+
     def learn(self, candidates: Sequence[Candidate], feature: Feature, workspace: Workspace | None) -> Fitted:
         shared = workspace or Workspace()
         models = [candidate.model for candidate in candidates if candidate.model]
@@ -55,7 +59,8 @@ class Replay(Scorer):
             moment = moment_of(some, steps, model.codec.mask_id)
             replayed = replay_step(workspace, model, some, moment, f"{number + 1} of {counts.max()}")
             if self.statistic == "confidence":
-                gaps = np.abs(replayed["confidence"] - some.confidence[np.arange(len(rows)), steps])
+                shown = some.need("confidence", self.kind)[np.arange(len(rows)), steps]
+                gaps = np.abs(replayed["confidence"] - shown)
                 scores[rows] -= gaps.mean(1, where=moment.seen)
                 weights[rows] += 1
             else:
@@ -77,7 +82,7 @@ class Moment(NamedTuple):
 
 
 def moment_of(observed: Trajectories, steps: np.ndarray, mask_id: int) -> Moment:
-    tokens, commits = observed.need("token_ids", "replay").astype(np.int64), observed.commit_step
+    tokens, commits = observed.need("token_ids", "replay").astype(np.int64), observed.need("commit_step", "replay")
     if observed.writes is None or observed.block_start is None:
         canvas = np.where(commits < steps[:, None], tokens, mask_id)
         return Moment(canvas, tokens, commits == steps[:, None], np.ones(tokens.shape, bool))

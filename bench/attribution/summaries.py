@@ -25,13 +25,14 @@ class Summaries(Feature):
     has_cells = False
 
     def extract(self, trajectories: Trajectories) -> np.ndarray:
-        confidence = trajectories.confidence.astype(np.float64).clip(CLIP, 1 - CLIP)
+        commit_step = trajectories.need("commit_step", self.kind)
+        confidence = trajectories.need("confidence", self.kind).astype(np.float64).clip(CLIP, 1 - CLIP)
         odds, age, ddm = logit(confidence), ages(trajectories), DDM().extract(trajectories)
-        committed = np.take_along_axis(confidence, trajectories.commit_step[:, None, :], axis=1)[:, 0]
+        committed = np.take_along_axis(confidence, commit_step[:, None, :], axis=1)[:, 0]
         rows = odds[:, 0], odds[:, -1], logit(committed)
         slope, ahead = np.diff(odds, axis=2), (age[..., 1:] < -1) & (age[..., :-1] < -1)
         columns = [
-            trajectories.commit_step,
+            commit_step,
             np.log(committed),
             *rows,
             *(np.quantile(row, QUANTILES, axis=1).T for row in rows),

@@ -21,17 +21,31 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 2  # a file without `writes` is still written as format 1
 CHUNK_CELLS = 1 << 20  # features are derived this many cells at a time, so memory stays flat
 PROMPT_PAD = -1
+MOST_STEPS_PER_POSITION = 100  # far more than any sampler's edits take
+RESPONSE_ARRAYS = ("confidence", "commit_step", "token_ids", "token_logprob", "text")
 DAMAGED = (BadZipFile, zlib.error, TokenError, SyntaxError, EOFError, KeyError, ValueError, TypeError, RuntimeError)
+AXES = {
+    "confidence": ("trajectories", "steps", "positions"),
+    "commit_step": ("trajectories", "positions"),
+    "token_ids": ("trajectories", "positions"),
+    "token_logprob": ("trajectories", "positions"),
+    "text": ("trajectories",),
+    "prompt": ("trajectories",),
+    "id": ("trajectories",),
+    "prompt_ids": ("trajectories", "prompt positions"),
+    "block_start": ("trajectories", "steps"),
+    "writes": ("trajectories", "steps", "block positions"),
+}
 RESAVE = "Save it with numpy.savez(FILE, confidence=..., commit_step=...)"
 
 
 @dataclass(frozen=True)
 class Trajectories:
-    """N responses of L tokens, decoded in T steps. The first two fields are enough for most scorers."""
+    """N responses of L tokens, decoded in T steps. Each scorer asks for the arrays that it reads."""
 
-    confidence: np.ndarray
+    confidence: np.ndarray | None = None
     """[N, T, L] the largest probability at each position, before each step's commit."""
-    commit_step: np.ndarray
+    commit_step: np.ndarray | None = None
     """[N, L] of each position's last write, counted from 0."""
     id: np.ndarray | None = None
     prompt_ids: np.ndarray | None = None
@@ -50,13 +64,20 @@ class Trajectories:
     """
     writes: np.ndarray | None = None
     """[N, T, block] the token that each step wrote at each place of the open block, edits included; −1 for none."""
+    steps: int | None = None
+    """T, where no array has a row for each step. By default it is what `commit_step` reaches."""
+
+    def __post_init__(self) -> None:
+        if self.steps is None and self.confidence is None and self.commit_step is not None:
+            object.__setattr__(self, "steps", int(self.commit_step.max(initial=0)) + 1)  # so that slices keep it
 
     @classmethod
     def of(cls, generation: "Generation", source: str) -> "Trajectories":
         codec, width = generation.codec, max(map(len, generation.prompt_ids))
         prompts = [[PROMPT_PAD] * (width - len(ids)) + ids for ids in generation.prompt_ids]
+        arrays: dict[str, Any] = generation.arrays
         return cls(
-            **generation.arrays,
+            **arrays,
             id=np.array([example.id for example in generation.examples]),
             prompt_ids=np.array(prompts, dtype=np.int32),
             prompt=np.array([example.prompt for example in generation.examples]),
@@ -66,7 +87,7 @@ class Trajectories:
         )
 
     def __len__(self) -> int:
-        return len(self.confidence)
+        return len(next(iter(self._arrays().values()), ()))
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Trajectories":
         changes: dict[str, Any] = {name: array[rows] for name, array in self._arrays().items()}
@@ -74,8 +95,17 @@ class Trajectories:
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Steps and positions."""
-        return self.confidence.shape[1], self.confidence.shape[2]
+        """Steps and positions; 0 for what the arrays do not show."""
+        if self.confidence is not None:
+            return self.confidence.shape[1], self.confidence.shape[2]
+        steps = (self.steps or 0) if self.block_start is None else self.block_start.shape[1]
+        by_position = [each for each in (self.commit_step, self.token_ids, self.token_logprob) if each is not None]
+        return steps, by_position[0].shape[1] if by_position else 0
+
+    @property
+    def held(self) -> set[str]:
+        """The names of the arrays that it has."""
+        return set(self._arrays())
 
     @property
     def ids(self) -> list[str | int]:
@@ -104,7 +134,7 @@ class Trajectories:
         )
 
     def chunks(self) -> Iterator["Trajectories"]:
-        size = max(1, CHUNK_CELLS // (self.shape[0] * self.shape[1]))
+        size = max(1, CHUNK_CELLS // max(1, self.shape[0] * self.shape[1]))
         return (self[start : start + size] for start in range(0, len(self), size))
 
     def rounded(self, digits: int | None) -> "Trajectories":
@@ -114,7 +144,8 @@ class Trajectories:
         logprob = self.token_logprob
         if logprob is not None:
             logprob = np.log(np.exp(logprob).round(digits).clip(min=0.25 * 10.0**-digits))
-        return replace(self, confidence=self.confidence.round(digits), token_logprob=logprob)
+        confidence = None if self.confidence is None else self.confidence.round(digits)
+        return replace(self, confidence=confidence, token_logprob=logprob)
 
     def noisy(self, deviation: float | None, seed: int = 0) -> "Trajectories":
         """As a service that adds normal noise to each log-odds would show them. No two sources share their noise."""
@@ -122,13 +153,14 @@ class Trajectories:
 
         if deviation is None:
             return self
+        confidence, commit_step = self.need("confidence", "noise"), self.need("commit_step", "noise")
         streams = (generator("noise", seed, self.source, name) for name in self.ids)
         noise = deviation * np.stack([each.standard_normal(self.shape, np.float32) for each in streams])
         logprob = self.token_logprob
         if logprob is not None:  # with its own cell's noise, which a second draw would average away
-            own = np.take_along_axis(noise, self.commit_step[:, None], axis=1)[:, 0]
+            own = np.take_along_axis(noise, commit_step[:, None], axis=1)[:, 0]
             logprob = log_expit(logit(np.exp(logprob.astype(np.float64))) + own).astype(logprob.dtype)
-        return replace(self, confidence=expit(logit(self.confidence.clip(0, 1)) + noise), token_logprob=logprob)
+        return replace(self, confidence=expit(logit(confidence.clip(0, 1)) + noise), token_logprob=logprob)
 
     def save(self, path: Path | str) -> None:
         """As the .npz file that `load_trajectories` and `tracemark attribute` read."""
@@ -141,7 +173,7 @@ class Trajectories:
         return {name: array for name in ARRAYS if (array := getattr(self, name)) is not None}
 
 
-ARRAYS = [each.name for each in fields(Trajectories) if each.name not in ("settings", "source")]
+ARRAYS = [each.name for each in fields(Trajectories) if each.name not in ("settings", "source", "steps")]
 
 
 def load_trajectories(path: Path | str) -> Trajectories:
@@ -169,63 +201,85 @@ def load_trajectories(path: Path | str) -> Trajectories:
 
 def checked(arrays: dict[str, np.ndarray], settings: dict[str, Any], source: str, found: str) -> Trajectories:
     """From anyone's arrays. `found` names all that the source holds, for an error's message."""
-    for name in ("confidence", "commit_step"):
-        if name not in arrays:
-            raise TracemarkError(f"{source} has no '{name}' array; it holds {found}")
-    if problem := _problem(arrays):
+    if not arrays.keys() & RESPONSE_ARRAYS:
+        raise TracemarkError(f"{source} has none of the arrays {', '.join(RESPONSE_ARRAYS)}; it holds {found}")
+    if problem := _shape_problem(arrays) or _value_problem(arrays):
         raise TracemarkError(f"{source}: {problem}")
-    arrays["confidence"] = arrays["confidence"].astype(np.float32, copy=False)
+    if "confidence" in arrays:
+        arrays["confidence"] = arrays["confidence"].astype(np.float32, copy=False)
     for name in arrays.keys() & {"commit_step", "block_start", "writes"}:
         arrays[name] = arrays[name].astype(np.int32, copy=False)
     for name, array in arrays.items():
         if array.dtype.kind == "S":
             arrays[name] = np.char.decode(array, "utf-8", "replace")
-    return Trajectories(**arrays, settings=settings, source=source)
+    given: dict[str, Any] = arrays
+    return Trajectories(**given, settings=settings, source=source)
 
 
-def _problem(arrays: dict[str, np.ndarray]) -> str | None:
-    confidence, commit_step = arrays["confidence"], arrays["commit_step"]
-    if confidence.ndim != 3 or not confidence.size:
-        return f"confidence has shape {confidence.shape}; it must be [trajectories, steps, positions]"
-    count, steps, positions = confidence.shape
+def _shape_problem(arrays: dict[str, np.ndarray]) -> str | None:
+    """The first array that has an axis sets its size for the others."""
+    sizes: dict[str, int] = {}
+    setter: dict[str, str] = {}
+    for name, axes in AXES.items():
+        if name not in arrays:
+            continue
+        shape = arrays[name].shape
+        if len(shape) != len(axes) or (name in RESPONSE_ARRAYS and 0 in shape):
+            return f"{name} has shape {shape}; it must be [{', '.join(axes)}]"
+        expected = tuple(sizes.setdefault(axis, size) for axis, size in zip(axes, shape, strict=True))
+        for axis, size in zip(axes, shape, strict=True):
+            other = setter.setdefault(axis, name)
+            if size != sizes[axis]:
+                return f"{name} has shape {shape}, but {other} {arrays[other].shape} calls for {expected}"
+    return None
+
+
+def _value_problem(arrays: dict[str, np.ndarray]) -> str | None:
     for name, array in arrays.items():
-        numeric = name not in ("id", "prompt", "text")
-        expected = {
-            "confidence": confidence.shape,
-            "prompt_ids": (count, *array.shape[-1:]),
-            "block_start": (count, steps),
-            "writes": (count, steps, *array.shape[-1:]),
-        }.get(name, (count, positions) if numeric else (count,))
-        if array.shape != expected:
-            return f"{name} has shape {array.shape}, but confidence {confidence.shape} calls for {expected}"
-        if numeric and array.dtype.kind not in "fiu":
+        if name not in ("id", "prompt", "text") and array.dtype.kind not in "fiu":
             return f"{name} holds {array.dtype} values, not numbers"
         if array.dtype.kind == "f" and not np.isfinite(array).all():
             return f"{name} holds NaN or infinity, first in trajectory {np.argwhere(~np.isfinite(array))[0, 0]}"
         if name in ("commit_step", "token_ids", "prompt_ids", "block_start", "writes") and (array % 1).any():
             return f"{name} must hold whole numbers"
-    if confidence.min() < 0 or confidence.max() > 1 + 1e-5:
+    confidence, commit_step = arrays.get("confidence"), arrays.get("commit_step")
+    if confidence is not None and (confidence.min() < 0 or confidence.max() > 1 + 1e-5):
         return f"confidence runs from {confidence.min():g} to {confidence.max():g}; it must hold probabilities"
-    if commit_step.min() < 0 or commit_step.max() >= steps:
-        return (
-            f"commit_step runs from {commit_step.min()} to {commit_step.max()}; "
-            f"with {steps} steps it must lie in 0 to {steps - 1}"
-        )
+    if commit_step is not None:
+        by_step = arrays.get("confidence", arrays.get("block_start"))
+        positions = commit_step.shape[1]
+        steps = MOST_STEPS_PER_POSITION * positions if by_step is None else by_step.shape[1]
+        if commit_step.min() < 0 or commit_step.max() >= steps:
+            given = f"{positions} positions" if by_step is None else f"{steps} steps"
+            return (
+                f"commit_step runs from {commit_step.min()} to {commit_step.max()}; "
+                f"with {given} it must lie in 0 to {steps - 1}"
+            )
     if ("writes" in arrays) != ("block_start" in arrays):
         return "writes and block_start go together, and one is missing"
     if "writes" in arrays:
+        if commit_step is None:
+            return "writes needs commit_step, which is missing"
         starts, slots = arrays["block_start"][..., None], np.arange(arrays["writes"].shape[-1])
-        if ((arrays["writes"] >= 0) & ((starts + slots < 0) | (starts >= positions))).any():
+        if ((arrays["writes"] >= 0) & ((starts + slots < 0) | (starts >= commit_step.shape[1]))).any():
             return "writes holds a token for the prompt, or for a step after the last"
     return None
 
 
+def with_common_steps(sets: Sequence[Trajectories], references: Sequence[Trajectories]) -> list[Trajectories]:
+    """`commit_step` alone does not say how many steps there were, so such a set takes the others' number."""
+    recorded = [each for each in sets if each.confidence is not None]
+    steps = max(each.shape[0] for each in recorded or references)
+    return [each if each.steps is None or not steps else replace(each, steps=steps) for each in sets]
+
+
 def require_alike(sets: Sequence[Trajectories]) -> None:
     """Cells can be compared only between trajectories of one shape and one way of decoding."""
-    first = sets[0]
-    for other in sets[1:]:
+    first = max(sets, key=lambda each: np.count_nonzero(each.shape))
+    for other in sets:
         ways = [each.settings["decoding"] for each in (first, other) if "decoding" in each.settings]
-        if other.shape != first.shape and ways == ways[::-1]:  # edits add steps, and are named below
+        differ = any(own and theirs and own != theirs for own, theirs in zip(first.shape, other.shape, strict=True))
+        if differ and ways == ways[::-1]:  # edits add steps, and are named below
             raise TracemarkError(
                 f"{other.source} has {other.shape[0]} steps of {other.shape[1]} positions, but {first.source} "
                 f"has {first.shape[0]} of {first.shape[1]}. Decode them all at one length"

@@ -150,7 +150,7 @@ class Commits(Output):
         first = candidates.parts["test"][0]
         inside = first.in_answer()
         assert inside is not None
-        found = tokens_per_step(first.commit_step, inside.sum(1))
+        found = tokens_per_step(first.need("commit_step", "this figure"), inside.sum(1))
         for entry in entries:
             entry.row.values |= found
         return []
