@@ -73,7 +73,8 @@ class CandidateScores:
         ids = self.prompts(part)
         truth, leads = self.sources(part), margins(np.concatenate(self.scores[part]))
         columns = range(1 if len(self.names) == 2 else len(self.names))
-        return Scores(ids * len(columns), np.concatenate([truth == k for k in columns]), leads[:, columns].T.ravel())
+        labels = np.concatenate([truth == k for k in columns])
+        return Scores(ids * len(columns), labels, leads[:, columns].T.ravel(), unscored_negatives="flagged")
 
     def choices(self, part: str) -> np.ndarray:
         """[N, K] each response's vote. Tied candidates share it, and an unscored response has none."""

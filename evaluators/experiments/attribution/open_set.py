@@ -40,7 +40,8 @@ def _rejections(labels: dict[str, object], scored: CandidateScores, outsider: in
     calibration = [scores for source, scores in enumerate(scored.scores["calibration"]) if source != outsider]
     own = [scores[:, column] for column, scores in enumerate(calibration)]
     p_values = conformal_p_values(np.concatenate(scored.scores["test"]), own)
-    test = Scores(scored.prompts("test"), scored.sources("test") == outsider, np.abs(np.log10(p_values)))
+    outside = scored.sources("test") == outsider
+    test = Scores(scored.prompts("test"), outside, np.abs(np.log10(p_values)), unscored_negatives="flagged")
     count = min(map(len, own))
     chosen = {name: at for name, at in thresholds(None, "exact").items() if count >= calibration_needed(RATES[name])}
     # The k-th lowest calibration score parts p = k / (count + 1) from the next, so these stand for them.

@@ -40,10 +40,10 @@ def pool(
 def pooled_auc(test: Scores, scale: float, sizes: Sequence[int]) -> tuple[list[Scores], np.ndarray]:
     """The pools' scores for each size, and [1 + resamples, len(sizes)] AUCs.
 
-    Scores pass through arctan first, so that one enormous score cannot outvote the rest; an
-    unscored response abstains. Pools share responses, so intervals resample prompts, not pools.
+    Scores pass through arctan first, so that one enormous score cannot outvote the rest; an unscored
+    response votes for the wrong candidate. Pools share responses, so intervals resample prompts, not pools.
     """
-    values, stream = np.arctan(np.nan_to_num(test.values) / scale), generator("pooling")
+    values, stream = np.arctan(test.ranked / scale), generator("pooling")
     pooled, labels = pool(values, test.labels, sizes, stream)
     draws = [[sample_auc(column, labels) for column in pooled.T]]
     for again in resamples(Scores(test.ids, test.labels, values)):
