@@ -72,7 +72,7 @@ def test_its_marked_texts_trajectories_and_results_open(released, command):
 
     folder = Path("runs/attribution/trajectories")
     references = [f"--reference={name}={folder}/tiny-{name}-reference.npz" for name in "RC"]
-    found = command("attribute", folder / "tiny-R-test.npz", *references).lines
+    found = command("attribute", folder / "tiny-R-test.npz", *references, "attribution=gta", "feature=ddm").lines
     leads = [line["score"] for line in Run("runs/attribution").jsonl("scores")[:4]]
     assert [line["scores"]["R"] - line["scores"]["C"] for line in found] == pytest.approx(leads)
 

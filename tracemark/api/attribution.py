@@ -1,27 +1,39 @@
 """`attribute`."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bench.attribution.base import Candidate, Scorer
+from bench.attribution.base import Candidate, Fitted, Scorer
 from bench.attribution.conformal import calibration_needed, conformal_p_values
 from bench.attribution.features import Feature
-from bench.attribution.trajectories import ARRAYS, Trajectories, checked, load_trajectories, require_alike
+from bench.attribution.membership import FEWEST, NONE_RATE, membership_p_values
+from bench.attribution.trajectories import (
+    ARRAYS,
+    RESPONSE_ARRAYS,
+    Trajectories,
+    checked,
+    load_trajectories,
+    require_alike,
+    with_common_steps,
+)
 from bench.errors import TracemarkError, first_line
 from bench.plugins import is_foreign
-from bench.progress import log, notice, own_notices
+from bench.progress import log, own_notices
 from evaluators.config.compose import flatten, keys_of
 from evaluators.config.run_config import RunConfig
-from tracemark.api.arguments import File, fraction, notice_ignored, option, workspace
+from tracemark.api.arguments import File, fraction, option, workspace
+from tracemark.api.attribution_method import best_method, no_shared_array, refuse_unread
 
 if TYPE_CHECKING:
+    import torch
+
     from bench.models.base import Model
 
-NONE_RATE = 0.05
+FEWEST_WITHOUT_CONFIDENCE = 50
 Given = Trajectories | File | Mapping[str, Any] | Sequence[Any]
 
 
@@ -33,9 +45,9 @@ class Attribution:
     scores: dict[str, float | None]
     """By candidate; higher is likelier. For GTA, the log-likelihood."""
     model: str | None
-    """None for a tie, for an unscored trajectory and for "none of these"."""
+    """The candidate with the highest score. None where no candidate fits, for a tie, and if it is unscored."""
     p_value: float | None = None
-    """Only with `calibration`: how usual the trajectory is for the candidate that it fits best."""
+    """How usual the trajectory is for the candidate that it fits best."""
 
 
 @own_notices()
@@ -51,20 +63,20 @@ def attribute(
     store: File | None = None,
     **settings: Any,
 ) -> list[Attribution]:
-    """Name the model behind each trajectory, by DDM and GTA unless told otherwise.
+    """Name the model behind each trajectory, or none, by the best method for the arrays given.
 
-        attribute(answers, {"a": "a.npz", "b": "b.npz"}, "effects.alpha=5", attribution="distance")
+        attribute(answers, {"a": "a.npz", "b": "b.npz"}, "effects.alpha=5", attribution="gta", feature="ddm")
 
     Args:
         trajectories: `Trajectories`; answers generated with `trajectories=True`; an .npz file; a mapping with the
             file's arrays; or the pair (confidence, commit_step).
-        references: Each candidate's own trajectories, in any of those forms.
+        references: Each candidate's own trajectories, in any of those forms; three or more.
         *overrides: As the command's.
         attribution: The scorer: an option of `attribution=`, or a `Scorer`.
         feature: An option of `feature=`, or a `Feature`.
-        calibration: More of each candidate's trajectories. They allow the answer "none of these".
-        none_rate: How often a true candidate may then be rejected; by default 0.05.
-        weights: Each candidate's model or checkpoint, for `replay` and `likelihood`.
+        calibration: More of each candidate's trajectories. They sharpen the answer "none of these".
+        none_rate: The nominal share of a candidate's own trajectories that is rejected; by default 0.01.
+        weights: Each candidate's model or checkpoint, for `replay` and `likelihood`, which then are the default.
         store: A stage store's folder, for those two. Without it nothing is written.
         **settings: Other keys, such as `confidence_digits=2` or `effects={"alpha": 5}`.
     """
@@ -74,51 +86,64 @@ def attribute(
     for what, given in (("weights", weights), ("calibration", calibration)):
         if given and (not isinstance(given, Mapping) or set(given) != set(names)):
             raise TracemarkError(f"{what} must name each reference once: {', '.join(map(str, names))}")
-    if none_rate is not None and not calibration:
-        raise TracemarkError("a rate for 'none of these' needs calibration trajectories for each reference")
     none_rate = fraction("none_rate", NONE_RATE if none_rate is None else none_rate)
     groups = ("attribution", attribution, Scorer), ("feature", feature, Feature)
-    chosen = [option(group, name) for group, name, kind in groups if name is not None and not isinstance(name, kind)]
-    config = RunConfig.typed(["experiment=attribution", *chosen, *overrides]).updated("", settings)
+    objects = [group for group, given, kind in groups if isinstance(given, kind)]
+    chosen = [option(group, name) for group, name, _ in groups if name is not None and group not in objects]
+    keys = [*keys_of([*chosen, *overrides]), *flatten(settings)]
+
+    observed = _trajectories(trajectories, "trajectories")
+    known = [_trajectories(references[name], f"{name}'s references") for name in names]
+    further = [_trajectories(calibration[name], f"{name}'s calibration") for name in names] if calibration else []
+
+    default = best_method(observed, known, [*keys, *objects], bool(weights))
+    config = RunConfig.typed(["experiment=attribution", *default, *chosen, *overrides]).updated("", settings)
     scorer = attribution if isinstance(attribution, Scorer) else config.scorer
     features = feature if isinstance(feature, Feature) else config.feature
-    objects = [group for group, given, kind in groups if isinstance(given, kind)]
-    keys = [*keys_of([*chosen, *overrides]), *flatten(settings)]
-    notice_ignored("attribute", keys, _keys_read(config, scorer, objects))
+    refuse_unread(keys, config, scorer, objects)
     if weights and not scorer.runs_models and not is_foreign(type(scorer)):
-        notice(f"attribute ignores the weights, since attribution={scorer.kind} runs no model")
+        raise TracemarkError(f"attribution={scorer.kind} runs no model. Leave out the weights, or choose replay")
 
-    def load(given: Given, source: str) -> Trajectories:
-        return _with_ends(_trajectories(given, source), config).rounded(config.general.confidence_digits)
-
-    observed, known = load(trajectories, "trajectories"), [load(references[n], f"{n}'s references") for n in names]
-    held_out = [load(calibration[name], f"{name}'s calibration") for name in names] if calibration else []
-    require_alike([*known, observed, *held_out])
-    for each, reference in zip(held_out, known, strict=False):
-        _check_calibration(each, reference, none_rate)
+    observed, *sets = _prepared([observed, *known, *further], known, config)
+    known, further = sets[: len(names)], sets[len(names) :]
+    own = [sets[index :: len(names)] for index in range(len(names))]  # a candidate's references and calibration
+    for each in own:
+        _check_own(each, observed, none_rate)
 
     models = {name: _model(config, each) for name, each in (weights or {}).items()}
-    place = workspace(store, config.device, config.general.batch_size) if weights else None
+    place = workspace(store, _device(models.values(), config, keys), config.general.batch_size) if weights else None
     candidates = [Candidate(name, each, models.get(name)) for name, each in zip(names, known, strict=True)]
     fitted = scorer.fit(candidates, features, place)
+    scorer.require_arrays(observed, features)
     if fitted.note:
         log.warning("Note: %s", fitted.note)
-    scores, p_values = fitted.score(observed), np.full(len(observed), np.nan)
-    if held_out:
-        p_values = conformal_p_values(scores, [fitted.score(each)[:, k] for k, each in enumerate(held_out)])
+    scores = fitted.score(observed)
+    if default:
+        log.info("Scored by %s", " ".join(default))
+
+    # A candidate's own weights can reject a near relative that its references cannot.
+    by_score = scorer.runs_models and bool(further) and min(map(len, further)) >= calibration_needed(none_rate / 2)
+    rate = none_rate / 2 if by_score else none_rate
+    p_values = np.max([membership_p_values(observed, each, rate) for each in own], axis=0)
+    if by_score:
+        p_values = np.minimum(2 * np.fmin(p_values, _score_p_values(fitted, scores, further)), 1)
     return [_result(*each, names, none_rate) for each in zip(observed.ids, scores, p_values, strict=True)]
 
 
-def _keys_read(config: RunConfig, scorer: Scorer, objects: Sequence[str]) -> set[str]:
-    """The keys and groups that can change a result. A group that is given as an object has its own settings."""
-    read, own = {"attribution", "confidence_digits", "experiment", "scale"}, is_foreign(type(scorer))
-    if (own or scorer.access is None) and "feature" not in objects:
-        read |= {"feature"} | {"effects"} & config.values["feature"].keys()
-    if own or scorer.runs_models:
-        read |= {"model", "device", "batch_size"}
-    if scorer.access in ("text", "confidence"):  # a scorer of text may need the model's end tokens
-        read |= {"model"}
-    return read - set(objects)
+def _prepared(
+    sets: Sequence[Trajectories], references: Sequence[Trajectories], config: RunConfig
+) -> list[Trajectories]:
+    """The sets as a scorer reads them, once they are known to be comparable."""
+    sets = with_common_steps(sets, references)
+    require_alike([*sets[1:], sets[0]])
+    if sets[0].text is None:  # or a scorer of text might be fitted to words, and then be given token ids
+        sets = [each if each.token_ids is None else replace(each, text=None) for each in sets]
+    return [_with_ends(each, config).rounded(config.general.confidence_digits) for each in sets]
+
+
+def _score_p_values(fitted: Fitted, scores: np.ndarray, calibration: Sequence[Trajectories]) -> np.ndarray:
+    own = [fitted.score(each)[:, column] for column, each in enumerate(calibration)]
+    return conformal_p_values(scores, own)
 
 
 def _trajectories(given: Any, source: str) -> Trajectories:
@@ -158,18 +183,53 @@ def _model(config: RunConfig, given: "Model | File") -> "Model":
     return given if isinstance(given, Model) else config.model_at(os.fspath(given))
 
 
-def _check_calibration(calibration: Trajectories, reference: Trajectories, none_rate: float) -> None:
-    if len(calibration) < (needed := calibration_needed(none_rate)):
+def _device(models: "Iterable[Model]", config: RunConfig, keys: Collection[str]) -> "torch.device":
+    """A loaded model runs where it lies, and its results are stored under that kind of device."""
+    from tracemark.api.models import LoadedModel
+
+    devices = [config.device] if "device" in keys else []
+    devices += [each.device for each in models if isinstance(each, LoadedModel)]
+    if len(kinds := sorted({each.type for each in devices})) > 1:
         raise TracemarkError(
-            f"{calibration.source}: {len(calibration)} trajectories cannot resolve a rate of {none_rate:g}. "
+            f"the candidates would run on {' and '.join(kinds)}, whose rounding differs. Load them on one device"
+        )
+    return devices[0] if devices else config.device
+
+
+def _check_own(own: Sequence[Trajectories], observed: Trajectories, none_rate: float) -> None:
+    """One candidate's references, and any calibration trajectories, must allow the answer "none of these"."""
+    source, count = own[0].source, sum(map(len, own))
+    if count < FEWEST:
+        raise TracemarkError(
+            f"{source}: too few references ({count}) to tell this model from an unknown one. Give at least {FEWEST}"
+        )
+    if none_rate < NONE_RATE and count < (needed := calibration_needed(none_rate)):
+        raise TracemarkError(
+            f"{source}: {count} trajectories cannot resolve a rate of {none_rate:g}. "
             f"Give at least {needed}, or raise that rate"
         )
-    if {hash(row.tobytes()) for row in calibration.confidence} & {hash(row.tobytes()) for row in reference.confidence}:
-        raise TracemarkError(f"{calibration.source} shares trajectories with {reference.source}. Keep them apart")
+    shared = observed.held.intersection(RESPONSE_ARRAYS, *(each.held for each in own))
+    if not shared:
+        raise no_shared_array([observed, *own])
+    if "confidence" not in shared and count < FEWEST_WITHOUT_CONFIDENCE:
+        log.warning(
+            "%s: %d references without confidences may not tell this model from an unknown one, or from noise. "
+            "Give %d or more, or add the confidence array",
+            source,
+            count,
+            FEWEST_WITHOUT_CONFIDENCE,
+        )
+    if len(own) > 1 and _confidence_hashes(own[0]) & _confidence_hashes(own[1]):
+        raise TracemarkError(f"{own[1].source} shares trajectories with {source}. Keep them apart")
+
+
+def _confidence_hashes(trajectories: Trajectories) -> set[int]:
+    return set() if trajectories.confidence is None else {hash(row.tobytes()) for row in trajectories.confidence}
 
 
 def _result(name: Any, row: np.ndarray, p_value: float, names: list[str], none_rate: float) -> Attribution:
-    best = np.flatnonzero(row == row.max())
+    best = np.flatnonzero(np.isclose(row, row.max(), rtol=1e-12, atol=0))
     scores = {each: None if np.isnan(value) else float(value) for each, value in zip(names, row, strict=True)}
-    model = names[best[0]] if len(best) == 1 and not p_value <= none_rate else None
-    return Attribution(name, scores, model, None if np.isnan(p_value) else float(p_value))
+    fits = p_value > none_rate and not np.isclose(p_value, none_rate, atol=0)
+    model = names[best[0]] if len(best) == 1 and fits else None
+    return Attribution(name, scores, model, float(p_value))

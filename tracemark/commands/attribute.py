@@ -1,31 +1,40 @@
 """`tracemark attribute`: name the model behind each trajectory in a file."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
+from bench.attribution.membership import NONE_RATE
 from bench.errors import TracemarkError
 from bench.store import Store
-from tracemark.api.attribution import NONE_RATE, attribute
+from evaluators.config.compose import Config
+from evaluators.config.search_path import options as groups
+from tracemark.api.attribution import attribute
 from tracemark.commands.output import Parser, emit, rate
 
 ARRAY_FILES = (".npz", ".npy", ".pt", ".pth")  # the loader says what is wrong with the last three
 
 
 def _parser() -> Parser:
-    parser = Parser(prog="tracemark attribute", description="Attribute trajectories, by DDM and GTA unless overridden.")
-    parser.add_argument("file", metavar="FILE", help="an .npz file with confidence [N, T, L] and commit_step [N, L]")
-    parser.add_argument("overrides", metavar="OVERRIDE", nargs="*", help="such as attribution=logistic")
+    parser = Parser(prog="tracemark attribute", description="Name the model behind each trajectory, or none.")
+    parser.add_argument("file", metavar="FILE", help="an .npz file, such as of confidence and commit_step")
+    parser.add_argument(
+        "overrides",
+        metavar="OVERRIDE",
+        nargs="*",
+        help="by default the best method for the arrays given runs; attribution=gta feature=ddm is the paper's",
+    )
     named: dict[str, Any] = {"action": "append", "default": []}
     parser.add_argument("--reference", metavar="NAME=FILE", help="a candidate's own trajectories", **named)
     parser.add_argument("--weights", metavar="NAME=FOLDER", help="its checkpoint, for replay and likelihood", **named)
     parser.add_argument(
         "--calibration",
         metavar="NAME=FILE",
-        help="more of its trajectories; allows the answer 'none of these'",
+        help="more of its trajectories, for the answer 'none of these'; adds p_value to each line",
         **named,
     )
     parser.add_argument(
-        "--none-rate", type=rate, help=f"how often a true candidate may be rejected (default {NONE_RATE})"
+        "--none-rate", type=rate, help=f"the nominal share of a candidate's own to reject (default {NONE_RATE})"
     )
     return parser
 
@@ -42,9 +51,18 @@ def _named(pairs: Sequence[str], flag: str) -> dict[str, str]:
     return found
 
 
+def _candidate_files(words: Sequence[str]) -> list[str]:
+    """The words that continue a flag, as in `--reference a=a.npz b=b.npz`. A setting's name makes an override."""
+    files = [word for word in words if word.lower().endswith(ARRAY_FILES) and not word.startswith(("+", "~"))]
+    if not files:
+        return []
+    settings = {"hydra", *groups(), *Config.compose([]).composed}
+    return [word for word in files if re.split(r"[.=@/]", word)[0] not in settings]
+
+
 def main(arguments: list[str]) -> None:
     options = _parser().parse_intermixed_args(arguments)
-    more = [each for each in options.overrides if each.lower().endswith(ARRAY_FILES)]  # --reference a=a.npz b=b.npz
+    more = _candidate_files(options.overrides)
     if more and options.calibration:
         raise TracemarkError(f"{more[0]} could be a reference or a calibration file. Repeat the flag before it")
     references = _named(options.reference + more, "--reference")

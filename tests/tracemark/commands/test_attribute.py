@@ -5,12 +5,14 @@ import pytest
 import torch
 from scipy import stats
 
+import tracemark
 from bench.attribution.features import DDM
 from bench.attribution.trajectories import load_trajectories
 from bench.errors import TracemarkError
 from tests.stubs import synthetic
 
 REFERENCES = "--reference", "a=a.npz", "--reference", "b=b.npz"
+PAPERS = "attribution=gta", "feature=ddm"
 
 
 def save(name, trajectories, **changes):
@@ -25,7 +27,7 @@ def files(isolated):
 
 
 def test_two_arrays_from_any_sampler_are_enough(command):
-    lines = command("attribute", "new.npz", *REFERENCES, "attribution.sigma_floor=0.5").lines
+    lines = command("attribute", "new.npz", *REFERENCES, *PAPERS, "attribution.sigma_floor=0.5").lines
     cells = DDM().extract(synthetic(60, 0)).astype(float)
     expected = stats.norm(cells.mean(0), cells.std(0).clip(min=0.5)).logpdf(DDM().extract(synthetic(5, 2, 1)))
     assert [line["id"] for line in lines] == list(range(5))
@@ -46,17 +48,6 @@ def test_a_tie_names_no_model(command):
     assert {line["model"] for line in lines} == {None}
 
 
-def test_none_of_these(command):
-    for name, seed, shift in (("a2", 3, 0), ("b2", 4, 1), ("stranger", 5, -2), ("own", 6, 1)):
-        save(name, synthetic(100, seed, shift))
-    options = *REFERENCES, "--calibration", "a=a2.npz", "--calibration", "b=b2.npz", "feature=confidence"
-    assert {line["model"] for line in command("attribute", "stranger.npz", *options).lines} == {None}
-    assert 1 <= sum(line["model"] is None for line in command("attribute", "own.npz", *options).lines) <= 12
-    assert "at least 999" in command("attribute", "own.npz", *options, "--none-rate", "0.001").error
-    reused = *REFERENCES, "--calibration", "a=a.npz", "--calibration", "b=b2.npz"
-    assert "shares trajectories" in command("attribute", "own.npz", *reused).error
-
-
 NEW = synthetic(5, 2)
 WITH_NAN = np.where(np.arange(5)[:, None, None] == 3, np.nan, NEW.confidence)
 
@@ -68,7 +59,8 @@ WITH_NAN = np.where(np.arange(5)[:, None, None] == 3, np.nan, NEW.confidence)
         ({"confidence": WITH_NAN}, "NaN or infinity, first in trajectory 3"),
         ({"confidence": np.log(NEW.confidence)}, "must hold probabilities"),
         ({"confidence": NEW.confidence.astype(str)}, "not numbers"),
-        ({"commit_step": None}, "no 'commit_step' array"),
+        ({"commit_step": None, "confidence": None, "logits": NEW.confidence}, "it holds logits"),
+        ({"commit_step": NEW.commit_step * 10**6, "confidence": None}, "must lie in 0 to 599"),
         ({"commit_step": NEW.commit_step[:4]}, "calls for (5, 6)"),
         ({"commit_step": NEW.commit_step + 1}, "must lie in 0 to 5"),
         ({"commit_step": NEW.commit_step / 2}, "whole numbers"),
@@ -98,11 +90,11 @@ def test_a_runs_own_files_give_the_runs_own_scores(command, run):
     result = run("experiment=attribution", "scenario=custom", "scenario.models=[tiny,tiny_deep]")
     folder = result.folder / "trajectories"
     given = [folder / "tiny-test.npz", *(f"--reference={n}={folder}/{n}-reference.npz" for n in ("tiny", "tiny_deep"))]
-    lines = command("attribute", *given).lines
+    lines = command("attribute", *given, *PAPERS).lines
     expected = [(line["id"], pytest.approx(line["score"])) for line in result.jsonl("scores")[:12]]
     assert [(line["id"], line["scores"]["tiny"] - line["scores"]["tiny_deep"]) for line in lines] == expected
     weights = "--weights", "tiny=tiny", "--weights", "tiny_deep=tiny_deep"
-    assert {line["model"] for line in command("attribute", *given, *weights, "attribution=replay").lines} == {"tiny"}
+    assert {line["model"] for line in command("attribute", *given, *weights).lines} == {"tiny"}
     sampled = run("experiment=generate", "decoding.temperature=1").folder / "trajectories.npz"
     assert "different decoding settings" in command("attribute", sampled, *given[1:]).error
 
@@ -119,10 +111,51 @@ def test_a_file_of_another_kind_is_named_for_what_it_is(command):
             load_trajectories(file)
 
 
-def test_an_override_that_changes_nothing_gets_a_notice(command):
-    given = "feature=confidence", "effects.alpha=5", "attribution.sigma_floor=0.5", "seed=2", "model=tiny"
-    ignored = [
-        line for line in command("attribute", "new.npz", *REFERENCES, *given).err.splitlines() if "ignores" in line
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (["effects.alpha=5"], "a method on the DDM"),
+        (["attribution.sigma_floor=0.5"], "attribution=gta feature=ddm"),
+        (["attribution=blackbox", "feature=ddm"], "does not read feature"),
+        (["seed=2"], "does not read seed"),
+        ([*PAPERS, "--weights=a=tiny", "--weights=b=tiny_deep"], "runs no model"),
+    ],
+)
+def test_a_setting_that_the_method_would_not_read_is_refused(command, given, message):
+    assert message in command("attribute", "new.npz", *REFERENCES, *given).error
+
+
+def test_an_override_whose_value_looks_like_a_file_is_an_override(command):
+    Path("conf/attribution").mkdir(parents=True)
+    Path("conf/attribution/weighted.yaml").write_text("_target_: weighted.py:Weighted")
+    Path("weighted.py").write_text(WEIGHTED)
+    np.savez("w.npz", weights=[1.0, 3.0])
+    first, second = ["--reference", "a=a.npz"], ["b-1.5=b.npz"]
+    overrides = ["attribution=weighted", "+attribution.prior=w.npz", "model.path=ckpt.pt"]
+    for words in ([*first, *overrides, *second], [*overrides, *first, *second], [*first, *second, *overrides]):
+        assert command("attribute", "new.npz", *words).lines[0]["scores"] == {"a": 1.0, "b-1.5": 3.0}
+    assert list(command("attribute", "new.npz", *first, "model.path=ckpt.pt", *second).lines[0]["scores"]) == [
+        "a",
+        "b-1.5",
     ]
-    assert ignored == [f"attribute ignores {key}" for key in ("effects.alpha", "seed", "model")]
-    assert "ignores" not in command("attribute", "new.npz", *REFERENCES, "effects.gamma=-3").err
+
+
+def test_loaded_models_on_two_kinds_of_device_are_refused(monkeypatch):
+    models = {"a": tracemark.load_model("tiny"), "b": tracemark.load_model("tiny_deep")}
+    monkeypatch.setattr(
+        tracemark.LoadedModel, "device", property(lambda model: torch.device("cpu" if model is models["a"] else "cuda"))
+    )
+    with pytest.raises(TracemarkError, match="cpu and cuda"):
+        tracemark.attribute("new.npz", {"a": "a.npz", "b": "b.npz"}, attribution="replay", weights=models)
+
+
+WEIGHTED = """
+import numpy as np
+from tracemark import Fitted, Scorer
+
+class Weighted(Scorer):
+    prior: str
+
+    def learn(self, candidates, feature, workspace):
+        return Fitted(lambda observed: np.tile(np.load(self.prior)["weights"], (len(observed), 1)))
+"""
