@@ -33,7 +33,8 @@ if TYPE_CHECKING:
 
     from bench.models.base import Model
 
-FEWEST_WITHOUT_CONFIDENCE = 50
+RELIABLE_WITH_CONFIDENCE = 5  # with fewer references than these, some sets of them let noise pass
+RELIABLE_WITHOUT_CONFIDENCE = 50
 Given = Trajectories | File | Mapping[str, Any] | Sequence[Any]
 
 
@@ -211,13 +212,13 @@ def _check_own(own: Sequence[Trajectories], observed: Trajectories, none_rate: f
     shared = observed.held.intersection(RESPONSE_ARRAYS, *(each.held for each in own))
     if not shared:
         raise no_shared_array([observed, *own])
-    if "confidence" not in shared and count < FEWEST_WITHOUT_CONFIDENCE:
+    enough = RELIABLE_WITH_CONFIDENCE if "confidence" in shared else RELIABLE_WITHOUT_CONFIDENCE
+    if count < enough:
         log.warning(
-            "%s: %d references without confidences may not tell this model from an unknown one, or from noise. "
-            "Give %d or more, or add the confidence array",
+            "%s: with these arrays, %d references may not tell this model from noise. Give %d or more",
             source,
             count,
-            FEWEST_WITHOUT_CONFIDENCE,
+            enough,
         )
     if len(own) > 1 and _confidence_hashes(own[0]) & _confidence_hashes(own[1]):
         raise TracemarkError(f"{own[1].source} shares trajectories with {source}. Keep them apart")

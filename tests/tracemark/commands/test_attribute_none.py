@@ -51,8 +51,11 @@ def test_noise_is_rejected_whichever_scorer_runs(scorer):
     assert share_rejected(noise(40), references(20), attribution=scorer) == 1
 
 
-def test_a_few_references_still_name_a_candidate_and_reject_noise():
+def test_a_few_references_still_name_a_candidate_and_reject_noise(caplog):
+    assert share_rejected(noise(40), references(5)) == 1
+    assert "may not tell" not in caplog.text
     assert share_rejected(noise(40), references(4)) == 1
+    assert "4 references may not tell this model from noise" in caplog.text
     assert share_rejected(written(100, 2, -3), references(4)) <= 0.05
     with pytest.raises(TracemarkError, match="Give at least 3"):
         tracemark.attribute(noise(1), references(2))
