@@ -29,7 +29,8 @@ def test_a_studys_results_are_of_its_jobs_and_of_a_clean_commit(name):
     runs = json.loads((HERE / f"{name}.json").read_bytes())
 
     def plain(overrides):
-        return {re.sub("[\"' \\\\]", "", each) for each in overrides if not each.startswith(("logger", "hydra"))}
+        idle = ("logger", "hydra", *STUDIES[name].get("pinned", "").split())
+        return {re.sub("[\"' \\\\]", "", each) for each in overrides if not each.startswith(idle)}
 
     def swept(job):
         overrides = OverridesParser.create().parse_overrides(re.findall(OVERRIDE, f"{STUDIES[name]['shared']} {job}"))

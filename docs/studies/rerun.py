@@ -16,7 +16,7 @@ from evaluators.results.files import read_results
 HERE = Path(__file__).parent
 KEY = "results"  # not the key that any default was tuned under
 OVERRIDE = r"""(?:[^\s"]|"[^"]*")+"""  # Hydra needs the quotes, which a shell's splitting would drop
-UNRESOLVED = r"_at_(10pct|0p1pct|0p01pct)"  # no table shows these rates
+UNRESOLVED = r"_at_(10pct|0p01pct)|(?<!^tpr)_at_0p1pct"  # no table shows these rates
 
 
 def kept(folder: Path) -> dict[str, Any]:
@@ -35,10 +35,10 @@ def _short(value: Any) -> Any:
     return float(f"{value:.6g}") if isinstance(value, float) else value
 
 
-def rerun(name: str, shared: str, jobs: list[str]) -> None:
+def rerun(name: str, shared: str, jobs: list[str], pinned: str = "") -> None:
     runs, home = [], Path("outputs/studies", name, f"{datetime.now():%Y-%m-%d-%H-%M-%S}")
     for number, job in enumerate(jobs):
-        overrides = [*re.findall(OVERRIDE, f"{shared} {job}"), "logger=none", f"hydra.sweep.dir={home}/{number}"]
+        overrides = [*re.findall(OVERRIDE, f"{shared} {pinned} {job}"), "logger=none", f"hydra.sweep.dir={home}/{number}"]
         command = [str(Path(sys.executable).with_name("tracemark")), "run", "-m", *overrides]
         subprocess.run(command, check=True, env=os.environ | {"TRACEMARK_KEY": KEY})
         runs += [kept(file.parent) for file in sorted(home.glob(f"{number}/*/results.json"))]

@@ -1,5 +1,7 @@
 # The studies behind the manual's tables. Each job is `tracemark run -m`, with its study's `shared` overrides first.
+# `pinned` overrides are settings that the kept results had by default.
 racemark:
+  pinned: detector=exact
   shared: &long >-
     experiment=watermark data=c4 length=t256_b32 length.block=16 mode=dual decoding.eos=ban
     data.calibration_limit=0 keys=64
@@ -11,6 +13,7 @@ racemark:
     - data.limit=64 human_texts=0 watermark=racemark attack=paste attack.rate=0.8
 
 racemark_paraphrase:
+  pinned: detector=exact
   shared: *long
   jobs:
     - data.limit=64 human_texts=0 +experiment.grid.mark=["watermark=racemark,eth"]
@@ -19,6 +22,7 @@ racemark_paraphrase:
       attack=paraphrase attack.path=HuggingFaceTB/SmolLM2-135M-Instruct attack.growth=1.25
 
 racemark_entropy:
+  pinned: detector=exact
   shared: >-
     experiment=watermark data=c4 length=t64_b16 decoding.eos=ban watermark=racemark
     data.limit=32 data.calibration_limit=0 keys=32 human_texts=0
@@ -27,6 +31,7 @@ racemark_entropy:
     - mode=dual_parallel
 
 racemark_task:
+  pinned: detector=exact
   shared: >-
     experiment=tasks task=builtin sampling=top3 trainer.val_examples=0 keys=100
     data.calibration_limit=0
@@ -34,6 +39,7 @@ racemark_task:
     - +experiment.grid.mark=["watermark=racemark,dgmark"]
 
 forgery:
+  pinned: detector=exact
   shared: >-
     experiment=watermark_forgery scale=cpu length=t64_b16 length.steps=32 mode=dual decoding.eos=ban
     data.limit=32 data.reference_limit=200 experiment.seen=[200]
@@ -44,6 +50,7 @@ forgery:
     - watermark=dgmark watermark.strength=1 length.steps=32,64
 
 frontier:
+  pinned: detector=exact
   shared: >-
     experiment=watermark_frontier scale=cpu mode=dual length.tokens=128 length.block=16
     decoding.eos=ban data.limit=64 data.calibration_limit=16 experiment.budgets=1.25
@@ -57,6 +64,7 @@ frontier:
 
 # The frontier's best three and dgMARK, at the strengths that it chose.
 leaders:
+  pinned: detector=exact
   shared: >-
     experiment=watermark data=c4 mode=dual length.tokens=128 length.block=16 decoding.eos=ban
     data.limit=64 data.calibration_limit=0 keys=16
@@ -68,11 +76,24 @@ leaders:
     - watermark=dgmark watermark.strength=1
 
 paraphrase:
+  pinned: detector=exact
   shared: >-
     experiment=watermark data=c4 mode=dual length.tokens=128 length.block=16 decoding.eos=ban
     data.limit=64 data.calibration_limit=0 keys=16 human_texts=0
     +experiment.grid.attack=["attack=none","attack=paraphrase attack.path=HuggingFaceTB/SmolLM2-360M-Instruct attack.growth=1.25"]
   jobs: *leaders
+
+# The default detector beside `exact`, on the same texts. Strengths are the frontier's; it chose none for kgw.
+margin:
+  shared: >-
+    experiment=watermark data=c4 mode=dual length.tokens=128 length.block=16 decoding.eos=ban
+    data.limit=32 data.calibration_limit=0 keys=16 human_texts=0 detector=exact,per_key
+  jobs:
+    - watermark=unigram,dgmark,listmark,tango,pairmark,kgw watermark.strength=1
+    - watermark=racemark,gumbel
+    - watermark=eth watermark.strength=3
+    - watermark=pattern_mark watermark.strength=0.5
+    - watermark=dmark watermark.strength=0.25
 
 # Only the `val/` columns of this study are read, so it decodes next to no test prompts.
 attribution_settings:
@@ -134,6 +155,7 @@ attribution_code:
     - +experiment.grid.method=["attribution=gta,kernel"] drift='data=gsm8k'
 
 false_positives:
+  pinned: detector=exact
   shared: experiment=calibration
   jobs:
     - length.tokens=256
