@@ -80,6 +80,13 @@ def template_prompts(model: Model, examples: Sequence[Example], tokens: int) -> 
     return prompts
 
 
+def require_block_fits(model: Model, length: Length) -> None:
+    """An answer that is itself too long is left for `template_prompts` to name."""
+    block, context = length.effective()["block"], model.codec.context
+    if block > max(context, length.tokens):
+        raise TracemarkError(f"length.block={block} is past {model.name}'s context of {context}. Lower it")
+
+
 def generate(
     workspace: Workspace,
     model: Model,
@@ -111,6 +118,7 @@ def generate(
     sampler.check(steering.lookahead, record)
     check_model(decoding, model.name, model.own_block is not None)
     length, is_random = sampler.length, decoding.is_random or steering.random
+    require_block_fits(model, length)
     stop = stop and not record and not decoding.blockwise and decoding.eos != "ban"
     pooled = REFILLED.get(workspace.device.type, 1) if stop and len(sampler.blocks) > 1 else 1
     settings = {

@@ -38,7 +38,8 @@ def _short(value: Any) -> Any:
 def rerun(name: str, shared: str, jobs: list[str], pinned: str = "") -> None:
     runs, home = [], Path("outputs/studies", name, f"{datetime.now():%Y-%m-%d-%H-%M-%S}")
     for number, job in enumerate(jobs):
-        overrides = [*re.findall(OVERRIDE, f"{shared} {pinned} {job}"), "logger=none", f"hydra.sweep.dir={home}/{number}"]
+        overrides = re.findall(OVERRIDE, f"{shared} {pinned} {job}")
+        overrides += ["logger=none", f"hydra.sweep.dir={home}/{number}"]
         command = [str(Path(sys.executable).with_name("tracemark")), "run", "-m", *overrides]
         subprocess.run(command, check=True, env=os.environ | {"TRACEMARK_KEY": KEY})
         runs += [kept(file.parent) for file in sorted(home.glob(f"{number}/*/results.json"))]

@@ -144,6 +144,11 @@ CORRECTIONS = [
         "far higher, and the TPR with it. Its AUC and calibrated rates stand.",
         lambda row, _: row.get("threshold_source") == "exact",
     ),
+    Correction(
+        "chat answers",
+        "Its grader misread some answers, such as a boxed number with a separator, or code with a stray fence.",
+        lambda row, _: row.get("task") is not None,
+    ),
 ]
 
 

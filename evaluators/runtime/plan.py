@@ -6,9 +6,8 @@ from functools import cache, partial
 from typing import Any, Generic, TypeVar
 
 from bench.data.base import Example
-from bench.decoding.generate import Generation, generate, template_prompts
+from bench.decoding.generate import Generation, generate, require_block_fits, template_prompts
 from bench.decoding.settings import Length
-from bench.errors import TracemarkError
 from bench.hashing import digest
 from bench.models.base import Model
 from bench.store import Pending
@@ -116,10 +115,7 @@ class Plan:
 
     def _require_room(self, model: Model, examples: Sequence[Example], length: Length) -> None:
         """Now, before any weights are fetched. A grid's points share prompts, which are then measured once."""
-        if (block := length.effective()["block"]) > max(model.codec.context, length.tokens):
-            raise TracemarkError(
-                f"length.block={block} is past {model.name}'s context of {model.codec.context}. Lower it"
-            )
+        require_block_fits(model, length)
         asked = digest(model.identity()), tuple(examples), length.tokens
         if asked not in self._fitting:
             template_prompts(model, examples, length.tokens)

@@ -44,6 +44,11 @@ def test_in_python(no_weights, tokens, said):
         tracemark.generate(model, ["the box"], mark, tokens=tokens)
 
 
+def test_a_block_past_the_context_in_python(no_weights):
+    with pytest.raises(tracemark.TracemarkError, match="context of 1024"):
+        tracemark.generate(tracemark.load_model("tiny_block"), ["the box"], block=100_000)
+
+
 def test_blocks_share_steps_as_a_search_of_them_all_would():
     for tokens, block, extra in product((1, 7, 20, 33), (1, 3, 8, 40), range(0, 50, 3)):
         sizes = [min(block, tokens - start) for start in range(0, tokens, block)]
