@@ -31,9 +31,9 @@ racemark_found:
 
 racemark_pasted:
   corner: Detector
-  each: { study: racemark, watermark: racemark, attack: paste }
+  each: { study: margin, watermark: racemark, attack: paste }
   lines:
-    "`exact`": { detector: exact }
+    "`per_key`": { detector: per_key }
     "`scan`": { detector: scan }
   columns:
     TPR at 1% FPR: { show: tpr_at_1pct }
@@ -303,3 +303,21 @@ false_positives:
     GSM8K, worst key: { data: gsm8k, show: worst_key_fpr }
     CodeAlpaca: { data: code_alpaca }
     CodeAlpaca, worst key: { data: code_alpaca, show: worst_key_fpr }
+
+margin:
+  corner: TPR at a stated
+  each: { study: margin, attack: none, negatives: unmarked }
+  lines:
+    "`eth`": { watermark: eth }
+    "`racemark`": { watermark: racemark }
+    "`unigram`": { watermark: unigram }
+    "`tango`": { watermark: tango }
+    "`gumbel`": { watermark: gumbel }
+    "`dgmark`": { watermark: dgmark }
+    "`listmark`": { watermark: listmark }
+    "`pairmark`": { watermark: pairmark }
+  columns:
+    1%, `exact`: { detector: exact, show: tpr_at_1pct }
+    1%, `per_key`: { detector: per_key, show: tpr_at_1pct }
+    0.1%, `exact`: { detector: exact, show: tpr_at_0p1pct }
+    0.1%, `per_key`: { detector: per_key, show: tpr_at_0p1pct }

@@ -12,7 +12,6 @@ from bench.data.formats.sources import suffix_format
 from bench.data.formats.token_ids import within_limit
 from bench.data.reader import Record, read_records, text_field
 from bench.errors import TracemarkError
-from bench.progress import notice
 from bench.store import Store, Unstored
 
 if TYPE_CHECKING:
@@ -101,14 +100,6 @@ class Reading:
         kind = format or by_suffix
         column = self.calibration_column or (None if kind in ("text", "lines") else self.column)
         return Reading(column, None if kind == "parquet" else self.encoding, format).records(file)
-
-
-def notice_ignored(call: str, keys: Iterable[str], read: Iterable[str], idle: Iterable[str] = ()) -> None:
-    """Name each overridden key that is outside the keys and groups in `read`, or inside those in `idle`."""
-    inside, outside = (tuple(f"{name}." for name in names) for names in (read, idle))
-    for key in keys:
-        if not f"{key}.".startswith(inside) or f"{key}.".startswith(outside):
-            notice(f"{call} ignores {key}")
 
 
 def fraction(name: str, value: Any) -> float:
