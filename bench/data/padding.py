@@ -13,13 +13,15 @@ SPELLINGS = re.compile(
     r"""
     <[|\uff5c] [^\s<>|\uff5c]{1,64} [|\uff5c]>  # GPT-2, Llama 3, Qwen, Phi, LLaDA, Dream; with wide bars, DeepSeek
     | \[\| \w{1,32} \|\]  # EXAONE
-    | \[ (?: PAD | SEP | CLS | g?MASK | EOS | BOS ) \]  # BERT, GLM
+    | \[ (?: PAD | SEP | CLS | UNK | g?MASK | EOS | BOS ) \]  # BERT, GLM
     | </?s>  # Llama 2, Mistral, RoBERTa, T5
     | <turn\|> | <seed:(?: eos | bos | pad )>  # Gemma 4, Seed
-    | <(?i: (?: pad | eos | bos | eot | eod | eop | sep | cls | mask ) (?: _token )? | (?: start | end )_of_turn )>
+    | <(?i: (?: pad | eos | bos | eot | eod | eop | sep | cls | unk | mask ) (?: _token )? )>
+    | <(?i: (?: start | end )_of_turn )>
     """,
     re.VERBOSE,
 )
+CUT_OFF = re.compile(r"<[|\uff5c]?\w*\|?|\[[A-Z]*")  # the start of one, where a saved text was cut to a length
 STRAY = 3  # characters: a diffusion model may unmask a last scrap of its answer among the end tokens
 IGNORED_ID = -100  # transformers pads labels with it
 
@@ -36,7 +38,9 @@ def without_padding(text: str, own: tuple[str, ...] = ()) -> str:
     while runs:
         begins, ends, is_several = runs[-1]
         among_padding = is_several or stop < len(text)
-        if len(text[ends:stop].strip()) > (STRAY if among_padding else 0):
+        after = text[ends:stop].strip()
+        is_scrap = len(after) <= STRAY or CUT_OFF.fullmatch(after)
+        if after and not (among_padding and is_scrap):
             break
         stop = begins
         runs.pop()

@@ -18,14 +18,15 @@ Values = dict[str, Any]
 SECRET_NAME = re.compile(
     r"""(?:
         secret | passw(?:or)?d | passphrase | credential
-        | (?:^|[_-]|api|mark|private|wm)(?:key|salt)$
-        | (?:hf|hub|api|auth|access)[_-]?token$
+        | (?:^|[_-]|api|hash|mark|private|wm)(?:key|salt)[_-]?\d*$
+        | (?:^|hf|hub|api|auth|access|wandb)[_-]?token$
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
 """Of the last part of a setting's name."""
 NO_VALUE = ("", "none", "null", "true", "false", "???", DEMO_KEY)
 RECOGNISABLE = 4  # characters; a shorter secret is hidden only after its setting's name
+LONG_NUMBER = 100_000  # from here on, a whole number that nothing read may be a key
 FRAGMENT = 8  # characters of a secret that an error may have kept when it cut the rest
 WITHHELD = "Its error is not shown, since it repeats part of a secret"
 OUR_WORDS = ("experiment", "threshold_source", "unscored_negatives", "negatives", "control", "arm", "generation")
@@ -36,8 +37,8 @@ class Secrets:
     """Learns from every job first, and then hides. Each value has its own stand-in, so different names stay different.
 
     A value is a secret if its setting is named like one, if it is TRACEMARK_KEY, or if it has the fingerprint of its
-    run's key. It is then hidden wherever it appears. Any other added text that no setting read may be a secret
-    too, and is hidden where its setting is named.
+    run's key. It is then hidden wherever it appears. Any other added text or long number that no setting read may
+    be a secret too, and is hidden where its setting is named.
     """
 
     def __init__(self) -> None:
@@ -127,15 +128,16 @@ class Secrets:
                 self._add(setting, value, anywhere=False, spelt=spelt)
 
     def _is_doubtful(self, setting: str, value: Any) -> bool:
-        """Whether it is an added text that no finished run is known to have read."""
+        """Whether it is an added value that no finished run is known to have read."""
         chooses_option = setting in _settings_and_groups()
-        return isinstance(value, str) and not chooses_option and (setting, value) not in self._read
+        return _could_be_one(value) and not chooses_option and (setting, str(value)) not in self._read
 
     def _add(self, name: str, value: Any, anywhere: bool, spelt: str = "") -> None:
         """`spelt` is the value as an override had it, perhaps with escapes."""
         if isinstance(value, list):
             for each in value:
                 self._add(name, each, anywhere)
+            self._add(name, spelt, anywhere=False)
             return
         text = str(value)
         if text.lower() in NO_VALUE or "${" in text:
@@ -202,15 +204,21 @@ def _fingerprint(secret: str) -> str:
     return Key(secret).fingerprint
 
 
+def _could_be_one(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(map(_could_be_one, value))
+    return isinstance(value, str) or (isinstance(value, int) and abs(value) >= LONG_NUMBER)
+
+
 def _is_stray(name: str) -> bool:
     return name.partition(".")[0] not in _settings_and_groups()
 
 
 def _is_unread(value: Any, config: Values) -> bool:
-    """Whether it is a text that no setting of ours took in."""
-    if not isinstance(value, str):
+    """Whether it could be a secret, and no setting of ours took it in."""
+    if not _could_be_one(value):
         return False
-    return not any(value in str(each) for name, each in config.items() if not _is_stray(name))
+    return not any(str(value) in str(each) for name, each in config.items() if not _is_stray(name))
 
 
 @cache

@@ -122,3 +122,8 @@ def test_published_answers_and_a_harness_file_are_read_as_they_stand(public_data
     harness = public_data.parent / "inputs" / "harness_samples.jsonl"
     answers = [json.loads(line)["resps"][0][0] for line in harness.read_text().splitlines()]
     assert read(harness, "resps.0.0") == list(enumerate(answers))
+
+
+def test_one_message_of_a_chat_api_is_read_as_its_content():
+    Path("api.jsonl").write_text(json.dumps({"choices": [{"message": {"role": "assistant", "content": "Four."}}]}))
+    assert [record.text for record in read_records("api.jsonl", "choices.0.message")] == ["Four."]

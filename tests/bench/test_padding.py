@@ -51,3 +51,8 @@ def test_published_answers_end_where_their_turn_does(public_data):
     for record in read_records(str(public_data / "d1"), "generations.generations"):
         answer = record.text.partition("<|eot_id|>")[0].partition("<|endoftext|>")[0]
         assert without_padding(record.text) == answer
+
+
+@pytest.mark.parametrize("padding", ["<unk>" * 3, "[UNK] [UNK]", "<|endoftext|>" * 2 + "<|endof", "[PAD][PAD][PAD"])
+def test_unknown_tokens_and_a_last_token_cut_in_two_are_padding_too(padding):
+    assert without_padding(f"The answer is 4.{padding}") == "The answer is 4."

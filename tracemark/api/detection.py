@@ -15,7 +15,7 @@ import numpy as np
 from bench.attribution.conformal import calibration_needed
 from bench.data.reader import Record
 from bench.errors import TracemarkError
-from bench.files import write_text
+from bench.files import refuse_replacing_data, write_text
 from bench.models.base import Model
 from bench.progress import notice, own_notices, progress
 from bench.watermarks.base import Watermark
@@ -170,6 +170,10 @@ def detect_each(
     indices: Sequence[int] = (),
 ) -> Iterator[Detection]:
     """`detect`, a text at a time, so that memory does not grow with a file. `indices` name keys in place of a run's."""
+    if html:
+        inputs = [Path(texts)] if isinstance(texts, os.PathLike) else []
+        inputs += [Path(calibration)] if isinstance(calibration, str | os.PathLike) else []
+        refuse_replacing_data(Path(html).expanduser(), inputs)
     if run:
         mark, model = mark or run.config.watermark, model or run.config.model
         detector = detector or run.config.general.detector

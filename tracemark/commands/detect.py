@@ -70,6 +70,8 @@ def main(arguments: list[str]) -> None:
     options = _parser().parse_intermixed_args(arguments)
     if stray := [each for each in options.overrides if "=" not in each and not each.startswith("~")]:
         raise TracemarkError(f"{stray[0]} is not a KEY=VALUE override. To test several files, give their folder")
+    if (Path(options.file) / "results.json").is_file():
+        raise TracemarkError(f"{options.file} is a run. To test its texts, give its samples.jsonl")
     keys = keys_of(screened(options.overrides))
     named = _named(keys)
     run = find_run(Path(options.file), options.run, named, options.overrides)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import get_args
 
-from bench.files import write_text
+from bench.files import refuse_replacing_data, write_text
 from evaluators.report.across import AXES
 from evaluators.report.cells import Error
 from evaluators.report.latex import NARROW, WIDE
@@ -31,6 +31,7 @@ def main(arguments: list[str]) -> None:
     out = options.pop("out")
     text = paper_table(**options)
     if out:
+        refuse_replacing_data(out)
         write_text(out, text)
     else:
         print(text, end="")

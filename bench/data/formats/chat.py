@@ -37,6 +37,8 @@ def read_chat(field: str, value: Any, place: str) -> Chat | None:
             value = json.loads(value)
         except (ValueError, RecursionError):
             raise TracemarkError(f"{place}: '{field}' is not valid JSON. Save the chats as JSON Lines") from None
+    if is_chat([value]):  # one message, as a chat API returns it
+        value = [value]
     if value != [] and not is_chat(value):
         return None
     turns = [_turn(turn, f"{place}, turn {number}") for number, turn in enumerate(value, 1)]

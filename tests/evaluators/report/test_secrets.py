@@ -58,6 +58,10 @@ def everything_shown(command):
         ("+watermark={key:hunter2}", "watermark.key", SECRET),
         (r"+passphrase='hunter2 \'horse\' / a,b'", "passphrase", "hunter2 'horse' / a,b"),
         ("+anything=hunter2", "anything", SECRET),
+        ("+hashkey=15485863", "hashkey", 15485863),
+        ("+wm_seed=15485863", "wm_seed", 15485863),
+        ("+mine=[horse,hunter2]", "mine", ["horse", SECRET]),
+        ("+logger.wandb_token=hunter2", "logger.wandb_token", SECRET),
         ("seed=0", "my_secret", SECRET),
     ],
 )
