@@ -10,15 +10,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from evaluators.tasks.replies import reply
+from evaluators.tasks.replies import END_TOKEN, reply
 
 FENCE = re.compile(
     r"""(?P<string>\"\"\".*?\"\"\"|'''.*?''')|(?:`{3,}|^~{3,})[\w+-]*"""
     r"|</?(?:answer|code|reasoning)>|^\[(?:BEGIN|DONE|/?PYTHON)\]",
     re.DOTALL | re.MULTILINE,
 )
-CONTINUATION = re.compile(r"\s|$|[#)\]}]|(?:else|elif|except|finally)\b.*:")
+CONTINUATION = re.compile(r"\s|$|[#)\]}]|\.\.\.$|(?:else|elif|except|finally)\b.*:")
 CODE = re.compile(r"(?:def|class|import|from|if|for|while|try|with|return)\b|@|[\w.\[\], ]{1,80}?(?::.{1,80}?)?[+-]?=")
+PROSE = re.compile(r"\n(?=#{2,} |[ \t]+(?:[-+*•>] |\d+[.)] |\*\*|[A-Z][a-z]* [a-z]+ ))")  # a heading, list or sentence
+ELLIPSIS = re.compile(r"(?:\.\.\.|…)[^\n\"']{0,80}\Z")
+MOST_CUTS = 50  # lines that look like prose inside one statement, as in a docstring
 MOST_JOINED = 50  # unindented lines inside one statement, as in a long string
 
 
@@ -39,12 +42,16 @@ def program(stub: str, entry: str, answer: str) -> list[str]:
         warnings.simplefilter("ignore")  # about the answer's own style, such as its escapes
         text = reply(answer)
         blocks = [_statements(_unindented(block, entry)) for block in _blocks(text)]
-        if solution := _solution(blocks, entry, cut_off=text.count("```") % 2 == 1):
-            others = [each for block in blocks for each in block if each is solution or not _defines(each, entry)]
+        statements = _without_quotations([each for block in blocks for each in block], stub)
+        if not END_TOKEN.search(answer):
+            statements = _without_cut_off(statements, entry, in_fence=text.count("```") % 2 == 1)
+        if solutions := [each for each in statements if _is_solution(each, entry)]:
+            solution = solutions[-1]
+            others = [each for each in statements if each is solution or not _defines(each, entry)]
             return [stub, _needed(others, solution, entry)]
         completed = stub.rstrip("\n") + "\n" + _body(text.rpartition("<answer>")[2])
         solution = Statement(completed, _parsed(completed))
-        helpers = [each for block in blocks for each in block if _is_declaration(each)]
+        helpers = [each for each in statements if _is_declaration(each) and not _defines(each, entry)]
         return [_needed([solution, *helpers], solution, entry)]
 
 
@@ -79,13 +86,27 @@ def _statements(block: str) -> list[Statement]:
             groups[-1].append(line)
         else:
             groups.append([line])
-    pieces = ["\n".join(group) for group in groups]
+    pieces = [piece for group in groups for piece in _apart_from_prose("\n".join(group))]
     statements, start = [], 0
     while start < len(pieces):
         statement, count = _joined(pieces[start : start + MOST_JOINED])
         statements.append(statement)
         start += count
     return statements
+
+
+def _apart_from_prose(text: str) -> list[str]:
+    """Where no fence ends the code, a heading or an indented list after it looks like more of it."""
+    cuts = list(PROSE.finditer(text))[:MOST_CUTS]
+    if cuts and not _is_code(text):
+        for cut in cuts:
+            if _is_code(text[: cut.start()]):
+                return [text[: cut.start()], text[cut.end() :]]
+    return [text]
+
+
+def _is_code(text: str) -> bool:
+    return bool(_parsed(text) or _parsed(f"def function():\n{text}"))
 
 
 def _joined(pieces: list[str]) -> tuple[Statement, int]:
@@ -106,17 +127,48 @@ def _defines(statement: Statement, entry: str) -> bool:
     return bool(re.search(pattern, statement.text, re.MULTILINE))
 
 
-def _solution(blocks: list[list[Statement]], entry: str, cut_off: bool) -> Statement | None:
-    """The last definition. One that only repeats the stub does not count, nor does one that the answer's end cuts."""
-    statements = [each for block in blocks for each in block]
-    found = [each for each in statements if _defines(each, entry) and not _is_placeholder(each)]
-    if len(found) > 1 and found[-1] is statements[-1] and (cut_off or not found[-1].tree):
-        found.pop()
-    return found[-1] if found else None
+def _is_solution(statement: Statement, entry: str) -> bool:
+    return _defines(statement, entry) and not _is_placeholder(statement)
+
+
+def _without_quotations(statements: list[Statement], stub: str) -> list[Statement]:
+    """An explanation may quote a function in part. That does not replace the one that is written in full."""
+    in_full = {_name(each) for each in [*_statements(stub), *statements] if _name(each) and not _is_partial(each)}
+    return [each for each in statements if not (_name(each) in in_full and _is_partial(each))]
+
+
+def _without_cut_off(statements: list[Statement], entry: str, in_fence: bool) -> list[Statement]:
+    """A new version that the length limit cuts short does not replace an earlier one."""
+    solutions = [each for each in statements if _is_solution(each, entry)]
+    if len(solutions) < 2 or solutions[-1] is not statements[-1]:
+        return statements
+    is_cut_off = not _ends_in_return(solutions[-1]) if in_fence else not solutions[-1].tree
+    return statements[:-1] if is_cut_off else statements
+
+
+def _name(statement: Statement) -> str | None:
+    found = re.search(r"^(?:def|class) (\w+)", statement.text, re.MULTILINE)
+    return found[1] if found else None
+
+
+def _is_partial(definition: Statement) -> bool:
+    """Whether it has no body, or dots in place of some of it."""
+    nodes = ast.walk(definition.tree.body[0]) if definition.tree and definition.tree.body else ()
+    has_gap = any(isinstance(node, ast.Expr) and getattr(node.value, "value", None) is ... for node in nodes)
+    trails_off = ELLIPSIS.search(definition.text.rstrip()) and not _ends_in_return(definition)
+    return bool(has_gap or trails_off or _is_placeholder(definition))
+
+
+def _ends_in_return(definition: Statement) -> bool:
+    if not definition.tree or not definition.tree.body:
+        return False
+    steps = [node for node in ast.walk(definition.tree.body[0]) if isinstance(node, ast.stmt)]
+    last = max(steps, key=lambda node: (node.lineno, node.col_offset))
+    return isinstance(last, ast.Return | ast.Raise) or isinstance(getattr(last, "value", None), ast.Lambda | ast.Yield)
 
 
 def _is_placeholder(definition: Statement) -> bool:
-    if definition.tree is None:
+    if not definition.tree or not definition.tree.body:
         return "\n" not in definition.text.strip()
     node = definition.tree.body[0]
     if isinstance(node, ast.FunctionDef):
@@ -125,7 +177,10 @@ def _is_placeholder(definition: Statement) -> bool:
 
 
 def _does_nothing(node: ast.stmt) -> bool:
-    return isinstance(node, ast.Pass) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+    if isinstance(node, ast.Raise):
+        return "NotImplemented" in ast.unparse(node)
+    is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    return is_docstring or isinstance(node, ast.Pass | ast.Import)
 
 
 def _is_declaration(statement: Statement) -> bool:
@@ -138,9 +193,15 @@ def _body(text: str) -> str:
     bodies = [body for block in _blocks(text) if block.strip() for body in _readings(block)]
     for body in bodies:
         tree = _parsed(f"def function():\n{body}")
-        if tree and any(isinstance(node, ast.Return | ast.Yield) for node in ast.walk(tree)):
+        if tree and _returns(tree.body[0]):
             return body
     return bodies[0] if bodies else ""
+
+
+def _returns(function: ast.stmt) -> bool:
+    """Whether it does so itself, and not only in a function that it defines."""
+    steps = [step for step in ast.iter_child_nodes(function) if not isinstance(step, ast.FunctionDef | ast.ClassDef)]
+    return any(isinstance(node, ast.Return | ast.Yield) for step in steps for node in ast.walk(step))
 
 
 def _readings(block: str) -> Iterator[str]:

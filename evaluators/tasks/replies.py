@@ -1,6 +1,7 @@
 """The part of a model's text that is its reply."""
 
 import re
+from collections.abc import Callable
 
 from bench.data.padding import without_padding
 
@@ -8,16 +9,29 @@ END_TOKEN = re.compile(
     r"<\|(?:endoftext|end_of_text|eot_id|eom_id|im_end|role_end|end|eos|return)\|>"
     r"|<｜end▁of▁sentence｜>|</s>|<eos>|<end_of_turn>|<turn\|>|\[SEP\]"
 )
-NEXT_QUESTION = re.compile(r"\n[ \t]*(?:Question|Q):")
+QUESTION = re.compile(
+    r"""
+    ^[ \t\#*_]{0,12} (?: (?:new|next|another|follow-up)[ ] )? (?: (?:question|problem|exercise) (?:[ ]\d+)? | Q )
+    [*_]{0,2} (?: : | [ ]*$ ) [\s*_]*
+    (?: (?! \banswer(?:[ ]is|:) | \bA: | \\boxed ) [^?\n] )*  # what it asks
+    """,
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
 
 
 def reply(text: str) -> str:
-    """The text up to its first spelt-out end token, less any thinking that an answer follows."""
+    """The text up to its first spelt-out end token, less any thinking that an answer follows or that never ends."""
     text = without_padding(END_TOKEN.split(text, maxsplit=1)[0]).replace("\r\n", "\n")
     after_thinking = text.rpartition("</think>")[2]
-    return after_thinking if after_thinking.strip() else text
+    if not after_thinking.strip():
+        return text
+    before, _, thinking = after_thinking.partition("<think>")
+    return after_thinking if "<answer>" in thinking else before
 
 
-def first_reply(text: str) -> str:
-    """The reply, up to any question that the model goes on to pose itself."""
-    return NEXT_QUESTION.split(reply(text), maxsplit=1)[0]
+def first_reply(text: str, has_answer: Callable[[str], bool]) -> str:
+    """The reply, less a question that the model restates before it answers, and those that it poses afterwards."""
+    parts = QUESTION.split(reply(text))
+    if len(parts) == 1:
+        return parts[0]
+    return next(filter(has_answer, parts), "".join(parts))
