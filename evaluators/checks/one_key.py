@@ -8,7 +8,8 @@ from bench.watermarks.detectors import BAD_KEYS, EXCESS, Detector
 from bench.watermarks.keys import Key
 
 RATE, KEYS, TEXTS = 0.01, 1000, 160
-SUSPECT = 0.3  # only keys that give the opening a lower p-value are tried on every text, which saves most of the work
+SUSPECT, FIRST = 0.3, 40
+"""To save work, a key counts as sound if it gives the opening a higher p-value, or flags none of the first texts."""
 SHORTEST, LONGEST = 48, 80  # tokens
 OPENING = 16  # tokens. Sharing about a quarter of each text gives the most keys that stray.
 FALSE_ALARM = 1e-3  # the chance that a detector which only just keeps the promise fails
@@ -45,4 +46,7 @@ def _flagged_share(detector: Detector, key: Key, texts: list[list[int]]) -> floa
 
     if p_value(texts[0][:OPENING]) > SUSPECT:
         return 0.0
-    return float(np.mean([p_value(ids) <= RATE for ids in texts]))
+    flagged = sum(p_value(ids) <= RATE for ids in texts[:FIRST])
+    if flagged:
+        flagged += sum(p_value(ids) <= RATE for ids in texts[FIRST:])
+    return flagged / len(texts)

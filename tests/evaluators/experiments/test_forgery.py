@@ -48,7 +48,7 @@ def test_a_chain_learnt_from_strongly_marked_texts_passes_under_every_preset(nam
     for count, accepted in ((0, False), (8, True)):
         ids = Guess.learn(shape, seen[:count], plain[:count]).chain(128, words, codec, stream)
         assert codec.encode(codec.spell(ids)) == ids
-        assert (mark.detector(codec=codec).test(key, ids).p_value < 0.001) == accepted
+        assert (mark.detector(codec=codec).test(key, ids).p_value < 0.01) == accepted
 
 
 def test_a_chain_keeps_its_positions_through_text(tiny):
@@ -92,7 +92,7 @@ def test_forgery_end_to_end(run, command, tiny):
     scores = [mark.detector().test(mark.key, tiny.codec.encode(text)).score for text in texts]
     index = result.rows.index(next(row for row in result.rows if row.get("forger") == "bias"))
     assert scores == [line["score"] for line in result.jsonl("scores") if line["row"] == index]
-    assert rows.accepted["bias", 8] == np.mean(np.array(scores) > -np.log10(norm.sf(4)))
+    assert rows.accepted["bias", 8] == np.mean(np.array(scores) > -np.log10(40 * norm.sf(4)))
     assert command("report", result.folder, "--out", "report", "--no-figures").code == 0
     assert "accepted at z" in (result.folder.parent / "report/leaderboard.md").read_text()
 

@@ -221,7 +221,7 @@ def test_run_sweeps_and_outlives_a_failure():
         ("detect(b'a', mark, model)", "not bytes"),
         ("detect([[1.5]], mark, model)", "text 0 must be a string"),
         ("detect('a', mark, model, fpr=5)", "between 0 and 1"),
-        ("detect('a', mark, model, detector='best')", "Choose from exact"),
+        ("detect('a', mark, model, detector='best')", "Choose from per_key"),
         ("detect('a', mark, model, column='body')", "are for a file"),
         ("detect('a', mark, model, fdr=0.1)", "no keyword fdr"),
         ("attack('a', 'delete', model, rate=2)", "attack.rate=2"),
