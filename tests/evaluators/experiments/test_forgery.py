@@ -48,7 +48,8 @@ def test_a_chain_learnt_from_strongly_marked_texts_passes_under_every_preset(nam
     for count, accepted in ((0, False), (8, True)):
         ids = Guess.learn(shape, seen[:count], plain[:count]).chain(128, words, codec, stream)
         assert codec.encode(codec.spell(ids)) == ids
-        assert (mark.detector(codec=codec).test(key, ids).p_value < 0.01) == accepted
+        default = mark.detector(codec=codec)
+        assert ((default.over_keys or default).test(key, ids).p_value < 0.001) == accepted
 
 
 def test_a_chain_keeps_its_positions_through_text(tiny):
