@@ -82,15 +82,17 @@ paraphrase:
     +experiment.grid.attack=["attack=none","attack=paraphrase attack.path=HuggingFaceTB/SmolLM2-360M-Instruct attack.growth=1.25"]
   jobs: *leaders
 
-# The default detector beside `exact`, on the same texts. Strengths are the frontier's.
+# The default detector beside `exact`, on the same texts. Strengths are the frontier's, which chose none for kgw.
 margin:
   shared: >-
     experiment=watermark data=c4 mode=dual length.tokens=128 length.block=16 decoding.eos=ban
     data.limit=32 data.calibration_limit=0 keys=16 human_texts=0 detector=exact,per_key
   jobs:
-    - watermark=unigram,dgmark,listmark,tango,pairmark watermark.strength=1
+    - watermark=unigram,dgmark,listmark,tango,pairmark,kgw watermark.strength=1
     - watermark=racemark,gumbel
     - watermark=eth watermark.strength=3
+    - watermark=pattern_mark watermark.strength=0.5
+    - watermark=dmark watermark.strength=0.25
     - watermark=racemark attack=paste attack.rate=0.8
 
 # Only the `val/` columns of this study are read, so it decodes next to no test prompts.

@@ -316,6 +316,9 @@ margin:
     "`dgmark`": { watermark: dgmark }
     "`listmark`": { watermark: listmark }
     "`pairmark`": { watermark: pairmark }
+    "`pattern_mark`": { watermark: pattern_mark }
+    "`dmark`": { watermark: dmark }
+    "`kgw`": { watermark: kgw }
   columns:
     1%, `exact`: { detector: exact, show: tpr_at_1pct }
     1%, `per_key`: { detector: per_key, show: tpr_at_1pct }
