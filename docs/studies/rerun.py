@@ -42,7 +42,8 @@ def rerun(name: str, shared: str, jobs: list[str], pinned: str = "") -> None:
         overrides += ["logger=none", f"hydra.sweep.dir={home}/{number}"]
         command = [str(Path(sys.executable).with_name("tracemark")), "run", "-m", *overrides]
         subprocess.run(command, check=True, env=os.environ | {"TRACEMARK_KEY": KEY})
-        runs += [kept(file.parent) for file in sorted(home.glob(f"{number}/*/results.json"))]
+        folders = [file.parent for file in home.glob(f"{number}/*/results.json")]
+        runs += [kept(folder) for folder in sorted(folders, key=lambda folder: int(folder.name))]
         text = json.dumps(runs, ensure_ascii=False, separators=(",", ":"))  # after each job, as a study can take hours
         (HERE / f"{name}.json").write_text(re.sub(r'(?<=\},|:\[)(?=\{")', "\n", text) + "\n", encoding="utf-8")
 

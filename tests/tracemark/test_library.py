@@ -107,6 +107,7 @@ def test_the_tour_marks_attacks_detects_and_attributes(capsys, monkeypatch):
 
 def test_the_readmes_lines_run():
     code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-    *lines, last = code.replace('"modernbert"', '"tiny"').splitlines()
+    sampled = "watermark=mark, tokens=64, temperature=1.0, top_k=50, repeat_penalty=1.0)"  # tiny's default is greedy
+    *lines, last = code.replace('"modernbert"', '"tiny"').replace("watermark=mark)", sampled).splitlines()
     exec("\n".join(lines), names := {})
     assert eval(last, names).watermarked
