@@ -1,6 +1,5 @@
 """Whether a detector keeps its false-positive rate under one key, on texts that have some tokens in common."""
 
-import numpy as np
 from scipy import stats
 
 from bench.hashing import generator
