@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.errors import TracemarkError
+from tracemark.bench.errors import TracemarkError
 
 DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".gz", ".npz", ".yaml")
 PARTIAL = ".partial-"

@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from bench.plugins import is_foreign
-from bench.sources import source_digest
+from tracemark.bench.plugins.digests import source_digest
+from tracemark.bench.plugins.loading import is_foreign
 
 Dtype = Literal["auto", "float32", "bfloat16", "float16"]
 

@@ -10,16 +10,16 @@ from typing import Any, Literal, TypeVar
 import torch
 from tqdm.auto import tqdm
 
-from bench.collection import Missing
-from bench.devices import choose_device, out_of_memory, total_memory
-from bench.errors import TracemarkError
-from bench.hashing import digest
-from bench.models import adapters, hub
-from bench.models.base import Denoiser, Model
-from bench.models.shape import Shape
-from bench.process_group import ProcessGroup
-from bench.progress import log, notice, progress
-from bench.store import Arrays, Batches, Pending, Store
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.devices import choose_device, out_of_memory, total_memory
+from tracemark.bench.execution.process_group import ProcessGroup
+from tracemark.bench.execution.progress import log, notice, progress
+from tracemark.bench.hashing import digest
+from tracemark.bench.models import adapters, hub
+from tracemark.bench.models.base import Denoiser, Model
+from tracemark.bench.models.shape import Shape
+from tracemark.bench.store.collection import Missing
+from tracemark.bench.store.stages import Arrays, Batches, Pending, Store
 
 T = TypeVar("T")
 LARGEST_BATCH = {"cuda": 64, "cpu": 16}  # past these, the matmuls get no faster

@@ -14,14 +14,14 @@ import torch
 import wandb
 from threadpoolctl import threadpool_limits
 
-from bench.models.tiny import Tiny
-from bench.progress import notice
-from bench.store import Store
-from bench.watermarks.keys import DEMO_KEY
-from bench.workspace import Workspace
-from evaluators.runtime.process import QUIET, prepare_process
 from tests.shortcuts import shortcuts  # noqa: F401
 from tracemark import cli
+from tracemark.bench.execution.progress import notice
+from tracemark.bench.models.tiny import Tiny
+from tracemark.bench.store.stages import Store
+from tracemark.bench.watermarks.keys import DEMO_KEY
+from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.runtime.process import QUIET, prepare_process
 
 SHARED = Path(os.environ.get("TRACEMARK_DATA") or Path(__file__).parents[2] / "shared" / "data").resolve()
 prepare_process()
@@ -85,7 +85,7 @@ def require(found, what):
 
 @pytest.fixture
 def isolation():
-    from evaluators.tasks.sandbox import _isolated
+    from tracemark.evaluators.tasks.sandbox import _isolated
 
     require(not isinstance(_isolated(), str), f"bubblewrap ({_isolated()})")
 
@@ -170,7 +170,7 @@ def forked(*arguments, prepare=lambda: None):
 @pytest.fixture
 def forked_members(monkeypatch):
     """A job's processes start as copies of this one, and so import nothing."""
-    from trainers import cluster
+    from tracemark.trainers import cluster
 
     real = cluster._QuietDDP
     monkeypatch.setattr(cluster, "_QuietDDP", lambda start_method, **rest: real(start_method="fork", **rest))
@@ -198,7 +198,7 @@ def run(command, tmp_path, monkeypatch):
 
     Figures are built, but only with `drawn` are they rasterised; otherwise their files are empty.
     """
-    monkeypatch.setattr("evaluators.stats.bootstrap.RESAMPLES", 100)
+    monkeypatch.setattr("tracemark.evaluators.stats.bootstrap.RESAMPLES", 100)
     folders = (tmp_path / f"run{number}" for number in range(1000))
 
     def call(*overrides, drawn=False):

@@ -15,7 +15,7 @@ from hydra._internal.hydra import Hydra
 from hydra.core.object_type import ObjectType
 from omegaconf import _utils, base, grammar_parser
 
-from evaluators.config.search_path import CONF
+from tracemark.evaluators.config.search_path import CONF
 
 _files, _copies = {}, {}
 

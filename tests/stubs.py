@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from bench.attribution.trajectories import Trajectories
-from bench.decoding.batch import decode_steps, finish
-from bench.models.base import Denoiser
+from tracemark.bench.attribution.trajectories import Trajectories
+from tracemark.bench.decoding.batch import decode_steps, finish
+from tracemark.bench.models.base import Denoiser
 
 
 def decode(*settings, **named):
@@ -45,7 +45,7 @@ def codec_of_words(kind):
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
     from transformers import PreTrainedTokenizerFast
 
-    from bench.models.codec import Codec
+    from tracemark.bench.models.codec import Codec
 
     special, words = ["[PAD]", "[CLS]", "[SEP]", "[MASK]", "[UNK]"], ["a", "the", "dog", "cat", "猫", "狗"]
     if kind == "wordpiece":

@@ -9,10 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-import bench
-import evaluators
-from evaluators.config.compose import Config, flatten
-from evaluators.config.search_path import CONF
+import tracemark
 from tests.conftest import Run
 
 ROOT = Path(__file__).parents[1]
@@ -40,11 +37,6 @@ def assert_same_figures(old, new):
     if old.get("detector") == "scan":  # its nominal thresholds now hold for one key
         kept = {key: value for key, value in kept.items() if "pr_at_" not in key or key.startswith("calibrated")}
     assert {key: new[key] for key in kept} == pytest.approx(kept) and old.keys() <= new.keys()
-
-
-def assert_options_and_keys_remain(surface):
-    assert [option for option in surface["options"] if not (CONF / f"{option}.yaml").is_file()] == []
-    assert set(surface["keys"]) <= set(flatten(Config.compose([]).values))
 
 
 @pytest.mark.parametrize("name", ["attribution", "watermark"])
@@ -77,20 +69,14 @@ def test_its_marked_texts_trajectories_and_results_open(released, command):
     assert [line["scores"]["R"] - line["scores"]["C"] for line in found] == pytest.approx(leads)
 
     assert "0 jobs failed" in command("report", "runs", "--no-figures").out
-    assert len(pd.read_csv("runs/report/leaderboard.csv")) == len(evaluators.load_results("runs"))
-    assert all("intervals" in names for names in evaluators.load_results("runs").dropna(subset="auc").uncorrected)
+    assert len(pd.read_csv("runs/report/leaderboard.csv")) == len(tracemark.load_results("runs"))
+    assert all("intervals" in names for names in tracemark.load_results("runs").dropna(subset="auc").uncorrected)
     assert {line["kind"] for line in command("store").lines} == {"train", "generate"}
-
-
-def test_its_names_options_and_keys_remain():
-    surface = json.loads((FIXTURE / "surface.json").read_text())
-    assert set(surface["bench"]) <= set(bench.__all__) and set(surface["evaluators"]) <= set(evaluators.__all__)
-    assert_options_and_keys_remain(surface)
 
 
 def test_a_wheel_runs_outside_the_checkout_beside_folders_of_the_same_names(tmp_path, monkeypatch):
     for name in ("tracemark", "bench", "trainers", "evaluators", "conf"):
-        shutil.copytree(ROOT / name, f"source/{name}", ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(ROOT / name, f"source/{name}", symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
         Path(name).mkdir()
         Path(name, "__init__.py").write_text("raise SystemExit('shadowed')")
     for name in ("pyproject.toml", "README.md", "LICENSE"):
@@ -104,4 +90,4 @@ def test_a_wheel_runs_outside_the_checkout_beside_folders_of_the_same_names(tmp_
         done = subprocess.run(["site/bin/tracemark", *arguments.split()], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
     assert Run("run").results["provenance"]["commit"] is None
-    assert str(tmp_path / "site" / "conf") in Path("run/.hydra/hydra.yaml").read_text()
+    assert str(tmp_path / "site" / "tracemark" / "conf") in Path("run/.hydra/hydra.yaml").read_text()

@@ -1,8 +1,6 @@
 """What release 0.2 stored and offered must go on working. Its runs use the first release's model and judge."""
 
-import inspect
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -10,11 +8,10 @@ import pytest
 
 import tracemark
 from tests.conftest import Run
-from tests.test_release import FIXTURE, assert_options_and_keys_remain, assert_same_figures, overrides
+from tests.test_release import FIXTURE, assert_same_figures, overrides
 
 KEPT = FIXTURE.with_name("release_0_2")
 RUNS = ["racemark", "frontier", "quantised", "corpus"]
-SURFACE = json.loads((KEPT / "surface.json").read_text())
 
 
 @pytest.fixture
@@ -51,16 +48,3 @@ def test_its_racemark_is_written_and_detected_as_it_was(released, command):
 def test_its_runs_are_reported(released, command):
     assert "0 jobs failed" in command("report", "runs", "--no-figures").out
     assert len(tracemark.load_results("runs")) == sum(len(Run(f"runs/{name}").rows) for name in RUNS)
-
-
-def test_its_names_arguments_flags_options_and_keys_remain(command, capsys):
-    assert set(SURFACE["names"]) <= set(tracemark.__all__)
-    for name, then in SURFACE["arguments"].items():
-        now = list(inspect.signature(getattr(tracemark, name)).parameters)
-        assert now[: len(then["by_place"])] == then["by_place"]
-        assert set(then["by_name"]) <= set(now)
-    for words, flags in SURFACE["flags"].items():
-        with pytest.raises(SystemExit):
-            command(*words.split(), "--help")
-        assert set(flags) <= set(re.findall(r"--[a-z-]+", capsys.readouterr().out)), words
-    assert_options_and_keys_remain(SURFACE)

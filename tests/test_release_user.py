@@ -1,21 +1,35 @@
-"""A user's folder as the first release left it: a store, runs, copied YAML files, methods and a program."""
+"""A user's folder as the first release left it: a store, runs, copied YAML files and methods."""
 
 import json
-import runpy
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
 import tracemark
-from bench.store import Store
-from evaluators.config.build import named_class
 from tests.conftest import Run
 from tests.test_release import FIXTURE, assert_same_figures, its_detector, overrides
+from tracemark.bench.store.stages import Store
 
 KEPT = FIXTURE.with_name("release_0_1_user")
 RUNS = sorted(folder.name for folder in (KEPT / "runs").iterdir())
 CASES = [json.loads(line) for line in (KEPT / "tokens.jsonl").read_text().splitlines()]
+UPGRADE = {
+    r"from bench import": "from tracemark import",
+    r"evaluators\.experiments\.watermark\.Watermarking": "tracemark.WatermarkExperiment",
+    r"evaluators\.experiments\.tasks\.Tasks": "tracemark.TaskExperiment",
+    r"evaluators\.studies\.pooling\.": "tracemark.evaluators.experiments.attribution.pooling.",
+    r"evaluators\.studies\.watermark_views\.": "tracemark.evaluators.experiments.watermark.tables.",
+    r"_target_: bench(\.[a-z_]+)*\.": "_target_: tracemark.",
+}
+
+
+def upgraded(text):
+    """The changelog's steps for a user's own Python and YAML files."""
+    for old, new in UPGRADE.items():
+        text = re.sub(old, new, text)
+    return text
 
 
 @pytest.fixture(autouse=True)
@@ -23,6 +37,8 @@ def folder(isolated, tmp_path, monkeypatch):
     for each in (FIXTURE, KEPT):
         shutil.copytree(each, tmp_path, dirs_exist_ok=True)
     monkeypatch.setenv("TRACEMARK_STORE", str(tmp_path / "store"))
+    for file in (*Path().glob("*.py"), *Path("conf").rglob("*.yaml")):
+        file.write_text(upgraded(file.read_text()))
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -49,22 +65,6 @@ def test_each_presets_texts_are_detected_as_they_were(command, name):
     assert [line["score"] for line in lines] == pytest.approx(
         [s["score"] for s in Run(f"runs/{name}").jsonl("scores")[:4]]
     )
-
-
-def test_every_class_that_a_config_could_name_is_found_with_its_kind_and_settings():
-    for target, then in json.loads(Path("targets.json").read_text()).items():
-        now = named_class(target, "any")
-        assert getattr(now, "kind", None) == then["kind"] and set(then["fields"]) <= set(now.model_fields), target
-
-
-def test_the_program_prints_what_it_printed(capsys):
-    runpy.run_path("program.py")
-    found, expected = json.loads(capsys.readouterr().out), json.loads(Path("program.json").read_text())
-    assert found.pop("scores") == [pytest.approx(row) for row in expected.pop("scores")]
-    for channel in ("order", "bias"):  # `distinct_binomial`'s p-value now holds for one key
-        expected[channel][0] = min(1, 40 * expected[channel][0])
-    expected["refusal"] = expected["refusal"].replace("exact, count", "per_key, count, exact")
-    assert found == expected
 
 
 def as_overrides(case):

@@ -4,27 +4,9 @@
     answers = tracemark.generate(model, ["The river rose"], watermark=mark)
     tracemark.detect(answers[0].text, mark, model)
 
-Every name is imported when it is first used, so importing this loads no torch.
+`__init__.pyi` lists the public names. Each is imported when it is first used, so importing this loads no torch.
 """
 
-from importlib import import_module
-from typing import Any
+import lazy_loader
 
-from tracemark.packages import ours
-
-_homes = {
-    name: package
-    for package in (ours("bench"), ours("evaluators"), import_module("tracemark.api"))
-    for name in package.__all__
-}
-__all__ = sorted(_homes)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _homes:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(_homes[name], name)
-
-
-def __dir__() -> list[str]:
-    return list(__all__)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,3 +1,128 @@
-from bench import *
-from evaluators import *
-from tracemark.api import *
+"""Every public name, and where it is defined."""
+
+# The calls, and what they return
+from .api.attacks import attack as attack
+from .api.attribution import Attribution as Attribution
+from .api.attribution import attribute as attribute
+from .api.detection import Detection as Detection
+from .api.detection import detect as detect
+from .api.generation import Answer as Answer
+from .api.generation import Answers as Answers
+from .api.generation import generate as generate
+from .api.grading import grade as grade
+from .api.models import LoadedModel as LoadedModel
+from .api.models import load_model as load_model
+from .api.runs import run as run
+from .api.watermarks import KeyedWatermark as KeyedWatermark
+from .api.watermarks import load_watermark as load_watermark
+
+# isort: split
+# What a user's own method is built from, and the readers of results
+from .bench.attacks.base import Attack as Attack
+from .bench.attacks.base import Means as Means
+from .bench.attribution.base import Candidate as Candidate
+from .bench.attribution.base import Fitted as Fitted
+from .bench.attribution.base import Scorer as Scorer
+from .bench.attribution.features import DDM as DDM
+from .bench.attribution.features import Feature as Feature
+from .bench.attribution.gta import GTA as GTA
+from .bench.attribution.trajectories import Trajectories as Trajectories
+from .bench.attribution.trajectories import load_trajectories as load_trajectories
+from .bench.decoding.draws import Draws as Draws
+from .bench.decoding.steering import Steering as Steering
+from .bench.decoding.steering import Step as Step
+from .bench.errors import TracemarkError as TracemarkError
+from .bench.models.base import Denoiser as Denoiser
+from .bench.models.base import Model as Model
+from .bench.models.block_causal import BlockDecoder as BlockDecoder
+from .bench.models.codec import Codec as Codec
+from .bench.models.decoder import Decoder as Decoder
+from .bench.models.masked_lm import MaskedLM as MaskedLM
+from .bench.watermarks.base import Channel as Channel
+from .bench.watermarks.base import Rule as Rule
+from .bench.watermarks.base import Watermark as Watermark
+from .bench.watermarks.base import signed as signed
+from .bench.watermarks.bias import Bias as Bias
+from .bench.watermarks.detectors import NO_CELL as NO_CELL
+from .bench.watermarks.detectors import Cells as Cells
+from .bench.watermarks.detectors import Detector as Detector
+from .bench.watermarks.detectors import Evidence as Evidence
+from .bench.watermarks.detectors import distinct_binomial as distinct_binomial
+from .bench.watermarks.detectors import per_key as per_key
+from .bench.watermarks.keys import Key as Key
+from .bench.watermarks.keys import below as below
+from .bench.watermarks.keys import lookup as lookup
+from .bench.watermarks.keys import mix as mix
+from .bench.watermarks.order import Order as Order
+from .evaluators.report.load.runs import load_results as load_results
+from .evaluators.report.paper import paper_table as paper_table
+
+# isort: split
+# The other classes that the YAML files in conf/ name as `_target_`
+from .bench.attacks.base import NoAttack as NoAttack
+from .bench.attacks.chain import Chain as Chain
+from .bench.attacks.dipper import Dipper as Dipper
+from .bench.attacks.edits import Crop as Crop
+from .bench.attacks.edits import Edit as Edit
+from .bench.attacks.edits import Paste as Paste
+from .bench.attacks.edits import Shuffle as Shuffle
+from .bench.attacks.edits import Truncate as Truncate
+from .bench.attacks.from_file import AttackFromFile as AttackFromFile
+from .bench.attacks.paraphrase import Paraphrase as Paraphrase
+from .bench.attacks.rewrite import Rewrite as Rewrite
+from .bench.attribution.baselines import Clustering as Clustering
+from .bench.attribution.baselines import Distance as Distance
+from .bench.attribution.baselines import PerplexityScorer as PerplexityScorer
+from .bench.attribution.features import Confidence as Confidence
+from .bench.attribution.features import Filtered as Filtered
+from .bench.attribution.features import History as History
+from .bench.attribution.gta import BlackBox as BlackBox
+from .bench.attribution.learned import BagOfTokens as BagOfTokens
+from .bench.attribution.learned import Boosted as Boosted
+from .bench.attribution.learned import Kernel as Kernel
+from .bench.attribution.learned import Logistic as Logistic
+from .bench.attribution.likelihood import Likelihood as Likelihood
+from .bench.attribution.replay import Replay as Replay
+from .bench.attribution.summaries import Summaries as Summaries
+from .bench.data.builtin import BuiltinPrompts as BuiltinPrompts
+from .bench.data.file import PromptFile as PromptFile
+from .bench.data.public import C4 as C4
+from .bench.data.public import GSM8K as GSM8K
+from .bench.data.public import CodeAlpaca as CodeAlpaca
+from .bench.data.public import WaterBench as WaterBench
+from .bench.data.public import WritingPrompts as WritingPrompts
+from .bench.models.block_causal import SDAR as SDAR
+from .bench.models.decoder import Dream as Dream
+from .bench.models.decoder import LLaDA as LLaDA
+from .bench.models.llada2 import LLaDA2 as LLaDA2
+from .bench.models.random_shape import RandomBlockShape as RandomBlockShape
+from .bench.models.random_shape import RandomShape as RandomShape
+from .bench.models.tiny import Tiny as Tiny
+from .bench.models.tiny import TinyBlock as TinyBlock
+from .bench.watermarks.checksum import Checksum as Checksum
+from .bench.watermarks.clocks import Clocks as Clocks
+from .bench.watermarks.gumbel import Gumbel as Gumbel
+from .bench.watermarks.gumbel import PositionNoise as PositionNoise
+from .bench.watermarks.pairs import ExpectedPairs as ExpectedPairs
+from .bench.watermarks.pairs import Pairs as Pairs
+from .bench.watermarks.parity import Parity as Parity
+from .bench.watermarks.parity import Pattern as Pattern
+from .bench.watermarks.parity import UnkeyedParity as UnkeyedParity
+from .bench.watermarks.race import Race as Race
+from .bench.watermarks.token_list import TokenList as TokenList
+from .evaluators.experiments.attribution.experiment import AttributionExperiment as AttributionExperiment
+from .evaluators.experiments.generate import GenerateExperiment as GenerateExperiment
+from .evaluators.experiments.quickstart import QuickstartExperiment as QuickstartExperiment
+from .evaluators.experiments.speed.experiment import SpeedExperiment as SpeedExperiment
+from .evaluators.experiments.train import TrainExperiment as TrainExperiment
+from .evaluators.experiments.watermark.corpus import CorpusExperiment as CorpusExperiment
+from .evaluators.experiments.watermark.dgmark.experiment import DgmarkExperiment as DgmarkExperiment
+from .evaluators.experiments.watermark.experiment import WatermarkExperiment as WatermarkExperiment
+from .evaluators.experiments.watermark.false_positives import FalsePositiveExperiment as FalsePositiveExperiment
+from .evaluators.experiments.watermark.forgery import ForgeryExperiment as ForgeryExperiment
+from .evaluators.experiments.watermark.frontier import FrontierExperiment as FrontierExperiment
+from .evaluators.experiments.watermark.task_accuracy import TaskExperiment as TaskExperiment
+from .evaluators.tasks.humaneval import HumanEval as HumanEval
+from .evaluators.tasks.mmlu import MMLU as MMLU
+from .evaluators.tasks.numeric import BuiltinTask as BuiltinTask
+from .evaluators.tasks.numeric import GSM8KTask as GSM8KTask

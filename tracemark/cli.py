@@ -4,9 +4,9 @@ import os
 import sys
 from importlib import import_module
 
-from bench.errors import TracemarkError
-from bench.signals import RESUMES, Terminated, terminable
-from evaluators.runtime.process import prepare_process
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.signals import RESUMES, Terminated, terminable
+from tracemark.evaluators.runtime.process import prepare_process
 
 COMMANDS = ("attribute", "check", "detect", "device", "leaderboard", "report", "run", "store", "table")
 USAGE = """\
@@ -35,7 +35,7 @@ def main(arguments: list[str] | None = None) -> int:
         if arguments[0] not in COMMANDS:
             raise TracemarkError(f"no command '{arguments[0]}'. Choose from {', '.join(COMMANDS)}")
         prepare_process()
-        from bench.progress import own_notices
+        from tracemark.bench.execution.progress import own_notices
         from tracemark.commands.output import flushed
 
         with terminable(), flushed(), own_notices():
@@ -58,8 +58,8 @@ def main(arguments: list[str] | None = None) -> int:
 
 def _screen(arguments: list[str]) -> None:
     """Before a parser can repeat a flag that it does not know, such as --key=SECRET."""
-    from evaluators.config.overrides import refuse_secret
-    from evaluators.config.strays import check_environment
+    from tracemark.evaluators.config.overrides import refuse_secret
+    from tracemark.evaluators.config.unused_keys import check_environment
 
     check_environment()
     for flag in (each for each in arguments if each.startswith("-")):

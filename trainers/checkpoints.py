@@ -11,10 +11,10 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 
-from bench.files import atomic, reading, remove, write_json
-from bench.hashing import file_digest
-from bench.process_group import ProcessGroup
-from bench.progress import log
+from tracemark.bench.execution.process_group import ProcessGroup
+from tracemark.bench.execution.progress import log
+from tracemark.bench.files import atomic, reading, remove, write_json
+from tracemark.bench.hashing import file_digest
 
 MANIFEST = "manifest"
 Curve = list[dict[str, float]]

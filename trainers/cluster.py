@@ -23,10 +23,10 @@ from lightning.fabric.plugins.environments import (
 from lightning.fabric.strategies import DDPStrategy as FabricDDP
 from lightning.pytorch.strategies import DDPStrategy, DeepSpeedStrategy, ModelParallelStrategy
 
-from bench.errors import TracemarkError
-from bench.process_group import Distributed, ProcessGroup
-from bench.signals import Terminated, terminable
-from bench.workspace import Workspace
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.process_group import Distributed, ProcessGroup
+from tracemark.bench.execution.signals import Terminated, terminable
+from tracemark.bench.workspace import Workspace
 
 PATIENCE = timedelta(days=7)  # members wait while the leader waits on another job's lock
 GRACE_SECONDS = 120  # for a member that is told to stop, to save its step

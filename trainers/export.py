@@ -3,10 +3,10 @@
 import shutil
 from pathlib import Path
 
-from bench.files import atomic
-from bench.models.base import Denoiser
-from trainers.checkpoints import MANIFEST
-from trainers.finetune import Variant
+from tracemark.bench.files import atomic
+from tracemark.bench.models.base import Denoiser
+from tracemark.trainers.checkpoints import MANIFEST
+from tracemark.trainers.finetune import Variant
 
 
 def export(variant: Variant, folder: Path, merge: bool = False) -> None:

@@ -4,18 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.data.base import Example
-from bench.devices import own_randomness
-from bench.errors import TracemarkError
-from bench.hashing import digest
-from bench.models import adapters, hub
-from bench.models.base import Model
-from bench.progress import log
-from bench.store import Pending
-from bench.workspace import Workspace, reclaim
-from trainers.checkpoints import Checkpoints, Curve
-from trainers.loss import Pair
-from trainers.recipe import Recipe
+from tracemark.bench.data.base import Example
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.devices import own_randomness
+from tracemark.bench.execution.progress import log
+from tracemark.bench.hashing import digest
+from tracemark.bench.models import adapters, hub
+from tracemark.bench.models.base import Model
+from tracemark.bench.store.stages import Pending
+from tracemark.bench.workspace import Workspace, reclaim
+from tracemark.trainers.checkpoints import Checkpoints, Curve
+from tracemark.trainers.loss import Pair
+from tracemark.trainers.recipe import Recipe
 
 VERSION = 1
 Listener = Callable[[str, dict[str, float]], None]
@@ -128,7 +128,7 @@ def finetune(
             raise Pending("train", max(missing - spared) - (0 if behind - spared else checkpoints.furthest()))
         for steps in (behind, missing - behind):
             if steps - spared:
-                from trainers.fit import fit  # Lightning takes seconds to import
+                from tracemark.trainers.fit import fit  # Lightning takes seconds to import
 
                 steps = {step for step in steps if step <= max(steps - spared)}
                 with own_randomness(workspace.device):

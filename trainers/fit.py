@@ -8,16 +8,16 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, Trainer
 
-from bench.errors import TracemarkError, first_line
-from bench.models.base import Denoiser, Model
-from bench.progress import progress
-from bench.signals import Postponed
-from bench.workspace import Workspace
-from trainers.checkpoints import Checkpoints
-from trainers.cluster import placement, quiet
-from trainers.loss import Pair
-from trainers.module import FineTuning, seed_torch
-from trainers.recipe import Recipe
+from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.execution.progress import progress
+from tracemark.bench.execution.signals import Postponed
+from tracemark.bench.models.base import Denoiser, Model
+from tracemark.bench.workspace import Workspace
+from tracemark.trainers.checkpoints import Checkpoints
+from tracemark.trainers.cluster import placement, quiet
+from tracemark.trainers.loss import Pair
+from tracemark.trainers.module import FineTuning, seed_torch
+from tracemark.trainers.recipe import Recipe
 
 RESUME_EVERY_SECONDS = 300
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from bench.models.base import Denoiser
-from trainers.recipe import Weighting
+from tracemark.bench.models.base import Denoiser
+from tracemark.trainers.recipe import Weighting
 
 MIN_MASK_RATE = 0.001
 CART_DECAY = 0.3

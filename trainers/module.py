@@ -8,12 +8,12 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
-from bench.errors import TracemarkError
-from bench.hashing import generator
-from bench.models.base import Denoiser
-from bench.process_group import ProcessGroup
-from trainers.loss import Batch, Pair, corrupt, diffusion_loss
-from trainers.recipe import Recipe
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.process_group import ProcessGroup
+from tracemark.bench.hashing import generator
+from tracemark.bench.models.base import Denoiser
+from tracemark.trainers.loss import Batch, Pair, corrupt, diffusion_loss
+from tracemark.trainers.recipe import Recipe
 
 ALONE = ProcessGroup()
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from bench.errors import TracemarkError
-from bench.settings import Settings
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.settings import Settings
 
 if TYPE_CHECKING:
     import torch
@@ -98,7 +98,7 @@ class Recipe(Settings):
 
     def on(self, device: "torch.device") -> Self:
         """This recipe with the precision that it takes on that device."""
-        from bench.devices import fast_at_bfloat16
+        from tracemark.bench.execution.devices import fast_at_bfloat16
 
         if self.precision != "auto":
             return self

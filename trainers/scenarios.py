@@ -5,13 +5,13 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from bench.errors import TracemarkError
-from bench.models.base import Model
-from bench.models.quantise import Bits
-from bench.settings import Settings
-from bench.workspace import Workspace
-from trainers.finetune import Tuned
-from trainers.recipe import Recipe
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models.base import Model
+from tracemark.bench.models.quantise import Bits
+from tracemark.bench.settings import Settings
+from tracemark.bench.workspace import Workspace
+from tracemark.trainers.finetune import Tuned
+from tracemark.trainers.recipe import Recipe
 
 Role = Literal["reference", "checkpoint", "independent", "quantised"]
 SUFFIX = {"reference": "R", "checkpoint": "C", "independent": "I", "quantised": "Q"}

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from bench.hashing import digest, generator
-from bench.models.codec import Codec
-from bench.settings import Method
-from bench.store import Arrays, Batches
+from tracemark.bench.hashing import digest, generator
+from tracemark.bench.models.codec import Codec
+from tracemark.bench.settings import Method
+from tracemark.bench.store.stages import Arrays, Batches
 
 if TYPE_CHECKING:
-    from bench.workspace import Workspace
+    from tracemark.bench.workspace import Workspace
 
 Rate = Annotated[float, Field(ge=0, le=1)]
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field, PositiveInt, field_validator
 
-from bench.attacks.base import Attack, Means, NoAttack, with_amount
-from bench.attacks.edits import Edit
-from bench.hashing import generator
+from tracemark.bench.attacks.base import Attack, Means, NoAttack, with_amount
+from tracemark.bench.attacks.edits import Edit
+from tracemark.bench.hashing import generator
 
 if TYPE_CHECKING:
-    from bench.workspace import Workspace
+    from tracemark.bench.workspace import Workspace
 
 
 class Chain(Attack):

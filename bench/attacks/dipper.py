@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from bench.attacks.base import Attack, Means, stored
-from bench.attacks.paraphrase import finite
-from bench.errors import TracemarkError
-from bench.models import tiny
-from bench.models.auxiliary import Auxiliary
-from bench.progress import notice
-from bench.settings import Dtype
-from bench.words import sentences
-from bench.workspace import Workspace
+from tracemark.bench.attacks.base import Attack, Means, stored
+from tracemark.bench.attacks.paraphrase import finite
+from tracemark.bench.data.words import sentences
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import notice
+from tracemark.bench.models import tiny
+from tracemark.bench.models.auxiliary import Auxiliary
+from tracemark.bench.settings import Dtype
+from tracemark.bench.workspace import Workspace
 
 Diversity = Annotated[int, Field(ge=0, le=100)]
 T5 = "google-t5/t5-small"  # every size has the same vocabulary, which DIPPER's authors load apart from its weights

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, TypeVar
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from bench.attacks.base import Attack, Means, Rate
-from bench.errors import TracemarkError
-from bench.models.codec import Codec
-from bench.words import after_a_word, is_unspaced, sentences, words
+from tracemark.bench.attacks.base import Attack, Means, Rate
+from tracemark.bench.data.words import after_a_word, is_unspaced, sentences, words
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models.codec import Codec
 
 T = TypeVar("T")
 

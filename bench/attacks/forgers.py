@@ -16,17 +16,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import InstanceOf
 
-from bench.decoding.steering import Step
-from bench.hashing import digest, generator
-from bench.watermarks.base import ANY_KEY, Rule, Watermark
-from bench.watermarks.bias import Bias
-from bench.watermarks.detectors import Detector
-from bench.watermarks.keys import Key
+from tracemark.bench.decoding.steering import Step
+from tracemark.bench.hashing import digest, generator
+from tracemark.bench.watermarks.base import ANY_KEY, Rule, Watermark
+from tracemark.bench.watermarks.bias import Bias
+from tracemark.bench.watermarks.detectors import Detector
+from tracemark.bench.watermarks.keys import Key
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from bench.models.codec import Codec
+    from tracemark.bench.models.codec import Codec
 
 Window = tuple[int, ...]  # its last token's position mod the period, and then its tokens from the left
 PROBES, PROBE_TOKENS = 8, 64

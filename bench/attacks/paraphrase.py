@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from pydantic import PositiveFloat
 
-from bench.attacks.base import Attack, Means, stored
-from bench.errors import TracemarkError
-from bench.models.auxiliary import Auxiliary
-from bench.settings import Dtype
-from bench.workspace import Workspace
+from tracemark.bench.attacks.base import Attack, Means, stored
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models.auxiliary import Auxiliary
+from tracemark.bench.settings import Dtype
+from tracemark.bench.workspace import Workspace
 
 
 class Paraphrase(Attack):

@@ -5,13 +5,13 @@ from functools import partial
 
 import torch
 
-from bench.attacks.base import Attack, Means, Rate, stored
-from bench.attacks.edits import choose
-from bench.errors import TracemarkError
-from bench.models import tiny
-from bench.models.base import Model
-from bench.models.masked_lm import MaskedLM
-from bench.workspace import Workspace
+from tracemark.bench.attacks.base import Attack, Means, Rate, stored
+from tracemark.bench.attacks.edits import choose
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models import tiny
+from tracemark.bench.models.base import Model
+from tracemark.bench.models.masked_lm import MaskedLM
+from tracemark.bench.workspace import Workspace
 
 
 class Rewrite(Attack):

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from bench.attribution.features import ARRAYS_BY_ACCESS, Feature
-from bench.attribution.trajectories import Trajectories, require_alike
-from bench.errors import TracemarkError
-from bench.progress import notice
-from bench.settings import Method
+from tracemark.bench.attribution.features import ARRAYS_BY_ACCESS, Feature
+from tracemark.bench.attribution.trajectories import Trajectories, require_alike
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import notice
+from tracemark.bench.settings import Method
 
 if TYPE_CHECKING:
-    from bench.models.base import Model
-    from bench.workspace import Workspace
+    from tracemark.bench.models.base import Model
+    from tracemark.bench.workspace import Workspace
 
 
 @dataclass(frozen=True)

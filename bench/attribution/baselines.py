@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 from scipy.spatial.distance import cdist
 
-from bench.attribution.base import Candidate, Fitted, Scorer, answer_cells, by_chunks, moments
-from bench.attribution.features import Feature
-from bench.attribution.trajectories import Trajectories
+from tracemark.bench.attribution.base import Candidate, Fitted, Scorer, answer_cells, by_chunks, moments
+from tracemark.bench.attribution.features import Feature
+from tracemark.bench.attribution.trajectories import Trajectories
 
 
 class Distance(Scorer):
@@ -59,7 +59,7 @@ class Clustering(Scorer):
         return Fitted(by_chunks(feature, closeness))
 
 
-class Perplexity(Scorer):
+class PerplexityScorer(Scorer):
     """How near a response's log-perplexity, from its commits' probabilities, is to each model's mean.
 
     With two models this ranks responses by perplexity, in the direction that the references show.

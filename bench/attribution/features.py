@@ -6,8 +6,8 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import NonNegativeFloat
 
-from bench.attribution.trajectories import Trajectories
-from bench.settings import Method, Settings
+from tracemark.bench.attribution.trajectories import Trajectories
+from tracemark.bench.settings import Method, Settings
 
 ARRAYS_BY_ACCESS = {"confidence": ("confidence", "commit_step"), "history": ("commit_step",)}
 

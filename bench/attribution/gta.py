@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import PositiveFloat
 
-from bench.attribution.base import Candidate, Fitted, Scorer, by_chunks, moments
-from bench.attribution.features import Feature, History
-from bench.errors import TracemarkError
+from tracemark.bench.attribution.base import Candidate, Fitted, Scorer, by_chunks, moments
+from tracemark.bench.attribution.features import Feature, History
+from tracemark.bench.errors import TracemarkError
 
 
 class GTA(Scorer):

@@ -7,15 +7,15 @@ import torch
 from pydantic import PositiveInt
 from torch.nn.functional import cross_entropy
 
-from bench.attribution.base import Candidate, Fitted, Scorer
-from bench.attribution.features import Feature
-from bench.attribution.trajectories import Trajectories
-from bench.errors import TracemarkError
-from bench.hashing import digest, generator
-from bench.models.base import Denoiser, Model
-from bench.models.reader import HEAD_ROWS, require_finite
-from bench.store import Arrays, Batches
-from bench.workspace import Workspace
+from tracemark.bench.attribution.base import Candidate, Fitted, Scorer
+from tracemark.bench.attribution.features import Feature
+from tracemark.bench.attribution.trajectories import Trajectories
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.hashing import digest, generator
+from tracemark.bench.models.base import Denoiser, Model
+from tracemark.bench.models.reader import HEAD_ROWS, require_finite
+from tracemark.bench.store.stages import Arrays, Batches
+from tracemark.bench.workspace import Workspace
 
 
 class Likelihood(Scorer):

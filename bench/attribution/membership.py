@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import stats
 
-from bench.attribution.strangeness import View, views_of
-from bench.attribution.trajectories import Trajectories
+from tracemark.bench.attribution.strangeness import View, views_of
+from tracemark.bench.attribution.trajectories import Trajectories
 
 NONE_RATE = 0.01  # the rate that one set of references reaches varies about this, and should stay below 5%
 FEWEST = 3  # two to fit a spread, and one to hold out

@@ -11,15 +11,15 @@ import numpy as np
 import torch
 from pydantic import PositiveInt
 
-from bench.attribution.base import Candidate, Fitted, Scorer
-from bench.attribution.features import Feature
-from bench.attribution.trajectories import PROMPT_PAD, Trajectories
-from bench.errors import TracemarkError
-from bench.hashing import digest
-from bench.models.base import Denoiser, Model
-from bench.models.reader import require_finite
-from bench.store import Arrays, Batches
-from bench.workspace import Workspace
+from tracemark.bench.attribution.base import Candidate, Fitted, Scorer
+from tracemark.bench.attribution.features import Feature
+from tracemark.bench.attribution.trajectories import PROMPT_PAD, Trajectories
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.hashing import digest
+from tracemark.bench.models.base import Denoiser, Model
+from tracemark.bench.models.reader import require_finite
+from tracemark.bench.store.stages import Arrays, Batches
+from tracemark.bench.workspace import Workspace
 
 RULED_OUT = -1000.0  # below any score that a pass can give in practice
 

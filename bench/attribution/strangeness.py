@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logit
 
-from bench.attribution.summaries import CLIP, QUANTILES, Summaries
-from bench.attribution.trajectories import Trajectories
-from bench.words import spaced_out
+from tracemark.bench.attribution.summaries import CLIP, QUANTILES, Summaries
+from tracemark.bench.attribution.trajectories import Trajectories
+from tracemark.bench.data.words import spaced_out
 
 RIDGE = 0.3
 PRIOR_ROWS = 4  # each column's variance is drawn to the typical one, or a column that is steady by chance would decide

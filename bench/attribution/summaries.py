@@ -5,8 +5,8 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import logit
 
-from bench.attribution.features import DDM, Feature, ages
-from bench.attribution.trajectories import Trajectories
+from tracemark.bench.attribution.features import DDM, Feature, ages
+from tracemark.bench.attribution.trajectories import Trajectories
 
 CLIP = 1e-7  # about the gap between 1 and the float32 below it
 AGES = (-np.inf, -24, -16, -8, -4, -2, -1, 0, 1, 2, 4, 8, 16, np.inf)

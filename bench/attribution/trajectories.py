@@ -11,12 +11,12 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from bench.errors import TracemarkError, first_line
-from bench.files import check_format, write_arrays
-from bench.hashing import generator
+from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.files import check_format, write_arrays
+from tracemark.bench.hashing import generator
 
 if TYPE_CHECKING:
-    from bench.decoding.generate import Generation
+    from tracemark.bench.decoding.generate import Generation
 
 FORMAT_VERSION = 2  # a file without `writes` is still written as format 1
 CHUNK_CELLS = 1 << 20  # features are derived this many cells at a time, so memory stays flat

@@ -9,11 +9,11 @@ from typing import Literal, Self
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from bench.errors import TracemarkError
-from bench.hashing import digest
-from bench.models.codec import Codec
-from bench.settings import Settings
-from bench.words import words
+from tracemark.bench.data.words import words
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.hashing import digest
+from tracemark.bench.models.codec import Codec
+from tracemark.bench.settings import Settings
 
 Part = Literal["finetune", "reference", "calibration", "test"]
 PARTS: tuple[Part, ...] = ("finetune", "reference", "calibration", "test")

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from bench.data.base import Corpus, Data, Example
-from bench.data.public import named
-from bench.hashing import generator
+from tracemark.bench.data.base import Corpus, Data, Example
+from tracemark.bench.data.public import named
+from tracemark.bench.hashing import generator
 
 PROBLEMS = 12_000
 NAMES = (
@@ -30,13 +30,13 @@ NAMES = (
 THINGS = ("apples", "books", "cards", "coins", "eggs", "nails", "pens", "plums", "seeds", "shells", "stamps")
 
 
-class Builtin(Data):
+class BuiltinPrompts(Data):
     subset: Literal["problems", "prose"] = "problems"
 
     def read(self) -> Corpus:
         if self.subset == "problems":
             return Corpus(word_problems(), "builtin: word problems generated from templates", "model")
-        lines = (files("bench.data") / "prose.txt").read_text(encoding="utf-8").splitlines()
+        lines = (files("tracemark.bench.data") / "prose.txt").read_text(encoding="utf-8").splitlines()
         examples = tuple(named("prose", line, "") for line in lines if not line.startswith("#"))
         return Corpus(examples, "builtin: model-written prose prompts", "model", prose=True)
 

@@ -3,15 +3,15 @@
 from dataclasses import replace
 from itertools import compress
 
-from bench.data.base import Corpus, Data, Example, Split, describe, prepare
-from bench.data.formats.lines import fold
-from bench.data.reader import read_records, text_field
-from bench.errors import TracemarkError
-from bench.models.codec import Codec
-from bench.progress import notice
+from tracemark.bench.data.base import Corpus, Data, Example, Split, describe, prepare
+from tracemark.bench.data.formats.lines import fold
+from tracemark.bench.data.reader import read_records, text_field
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import notice
+from tracemark.bench.models.codec import Codec
 
 
-class File(Data):
+class PromptFile(Data):
     path: str
     column: str = "prompt"
     answer_column: str = "answer"

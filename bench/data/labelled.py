@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench.data.base import Part
-from bench.data.file import File
-from bench.data.formats.lines import fold
-from bench.data.padding import without_padding
-from bench.data.reader import Record, read_records, text_field
-from bench.errors import TracemarkError
-from bench.hashing import text_digest
+from tracemark.bench.data.base import Part
+from tracemark.bench.data.file import PromptFile
+from tracemark.bench.data.formats.lines import fold
+from tracemark.bench.data.padding import without_padding
+from tracemark.bench.data.reader import Record, read_records, text_field
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.hashing import text_digest
 
 LABELS = {"1": True, "true": True, "0": False, "false": False}
 FOLDERS = {"marked": "1", "unmarked": "0"}
@@ -42,7 +42,7 @@ class Line:
     """It is a line of a run's attacked.jsonl, and has another text now."""
 
 
-def read_lines(data: File, column: str) -> list[Line]:
+def read_lines(data: PromptFile, column: str) -> list[Line]:
     """`column` holds the texts. Each fault is refused with its line."""
     records = list(read_records(data.path, column, data.encoding, data.format, others=("score", "label")))
     if not any(fold(column) in record.fields or "score" in record.fields for record in records):

@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 from pydantic import PositiveInt
 
-from bench.data.base import Corpus, Data, Example, head_of
-from bench.errors import TracemarkError, first_line
-from bench.hashing import digest
+from tracemark.bench.data.base import Corpus, Data, Example, head_of
+from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.hashing import digest
 
 TAGGED_INSTRUCTION = (
     "Solve the problem. Put your working between <reasoning> and </reasoning>, "

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from itertools import chain, count, islice
 from typing import Any, Literal
 
-from bench.data.formats import chat
-from bench.data.formats.lines import MAX_RECORD, fold, too_long
-from bench.data.formats.paths import Spot, follow, own_id, text_paths
-from bench.data.formats.sources import Source
-from bench.data.formats.token_ids import is_ids, read_ids, within_limit
-from bench.errors import TracemarkError
-from bench.progress import notice
+from tracemark.bench.data.formats import chat
+from tracemark.bench.data.formats.lines import MAX_RECORD, fold, too_long
+from tracemark.bench.data.formats.paths import Spot, follow, own_id, text_paths
+from tracemark.bench.data.formats.sources import Source
+from tracemark.bench.data.formats.token_ids import is_ids, read_ids, within_limit
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import notice
 
 Side = Literal["text", "prompt"]
 

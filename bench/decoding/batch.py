@@ -4,19 +4,19 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from bench.decoding.blockwise.canvas import AlignedCanvas
-from bench.decoding.blockwise.recorders import BlockRecorder, BlockTrajectoryRecorder
-from bench.decoding.blockwise.samplers import BlockSampler
-from bench.decoding.canvas import Canvas
-from bench.decoding.loop import Steps, denoise
-from bench.decoding.recorders import Arrays, Recorder, TrajectoryRecorder
-from bench.decoding.samplers import check_model, sampler_for
-from bench.decoding.settings import Decoding, Length
-from bench.decoding.steerer import Steerer
-from bench.decoding.steering import Steering
-from bench.models.base import Denoiser
-from bench.models.block_reader import BlockReader
-from bench.models.reader import Reader
+from tracemark.bench.decoding.blockwise.canvas import AlignedCanvas
+from tracemark.bench.decoding.blockwise.recorders import BlockRecorder, BlockTrajectoryRecorder
+from tracemark.bench.decoding.blockwise.samplers import BlockSampler
+from tracemark.bench.decoding.canvas import Canvas
+from tracemark.bench.decoding.loop import Steps, denoise
+from tracemark.bench.decoding.recorders import Arrays, Recorder, TrajectoryRecorder
+from tracemark.bench.decoding.samplers import check_model, sampler_for
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.decoding.steerer import Steerer
+from tracemark.bench.decoding.steering import Steering
+from tracemark.bench.models.base import Denoiser
+from tracemark.bench.models.block_reader import BlockReader
+from tracemark.bench.models.reader import Reader
 
 
 @torch.inference_mode()

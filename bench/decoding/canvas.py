@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bench.decoding.turns import Block, Turn, Writes
-from bench.hashing import generator
-from bench.models.base import Denoiser
+from tracemark.bench.decoding.step_types import Block, Turn, Writes
+from tracemark.bench.hashing import generator
+from tracemark.bench.models.base import Denoiser
 
 
 def masked_positions(masked: Tensor, count: int) -> Tensor:

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from bench.decoding.settings import Decoding
-from bench.decoding.turns import Turn
+from tracemark.bench.decoding.settings import Decoding
+from tracemark.bench.decoding.step_types import Turn
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from bench.decoding.drawing import columns, rank
+from tracemark.bench.decoding.drawing import columns, rank
 
 if TYPE_CHECKING:
-    from bench.decoding.canvas import Canvas
-    from bench.decoding.samplers import Sampler
-    from bench.decoding.steering import Step
-    from bench.decoding.turns import Proposal, Turn
+    from tracemark.bench.decoding.canvas import Canvas
+    from tracemark.bench.decoding.samplers import Sampler
+    from tracemark.bench.decoding.steering import Step
+    from tracemark.bench.decoding.step_types import Proposal, Turn
 
 HEAD = 1024  # tokens of each position that are sorted
 Pick = Callable[[Tensor, Tensor, Tensor], Tensor]

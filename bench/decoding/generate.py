@@ -7,22 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from bench.collection import collect_across
-from bench.data.base import Example
-from bench.decoding.batch import decode_steps, finish
-from bench.decoding.mixed import Mixed
-from bench.decoding.recorders import stopped, unrecorded
-from bench.decoding.samplers import check_model, sampler_for
-from bench.decoding.settings import Decoding, Length
-from bench.decoding.steering import Steering
-from bench.errors import TracemarkError
-from bench.hashing import digest
-from bench.models.base import Model
-from bench.models.codec import Codec
-from bench.store import Arrays, Batches, Stage, Store
-from bench.watermarks.base import Watermark
-from bench.watermarks.keys import Key, environment_key
-from bench.workspace import Workspace
+from tracemark.bench.data.base import Example
+from tracemark.bench.decoding.batch import decode_steps, finish
+from tracemark.bench.decoding.mixed import Mixed
+from tracemark.bench.decoding.recorders import stopped, unrecorded
+from tracemark.bench.decoding.samplers import check_model, sampler_for
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.decoding.steering import Steering
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.hashing import digest
+from tracemark.bench.models.base import Model
+from tracemark.bench.models.codec import Codec
+from tracemark.bench.store.collection import collect_across
+from tracemark.bench.store.stages import Arrays, Batches, Stage, Store
+from tracemark.bench.watermarks.base import Watermark
+from tracemark.bench.watermarks.keys import Key, environment_key
+from tracemark.bench.workspace import Workspace
 
 VERSION = 1
 REFILLED = {"cuda": 4}  # batches whose unsettled rows are regrouped at each block. A CPU is as fast with few rows

@@ -5,11 +5,11 @@ from functools import partial
 
 import torch
 
-from bench.decoding.canvas import Canvas
-from bench.decoding.recorders import Arrays, Recorder
-from bench.decoding.samplers import Sampler
-from bench.decoding.steerer import Steerer
-from bench.models.reader import Reader
+from tracemark.bench.decoding.canvas import Canvas
+from tracemark.bench.decoding.recorders import Arrays, Recorder
+from tracemark.bench.decoding.samplers import Sampler
+from tracemark.bench.decoding.steerer import Steerer
+from tracemark.bench.models.reader import Reader
 
 Steps = Generator[float, None, Arrays]
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from bench.decoding.steering import Steering, Step, checked, checked_pair, same_names
-from bench.errors import TracemarkError
+from tracemark.bench.decoding.steering import Steering, Step, checked, checked_pair, same_names
+from tracemark.bench.errors import TracemarkError
 
 if TYPE_CHECKING:
-    from bench.decoding.draws import Draws
+    from tracemark.bench.decoding.draws import Draws
 
 ROW = " row"  # in the state, each sample's place in the whole batch
 

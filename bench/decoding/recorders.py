@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bench.batch_files import Arrays
-from bench.decoding.canvas import Canvas, masked_positions
-from bench.decoding.drawing import at
-from bench.decoding.steering import Step
-from bench.decoding.turns import Turn, Writes
-from bench.models.reader import Reader, require_finite
+from tracemark.bench.decoding.canvas import Canvas, masked_positions
+from tracemark.bench.decoding.drawing import at
+from tracemark.bench.decoding.steering import Step
+from tracemark.bench.decoding.step_types import Turn, Writes
+from tracemark.bench.models.reader import Reader, require_finite
+from tracemark.bench.store.batch_files import Arrays
 
 
 def unrecorded(arrays: Arrays) -> Arrays:

@@ -11,17 +11,17 @@ from functools import cached_property
 from itertools import groupby, pairwise
 from typing import TYPE_CHECKING
 
-from bench.decoding.drawing import DrawHook, columns, pieces, pools, position_reward, sample
-from bench.decoding.settings import EDIT_STEPS, Decoding, Length, ScheduledStep
-from bench.decoding.steering import Step
-from bench.decoding.turns import Block, Field, Proposal, Turn, Writes
-from bench.errors import TracemarkError
+from tracemark.bench.decoding.drawing import DrawHook, columns, pieces, pools, position_reward, sample
+from tracemark.bench.decoding.settings import EDIT_STEPS, Decoding, Length, ScheduledStep
+from tracemark.bench.decoding.steering import Step
+from tracemark.bench.decoding.step_types import Block, Field, Proposal, Turn, Writes
+from tracemark.bench.errors import TracemarkError
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from bench.decoding.canvas import Canvas
-    from bench.decoding.steerer import Steerer
+    from tracemark.bench.decoding.canvas import Canvas
+    from tracemark.bench.decoding.steerer import Steerer
 
 DREAM_LAST_TIME = 0.001
 SETTLE_EVERY = 16  # steps of a block between looks for settled answers, each of which waits for the device
@@ -256,7 +256,7 @@ def check_model(decoding: Decoding, name: str, block_causal: bool) -> None:
 
 def sampler_for(length: Length, decoding: Decoding) -> Sampler:
     """The sampler that the settings name."""
-    from bench.decoding.blockwise.samplers import SAMPLERS
+    from tracemark.bench.decoding.blockwise.samplers import SAMPLERS
 
     if decoding.edit_threshold is None and decoding.edit_steps != EDIT_STEPS:
         raise TracemarkError("decoding.edit_steps needs a decoding.edit_threshold")

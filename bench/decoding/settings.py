@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from bench.errors import TracemarkError
-from bench.settings import Settings
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.settings import Settings
 
 PositionOrder = Literal["confidence", "entropy", "margin", "random", "left_to_right"]
 BLOCKWISE = ("sdar", "llada2", "llada21")  # the samplers of block-causal models

@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bench.decoding.canvas import Canvas, masked_positions
-from bench.decoding.drawing import DrawHook, compact, rank
-from bench.decoding.draws import Draws
-from bench.decoding.mixed import ROW, Mixed
-from bench.decoding.samplers import Sampler
-from bench.decoding.steering import Steering, Step, checked, checked_pair, same_names
-from bench.decoding.turns import Proposal, Turn, Writes
-from bench.errors import TracemarkError
-from bench.hashing import generator
-from bench.models.reader import Prediction, Reader
+from tracemark.bench.decoding.canvas import Canvas, masked_positions
+from tracemark.bench.decoding.drawing import DrawHook, compact, rank
+from tracemark.bench.decoding.draws import Draws
+from tracemark.bench.decoding.mixed import ROW, Mixed
+from tracemark.bench.decoding.samplers import Sampler
+from tracemark.bench.decoding.steering import Steering, Step, checked, checked_pair, same_names
+from tracemark.bench.decoding.step_types import Proposal, Turn, Writes
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.hashing import generator
+from tracemark.bench.models.reader import Prediction, Reader
 
 Select = Callable[[Tensor], Writes]  # what the sampler would write, given an order
 

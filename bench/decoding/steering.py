@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bench.errors import TracemarkError
+from tracemark.bench.errors import TracemarkError
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from bench.decoding.draws import Draws
-    from bench.models.reader import Prediction
+    from tracemark.bench.decoding.draws import Draws
+    from tracemark.bench.models.reader import Prediction
 
 
 @dataclass(frozen=True)

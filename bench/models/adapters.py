@@ -11,7 +11,7 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from bench.errors import TracemarkError, first_line
+from tracemark.bench.errors import TracemarkError, first_line
 
 WEIGHTS = "adapter_model.safetensors"
 PREFIX = "base_model.model."  # of every tensor's name

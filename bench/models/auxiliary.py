@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 
-from bench.models import hub, tiny
-from bench.models.base import concrete_dtype
-from bench.models.packed import pack_linears
-from bench.models.shape import Shape
-from bench.workspace import Workspace
+from tracemark.bench.models import hub, tiny
+from tracemark.bench.models.base import concrete_dtype
+from tracemark.bench.models.packed import pack_linears
+from tracemark.bench.models.shape import Shape
+from tracemark.bench.workspace import Workspace
 
 
 @dataclass

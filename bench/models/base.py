@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from bench.devices import fast_at_bfloat16, own_randomness
-from bench.errors import TracemarkError
-from bench.models import adapters, hub
-from bench.models.cached_forward import (
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.devices import fast_at_bfloat16, own_randomness
+from tracemark.bench.models import adapters, hub
+from tracemark.bench.models.cached_forward import (
     Cache,
     CachedForward,
     cached_forward_of,
@@ -20,13 +20,13 @@ from bench.models.cached_forward import (
     positions_of,
     unpadded,
 )
-from bench.models.codec import Codec
-from bench.models.packed import pack_linears
-from bench.models.quantise import Bits, round_weights
-from bench.models.reader import Reader
-from bench.models.shape import Shape
-from bench.settings import Dtype, Method
-from bench.sources import sourced_digest
+from tracemark.bench.models.codec import Codec
+from tracemark.bench.models.packed import pack_linears
+from tracemark.bench.models.quantise import Bits, round_weights
+from tracemark.bench.models.reader import Reader
+from tracemark.bench.models.shape import Shape
+from tracemark.bench.plugins.digests import sourced_digest
+from tracemark.bench.settings import Dtype, Method
 
 NO_CACHE = "decoding.cache works with LLaDA, Dream, ModernBERT, Llama and Qwen networks only. Use mode=exact"
 NEVER = -1e9  # a logit of probability 0. Guidance would turn −∞ into NaN

@@ -9,14 +9,14 @@ from pydantic import PositiveInt
 from torch import Tensor
 from torch.nn.functional import pad
 
-from bench.errors import TracemarkError
-from bench.models import hub
-from bench.models.base import Denoiser
-from bench.models.cached_forward import Cache, additive, positions_of
-from bench.models.codec import Codec
-from bench.models.decoder import Decoder
-from bench.models.own_keys import OwnKeys
-from bench.progress import notice
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import notice
+from tracemark.bench.models import hub
+from tracemark.bench.models.base import Denoiser
+from tracemark.bench.models.cached_forward import Cache, additive, positions_of
+from tracemark.bench.models.codec import Codec
+from tracemark.bench.models.decoder import Decoder
+from tracemark.bench.models.own_keys import OwnKeys
 
 
 class Layout(NamedTuple):

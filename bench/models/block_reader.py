@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Self
 import torch
 from torch import Tensor
 
-from bench.errors import TracemarkError
-from bench.models.cached_forward import CachedForward, additive, attend, attend_apart, worth_apart
-from bench.models.reader import Prediction, Reader
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models.cached_forward import CachedForward, additive, attend, attend_apart, worth_apart
+from tracemark.bench.models.reader import Prediction, Reader
 
 if TYPE_CHECKING:
-    from bench.models.base import Denoiser
+    from tracemark.bench.models.base import Denoiser
 
 
 class BlockReader(Reader):

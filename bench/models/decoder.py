@@ -13,11 +13,11 @@ from typing import Any, ClassVar
 import torch
 from pydantic import PositiveInt
 
-from bench.errors import TracemarkError
-from bench.models import hub
-from bench.models.base import Denoiser, Model
-from bench.models.codec import Codec
-from bench.models.own_keys import OwnKeys
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models import hub
+from tracemark.bench.models.base import Denoiser, Model
+from tracemark.bench.models.codec import Codec
+from tracemark.bench.models.own_keys import OwnKeys
 
 SLOT = "\0tracemark\0"  # holds the place of a special token's spelling while the chat template is filled
 

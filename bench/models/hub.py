@@ -10,9 +10,9 @@ from typing import Any
 
 from tqdm import tqdm
 
-from bench.errors import TracemarkError, first_line
-from bench.hashing import digest, file_digest
-from bench.progress import log
+from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.execution.progress import log
+from tracemark.bench.hashing import digest, file_digest
 
 SMALL_FILES = ("*.json", "*.txt", "*.model", "*.jinja")
 WEIGHT_FILES = ("*.safetensors",)

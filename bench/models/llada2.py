@@ -9,10 +9,10 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from bench.errors import TracemarkError, first_line
-from bench.models import hub
-from bench.models.block_causal import QWEN3_KEYS, BlockDecoder
-from bench.models.own_keys import OwnKeys
+from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.models import hub
+from tracemark.bench.models.block_causal import QWEN3_KEYS, BlockDecoder
+from tracemark.bench.models.own_keys import OwnKeys
 
 SHARED = (
     f"{QWEN3_KEYS} first_k_dense_replace moe_intermediate_size num_experts_per_tok routed_scaling_factor n_group "

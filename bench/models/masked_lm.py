@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 
-from bench.errors import TracemarkError
-from bench.models import hub
-from bench.models.base import Denoiser, Model
-from bench.models.codec import Codec
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models import hub
+from tracemark.bench.models.base import Denoiser, Model
+from tracemark.bench.models.codec import Codec
 
 PRETRAINING_HEADS = ("pooler.", "seq_relationship.")
 

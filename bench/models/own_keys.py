@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from bench.errors import TracemarkError
-from bench.progress import notice
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import notice
 
 OF_A_NETWORK = re.compile(
     "rope|yarn|scal|norm|bias|att(n|ention)|window|expert|quant|clip|cap|act|emb|logit|layer|causal"

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from pydantic import NonNegativeInt, PositiveInt
 
-from bench.devices import own_randomness
-from bench.models.base import Denoiser
-from bench.models.block_causal import BlockDecoder
-from bench.models.decoder import Decoder
-from bench.models.tiny import scratch_folder, write_tokenizer
+from tracemark.bench.execution.devices import own_randomness
+from tracemark.bench.models.base import Denoiser
+from tracemark.bench.models.block_causal import BlockDecoder
+from tracemark.bench.models.decoder import Decoder
+from tracemark.bench.models.tiny import scratch_folder, write_tokenizer
 
 PATH = "random"
 

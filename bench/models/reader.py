@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Self
 import torch
 from torch import Tensor
 
-from bench.errors import TracemarkError
-from bench.models.cached_forward import Cache
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models.cached_forward import Cache
 
 if TYPE_CHECKING:
-    from bench.models.base import Denoiser
+    from tracemark.bench.models.base import Denoiser
 
 HEAD_ROWS = 256  # positions per head call where only a summary is kept; bounds memory
 

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from safetensors.torch import save_file
 
-from bench.hashing import generator
-from bench.models.block_causal import BlockDecoder
-from bench.models.masked_lm import MaskedLM
+from tracemark.bench.hashing import generator
+from tracemark.bench.models.block_causal import BlockDecoder
+from tracemark.bench.models.masked_lm import MaskedLM
 
 PATH = "tiny"
 SPECIAL = {"pad": "[PAD]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]", "unk": "[UNK]"}

@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from bench.decoding.samplers import sampler_for
-from bench.decoding.settings import Decoding, Length, PositionOrder
-from bench.decoding.steering import Steering, Step
-from bench.errors import TracemarkError
-from bench.settings import Method, Settings, held
-from bench.sources import narrowed, source_digest
-from bench.watermarks.detectors import Cells, Detector
-from bench.watermarks.keys import Key
+from tracemark.bench.decoding.samplers import sampler_for
+from tracemark.bench.decoding.settings import Decoding, Length, PositionOrder
+from tracemark.bench.decoding.steering import Steering, Step
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.plugins.digests import narrowed, source_digest
+from tracemark.bench.settings import Method, Settings, held
+from tracemark.bench.watermarks.detectors import Cells, Detector
+from tracemark.bench.watermarks.keys import Key
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from bench.models.codec import Codec
+    from tracemark.bench.models.codec import Codec
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 ANY_KEY = Key("any")  # to see which hooks a channel has

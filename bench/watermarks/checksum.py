@@ -10,12 +10,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bench.decoding.drawing import compact
-from bench.decoding.steering import Step
-from bench.watermarks.base import Rule, signed
-from bench.watermarks.detectors import NO_CELL, Cells, Detector, Evidence, binomial_evidence, per_key, published_z
-from bench.watermarks.keys import Ids, Key, draw, lookup
-from bench.watermarks.pairs import pair_code
+from tracemark.bench.decoding.drawing import compact
+from tracemark.bench.decoding.steering import Step
+from tracemark.bench.watermarks.base import Rule, signed
+from tracemark.bench.watermarks.detectors import (
+    NO_CELL,
+    Cells,
+    Detector,
+    Evidence,
+    binomial_evidence,
+    per_key,
+    published_z,
+)
+from tracemark.bench.watermarks.keys import Ids, Key, draw, lookup
+from tracemark.bench.watermarks.pairs import pair_code
 
 if TYPE_CHECKING:
     from torch import Tensor

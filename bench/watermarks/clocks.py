@@ -11,13 +11,13 @@ import numpy as np
 from pydantic import Field
 from scipy import special
 
-from bench.errors import TracemarkError
-from bench.watermarks.base import Rule
-from bench.watermarks.detectors import Cells, Detector, Evidence, first_uses, per_key
-from bench.watermarks.keys import DRAWS, Key, draw, lookup, mix
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.watermarks.base import Rule
+from tracemark.bench.watermarks.detectors import Cells, Detector, Evidence, first_uses, per_key
+from tracemark.bench.watermarks.keys import DRAWS, Key, draw, lookup, mix
 
 if TYPE_CHECKING:
-    from bench.models.codec import Codec
+    from tracemark.bench.models.codec import Codec
 
 STRETCHES = (64, 128, 256, 512)  # tokens
 COMMON = Path(__file__).with_name("common.txt")

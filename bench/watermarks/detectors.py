@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bench.errors import TracemarkError
-from bench.watermarks.keys import Key
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.watermarks.keys import Key
 
 MIN_TOKENS = 8
 PUBLISHED_Z = 4.0

@@ -10,19 +10,19 @@ import numpy as np
 from pydantic import PositiveInt
 from scipy import special
 
-from bench.decoding.drawing import compact, pieces
-from bench.decoding.settings import Decoding
-from bench.decoding.steering import Steering, Step
-from bench.errors import TracemarkError
-from bench.watermarks.base import Channel, Rule, signed
-from bench.watermarks.detectors import Cells, Detector, Evidence, first_uses, per_key
-from bench.watermarks.keys import DRAWS, Ids, Key, draw, lookup, mix
+from tracemark.bench.decoding.drawing import compact, pieces
+from tracemark.bench.decoding.settings import Decoding
+from tracemark.bench.decoding.steering import Steering, Step
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.watermarks.base import Channel, Rule, signed
+from tracemark.bench.watermarks.detectors import Cells, Detector, Evidence, first_uses, per_key
+from tracemark.bench.watermarks.keys import DRAWS, Ids, Key, draw, lookup, mix
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-class Position(Rule):
+class PositionNoise(Rule):
     """Token v at position j has a keyed number u(j mod period, v); above a half counts as green."""
 
     kind = "position"
@@ -66,17 +66,17 @@ class Gumbel(Channel):
     kind = "gumbel"
 
     def check(self, rule: Rule, decoding: Decoding) -> None:
-        if not isinstance(rule, Position):
+        if not isinstance(rule, PositionNoise):
             raise TracemarkError("the gumbel channel needs the position rule")
 
     def steering(self, rule: Rule, key: Key) -> Steering:
-        assert isinstance(rule, Position)
+        assert isinstance(rule, PositionNoise)
         return _GumbelSteering(rule, key)
 
 
 @dataclass
 class _GumbelSteering(Steering):
-    rule: Position
+    rule: PositionNoise
     key: Key
 
     def draw(self, step: Step, tokens: Tensor, probs: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from bench.errors import TracemarkError
+from tracemark.bench.errors import TracemarkError
 
 if TYPE_CHECKING:
     import torch

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from pydantic import NonNegativeFloat, PositiveInt
 
-from bench.decoding.steering import Steering, Step
-from bench.watermarks.base import GreenChannel, Rule
-from bench.watermarks.keys import Key
+from tracemark.bench.decoding.steering import Steering, Step
+from tracemark.bench.watermarks.base import GreenChannel, Rule
+from tracemark.bench.watermarks.keys import Key
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import PositiveInt
 
-from bench.decoding.drawing import compact, pieces
-from bench.decoding.steering import Step
-from bench.errors import TracemarkError
-from bench.watermarks.base import Rule, Share, every_token, signed
-from bench.watermarks.detectors import NO_CELL, Cells, Detector, distinct_binomial, published_z
-from bench.watermarks.keys import Ids, Key, below, lookup, mix
+from tracemark.bench.decoding.drawing import compact, pieces
+from tracemark.bench.decoding.steering import Step
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.watermarks.base import Rule, Share, every_token, signed
+from tracemark.bench.watermarks.detectors import NO_CELL, Cells, Detector, distinct_binomial, published_z
+from tracemark.bench.watermarks.keys import Ids, Key, below, lookup, mix
 
 if TYPE_CHECKING:
     from torch import Tensor

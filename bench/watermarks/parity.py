@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bench.decoding.drawing import compact
-from bench.decoding.steering import Step
-from bench.hashing import generator
-from bench.watermarks.base import Rule, signed
-from bench.watermarks.detectors import PUBLISHED_LOG_P, Cells, Detector, Evidence, per_key, published_z
-from bench.watermarks.keys import Key, lookup
-from bench.watermarks.tails import alternation_tail, signed_sum_tail
+from tracemark.bench.decoding.drawing import compact
+from tracemark.bench.decoding.steering import Step
+from tracemark.bench.hashing import generator
+from tracemark.bench.watermarks.base import Rule, signed
+from tracemark.bench.watermarks.detectors import PUBLISHED_LOG_P, Cells, Detector, Evidence, per_key, published_z
+from tracemark.bench.watermarks.keys import Key, lookup
+from tracemark.bench.watermarks.tails import alternation_tail, signed_sum_tail
 
 if TYPE_CHECKING:
     from torch import Tensor

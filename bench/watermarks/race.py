@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bench.decoding.settings import Decoding
-from bench.decoding.steering import Steering, Step
-from bench.errors import TracemarkError
-from bench.watermarks.base import Channel, Rule
-from bench.watermarks.clocks import Clocks
-from bench.watermarks.keys import DRAWS, Key, draw, mix
+from tracemark.bench.decoding.settings import Decoding
+from tracemark.bench.decoding.steering import Steering, Step
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.watermarks.base import Channel, Rule
+from tracemark.bench.watermarks.clocks import Clocks
+from tracemark.bench.watermarks.keys import DRAWS, Key, draw, mix
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from bench.decoding.draws import Draws
+    from tracemark.bench.decoding.draws import Draws
 
 GOLDEN = 0x9E3779B97F4A7C15 - (1 << 64)  # SplitMix64's increment
 

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bench.decoding.drawing import compact
-from bench.decoding.steering import Step
-from bench.watermarks.base import Rule, Share, signed
-from bench.watermarks.detectors import Cells, Detector, distinct_binomial, published_z
-from bench.watermarks.keys import Key, below, lookup
+from tracemark.bench.decoding.drawing import compact
+from tracemark.bench.decoding.steering import Step
+from tracemark.bench.watermarks.base import Rule, Share, signed
+from tracemark.bench.watermarks.detectors import Cells, Detector, distinct_binomial, published_z
+from tracemark.bench.watermarks.keys import Key, below, lookup
 
 if TYPE_CHECKING:
     from torch import Tensor

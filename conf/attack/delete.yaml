@@ -1,4 +1,4 @@
-_target_: bench.attacks.edits.Edit
+_target_: tracemark.Edit
 operation: delete
 unit: token # or word; or id, which is scored without passing through text
 rate: 0.2

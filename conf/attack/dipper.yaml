@@ -1,4 +1,4 @@
-_target_: bench.attacks.dipper.Dipper
+_target_: tracemark.Dipper
 path: ${oc.select:model.suggests.dipper,kalpeshk2011/dipper-paraphraser-xxl}
 revision: null
 dtype: ${model.dtype}

@@ -1,5 +1,5 @@
 # An outside attacker's rewrites of a run's attacked.jsonl.
-_target_: bench.attacks.outside.Outside
+_target_: tracemark.AttackFromFile
 path: ???
 column: text
 encoding: null

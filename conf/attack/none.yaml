@@ -1,1 +1,1 @@
-_target_: bench.attacks.base.NoAttack
+_target_: tracemark.NoAttack

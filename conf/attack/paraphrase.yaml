@@ -1,4 +1,4 @@
-_target_: bench.attacks.paraphrase.Paraphrase
+_target_: tracemark.Paraphrase
 path: ${model.suggests.paraphraser}
 revision: null
 dtype: ${model.dtype}

@@ -1,2 +1,2 @@
-_target_: bench.attacks.edits.Paste
+_target_: tracemark.Paste
 rate: 0.5 # the surrounding text's share of the whole

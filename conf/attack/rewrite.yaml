@@ -1,4 +1,4 @@
-_target_: bench.attacks.rewrite.Rewrite
+_target_: tracemark.Rewrite
 path: ${model.suggests.rewriter}
 rate: 0.2
 suggests: { human_texts: 300 }

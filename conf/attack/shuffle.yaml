@@ -1,1 +1,1 @@
-_target_: bench.attacks.edits.Shuffle
+_target_: tracemark.Shuffle

@@ -1,2 +1,2 @@
-_target_: bench.attacks.edits.Truncate
+_target_: tracemark.Truncate
 tokens: 32

@@ -1,2 +1,2 @@
-_target_: bench.attribution.learned.BagOfTokens
+_target_: tracemark.BagOfTokens
 inverse_penalties: [0.01, 0.1, 1.0, 10.0, 100.0]

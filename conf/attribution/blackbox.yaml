@@ -1,3 +1,3 @@
 defaults: [gta, _self_]
 
-_target_: bench.attribution.gta.BlackBox
+_target_: tracemark.BlackBox

@@ -3,6 +3,6 @@ defaults:
   - override /feature: summaries
 
 attribution:
-  _target_: bench.attribution.learned.Boosted
+  _target_: tracemark.Boosted
   depths: [1, 3]
   rounds: 300

@@ -1,3 +1,3 @@
-_target_: bench.attribution.baselines.Clustering
+_target_: tracemark.Clustering
 eps: 0.8
 min_points: 20

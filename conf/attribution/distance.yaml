@@ -1,1 +1,1 @@
-_target_: bench.attribution.baselines.Distance
+_target_: tracemark.Distance

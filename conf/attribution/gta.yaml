@@ -1,3 +1,3 @@
-_target_: bench.attribution.gta.GTA
+_target_: tracemark.GTA
 by: cell
 sigma_floor: 0.1

@@ -1,2 +1,2 @@
-_target_: bench.attribution.likelihood.Likelihood
+_target_: tracemark.Likelihood
 draws: ${oc.select:scale.likelihood_draws,8}

@@ -3,5 +3,5 @@ defaults:
   - override /feature: summaries
 
 attribution:
-  _target_: bench.attribution.learned.Logistic
+  _target_: tracemark.Logistic
   inverse_penalties: [0.001, 0.01, 0.1, 1.0, 10.0]

@@ -1,1 +1,1 @@
-_target_: bench.attribution.baselines.Perplexity
+_target_: tracemark.PerplexityScorer

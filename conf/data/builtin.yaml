@@ -1,7 +1,7 @@
 # Needs no download: generated word problems, or model-written prose prompts.
 defaults: [_base, _self_]
 
-_target_: bench.data.builtin.Builtin
+_target_: tracemark.BuiltinPrompts
 name: builtin
 subset: ${experiment.suggests.builtin} # problems or prose
 shares: [0.1, 0.1, 0.4, 0.4]

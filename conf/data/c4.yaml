@@ -1,6 +1,6 @@
 defaults: [_base, _self_]
 
-_target_: bench.data.public.C4
+_target_: tracemark.C4
 name: c4
 subset: realnewslike # or en
 pages: 2000

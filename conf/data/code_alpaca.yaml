@@ -1,4 +1,4 @@
 defaults: [_base, _self_]
 
-_target_: bench.data.public.CodeAlpaca
+_target_: tracemark.CodeAlpaca
 name: code_alpaca

@@ -1,6 +1,6 @@
 defaults: [_base, _self_]
 
-_target_: bench.data.file.File
+_target_: tracemark.PromptFile
 name: file
 path: ???
 column: ${oc.select:experiment.suggests.column,prompt} # a name or dotted path: of the prompts; in experiment=corpus, of the texts

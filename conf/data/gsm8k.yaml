@@ -1,5 +1,5 @@
 defaults: [_base, _self_]
 
-_target_: bench.data.public.GSM8K
+_target_: tracemark.GSM8K
 name: gsm8k
 tagged: ${model.suggests.tagged}

@@ -7,7 +7,7 @@ defaults:
   - override /sampling: steady
 
 experiment:
-  _target_: evaluators.experiments.attribution.experiment.Attribution
+  _target_: tracemark.AttributionExperiment
   suggests:
     prompts: ${scale.prompts}
     builtin: problems

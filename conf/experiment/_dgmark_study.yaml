@@ -6,7 +6,7 @@ defaults:
   - override /length: _dgmark_${scale}
 
 experiment:
-  _target_: evaluators.experiments.watermark.dgmark.experiment.Reproduction
+  _target_: tracemark.DgmarkExperiment
   suggests:
     validate_marks: false
     min_tokens: ${oc.select:model.suggests.dgmark_${scale.name}.min_tokens,${scale.min_tokens}}

@@ -10,7 +10,7 @@ defaults:
   - override /watermark: dgmark
 
 experiment:
-  _target_: evaluators.experiments.watermark.experiment.Watermarking
+  _target_: tracemark.WatermarkExperiment
   suggests:
     prompts: ${scale.watermark_prompts}
     min_tokens: ${scale.min_tokens}

@@ -3,6 +3,6 @@ defaults:
   - override /sampling: steady
 
 experiment:
-  _target_: evaluators.experiments.attribution.experiment.Attribution
+  _target_: tracemark.AttributionExperiment
   name: attribution
   suggests: { prompts: 128, builtin: problems }

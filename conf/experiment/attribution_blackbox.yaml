@@ -12,4 +12,4 @@ experiment:
     length: ${experiment.suggests.lengths}
     scorer: [attribution=gta, attribution=blackbox]
   views:
-    - _target_: evaluators.experiments.attribution.outputs.Bars
+    - _target_: tracemark.evaluators.experiments.attribution.outputs.Bars

@@ -14,4 +14,4 @@ experiment:
     block: ["", "length.block=32,16,8"]
     commits: ${oc.select:model.suggests.commit_sweep,${experiment.suggests.quotas}}
   views:
-    - _target_: evaluators.experiments.attribution.outputs.Commits
+    - _target_: tracemark.evaluators.experiments.attribution.outputs.Commits

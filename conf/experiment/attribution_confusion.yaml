@@ -12,4 +12,4 @@ experiment:
     length: ${experiment.suggests.lengths}
     scorer: [attribution=gta, attribution=logistic]
   views:
-    - _target_: evaluators.experiments.attribution.outputs.Confusion
+    - _target_: tracemark.evaluators.experiments.attribution.outputs.Confusion

@@ -12,4 +12,4 @@ experiment:
     length: ${experiment.suggests.lengths}
     scorer: [attribution=gta, attribution=gta_row, attribution=gta_column]
   views:
-    - _target_: evaluators.experiments.attribution.outputs.Bars
+    - _target_: tracemark.evaluators.experiments.attribution.outputs.Bars

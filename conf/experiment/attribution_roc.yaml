@@ -14,4 +14,4 @@ experiment:
     scorer: [attribution=gta, attribution=distance, attribution=clustering, attribution=perplexity]
     feature: [feature=ddm, feature=filtered, feature=confidence]
   views:
-    - _target_: evaluators.experiments.attribution.outputs.RocBands
+    - _target_: tracemark.evaluators.experiments.attribution.outputs.RocBands

@@ -28,5 +28,5 @@ experiment:
       - attribution=likelihood
   self_controls: [logistic, boosted]
   views:
-    - _target_: evaluators.experiments.attribution.table1.Table1
-    - _target_: evaluators.experiments.attribution.outputs.Bars
+    - _target_: tracemark.evaluators.experiments.attribution.table1.Table1
+    - _target_: tracemark.evaluators.experiments.attribution.outputs.Bars

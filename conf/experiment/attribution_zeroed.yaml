@@ -19,4 +19,4 @@ experiment:
       - effects.alpha=0 effects.gamma=0
       - effects.beta=0 effects.gamma=0
   views:
-    - { _target_: evaluators.experiments.attribution.outputs.Bars, label: effects }
+    - { _target_: tracemark.evaluators.experiments.attribution.outputs.Bars, label: effects }

@@ -8,7 +8,7 @@ defaults:
   - override /watermark: dgmark
 
 experiment:
-  _target_: evaluators.experiments.watermark.false_positives.Calibration
+  _target_: tracemark.FalsePositiveExperiment
   name: calibration
   keys: 200
   detectors: [z] # besides each preset's default

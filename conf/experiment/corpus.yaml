@@ -6,6 +6,6 @@ defaults:
   - override /sampling: model
 
 experiment:
-  _target_: evaluators.experiments.watermark.corpus.Corpus
+  _target_: tracemark.CorpusExperiment
   name: corpus
   suggests: { prompts: null, column: text }

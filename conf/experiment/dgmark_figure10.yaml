@@ -15,12 +15,12 @@ experiment:
     method: ${experiment.suggests.lookaheads}
     attack: ${experiment.suggests.attacks.${scale.name}}
   views:
-    - _target_: evaluators.experiments.watermark.dgmark.views.Beside
+    - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Beside
       name: figure10
       printed: dgmark_figure10
       detector: window
       metrics: [auc]
-    - _target_: evaluators.experiments.watermark.dgmark.views.Curves
+    - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Curves
       name: figure10
       x: lookahead
       detector: window

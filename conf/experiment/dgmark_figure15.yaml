@@ -14,10 +14,10 @@ experiment:
     sampling: ["sampling=model,steady"]
     block: ${experiment.suggests.blocks.${scale.name}}
   views:
-    - _target_: evaluators.experiments.watermark.dgmark.views.Beside
+    - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Beside
       name: figure15
       metrics: [answer_tokens, ppl]
   distributions:
-    - _target_: evaluators.experiments.watermark.dgmark.distributions.Boxes
+    - _target_: tracemark.evaluators.experiments.watermark.dgmark.distributions.Boxes
       name: figure15
       of: answer_tokens

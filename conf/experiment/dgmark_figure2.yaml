@@ -14,12 +14,12 @@ experiment:
       - attack=delete,insert,substitute attack.unit=id attack.rate=0.1,0.2,0.3,0.4
       - attack=paraphrase
   views:
-    - _target_: evaluators.experiments.watermark.dgmark.views.Beside
+    - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Beside
       name: figure2
       printed: dgmark_figure2
       detector: window
       metrics: [auc]
-    - _target_: evaluators.experiments.watermark.dgmark.views.Curves
+    - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Curves
       name: figure2
       x: amount
       detector: window

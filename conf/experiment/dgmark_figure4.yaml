@@ -15,10 +15,10 @@ experiment:
     tokens: ${experiment.suggests.lengths.${scale.name}}
     method: ${experiment.suggests.lookaheads}
   views:
-    - _target_: evaluators.experiments.watermark.dgmark.views.Beside
+    - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Beside
       name: figure4
       metrics: [answer_tokens, tpr, fpr, nominal_tpr_at_1pct, nominal_fpr_at_1pct]
-    - _target_: evaluators.experiments.watermark.dgmark.views.Curves
+    - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Curves
       name: figure4
       x: tokens
       metrics: [tpr, nominal_tpr_at_1pct]

@@ -13,6 +13,6 @@ experiment:
       - ${experiment.suggests.lookaheads.0}
       - watermark=kgw,pattern_mark watermark.strength=1,2,3
   distributions:
-    - _target_: evaluators.experiments.watermark.dgmark.distributions.Boxes
+    - _target_: tracemark.evaluators.experiments.watermark.dgmark.distributions.Boxes
       name: figure9
       of: perplexity

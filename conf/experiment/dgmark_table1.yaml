@@ -13,7 +13,7 @@ experiment:
     model: ${experiment.suggests.models.${scale.name}}
     data: ["data=c4,writingprompts"]
   views:
-    - _target_: evaluators.experiments.watermark.dgmark.views.Beside
+    - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Beside
       name: table1
       printed: dgmark_table1
       metrics: [ppl, tpr, fpr]

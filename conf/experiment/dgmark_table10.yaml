@@ -12,7 +12,7 @@ experiment:
   grid:
     method: ${experiment.suggests.lookaheads}
   views:
-    - _target_: evaluators.experiments.watermark.dgmark.views.Beside
+    - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Beside
       name: table10
       printed: dgmark_table10
       metrics: [ppl, tpr, fpr]

@@ -12,7 +12,7 @@ experiment:
     sampling: ["sampling=model,steady"]
     method: ${experiment.suggests.lookaheads}
   views:
-    - _target_: evaluators.experiments.watermark.dgmark.views.Beside
+    - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Beside
       name: table11
       printed: dgmark_table11
       metrics: [ppl, tpr, fpr]

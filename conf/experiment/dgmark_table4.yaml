@@ -11,7 +11,7 @@ experiment:
     sampling: ["sampling=model,steady"]
     block: ["", "length.block=32,16,8"]
   views:
-    - _target_: evaluators.experiments.watermark.dgmark.views.Beside
+    - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Beside
       name: table4
       printed: dgmark_table4
       metrics: [ppl, nominal_tpr_at_10pct, nominal_tpr_at_1pct, nominal_tpr_at_0p1pct, nominal_tpr_at_0p01pct, nominal_fpr_at_1pct]

@@ -3,7 +3,7 @@ defaults:
   - override /sampling@_global_.sampling: _generate
   - override /decoding@_global_.decoding: _generate
 
-_target_: evaluators.experiments.generate.Generate
+_target_: tracemark.GenerateExperiment
 name: generate
 record: null # also write trajectories.npz; null does so in exact mode, the only one that can
 suggests: { prompts: 32, builtin: problems }

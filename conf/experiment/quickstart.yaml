@@ -6,7 +6,7 @@ defaults:
   - override /sampling: steady
 
 experiment:
-  _target_: evaluators.experiments.quickstart.Quickstart
+  _target_: tracemark.QuickstartExperiment
   name: quickstart
   watermark_half: >-
     model=modernbert length=t48_b16 sampling=model watermark=dgmark

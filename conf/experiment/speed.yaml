@@ -3,7 +3,7 @@ defaults:
   - override /model: modernbert
 
 experiment:
-  _target_: evaluators.experiments.speed.experiment.Speed
+  _target_: tracemark.SpeedExperiment
   name: speed
   rounds: 3
   prompt_tokens: 32

@@ -4,6 +4,6 @@ defaults:
   - override /watermark: dgmark
 
 experiment:
-  _target_: evaluators.experiments.watermark.task_accuracy.Tasks
+  _target_: tracemark.TaskExperiment
   name: tasks
   suggests: { prompts: "${task.suggests.prompts}", builtin: problems }

@@ -6,6 +6,6 @@ defaults:
   - override /watermark: dgmark
 
 experiment:
-  _target_: evaluators.experiments.watermark.experiment.Watermarking
+  _target_: tracemark.WatermarkExperiment
   name: watermark
   suggests: { prompts: 32, builtin: prose }

@@ -15,4 +15,4 @@ experiment:
     commits: ${oc.select:model.suggests.commit_sweep,${experiment.suggests.quotas}}
     method: ["watermark=dgmark,kgw"]
   views:
-    - _target_: evaluators.experiments.watermark.tables.Commits
+    - _target_: tracemark.evaluators.experiments.watermark.tables.Commits

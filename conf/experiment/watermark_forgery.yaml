@@ -7,7 +7,7 @@ defaults:
 
 experiment:
   name: watermark_forgery
-  _target_: evaluators.experiments.watermark.forgery.Forgery
+  _target_: tracemark.ForgeryExperiment
   forgers: [chain, bias] # [] measures only the recovery
   seen: [0, 1, 4, 16, 64, 200] # marked texts to forge from
   strength: 4.0 # what the bias forger adds to a logit

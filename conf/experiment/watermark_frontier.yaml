@@ -6,7 +6,7 @@ defaults:
   - _self_
 
 experiment:
-  _target_: evaluators.experiments.watermark.frontier.Frontier
+  _target_: tracemark.FrontierExperiment
   name: watermark_frontier
   budgets: [1.1, 1.25, 1.5] # times the unmarked perplexity
   bigram_drop: 0.03

@@ -11,4 +11,4 @@ experiment:
     preset: ["${experiment.suggests.presets.0}", "${experiment.suggests.whole_softmax}"]
     tokens: [attack=none, "attack=truncate attack.tokens=8,16,24,32,48,64,128,256"]
   views:
-    - { _target_: evaluators.experiments.watermark.tables.Plot, name: length, x: [amount] }
+    - { _target_: tracemark.evaluators.experiments.watermark.tables.Plot, name: length, x: [amount] }

@@ -10,4 +10,4 @@ experiment:
   grid:
     mode: ["mode=exact,prefix,dual,parallel,dual_parallel"]
   views:
-    - _target_: evaluators.experiments.watermark.tables.Modes
+    - _target_: tracemark.evaluators.experiments.watermark.tables.Modes

@@ -11,4 +11,4 @@ experiment:
     preset: ["${experiment.suggests.presets.0}", "${experiment.suggests.whole_softmax}", watermark=dgmark_unkeyed]
     attack: ["attack=none,paraphrase,delete"]
   views:
-    - _target_: evaluators.experiments.watermark.tables.Ranking
+    - _target_: tracemark.evaluators.experiments.watermark.tables.Ranking

@@ -16,5 +16,5 @@ experiment:
       - attack=crop,paste attack.rate=0.25,0.5,0.75
       - attack=paraphrase
   views:
-    - { _target_: evaluators.experiments.watermark.tables.Plot, name: robustness, x: [amount] }
-    - { _target_: evaluators.experiments.watermark.tables.Plot, name: robustness_auc, x: [amount], y: auc }
+    - { _target_: tracemark.evaluators.experiments.watermark.tables.Plot, name: robustness, x: [amount] }
+    - { _target_: tracemark.evaluators.experiments.watermark.tables.Plot, name: robustness_auc, x: [amount], y: auc }

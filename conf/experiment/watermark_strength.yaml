@@ -17,4 +17,4 @@ experiment:
       - ${experiment.suggests.whole_softmax}
     attack: ["attack=none,delete"]
   views:
-    - { _target_: evaluators.experiments.watermark.tables.Plot, name: quality, x: [ppl, distinct_bigrams] }
+    - { _target_: tracemark.evaluators.experiments.watermark.tables.Plot, name: quality, x: [ppl, distinct_bigrams] }

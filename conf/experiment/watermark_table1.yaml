@@ -14,4 +14,4 @@ experiment:
       - watermark=dgmark watermark.lookahead=1,3,5,8
       - watermark=kgw,pattern_mark watermark.strength=1,2,3
   views:
-    - _target_: evaluators.experiments.watermark.tables.Table1
+    - _target_: tracemark.evaluators.experiments.watermark.tables.Table1

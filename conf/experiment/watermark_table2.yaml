@@ -9,7 +9,7 @@ defaults:
   - override /watermark: dgmark
 
 experiment:
-  _target_: evaluators.experiments.watermark.task_accuracy.Tasks
+  _target_: tracemark.TaskExperiment
   name: watermark_table2
   suggests: { prompts: "${task.suggests.prompts}", builtin: problems, validate_marks: false }
   grid:
@@ -20,4 +20,4 @@ experiment:
       - watermark=dgmark watermark.lookahead=1,3
       - watermark=kgw,pattern_mark watermark.strength=3
   views:
-    - _target_: evaluators.experiments.watermark.tables.Table2
+    - _target_: tracemark.evaluators.experiments.watermark.tables.Table2

@@ -15,7 +15,7 @@ experiment:
       - watermark=dgmark watermark.lookahead=1,3
       - watermark=kgw,pattern_mark watermark.strength=1,2,3
   views:
-    - _target_: evaluators.experiments.watermark.tables.Table1
+    - _target_: tracemark.evaluators.experiments.watermark.tables.Table1
       name: table8
       printed: dgmark_table8
       printed_on: LLaDA 2.0-mini

@@ -1,1 +1,1 @@
-_target_: bench.attribution.features.Confidence
+_target_: tracemark.Confidence

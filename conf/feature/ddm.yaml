@@ -1,4 +1,4 @@
-_target_: bench.attribution.features.DDM
+_target_: tracemark.DDM
 effects: ${effects}
 variant: paper # Eq. 1
 tolerance: 0.0

@@ -1,1 +1,1 @@
-_target_: bench.attribution.features.Filtered
+_target_: tracemark.Filtered

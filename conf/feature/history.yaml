@@ -1,1 +1,1 @@
-_target_: bench.attribution.features.History
+_target_: tracemark.History

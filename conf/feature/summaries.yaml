@@ -1,1 +1,1 @@
-_target_: bench.attribution.summaries.Summaries
+_target_: tracemark.Summaries

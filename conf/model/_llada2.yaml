@@ -1,6 +1,6 @@
 defaults: [_large, _self_]
 
-_target_: bench.models.llada2.LLaDA2
+_target_: tracemark.LLaDA2
 name: llada2
 path: inclusionAI/LLaDA2.0-mini
 context: 16384

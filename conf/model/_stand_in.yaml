@@ -1,4 +1,4 @@
-_target_: bench.models.masked_lm.MaskedLM
+_target_: tracemark.MaskedLM
 revision: null
 adapter: null
 dtype: float32

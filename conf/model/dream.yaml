@@ -5,7 +5,7 @@ defaults:
   - override /trainer: paper
 
 model:
-  _target_: bench.models.decoder.Dream
+  _target_: tracemark.Dream
   name: dream
   path: Dream-org/Dream-v0-Instruct-7B
   context: 2048

@@ -5,7 +5,7 @@ defaults:
   - override /trainer: paper
 
 model:
-  _target_: bench.models.decoder.LLaDA
+  _target_: tracemark.LLaDA
   name: llada
   path: GSAI-ML/LLaDA-8B-Instruct
   context: 4096

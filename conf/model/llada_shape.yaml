@@ -1,7 +1,7 @@
 # Random weights in LLaDA-8B's shape, for experiment=speed. It needs no download.
 defaults: [_large, _self_]
 
-_target_: bench.models.random_shape.RandomShape
+_target_: tracemark.RandomShape
 name: llada_shape
 path: random
 context: 4096

@@ -5,7 +5,7 @@ defaults:
   - override /trainer: paper
 
 model:
-  _target_: bench.models.block_causal.SDAR
+  _target_: tracemark.SDAR
   name: sdar
   path: JetLM/SDAR-8B-Chat
   context: 32768

@@ -1,7 +1,7 @@
 # Random weights in SDAR-8B's shape, for experiment=speed. It needs no download.
 defaults: [llada_shape, _self_]
 
-_target_: bench.models.random_shape.RandomBlockShape
+_target_: tracemark.RandomBlockShape
 name: sdar_shape
 block: 4
 layers: 36

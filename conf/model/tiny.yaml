@@ -6,7 +6,7 @@ defaults:
   - override /trainer: tiny
 
 model:
-  _target_: bench.models.tiny.Tiny
+  _target_: tracemark.Tiny
   name: tiny
   path: tiny
   layers: 2

@@ -3,7 +3,7 @@
 defaults: [tiny, _self_]
 
 model:
-  _target_: bench.models.tiny.TinyBlock
+  _target_: tracemark.TinyBlock
   name: tiny_block
   block: 4
   lora_targets: [q_proj, k_proj, v_proj]

@@ -1,6 +1,6 @@
 defaults: [_worded, _self_]
 
-_target_: evaluators.tasks.numeric.GSM8K
+_target_: tracemark.GSM8KTask
 name: gsm8k
 shots: ${oc.select:task.suggests.shots.${task.wording},4}
 suggests:

@@ -1,6 +1,6 @@
 defaults: [_worded, _self_]
 
-_target_: evaluators.tasks.humaneval.HumanEval
+_target_: tracemark.HumanEval
 name: humaneval
 sandbox:
   seconds: 10

@@ -1,6 +1,6 @@
 defaults: [_worded, _self_]
 
-_target_: evaluators.tasks.mmlu.MMLU
+_target_: tracemark.MMLU
 name: mmlu
 shots: 5
 suggests:

@@ -3,4 +3,4 @@ defaults: [dgmark, _self_]
 
 name: dgmark_unkeyed
 rule:
-  _target_: bench.watermarks.parity.UnkeyedParity
+  _target_: tracemark.UnkeyedParity

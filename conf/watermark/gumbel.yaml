@@ -3,7 +3,7 @@ name: gumbel
 strength: null
 lookahead: 1
 rule:
-  _target_: bench.watermarks.gumbel.Position
+  _target_: tracemark.PositionNoise
   period: 16
 channel:
-  _target_: bench.watermarks.gumbel.Gumbel
+  _target_: tracemark.Gumbel

@@ -4,9 +4,9 @@ strength: 2.0
 lookahead: 1
 order: left_to_right
 rule:
-  _target_: bench.watermarks.pairs.Pairs
+  _target_: tracemark.Pairs
   gamma: 0.5
   bidirectional: false
 channel:
-  _target_: bench.watermarks.bias.Bias
+  _target_: tracemark.Bias
   strength: ${watermark.strength}

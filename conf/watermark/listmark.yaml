@@ -3,10 +3,10 @@ name: listmark
 strength: 4.0 # tuned on ModernBERT; null is no limit
 lookahead: 1
 rule:
-  _target_: bench.watermarks.token_list.TokenList
+  _target_: tracemark.TokenList
   gamma: 0.5
   fresh: true
 channel:
-  _target_: bench.watermarks.order.Order
+  _target_: tracemark.Order
   strength: ${watermark.strength}
   lookahead: ${watermark.lookahead}

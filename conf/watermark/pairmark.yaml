@@ -3,10 +3,10 @@ name: pairmark
 strength: null
 lookahead: 1
 rule:
-  _target_: bench.watermarks.pairs.Pairs
+  _target_: tracemark.Pairs
   gamma: 0.5
   fresh: true
 channel:
-  _target_: bench.watermarks.order.Order
+  _target_: tracemark.Order
   strength: ${watermark.strength}
   lookahead: ${watermark.lookahead}

@@ -3,7 +3,7 @@ name: pattern_mark
 strength: 2.0
 lookahead: 1
 rule:
-  _target_: bench.watermarks.parity.Pattern
+  _target_: tracemark.Pattern
 channel:
-  _target_: bench.watermarks.bias.Bias
+  _target_: tracemark.Bias
   strength: ${watermark.strength}

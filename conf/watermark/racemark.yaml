@@ -3,8 +3,8 @@ name: racemark
 strength: null
 lookahead: 1
 rule:
-  _target_: bench.watermarks.clocks.Clocks
+  _target_: tracemark.Clocks
   subkeys: 64
   common: 100 # how many of the commonest spellings are not scored
 channel:
-  _target_: bench.watermarks.race.Race
+  _target_: tracemark.Race

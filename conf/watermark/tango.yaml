@@ -3,7 +3,7 @@ name: tango
 strength: 5.0
 lookahead: 1
 rule:
-  _target_: bench.watermarks.checksum.Checksum
+  _target_: tracemark.Checksum
 channel:
-  _target_: bench.watermarks.bias.Bias
+  _target_: tracemark.Bias
   strength: ${watermark.strength}

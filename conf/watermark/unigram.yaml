@@ -3,8 +3,8 @@ name: unigram
 strength: 5.0
 lookahead: 1
 rule:
-  _target_: bench.watermarks.token_list.TokenList
+  _target_: tracemark.TokenList
   gamma: 0.25
 channel:
-  _target_: bench.watermarks.bias.Bias
+  _target_: tracemark.Bias
   strength: ${watermark.strength}

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from evaluators.figures.canvas import panels
-from evaluators.figures.styles import COLOURS
+from tracemark.evaluators.figures.canvas import panels
+from tracemark.evaluators.figures.styles import COLOURS
 
 FILE = Path(__file__).parents[1] / "figures" / "frontier.png"
 FOUND, COST, BUDGET = "calibrated_tpr_at_1pct", "ppl_ratio", 1.25

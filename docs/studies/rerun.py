@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from evaluators.results.files import read_results
+from tracemark.evaluators.results.files import read_results
 
 HERE = Path(__file__).parent
 KEY = "results"  # not the key that any default was tuned under

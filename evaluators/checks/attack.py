@@ -3,12 +3,12 @@
 import tempfile
 from collections.abc import Sequence
 
-from bench.attacks.base import Means
-from bench.data.builtin import word_problems
-from bench.store import Store
-from bench.workspace import Workspace
-from evaluators.checks.base import UNSEEDED, Check
-from evaluators.config.run_config import RunConfig
+from tracemark.bench.attacks.base import Means
+from tracemark.bench.data.builtin import word_problems
+from tracemark.bench.store.stages import Store
+from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.checks.base import UNSEEDED, Check
+from tracemark.evaluators.config.run_config import RunConfig
 
 
 class AttackChecks:

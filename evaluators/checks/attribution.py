@@ -7,17 +7,17 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import stats
 
-from bench.attribution.base import Candidate, Fitted, margins
-from bench.attribution.trajectories import Trajectories
-from bench.data.builtin import word_problems
-from bench.decoding.generate import generate
-from bench.decoding.settings import Length
-from bench.errors import TracemarkError
-from bench.models.base import Model
-from bench.models.tiny import Tiny, TinyBlock
-from bench.workspace import Workspace
-from evaluators.checks.base import UNSEEDED, Check
-from evaluators.config.run_config import RunConfig
+from tracemark.bench.attribution.base import Candidate, Fitted, margins
+from tracemark.bench.attribution.trajectories import Trajectories
+from tracemark.bench.data.builtin import word_problems
+from tracemark.bench.decoding.generate import generate
+from tracemark.bench.decoding.settings import Length
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models.base import Model
+from tracemark.bench.models.tiny import Tiny, TinyBlock
+from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.checks.base import UNSEEDED, Check
+from tracemark.evaluators.config.run_config import RunConfig
 
 REFERENCES, TESTS = 24, 40
 FALSE_ALARM = 1e-5

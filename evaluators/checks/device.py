@@ -14,22 +14,22 @@ import torch
 from safetensors.torch import load_file
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from bench.data.base import Example
-from bench.decoding.batch import decode_steps
-from bench.decoding.generate import generate
-from bench.devices import total_memory
-from bench.progress import notices_hidden
-from bench.store import Store, Unstored
-from bench.watermarks.keys import Key, below, lookup, mix
-from bench.workspace import Workspace, reclaim
-from evaluators.checks.base import Check, attempt
-from evaluators.config.run_config import RunConfig
-from evaluators.config.search_path import CONF
-from evaluators.experiments.speed.timing import peak_bytes, warm_up
-from evaluators.runtime.experiment import Job
-from evaluators.runtime.needs import training_need
-from evaluators.runtime.plan import Plan
-from trainers.finetune import finetune
+from tracemark.bench.data.base import Example
+from tracemark.bench.decoding.batch import decode_steps
+from tracemark.bench.decoding.generate import generate
+from tracemark.bench.execution.devices import total_memory
+from tracemark.bench.execution.progress import notices_hidden
+from tracemark.bench.store.stages import Store, Unstored
+from tracemark.bench.watermarks.keys import Key, below, lookup, mix
+from tracemark.bench.workspace import Workspace, reclaim
+from tracemark.evaluators.checks.base import Check, attempt
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.config.search_path import CONF
+from tracemark.evaluators.experiments.speed.timing import peak_bytes, warm_up
+from tracemark.evaluators.runtime.experiment import Job
+from tracemark.evaluators.runtime.needs import training_need
+from tracemark.evaluators.runtime.plan import Plan
+from tracemark.trainers.finetune import finetune
 
 CPU, KEY = torch.device("cpu"), Key("device check")
 WORDS = ("one two three", "the day after", "how many boxes are left now", "what")

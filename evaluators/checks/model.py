@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from bench.decoding.batch import decode_steps, finish
-from bench.decoding.settings import Decoding, Length
-from bench.models.base import Model
-from bench.models.block_reader import BlockReader
-from bench.workspace import Workspace
-from evaluators.checks.base import Check
+from tracemark.bench.decoding.batch import decode_steps, finish
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.models.base import Model
+from tracemark.bench.models.block_reader import BlockReader
+from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.checks.base import Check
 
 SHORT, LONG = "The box", "A longer prompt, which makes the other one need some padding in a batch"
 

@@ -2,9 +2,9 @@
 
 from scipy import stats
 
-from bench.hashing import generator
-from bench.watermarks.detectors import BAD_KEYS, EXCESS, Detector
-from bench.watermarks.keys import Key
+from tracemark.bench.hashing import generator
+from tracemark.bench.watermarks.detectors import BAD_KEYS, EXCESS, Detector
+from tracemark.bench.watermarks.keys import Key
 
 RATE, KEYS, TEXTS = 0.01, 1000, 160
 SUSPECT, FIRST = 0.3, 40

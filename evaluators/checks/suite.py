@@ -4,17 +4,17 @@ import tempfile
 from collections.abc import Sequence
 from typing import Any
 
-from bench.errors import TracemarkError
-from bench.progress import bars_hidden
-from bench.store import Store
-from bench.workspace import Workspace
-from evaluators.checks.attack import AttackChecks
-from evaluators.checks.attribution import AttributionChecks
-from evaluators.checks.base import Check, attempt
-from evaluators.checks.model import ModelChecks
-from evaluators.checks.watermark import WatermarkChecks
-from evaluators.config.compose import keys_of
-from evaluators.config.run_config import RunConfig
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import bars_hidden
+from tracemark.bench.store.stages import Store
+from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.checks.attack import AttackChecks
+from tracemark.evaluators.checks.attribution import AttributionChecks
+from tracemark.evaluators.checks.base import Check, attempt
+from tracemark.evaluators.checks.model import ModelChecks
+from tracemark.evaluators.checks.watermark import WatermarkChecks
+from tracemark.evaluators.config.compose import keys_of
+from tracemark.evaluators.config.run_config import RunConfig
 
 GROUPS = ("watermark", "attack", "feature", "attribution", "model")
 

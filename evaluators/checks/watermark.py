@@ -7,18 +7,18 @@ from itertools import pairwise
 import numpy as np
 from scipy import stats
 
-from bench.data.builtin import word_problems
-from bench.decoding.batch import decode_steps, finish
-from bench.decoding.settings import Length
-from bench.watermarks.base import Watermark
-from bench.watermarks.detectors import MIN_TOKENS
-from bench.watermarks.keys import Key
-from bench.workspace import Workspace
-from evaluators.checks.base import UNSEEDED, Check
-from evaluators.checks.law import law_problem
-from evaluators.checks.one_key import one_key_problem
-from evaluators.config.run_config import RunConfig
-from evaluators.quality.notices import LOOPING
+from tracemark.bench.data.builtin import word_problems
+from tracemark.bench.decoding.batch import decode_steps, finish
+from tracemark.bench.decoding.settings import Length
+from tracemark.bench.watermarks.base import Watermark
+from tracemark.bench.watermarks.detectors import MIN_TOKENS
+from tracemark.bench.watermarks.keys import Key
+from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.checks.base import UNSEEDED, Check
+from tracemark.evaluators.checks.distortion import law_problem
+from tracemark.evaluators.checks.one_key import one_key_problem
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.quality.notices import LOOPING
 
 KEY, TEXTS, KEYS = Key("tracemark check"), 6, 400
 FALSE_ALARM = 1e-5  # the chance that a sound method fails one comparison of a rate

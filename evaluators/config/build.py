@@ -8,36 +8,13 @@ from typing import Any, TypeVar, cast
 from hydra.utils import get_object
 from pydantic import ValidationError
 
-from bench.errors import TracemarkError, first_line
-from bench.plugins import load_class
-from bench.settings import Settings
-from evaluators.config.search_path import method_file
+from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.plugins.loading import load_class
+from tracemark.bench.settings import Settings
+from tracemark.evaluators.config.search_path import method_file
 
 T = TypeVar("T")
 SUGGESTS = "suggests"  # values that other groups take as their defaults; not arguments
-MOVED = {
-    "evaluators.config": "evaluators.config.general",
-    "evaluators.tracking": "evaluators.config.general",
-    "evaluators.job": "evaluators.runtime.experiment",
-    "evaluators.grid": "evaluators.runtime.experiment",
-    "evaluators.judge": "evaluators.quality.judge",
-    "evaluators.meaning.Meaning": "evaluators.quality.similarity.Similarity",
-    "evaluators.experiments.attribution": "evaluators.experiments.attribution.experiment",
-    "evaluators.views": "evaluators.experiments.attribution.outputs",
-    "evaluators.views.View": "evaluators.experiments.attribution.outputs.Output",
-    "evaluators.studies.table1": "evaluators.experiments.attribution.table1",
-    "evaluators.studies.table2": "evaluators.experiments.attribution.table2",
-    "evaluators.studies.pooling": "evaluators.experiments.attribution.pooling",
-    "evaluators.studies.open_set": "evaluators.experiments.attribution.open_set",
-    "evaluators.experiments.watermark": "evaluators.experiments.watermark.experiment",
-    "evaluators.studies.watermark_views": "evaluators.experiments.watermark.tables",
-    "evaluators.studies.watermark_views.RowView": "evaluators.experiments.watermark.tables.RowOutput",
-    "evaluators.experiments.calibration": "evaluators.experiments.watermark.false_positives",
-    "evaluators.experiments.forgery": "evaluators.experiments.watermark.forgery",
-    "evaluators.experiments.tasks": "evaluators.experiments.watermark.task_accuracy",
-    "evaluators.experiments.speed": "evaluators.experiments.speed.experiment",
-}
-"""Where a released module or class is now. Stored runs and users' copies of our YAML files still name the old place."""
 
 
 class Unread(TracemarkError):
@@ -62,7 +39,8 @@ def build(node: Any, where: str, target: Callable[..., T] | None = None) -> T:
         make: Any = target or named_class(str(node["_target_"]), where.partition(".")[0])
     except (ImportError, KeyError, ValueError) as error:
         raise TracemarkError(
-            f"{where}._target_ is neither an import path nor FILE.py:Class ({first_line(error)})"
+            f"{where}._target_ is neither a name of ours such as tracemark.Order, an import path, "
+            f"nor FILE.py:Class ({first_line(error)})"
         ) from error
     if not (isinstance(make, type) and issubclass(make, Settings)):  # a stored config must not run just anything
         raise TracemarkError(f"{where}._target_ must name a subclass of one of ours, such as tracemark.Rule")
@@ -85,8 +63,7 @@ def named_class(target: str, group: str) -> Any:
     file, colon, name = target.rpartition(":")
     if colon:
         return load_class(method_file(file, group), name)
-    module, _, name = target.rpartition(".")
-    return get_object(MOVED.get(target) or f"{MOVED.get(module, module)}.{name}")
+    return get_object(target)
 
 
 def _nested(value: Any, where: str) -> Any:

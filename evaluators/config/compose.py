@@ -11,14 +11,14 @@ import numpy as np
 from hydra import compose
 from omegaconf import DictConfig, OmegaConf
 
-from bench.errors import TracemarkError
-from bench.hashing import digest
-from evaluators.config.build import Unread, build
-from evaluators.config.general import General
-from evaluators.config.hidden import refuse_hidden_files
-from evaluators.config.hydra_scope import explained, own_hydra, require_groups
-from evaluators.config.overrides import KEPT_OUT, holds_key, parse, screened
-from evaluators.config.strays import check_environment, refuse_stray_keys
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.hashing import digest
+from tracemark.evaluators.config.build import Unread, build
+from tracemark.evaluators.config.general import General
+from tracemark.evaluators.config.hydra_scope import explained, own_hydra, require_groups
+from tracemark.evaluators.config.name_clashes import refuse_hidden_files
+from tracemark.evaluators.config.overrides import KEPT_OUT, holds_key, parse, screened
+from tracemark.evaluators.config.unused_keys import check_environment, refuse_stray_keys
 
 T = TypeVar("T")
 METHOD_GROUPS = ("feature", "attribution", "effects", "attack")  # they act on what is already generated

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from bench.settings import Settings
-from bench.watermarks.keys import MOST_KEYS
+from tracemark.bench.settings import Settings
+from tracemark.bench.watermarks.keys import MOST_KEYS
 
 NAME_LENGTH, TAG_LENGTH = 128, 64  # the most that W&B's server takes; an offline run would fail only at its upload
 Name = Annotated[str, Field(max_length=NAME_LENGTH)]

@@ -18,8 +18,8 @@ from hydra.version import VersionBase
 from omegaconf import DictConfig
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
-from bench.errors import TracemarkError, first_line
-from evaluators.config.search_path import CONF, user_folders
+from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.evaluators.config.search_path import CONF, user_folders
 
 _ours = ContextVar("Hydra is running our app", default=False)
 

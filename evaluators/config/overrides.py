@@ -10,7 +10,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from bench.errors import TracemarkError, first_line
+from tracemark.bench.errors import TracemarkError, first_line
 
 WORD = r"(?:key|secret|password|passphrase)"
 NAME = rf"(?:(?:watermark|mark|wm|secret|private|api)[-_]?)?{WORD}"

@@ -10,9 +10,9 @@ from hydra.core.default_element import ConfigDefault, GroupDefault
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from bench.errors import TracemarkError
-from evaluators.config.compose import added_keys, flatten, keys_of
-from evaluators.config.overrides import screened, spelt
+from tracemark.bench.errors import TracemarkError
+from tracemark.evaluators.config.compose import added_keys, flatten, keys_of
+from tracemark.evaluators.config.overrides import screened, spelt
 
 OURS = "config"
 ADVICE = f"Begin it with `defaults: [{OURS}, _self_]`"

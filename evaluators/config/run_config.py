@@ -8,35 +8,35 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bench.attacks.base import Attack
-from bench.attribution.base import Scorer
-from bench.attribution.features import Effects, Feature
-from bench.data.base import Data, Example
-from bench.decoding.samplers import Sampler, check_model, sampler_for
-from bench.decoding.settings import BLOCKWISE, AlignedLength, Decoding, Length
-from bench.errors import TracemarkError
-from bench.plugins import is_foreign
-from bench.process_group import ProcessGroup
-from bench.progress import log, notice
-from bench.store import Store
-from bench.watermarks.base import Watermark
-from bench.watermarks.keys import Key, environment_key
-from evaluators.config.build import build
-from evaluators.config.compose import Config
-from evaluators.config.general import Logger
-from evaluators.config.links import with_links
-from evaluators.config.search_path import options
-from evaluators.tasks.base import Task
+from tracemark.bench.attacks.base import Attack
+from tracemark.bench.attribution.base import Scorer
+from tracemark.bench.attribution.features import Effects, Feature
+from tracemark.bench.data.base import Data, Example
+from tracemark.bench.decoding.samplers import Sampler, check_model, sampler_for
+from tracemark.bench.decoding.settings import BLOCKWISE, AlignedLength, Decoding, Length
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.process_group import ProcessGroup
+from tracemark.bench.execution.progress import log, notice
+from tracemark.bench.plugins.loading import is_foreign
+from tracemark.bench.store.stages import Store
+from tracemark.bench.watermarks.base import Watermark
+from tracemark.bench.watermarks.keys import Key, environment_key
+from tracemark.evaluators.config.attack_chain import with_links
+from tracemark.evaluators.config.build import build
+from tracemark.evaluators.config.compose import Config
+from tracemark.evaluators.config.general import Logger
+from tracemark.evaluators.config.search_path import options
+from tracemark.evaluators.tasks.base import Task
 
 if TYPE_CHECKING:
     import torch
 
-    from bench.models.base import Model
-    from bench.workspace import Workspace
-    from evaluators.quality.judge import Judge
-    from evaluators.quality.similarity import Similarity
-    from trainers.recipe import Recipe
-    from trainers.scenarios import Scenario
+    from tracemark.bench.models.base import Model
+    from tracemark.bench.workspace import Workspace
+    from tracemark.evaluators.quality.perplexity import PerplexityModel
+    from tracemark.evaluators.quality.similarity import Similarity
+    from tracemark.trainers.recipe import Recipe
+    from tracemark.trainers.scenarios import Scenario
 
 FEW_PROCESSES = 8  # any CPU may run this many, to rehearse a job for a node's GPUs
 
@@ -69,8 +69,8 @@ class RunConfig(Config):
 
     def check_cache(self) -> None:
         """Apart from `check`, since it reads the model's config."""
-        from bench.models.base import NO_CACHE
-        from bench.models.cached_forward import cached_forward_type
+        from tracemark.bench.models.base import NO_CACHE
+        from tracemark.bench.models.cached_forward import cached_forward_type
 
         if self.decoding.cache != "none" and not cached_forward_type(
             self.model.config(self.model.folder(weights=False))
@@ -79,7 +79,7 @@ class RunConfig(Config):
 
     @cached_property
     def model(self) -> Model:
-        from bench.models.base import Model
+        from tracemark.bench.models.base import Model
 
         return self._one_of(Model, "model")
 
@@ -111,7 +111,7 @@ class RunConfig(Config):
 
     @cached_property
     def device(self) -> torch.device:
-        from bench.devices import choose_device
+        from tracemark.bench.execution.devices import choose_device
 
         return choose_device(self.general.device)
 
@@ -130,13 +130,13 @@ class RunConfig(Config):
 
     @cached_property
     def recipe(self) -> Recipe:
-        from trainers.recipe import Recipe
+        from tracemark.trainers.recipe import Recipe
 
         return self.group("trainer", Recipe)
 
     @cached_property
     def scenario(self) -> Scenario:
-        from trainers.scenarios import Scenario
+        from tracemark.trainers.scenarios import Scenario
 
         return self.group("scenario", Scenario)
 
@@ -149,10 +149,10 @@ class RunConfig(Config):
         return self._one_of(Scorer, "attribution")
 
     @cached_property
-    def judge(self) -> Judge:
-        from evaluators.quality.judge import Judge
+    def judge(self) -> PerplexityModel:
+        from tracemark.evaluators.quality.perplexity import PerplexityModel
 
-        return self.group("judge", Judge)
+        return self.group("judge", PerplexityModel)
 
     @cached_property
     def watermark(self) -> Watermark | None:
@@ -181,7 +181,7 @@ class RunConfig(Config):
 
     @cached_property
     def similarity(self) -> Similarity:
-        from evaluators.quality.similarity import Similarity
+        from tracemark.evaluators.quality.similarity import Similarity
 
         return self.group("meaning", Similarity)
 
@@ -209,7 +209,7 @@ class RunConfig(Config):
     def workspace(
         self, group: ProcessGroup | None = None, device: torch.device | None = None, dry: bool = False
     ) -> Workspace:
-        from bench.workspace import Workspace
+        from tracemark.bench.workspace import Workspace
 
         return Workspace(Store(group=group, dry=dry), device or self.device, self.general.batch_size)
 

@@ -3,9 +3,10 @@
 import os
 from pathlib import Path
 
-from bench.errors import TracemarkError
+from tracemark import conf
+from tracemark.bench.errors import TracemarkError
 
-CONF = Path(__file__).parents[2] / "conf"
+CONF = Path(conf.__file__).resolve().parent
 VARIABLE = "TRACEMARK_CONF"
 
 
@@ -15,7 +16,7 @@ def user_folders() -> list[Path]:
     if absent := [folder for folder in named if not folder.is_dir()]:
         raise TracemarkError(f"the config folder {absent[0]} does not exist")
     folders = dict.fromkeys(folder.resolve() for folder in (*named, Path("conf")) if folder.is_dir())
-    return [folder for folder in folders if folder != CONF.resolve()]
+    return [folder for folder in folders if folder != CONF]
 
 
 def options() -> dict[str, list[str]]:

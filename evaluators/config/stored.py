@@ -2,22 +2,29 @@
 
 import json
 import os
+import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from bench.errors import TracemarkError, first_line
-from bench.hashing import digest
-from bench.models.codec import Codec
-from bench.progress import notice
-from bench.watermarks.base import Watermark
-from bench.watermarks.keys import Key, public_key, users_key
-from evaluators.config.compose import Config, flatten, keys_of
-from evaluators.config.run_config import RunConfig
-from evaluators.results.files import read_results
+from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.execution.progress import notice
+from tracemark.bench.hashing import digest
+from tracemark.bench.models.codec import Codec
+from tracemark.bench.watermarks.base import Watermark
+from tracemark.bench.watermarks.keys import Key, public_key, users_key
+from tracemark.evaluators.config.compose import Config, flatten, keys_of
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.results.files import read_results
 
 TEXT_FILES = ("samples.jsonl", "attacked.jsonl")
+OLD_TARGET = re.compile(
+    r"bench(\.models\.(block_causal|decoder|llada2|masked_lm|random_shape|tiny)"
+    r"|\.watermarks\.(bias|checksum|clocks|gumbel|order|pairs|parity|race|token_list))?\.(?P<name>\w+)"
+)
+"""How releases before 0.3 named the class of a model, a rule or a channel."""
+RENAMED_CLASSES = {"Position": "PositionNoise"}
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,7 @@ class MarkedRun:
             if then != "exact":  # that default held only over keys, and `per_key` is the same test put right
                 values["detector"] = then
         values = {"key_index": 0, "keys": 1} | values  # the first release had one key
+        values = _with_current_targets(values)
         if overrides:
             _reconcile(values, overrides)
         _refuse_unknown_files(values, folder)
@@ -141,6 +149,17 @@ def find_run(
     run = MarkedRun.read(folder, overrides)
     run.refuse_guess(named, was_given=bool(given))
     return run
+
+
+def _with_current_targets(node: Any) -> Any:
+    if isinstance(node, list):
+        return [_with_current_targets(each) for each in node]
+    if not isinstance(node, dict):
+        return node
+    node = {key: _with_current_targets(value) for key, value in node.items()}
+    if old := OLD_TARGET.fullmatch(str(node.get("_target_"))):
+        node["_target_"] = f"tracemark.{RENAMED_CLASSES.get(old['name'], old['name'])}"
+    return node
 
 
 def _is_of_a_run(file: Path) -> bool:

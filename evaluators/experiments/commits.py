@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from bench.files import write_text
-from evaluators.figures.curves import lines
-from evaluators.results.tables import TITLES, counts, markdown, with_interval
-from evaluators.runtime.experiment import Job
+from tracemark.bench.files import write_text
+from tracemark.evaluators.figures.curves import lines
+from tracemark.evaluators.results.tables import TITLES, counts, markdown, with_interval
+from tracemark.evaluators.runtime.experiment import Job
 
 AXIS = "tokens committed a step"
 

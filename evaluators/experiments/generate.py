@@ -1,17 +1,17 @@
 """`experiment=generate`: decode one arm, and keep its texts."""
 
-from bench.attribution.trajectories import Trajectories
-from bench.decoding.generate import Generation
-from bench.watermarks.keys import required_key
-from evaluators.config.run_config import RunConfig
-from evaluators.quality.answers import text_statistics
-from evaluators.quality.notices import announced, findings
-from evaluators.results.rows import Outcome, Row
-from evaluators.results.samples import sample_lines
-from evaluators.runtime.experiment import Experiment, Job, Work
+from tracemark.bench.attribution.trajectories import Trajectories
+from tracemark.bench.decoding.generate import Generation
+from tracemark.bench.watermarks.keys import required_key
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.quality.answers import text_statistics
+from tracemark.evaluators.quality.notices import announced, findings
+from tracemark.evaluators.results.rows import Outcome, Row
+from tracemark.evaluators.results.samples import sample_lines
+from tracemark.evaluators.runtime.experiment import Experiment, Job, Work
 
 
-class Generate(Experiment):
+class GenerateExperiment(Experiment):
     record: bool | None = None
     """Also write trajectories.npz. It costs the output head at every position of every step.
 

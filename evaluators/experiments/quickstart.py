@@ -2,15 +2,15 @@
 
 import shlex
 
-from evaluators.config.compose import keys_of
-from evaluators.config.run_config import RunConfig
-from evaluators.experiments.attribution.experiment import Attribution
-from evaluators.experiments.watermark.experiment import Watermarking
-from evaluators.results.rows import Outcome
-from evaluators.runtime.experiment import Experiment, Job, Work
+from tracemark.evaluators.config.compose import keys_of
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.attribution.experiment import AttributionExperiment
+from tracemark.evaluators.experiments.watermark.experiment import WatermarkExperiment
+from tracemark.evaluators.results.rows import Outcome
+from tracemark.evaluators.runtime.experiment import Experiment, Job, Work
 
 
-class Quickstart(Experiment):
+class QuickstartExperiment(Experiment):
     watermark_half: str
     """The job's own config is the attribution half. These overrides turn it into the other."""
     beside: str = ""
@@ -23,8 +23,10 @@ class Quickstart(Experiment):
 
     def prepare(self, config: RunConfig, job: Job) -> Work:
         second = self._second(config)
-        attribute = Attribution(name="attribution").prepare(self._first(config), job)
-        detect = Watermarking(name="watermark").prepare_points(second, [*self._rivals(config), second], job, draw=True)
+        attribute = AttributionExperiment(name="attribution").prepare(self._first(config), job)
+        detect = WatermarkExperiment(name="watermark").prepare_points(
+            second, [*self._rivals(config), second], job, draw=True
+        )
 
         def both() -> Outcome:
             outcome = attribute()

@@ -3,18 +3,18 @@
 from functools import partial
 from pathlib import Path
 
-from bench.data.base import Split
-from bench.errors import TracemarkError
-from bench.progress import log
-from evaluators.config.run_config import RunConfig
-from evaluators.figures.curves import loss_curve
-from evaluators.results.rows import Outcome, Row
-from evaluators.runtime.experiment import Experiment, Job, Work
-from trainers.export import export
-from trainers.finetune import Tuned, Variant, hold_out
+from tracemark.bench.data.base import Split
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import log
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.figures.curves import loss_curve
+from tracemark.evaluators.results.rows import Outcome, Row
+from tracemark.evaluators.runtime.experiment import Experiment, Job, Work
+from tracemark.trainers.export import export
+from tracemark.trainers.finetune import Tuned, Variant, hold_out
 
 
-class Train(Experiment):
+class TrainExperiment(Experiment):
     export: str | None = None
     """A new folder for a copy of the final checkpoint, outside the store."""
     merge: bool = False

@@ -8,4 +8,4 @@ dotted</span> ones against it. Unmarked text has some of each by chance.</p>
 
 
 def asset(name: str) -> str:
-    return (files("evaluators.figures") / name).read_text(encoding="utf-8")
+    return (files("tracemark.evaluators.figures") / name).read_text(encoding="utf-8")

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from bench.files import atomic
-from evaluators.figures.styles import COLOURS
+from tracemark.bench.files import atomic
+from tracemark.evaluators.figures.styles import COLOURS
 
 STYLE: Any = {
     "text.parse_math": False,

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from evaluators.figures.canvas import panels
-from evaluators.figures.styles import line_style
-from evaluators.results.tables import TITLES
-from evaluators.stats.auc import sample_auc
-from evaluators.stats.scores import Scores, roc
+from tracemark.evaluators.figures.canvas import panels
+from tracemark.evaluators.figures.styles import line_style
+from tracemark.evaluators.results.tables import TITLES
+from tracemark.evaluators.stats.auc import sample_auc
+from tracemark.evaluators.stats.scores import Scores, roc
 
 Values = Mapping[str, Any]
 Points = Sequence[tuple[float, Values]]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from evaluators.figures.canvas import panels
+from tracemark.evaluators.figures.canvas import panels
 
 
 def histograms(

@@ -5,11 +5,11 @@ from html import escape
 from pathlib import Path
 from string import Template
 
-from bench.decoding.generate import Generation
-from bench.files import write_text
-from bench.watermarks.detectors import Detector, Evidence
-from evaluators.figures.assets import LEGEND, asset
-from evaluators.results.samples import SHOWN, Coloured, coloured_answer
+from tracemark.bench.decoding.generate import Generation
+from tracemark.bench.files import write_text
+from tracemark.bench.watermarks.detectors import Detector, Evidence
+from tracemark.evaluators.figures.assets import LEGEND, asset
+from tracemark.evaluators.results.samples import SHOWN, Coloured, coloured_answer
 
 CLASSES = {1: "for", -1: "against", 0: "idle"}
 

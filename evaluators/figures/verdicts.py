@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from html import escape
 
-from bench.watermarks.detectors import Evidence
-from evaluators.figures.assets import asset
-from evaluators.figures.marked_text import fragment, page, section
+from tracemark.bench.watermarks.detectors import Evidence
+from tracemark.evaluators.figures.assets import asset
+from tracemark.evaluators.figures.marked_text import fragment, page, section
 
 PAGE_TEXTS, PAGE_CHARACTERS = 500, 2_000_000
 MEANINGS = {

@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from bench.decoding.generate import Generation
-from bench.workspace import Workspace
-from evaluators.quality.judge import Judge
-from evaluators.stats.intervals import Estimate, Metrics, aligned, around, fields, over_keys, ratio
+from tracemark.bench.decoding.generate import Generation
+from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.quality.perplexity import PerplexityModel
+from tracemark.evaluators.stats.intervals import Estimate, Metrics, aligned, around, fields, over_keys, ratio
 
 
 def key_indices(generation: Generation) -> np.ndarray | None:
@@ -48,7 +48,7 @@ def tokens_per_step(commit_step: np.ndarray, lengths: np.ndarray) -> Metrics:
     return fields("tokens_per_step", ratio(lengths, np.array(steps)))
 
 
-def perplexity(workspace: Workspace, judge: Judge, generation: Generation, name: str = "ppl") -> Metrics:
+def perplexity(workspace: Workspace, judge: PerplexityModel, generation: Generation, name: str = "ppl") -> Metrics:
     """exp of the mean loss over all the answers' tokens."""
     if judge.path is None:
         return fields(name)
@@ -65,7 +65,7 @@ def perplexity_of(losses: np.ndarray, tokens: np.ndarray, keys: np.ndarray | Non
         return Estimate(*np.exp([loss.value, max(loss.value - down, 0), loss.high]))
 
 
-def cost(workspace: Workspace, judge: Judge, marked: Generation, reference: Generation) -> Metrics:
+def cost(workspace: Workspace, judge: PerplexityModel, marked: Generation, reference: Generation) -> Metrics:
     """Perplexity over the reference's, and the change in distinct bigrams. Both are paired by prompt."""
     judged = [
         judge.losses(workspace, [example.prompt for example in each.examples], each.texts)

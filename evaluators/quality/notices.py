@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from bench.decoding.generate import Generation
-from bench.models.codec import Codec
-from bench.progress import notice
+from tracemark.bench.decoding.generate import Generation
+from tracemark.bench.execution.progress import notice
+from tracemark.bench.models.codec import Codec
 
 SOME = 0.1  # of the answers: enough to move a row's figures
 UNREAD = 0.2  # of a prompt's characters

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from bench.devices import out_of_memory
-from bench.errors import TracemarkError, first_line
-from bench.hashing import digest, file_digest
-from bench.models import hub, tiny
-from bench.models.auxiliary import Auxiliary
-from bench.models.codec import Codec
-from bench.models.packed import pack_linears
-from bench.models.shape import Shape
-from bench.settings import Settings
-from bench.store import Arrays, Batches
-from bench.workspace import Workspace
-from evaluators.stats.intervals import Metrics, fields, ratio
+from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.execution.devices import out_of_memory
+from tracemark.bench.hashing import digest, file_digest
+from tracemark.bench.models import hub, tiny
+from tracemark.bench.models.auxiliary import Auxiliary
+from tracemark.bench.models.codec import Codec
+from tracemark.bench.models.packed import pack_linears
+from tracemark.bench.models.shape import Shape
+from tracemark.bench.settings import Settings
+from tracemark.bench.store.stages import Arrays, Batches
+from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.stats.intervals import Metrics, fields, ratio
 
 VERSION = 1
 BARE_TEXT = {"text": {"method": "forward", "method_output_name": "last_hidden_state"}}  # so, no chat template

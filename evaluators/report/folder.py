@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench.errors import TracemarkError
-from bench.files import write_text
-from bench.hashing import digest
-from evaluators.report.boards import leaderboards
-from evaluators.report.charts import charts
-from evaluators.report.conclusions import conclusions_markdown
-from evaluators.report.figures import remove_figures, write_figures
-from evaluators.report.frontier import frontier_sheets
-from evaluators.report.glossary import BOLD, SIGNS
-from evaluators.report.latex import NARROW, WIDE, latex_tables
-from evaluators.report.page import page
-from evaluators.report.remarks import advise
-from evaluators.report.runs import Problem, Run
-from evaluators.report.sheets import board_records, board_sheet, problem_sheet, published_sheets
-from evaluators.results.tables import write_csv
-from evaluators.stats.metrics import CALIBRATED
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.files import write_text
+from tracemark.bench.hashing import digest
+from tracemark.evaluators.report.load.runs import Problem, Run
+from tracemark.evaluators.report.rank.conclusions import conclusions_markdown
+from tracemark.evaluators.report.rank.leaderboards import leaderboards
+from tracemark.evaluators.report.rank.remarks import advise
+from tracemark.evaluators.report.render.charts import charts
+from tracemark.evaluators.report.render.figures import remove_figures, write_figures
+from tracemark.evaluators.report.render.frontier import frontier_sheets
+from tracemark.evaluators.report.render.glossary import BOLD, SIGNS
+from tracemark.evaluators.report.render.latex import NARROW, WIDE, latex_tables
+from tracemark.evaluators.report.render.page import page
+from tracemark.evaluators.report.render.tables import board_records, board_sheet, problem_sheet, published_sheets
+from tracemark.evaluators.results.tables import write_csv
+from tracemark.evaluators.stats.metrics import CALIBRATED
 
 UNRANKED = "Entries with no rank are controls or a method's other detectors, or lack the metric."
 LEGEND = " ".join([SIGNS["["], SIGNS["–"], SIGNS["≈"], BOLD, UNRANKED])

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from typing import Literal, get_args
 
-from bench.errors import TracemarkError
-from bench.progress import log
-from evaluators.report.across import AXES, Family, across_sheet, families, titled
-from evaluators.report.boards import RANKABLE, RANKED_BY, Board, leaderboards
-from evaluators.report.cells import Error
-from evaluators.report.glossary import legend
-from evaluators.report.latex import WIDE, WIDTHS, latex_tables
-from evaluators.report.remarks import advise
-from evaluators.report.runs import Folders, finished_runs
-from evaluators.results.tables import TITLES, plain
-from evaluators.stats.metrics import CALIBRATED
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import log
+from tracemark.evaluators.report.load.runs import Folders, finished_runs
+from tracemark.evaluators.report.rank.leaderboards import RANKABLE, RANKED_BY, Board, leaderboards
+from tracemark.evaluators.report.rank.remarks import advise
+from tracemark.evaluators.report.render.across import AXES, Family, across_sheet, families, titled
+from tracemark.evaluators.report.render.cells import Error
+from tracemark.evaluators.report.render.glossary import legend
+from tracemark.evaluators.report.render.latex import WIDE, WIDTHS, latex_tables
+from tracemark.evaluators.results.tables import TITLES, plain
+from tracemark.evaluators.stats.metrics import CALIBRATED
 
 Format = Literal["latex", "markdown"]
 

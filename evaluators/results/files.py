@@ -10,12 +10,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from bench.errors import TracemarkError, first_line
-from bench.files import check_format, write_json, write_jsonl, write_text
-from evaluators.results.corrections import CORRECTIONS
-from evaluators.results.rows import Matrix, Outcome, Row
-from evaluators.results.tables import write_csv
-from evaluators.stats.metrics import RATES
+import tracemark
+from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.files import check_format, write_json, write_jsonl, write_text
+from tracemark.evaluators.results.corrections import CORRECTIONS
+from tracemark.evaluators.results.rows import Matrix, Outcome, Row
+from tracemark.evaluators.results.tables import write_csv
+from tracemark.evaluators.stats.metrics import RATES
 
 FORMAT_VERSION = 1
 AT_RATES = [f"{side}_at_{rate}" for side in ("tpr", "fpr") for rate in RATES]
@@ -81,7 +82,7 @@ def _score_lines(outcome: Outcome) -> Iterator[dict[str, Any]]:
 
 def _code_state() -> dict[str, Any]:
     """The checkout's commit. An installed copy has none, even inside someone else's repository."""
-    root = Path(__file__).parents[2]
+    root = Path(tracemark.__file__).parents[1]
 
     def git(*arguments: str) -> str:
         return subprocess.run(["git", *arguments], cwd=root, capture_output=True, text=True, check=True).stdout

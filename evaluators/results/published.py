@@ -17,7 +17,7 @@ STUDIES = {
 @cache
 def as_printed(table: str) -> tuple[str, list[dict[str, str]]]:
     """Its caption and its rows."""
-    caption, *lines = (files("evaluators.results") / f"{table}.csv").read_text(encoding="utf-8").splitlines()
+    caption, *lines = (files("tracemark.evaluators.results") / f"{table}.csv").read_text(encoding="utf-8").splitlines()
     return caption.removeprefix("# "), list(csv.DictReader(lines))
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from bench.hashing import digest
-from evaluators.stats.scores import Scores
+from tracemark.bench.hashing import digest
+from tracemark.evaluators.stats.scores import Scores
 
 UNMARKED: dict[str, Any] = {"watermark": "none", "strength": None, "lookahead": None}  # a control's labels
 

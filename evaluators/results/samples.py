@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bench.decoding.generate import Generation
-from bench.models.codec import Codec
-from bench.watermarks.detectors import Detector, Evidence
+from tracemark.bench.decoding.generate import Generation
+from tracemark.bench.models.codec import Codec
+from tracemark.bench.watermarks.detectors import Detector, Evidence
 
 SHOWN = 8  # samples of each generation that also carry what the viewers draw
 

@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bench.files import atomic
-from evaluators.stats.metrics import CALIBRATED
+from tracemark.bench.files import atomic
+from tracemark.evaluators.stats.metrics import CALIBRATED
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)

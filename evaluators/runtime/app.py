@@ -12,19 +12,19 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from bench.errors import TracemarkError, first_line
-from bench.progress import log
-from bench.signals import RESUMES, Terminated, terminable
-from evaluators.config.compose import keys_of
-from evaluators.config.hidden import refuse_hidden_files
-from evaluators.config.hydra_scope import explained, our_app, own_hydra
-from evaluators.config.overrides import deferred, parse, screened
-from evaluators.config.primary import with_primary
-from evaluators.config.strays import check_environment
-from evaluators.runtime.folders import home_of
-from evaluators.runtime.preflight import prepared_job, prepared_sweep
-from evaluators.runtime.process import prepare_process
-from evaluators.runtime.tracking import InSweep
+from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.execution.progress import log
+from tracemark.bench.execution.signals import RESUMES, Terminated, terminable
+from tracemark.evaluators.config.compose import keys_of
+from tracemark.evaluators.config.hydra_scope import explained, our_app, own_hydra
+from tracemark.evaluators.config.name_clashes import refuse_hidden_files
+from tracemark.evaluators.config.overrides import deferred, parse, screened
+from tracemark.evaluators.config.primary import with_primary
+from tracemark.evaluators.config.unused_keys import check_environment
+from tracemark.evaluators.runtime.folders import home_of
+from tracemark.evaluators.runtime.preflight import prepared_job, prepared_sweep
+from tracemark.evaluators.runtime.process import prepare_process
+from tracemark.evaluators.runtime.tracking import InSweep
 
 SWEEP_FLAGS = ("-m", "--multirun")
 NO_LOGGING = ("hydra.job_logging.root=null", "hydra.hydra_logging.root=null")  # Hydra then leaves logging alone
@@ -41,8 +41,8 @@ def task(composed: DictConfig, caller: int | None = None) -> Finished:
     """One job. `caller` is the process of a program that imports us: it is left as it is, and shown nothing."""
     if os.getpid() != caller:  # a launcher may have started this job in a process of its own
         prepare_process()
-    from evaluators.config.run_config import RunConfig  # --cfg does without these
-    from evaluators.runtime.runner import run_job
+    from tracemark.evaluators.config.run_config import RunConfig  # --cfg does without these
+    from tracemark.evaluators.runtime.runner import run_job
 
     state = HydraConfig.get()
     overrides: Any = OmegaConf.to_container(state.overrides.task)  # as typed: reading them would interpolate

@@ -10,14 +10,14 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from bench.watermarks.keys import environment_key
-from evaluators.config.compose import flatten
-from evaluators.config.run_config import RunConfig
-from evaluators.results.rows import Row, RowKey
+from tracemark.bench.watermarks.keys import environment_key
+from tracemark.evaluators.config.compose import flatten
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.results.rows import Row, RowKey
 
 if TYPE_CHECKING:
-    from bench.models.base import Model
-    from bench.workspace import Workspace
+    from tracemark.bench.models.base import Model
+    from tracemark.bench.workspace import Workspace
 
 NOT_CONDITIONS = (
     # Where and how fast the work is done, which changes a figure by rounding at most.
@@ -111,7 +111,7 @@ def marking(config: RunConfig, marked: bool = True) -> dict[str, Any]:
 
 def scoring(config: RunConfig, workspace: Workspace, marked: bool = True) -> dict[str, Any]:
     """Of a watermark's row. Its control is only judged, so one control serves every attack."""
-    from bench.models.auxiliary import Auxiliary
+    from tracemark.bench.models.auxiliary import Auxiliary
 
     judge, own = config.judge, _counted("judge", config.judge.model_dump())
     if judge.path:
@@ -137,6 +137,6 @@ def _counted(group: str, values: dict[str, Any]) -> dict[str, Any]:
 
 def _auto(config: RunConfig) -> str:
     """All that an `auto` dtype depends on, besides its checkpoint."""
-    from bench.devices import fast_at_bfloat16
+    from tracemark.bench.execution.devices import fast_at_bfloat16
 
     return f"auto on {config.device.type}" + " with bfloat16" * fast_at_bfloat16(config.device)

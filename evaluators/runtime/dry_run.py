@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from bench.errors import TracemarkError, first_line
-from bench.progress import notice
-from bench.store import Pending
-from evaluators.runtime.hardware import Hardware
-from evaluators.runtime.needs import Need
-from evaluators.runtime.plan import Plan, StageEstimate
-from evaluators.runtime.plan_table import GIGABYTE, Lines
+from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.execution.progress import notice
+from tracemark.bench.store.stages import Pending
+from tracemark.evaluators.runtime.hardware import Hardware
+from tracemark.evaluators.runtime.needs import Need
+from tracemark.evaluators.runtime.plan import Plan, StageEstimate
+from tracemark.evaluators.runtime.plan_table import GIGABYTE, Lines
 
 LIBRARIES = {"cuda": 4 * GIGABYTE, "cpu": GIGABYTE}  # of host memory, for each process
 COPIES = 4  # of what a job has stored, that it holds on the host while it scores

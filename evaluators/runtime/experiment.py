@@ -8,16 +8,16 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from bench.errors import TracemarkError
-from bench.settings import Settings
-from bench.workspace import Workspace
-from evaluators.config.compose import keys_of
-from evaluators.config.run_config import RunConfig
-from evaluators.results.rows import Matrix, Outcome
-from evaluators.results.tables import Rows, write_csv
-from evaluators.runtime.folders import home_of
-from evaluators.runtime.grid import points_of
-from evaluators.runtime.plan import Plan
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.settings import Settings
+from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.config.compose import keys_of
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.results.rows import Matrix, Outcome
+from tracemark.evaluators.results.tables import Rows, write_csv
+from tracemark.evaluators.runtime.folders import home_of
+from tracemark.evaluators.runtime.grid import points_of
+from tracemark.evaluators.runtime.plan import Plan
 
 Work = Callable[[], Outcome]
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from bench.errors import TracemarkError
-from bench.files import PARTIAL, remove
-from evaluators.runtime.swap import CURRENT, PENDING, SWAP, remove_empty_parents
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.files import PARTIAL, remove
+from tracemark.evaluators.runtime.swap import CURRENT, PENDING, SWAP, remove_empty_parents
 
 STATUS, SWEEP, PLAN = "status.json", "multirun.yaml", "plan.json"
 RESULT_FILES = ("results.json", "results.csv", "scores.jsonl", "samples.jsonl", "matrices.json")

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import chain, product
 
-from bench.errors import TracemarkError
-from bench.hashing import digest
-from bench.progress import notice
-from evaluators.config.compose import expand, flatten, keys_of, setting_of
-from evaluators.config.run_config import RunConfig
-from evaluators.results.tables import grouped
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import notice
+from tracemark.bench.hashing import digest
+from tracemark.evaluators.config.compose import expand, flatten, keys_of, setting_of
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.results.tables import grouped
 
 Entry = tuple[str, ...]  # overrides that go together
 EVERY_PRESETS = ("strength", "lookahead")  # a watermark accepts these even where nothing reads them

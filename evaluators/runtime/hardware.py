@@ -6,8 +6,8 @@ from functools import cache
 
 import torch
 
-from bench.devices import copy_rate, device_name, matmul_rate, total_memory
-from bench.errors import TracemarkError
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.devices import copy_rate, device_name, matmul_rate, total_memory
 
 GPUS = {  # dense FLOPs a second in 16 bits and in float32, and bytes a second and in all, from NVIDIA's data sheets
     "a100": ("an A100 SXM of 80 GB", 312e12, 19.5e12, 2039e9, 80 << 30),

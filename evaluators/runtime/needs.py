@@ -7,22 +7,22 @@ from typing import Any
 
 import torch
 
-from bench.attacks.base import Attack
-from bench.attacks.chain import Chain
-from bench.attacks.dipper import Dipper
-from bench.attacks.paraphrase import Paraphrase
-from bench.attacks.rewrite import Rewrite
-from bench.attribution.likelihood import Likelihood
-from bench.attribution.replay import Replay
-from bench.data.base import Example
-from bench.models.auxiliary import Auxiliary
-from bench.models.base import Model
-from bench.models.shape import Shape
-from bench.watermarks.base import ANY_KEY, Watermark
-from bench.workspace import Workspace
-from evaluators.config.run_config import RunConfig
-from evaluators.runtime.passes import Pass, answer_passes
-from trainers.recipe import Recipe
+from tracemark.bench.attacks.base import Attack
+from tracemark.bench.attacks.chain import Chain
+from tracemark.bench.attacks.dipper import Dipper
+from tracemark.bench.attacks.paraphrase import Paraphrase
+from tracemark.bench.attacks.rewrite import Rewrite
+from tracemark.bench.attribution.likelihood import Likelihood
+from tracemark.bench.attribution.replay import Replay
+from tracemark.bench.data.base import Example
+from tracemark.bench.models.auxiliary import Auxiliary
+from tracemark.bench.models.base import Model
+from tracemark.bench.models.shape import Shape
+from tracemark.bench.watermarks.base import ANY_KEY, Watermark
+from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.runtime.passes import Pass, answer_passes
+from tracemark.trainers.recipe import Recipe
 
 SAMPLED = 32  # examples whose lengths stand for all
 PROMPT = 32  # tokens, where a judge's prompts are not cut to a known length

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bench.decoding.samplers import Sampler, sampler_for
-from bench.decoding.settings import Decoding, Length
-from bench.models.shape import Shape
+from tracemark.bench.decoding.samplers import Sampler, sampler_for
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.models.shape import Shape
 
 
 class Pass(NamedTuple):

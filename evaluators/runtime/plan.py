@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any, Generic, TypeVar
 
-from bench.data.base import Example
-from bench.decoding.generate import Generation, generate, require_block_fits, template_prompts
-from bench.decoding.settings import Length
-from bench.hashing import digest
-from bench.models.base import Model
-from bench.store import Pending
-from bench.watermarks.base import ANY_KEY, Watermark
-from bench.workspace import Workspace
-from evaluators.config.run_config import RunConfig
-from evaluators.runtime.needs import Need, attacking_need, decoding_need, judging_need, training_need
-from trainers.finetune import Listener, Tuned, finetune, hold_out, silent
+from tracemark.bench.data.base import Example
+from tracemark.bench.decoding.generate import Generation, generate, require_block_fits, template_prompts
+from tracemark.bench.decoding.settings import Length
+from tracemark.bench.hashing import digest
+from tracemark.bench.models.base import Model
+from tracemark.bench.store.stages import Pending
+from tracemark.bench.watermarks.base import ANY_KEY, Watermark
+from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.runtime.needs import Need, attacking_need, decoding_need, judging_need, training_need
+from tracemark.trainers.finetune import Listener, Tuned, finetune, hold_out, silent
 
 T = TypeVar("T")
 

@@ -10,8 +10,8 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 from rich.text import Text
 
-from evaluators.results.tables import console, print_table
-from evaluators.runtime.folders import PLAN
+from tracemark.evaluators.results.tables import console, print_table
+from tracemark.evaluators.runtime.folders import PLAN
 
 GIGABYTE = 10**9
 Lines = list[dict[str, Any]]

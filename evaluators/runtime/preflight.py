@@ -14,19 +14,19 @@ from hydra.errors import ConfigCompositionException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from bench.attribution.features import Effects
-from bench.errors import TracemarkError
-from bench.progress import log
-from evaluators.config.build import Unread
-from evaluators.config.compose import Config, added_keys, flatten, keys_of, literal
-from evaluators.config.general import Logger
-from evaluators.config.hidden import refuse_hidden_files
-from evaluators.config.hydra_scope import running
-from evaluators.config.overrides import deferred, spelt
-from evaluators.config.primary import with_primary
-from evaluators.runtime.folders import SWEEP, holds_job, numbered_jobs
-from evaluators.runtime.placement import Target, placed
-from evaluators.runtime.tracking import refuse_shared_run
+from tracemark.bench.attribution.features import Effects
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import log
+from tracemark.evaluators.config.build import Unread
+from tracemark.evaluators.config.compose import Config, added_keys, flatten, keys_of, literal
+from tracemark.evaluators.config.general import Logger
+from tracemark.evaluators.config.hydra_scope import running
+from tracemark.evaluators.config.name_clashes import refuse_hidden_files
+from tracemark.evaluators.config.overrides import deferred, spelt
+from tracemark.evaluators.config.primary import with_primary
+from tracemark.evaluators.runtime.folders import SWEEP, holds_job, numbered_jobs
+from tracemark.evaluators.runtime.placement import Target, placed
+from tracemark.evaluators.runtime.tracking import refuse_shared_run
 
 BUILT_BY = {"trainer": "recipe", "attribution": "scorer", "meaning": "similarity", "decoding": "asked_decoding"}
 MOST_JOBS = 100_000
@@ -131,7 +131,7 @@ def _name_other_runs(folder: Path, places: list[Path]) -> None:
 
 def _checked(hydra: Any, name: str, whole: DictConfig) -> Config:
     """One job's config, less Hydra's part."""
-    from evaluators.config.run_config import RunConfig
+    from tracemark.evaluators.config.run_config import RunConfig
 
     overrides: Any = OmegaConf.to_container(whole.hydra.overrides.task)
     refuse_hidden_files(hydra, name, overrides)

@@ -9,7 +9,7 @@ import platform
 import sys
 import warnings
 
-from bench.progress import delay, log
+from tracemark.bench.execution.progress import delay, log
 
 QUIET = {
     "TRANSFORMERS_VERBOSITY": "error",

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from omegaconf import DictConfig
 
-from bench.errors import TracemarkError
-from bench.files import write_json
-from bench.process_group import ProcessGroup
-from bench.progress import log
-from bench.watermarks.keys import environment_key
-from evaluators.config.hydra_scope import job_state, resumed
-from evaluators.config.run_config import RunConfig
-from evaluators.results.files import write_results
-from evaluators.results.rows import Outcome
-from evaluators.runtime.conditions import departures
-from evaluators.runtime.folders import (
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.process_group import ProcessGroup
+from tracemark.bench.execution.progress import log
+from tracemark.bench.files import write_json
+from tracemark.bench.watermarks.keys import environment_key
+from tracemark.evaluators.config.hydra_scope import job_state, resumed
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.results.files import write_results
+from tracemark.evaluators.results.rows import Outcome
+from tracemark.evaluators.runtime.conditions import departures
+from tracemark.evaluators.runtime.folders import (
     PLAN,
     RESULT_FILES,
     delete,
@@ -29,15 +29,15 @@ from evaluators.runtime.folders import (
     refuse_users_results,
     status_of,
 )
-from evaluators.runtime.process import leads, prepare_process
-from evaluators.runtime.status import Status
-from evaluators.runtime.tracking import InSweep, Tracker
+from tracemark.evaluators.runtime.process import leads, prepare_process
+from tracemark.evaluators.runtime.status import Status
+from tracemark.evaluators.runtime.tracking import InSweep, Tracker
 
 if TYPE_CHECKING:
     import torch
 
-    from bench.workspace import Workspace
-    from evaluators.runtime.experiment import Job
+    from tracemark.bench.workspace import Workspace
+    from tracemark.evaluators.runtime.experiment import Job
 
 
 def run_job(
@@ -74,7 +74,7 @@ def run_job(
     if devices * nodes == 1:
         _work(config, tracker, ProcessGroup(), device, shown)
     else:
-        from trainers.cluster import launch
+        from tracemark.trainers.cluster import launch
 
         with status.recording_failure():
             member = partial(_member, _Origin(config.composed, config.overrides, job_state()), folder, sweep, shown)
@@ -92,10 +92,10 @@ def _check(config: RunConfig) -> None:
 def _dry_run(config: RunConfig, tracker: Tracker, host_memory: int | None, shown: bool) -> Any:
     import torch
 
-    from bench.devices import total_memory
-    from evaluators.runtime.dry_run import estimate_plan, warn_of_size
-    from evaluators.runtime.hardware import hardware
-    from evaluators.runtime.plan_table import print_plan
+    from tracemark.bench.execution.devices import total_memory
+    from tracemark.evaluators.runtime.dry_run import estimate_plan, warn_of_size
+    from tracemark.evaluators.runtime.hardware import hardware
+    from tracemark.evaluators.runtime.plan_table import print_plan
 
     named = config.general.estimate_for
     on, experiment = hardware(named, config.device), cast(Any, config.group("experiment"))
@@ -111,8 +111,8 @@ def _dry_run(config: RunConfig, tracker: Tracker, host_memory: int | None, shown
 
 
 def _job(status: Status, workspace: "Workspace", tracker: Tracker) -> "Job":
-    from evaluators.runtime.experiment import Job
-    from evaluators.runtime.plan import Plan
+    from tracemark.evaluators.runtime.experiment import Job
+    from tracemark.evaluators.runtime.plan import Plan
 
     return Job(status.folder, Plan(workspace, tracker.curve_point), status.reserve)
 
@@ -140,7 +140,7 @@ def _member(
 
 
 def _work(config: RunConfig, tracker: Tracker, group: ProcessGroup, device: "torch.device", shown: bool) -> None:
-    from bench.devices import device_name, out_of_memory
+    from tracemark.bench.execution.devices import device_name, out_of_memory
 
     started, folder = time.monotonic(), tracker.folder
     workspace = config.workspace(group, device)
@@ -196,7 +196,7 @@ def _key_used(job: "Job", outcome: Outcome) -> dict[str, bool]:
 def _print_outcome(job: "Job", outcome: Outcome, cost: dict[str, Any], wandb: str | None) -> None:
     from rich.text import Text
 
-    from evaluators.results.tables import console, print_rows
+    from tracemark.evaluators.results.tables import console, print_rows
 
     print_rows(outcome.table)
     files = [name for name in RESULT_FILES if (job.folder / name).exists()]

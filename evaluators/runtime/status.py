@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench.errors import TracemarkError, first_line
-from bench.files import write_json
-from bench.progress import log
-from evaluators.runtime.folders import STATUS, refuse_overwriting, status_of
-from evaluators.runtime.process import leads
+from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.execution.progress import log
+from tracemark.bench.files import write_json
+from tracemark.evaluators.runtime.folders import STATUS, refuse_overwriting, status_of
+from tracemark.evaluators.runtime.process import leads
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bench.errors import TracemarkError, first_line
-from bench.hashing import digest
-from bench.progress import log
-from evaluators.config.build import build
-from evaluators.config.compose import Config, flatten
-from evaluators.config.general import NAME_LENGTH, TAG_LENGTH, Logger
-from evaluators.results.rows import Matrix, Outcome
-from evaluators.runtime.folders import home_of
-from evaluators.stats.scores import roc
+from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.execution.progress import log
+from tracemark.bench.hashing import digest
+from tracemark.evaluators.config.build import build
+from tracemark.evaluators.config.compose import Config, flatten
+from tracemark.evaluators.config.general import NAME_LENGTH, TAG_LENGTH, Logger
+from tracemark.evaluators.results.rows import Matrix, Outcome
+from tracemark.evaluators.runtime.folders import home_of
+from tracemark.evaluators.stats.scores import roc
 
 SAMPLE_ROWS = 200
 ROC_ROWS, ROC_POINTS = 12, 200
@@ -137,7 +137,7 @@ class Tracker:
         """Artifacts for the data, the variants and the results. The last names the others, which are its inputs."""
         import wandb
 
-        from trainers.checkpoints import MANIFEST
+        from tracemark.trainers.checkpoints import MANIFEST
 
         inputs = []
         for about in provenance.get("data", {}).values():

@@ -7,7 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
-from evaluators.stats.intervals import (
+from tracemark.evaluators.stats.intervals import (
     Estimate,
     Pulls,
     Z,
@@ -20,7 +20,7 @@ from evaluators.stats.intervals import (
     student,
     unseen,
 )
-from evaluators.stats.scores import Scores, worst_case
+from tracemark.evaluators.stats.scores import Scores, worst_case
 
 TINY = 1e-12
 FEW = 2  # texts out of order that say nothing about how far out the next may lie

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bench.hashing import generator
-from evaluators.stats.auc import sample_auc
-from evaluators.stats.intervals import TAIL, Estimate
-from evaluators.stats.scores import Scores
+from tracemark.bench.hashing import generator
+from tracemark.evaluators.stats.auc import sample_auc
+from tracemark.evaluators.stats.intervals import TAIL, Estimate
+from tracemark.evaluators.stats.scores import Scores
 
 RESAMPLES = 300
 

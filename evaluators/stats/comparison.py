@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import optimize, special
 
-from evaluators.stats.auc import Auc, auc_difference
-from evaluators.stats.intervals import TAIL, Estimate, Z
-from evaluators.stats.leads import Outcomes, rate_lead
+from tracemark.evaluators.stats.auc import Auc, auc_difference
+from tracemark.evaluators.stats.intervals import TAIL, Estimate, Z
+from tracemark.evaluators.stats.leads import Outcomes, rate_lead
 
 LEVEL, LEAST_P = 2 * TAIL, 1e-15
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evaluators.stats.intervals import Estimate, Pulls, clopper_pearson, correlation, difference, paired
+from tracemark.evaluators.stats.intervals import Estimate, Pulls, clopper_pearson, correlation, difference, paired
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from evaluators.stats.auc import auc
-from evaluators.stats.intervals import Estimate, Metrics, fields, over_keys, rate
-from evaluators.stats.scores import Scores
-from evaluators.stats.thresholds import SLACK, accuracy, negatives_to_bound, threshold_allowing, tpr_bounds
+from tracemark.evaluators.stats.auc import auc
+from tracemark.evaluators.stats.intervals import Estimate, Metrics, fields, over_keys, rate
+from tracemark.evaluators.stats.scores import Scores
+from tracemark.evaluators.stats.thresholds import SLACK, accuracy, negatives_to_bound, threshold_allowing, tpr_bounds
 
 RATES = {"10pct": 0.1, "5pct": 0.05, "1pct": 0.01, "0p1pct": 0.001, "0p01pct": 0.0001}
 Source = Literal["calibration", "exact", "test_roc"]

@@ -12,7 +12,7 @@ from typing import Literal
 
 import numpy as np
 
-from evaluators.stats.intervals import numbered
+from tracemark.evaluators.stats.intervals import numbered
 
 UnscoredNegatives = Literal["left_out", "flagged"]
 

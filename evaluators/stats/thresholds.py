@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy import special
 
-from evaluators.stats.intervals import TAIL, Bounds, Estimate, clopper_pearson, effective_count
-from evaluators.stats.scores import Scores
+from tracemark.evaluators.stats.intervals import TAIL, Bounds, Estimate, clopper_pearson, effective_count
+from tracemark.evaluators.stats.scores import Scores
 
 SLACK = 1e-9  # 0.1 × 30 must count as 3
 FLATTERED = (0.005, 0.045)  # the tails for a maximum over thresholds, which errs upward

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from bench.data.base import Corpus, Example
-from bench.models.codec import Codec
-from bench.settings import Method
+from tracemark.bench.data.base import Corpus, Example
+from tracemark.bench.models.codec import Codec
+from tracemark.bench.settings import Method
 
 if TYPE_CHECKING:
-    from bench.workspace import Workspace
+    from tracemark.bench.workspace import Workspace
 
 CORRECT, WRONG, NO_ANSWER, TOO_LONG = "correct", "wrong", "no_answer", "prompt_too_long"
 Wording = Literal["opencompass", "harness"]

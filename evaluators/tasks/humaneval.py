@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from bench.data.base import Corpus, Example
-from bench.data.public import load_rows
-from bench.errors import TracemarkError
-from bench.hashing import digest
-from bench.store import Arrays, Batches
-from bench.workspace import Workspace
-from evaluators.tasks.base import Worded
-from evaluators.tasks.programs import program
-from evaluators.tasks.sandbox import Sandbox
+from tracemark.bench.data.base import Corpus, Example
+from tracemark.bench.data.public import load_rows
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.hashing import digest
+from tracemark.bench.store.stages import Arrays, Batches
+from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.tasks.base import Worded
+from tracemark.evaluators.tasks.programs import program
+from tracemark.evaluators.tasks.sandbox import Sandbox
 
 FIELDS = ("task_id", "prompt", "entry_point", "test")
 AT_ONCE = 4

@@ -2,8 +2,8 @@
 
 import re
 
-from bench.words import spaced_out
-from evaluators.tasks.replies import first_reply
+from tracemark.bench.data.words import spaced_out
+from tracemark.evaluators.tasks.replies import first_reply
 
 BEFORE, AFTER = 60, 200  # characters around a letter that can bear on it
 STYLING = re.compile(r"\\(?:text[a-z]{0,2}|math[a-z]{2})\b|\\[()\[\]]|[*_`$\"]")

@@ -8,13 +8,13 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from bench.data.base import Corpus, Example
-from bench.data.public import load_rows
-from bench.errors import TracemarkError
-from bench.hashing import digest
-from bench.workspace import Workspace
-from evaluators.tasks.base import CORRECT, NO_ANSWER, WRONG, Worded
-from evaluators.tasks.letters import chosen_letter
+from tracemark.bench.data.base import Corpus, Example
+from tracemark.bench.data.public import load_rows
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.hashing import digest
+from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.tasks.base import CORRECT, NO_ANSWER, WRONG, Worded
+from tracemark.evaluators.tasks.letters import chosen_letter
 
 LETTERS = "ABCD"
 FIELDS = ("question", "subject", "choices", "answer")

@@ -3,9 +3,9 @@
 import re
 from fractions import Fraction
 
-from bench.words import spaced_out
-from evaluators.tasks.arithmetic import NUMBER, plain, value
-from evaluators.tasks.replies import first_reply
+from tracemark.bench.data.words import spaced_out
+from tracemark.evaluators.tasks.arithmetic import NUMBER, plain, value
+from tracemark.evaluators.tasks.replies import first_reply
 
 REACH = 400  # characters before or after a statement that can bear on it
 FULL_WIDTH = str.maketrans("０１２３４５６７８９．－：", "0123456789.-:")

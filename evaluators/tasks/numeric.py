@@ -10,14 +10,14 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from bench.data.base import Corpus, Example
-from bench.data.builtin import NAMES, THINGS
-from bench.data.public import load_rows, named
-from bench.errors import TracemarkError
-from bench.hashing import generator
-from bench.workspace import Workspace
-from evaluators.tasks.base import CORRECT, NO_ANSWER, WRONG, Task, Worded
-from evaluators.tasks.numbers import final_number
+from tracemark.bench.data.base import Corpus, Example
+from tracemark.bench.data.builtin import NAMES, THINGS
+from tracemark.bench.data.public import load_rows, named
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.hashing import generator
+from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.tasks.base import CORRECT, NO_ANSWER, WRONG, Task, Worded
+from tracemark.evaluators.tasks.numbers import final_number
 
 MOST_SHOTS = 256  # more than any model's context holds
 HARNESS_SEED = 1234  # its default for drawing shots
@@ -34,7 +34,7 @@ class Numeric(Task):
         return [NO_ANSWER if given is None else CORRECT if given == gold else WRONG for given, gold in pairs]
 
 
-class GSM8K(Numeric, Worded):
+class GSM8KTask(Numeric, Worded):
     """The shots are the training split's first problems, and the rest of that split serves for validation.
 
     The harness instead draws each problem's own from that split, and leaves their answers as they are.
@@ -75,7 +75,7 @@ class GSM8K(Numeric, Worded):
         return tuple(asked)
 
 
-class Builtin(Numeric):
+class BuiltinTask(Numeric):
     """Find one of two stated amounts. The answers' wording varies, which leaves a watermark some room."""
 
     kind = "builtin"

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from evaluators.tasks.replies import END_TOKEN, reply
+from tracemark.evaluators.tasks.replies import END_TOKEN, reply
 
 FENCE = re.compile(
     r"""(?P<string>\"\"\".*?\"\"\"|'''.*?''')|(?:`{3,}|^~{3,})[\w+-]*"""

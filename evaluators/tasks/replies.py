@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from bench.data.padding import without_padding
+from tracemark.bench.data.padding import without_padding
 
 END_TOKEN = re.compile(
     r"<\|(?:endoftext|end_of_text|eot_id|eom_id|im_end|role_end|end|eos|return)\|>"

@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 
 from pydantic import PositiveInt
 
-from bench.errors import TracemarkError, first_line
-from bench.progress import notice
-from bench.settings import Settings
-from evaluators.tasks.base import CORRECT
+from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.execution.progress import notice
+from tracemark.bench.settings import Settings
+from tracemark.evaluators.tasks.base import CORRECT
 
 SYSTEM = ("/usr", "/bin", "/lib", "/lib64")
 SCRATCH_BYTES = 1 << 24
@@ -114,7 +114,7 @@ def _isolated() -> _Runner | str:
 
 
 def _run(limits: Sandbox, runner: _Runner, sources: Sequence[str]) -> str:
-    guest = (files("evaluators.tasks") / "guest.py").read_text(encoding="utf-8")
+    guest = (files("tracemark.evaluators.tasks") / "inside_sandbox.py").read_text(encoding="utf-8")
     passed, late = secrets.token_hex(), False  # only a program that reaches its end reports this word
     reading, writing = os.pipe()
     job = {"sources": list(sources), "pipe": writing, "passed": passed, "drop_root": runner.drop_root}

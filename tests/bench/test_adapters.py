@@ -9,8 +9,8 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForMaskedLM
 
-from bench.errors import TracemarkError
-from bench.models.decoder import LLaDA
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models.decoder import LLaDA
 
 IDS = torch.tensor([[1, 30, 31, 32, 3, 3, 40]])
 LORA = {"r": 2, "target_modules": ["Wqkv"]}

@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 import torch
 
-from bench.attacks.base import Means
-from bench.attacks.chain import Chain
-from bench.attacks.edits import Crop, Edit, Paste, Shuffle, Truncate
-from bench.attacks.paraphrase import Paraphrase
-from bench.attacks.rewrite import Rewrite
-from bench.errors import TracemarkError
-from bench.store import Store
-from evaluators.config.run_config import RunConfig
-from evaluators.quality.similarity import Similarity
 from tests.stubs import codec_of_words
+from tracemark.bench.attacks.base import Means
+from tracemark.bench.attacks.chain import Chain
+from tracemark.bench.attacks.edits import Crop, Edit, Paste, Shuffle, Truncate
+from tracemark.bench.attacks.paraphrase import Paraphrase
+from tracemark.bench.attacks.rewrite import Rewrite
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.store.stages import Store
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.quality.similarity import Similarity
 
 TEXT = "".join(f" {number}" for number in range(10, 60))  # 50 words, each one token
 

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 import torch
 
-from bench.decoding.settings import Decoding, Length
-from bench.errors import TracemarkError
-from bench.models.decoder import Dream, LLaDA
-from bench.watermarks.base import Watermark
-from bench.watermarks.bias import Bias
-from bench.watermarks.keys import Key
-from bench.watermarks.pairs import Pairs
 from tests.stubs import Fixed, decode
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models.decoder import Dream, LLaDA
+from tracemark.bench.watermarks.base import Watermark
+from tracemark.bench.watermarks.bias import Bias
+from tracemark.bench.watermarks.keys import Key
+from tracemark.bench.watermarks.pairs import Pairs
 
 FAMILIES = {"llada": LLaDA, "dream": Dream}
 DREAM_ORDERS = {"entropy": "entropy", "maskgit_plus": "confidence", "topk_margin": "margin"}
@@ -154,7 +154,7 @@ def test_a_key_that_changes_the_network_is_refused(reference, tmp_path, family, 
 
 def test_only_an_unknown_key_gets_a_notice(reference, checkpoint_files, tmp_path, monkeypatch):
     notices = []
-    monkeypatch.setattr("bench.models.own_keys.notice", notices.append)
+    monkeypatch.setattr("tracemark.bench.models.own_keys.notice", notices.append)
     shutil.copyfile(checkpoint_files / "Dream-v0-Instruct-7B/config.json", tmp_path / "config.json")
     reference("dream").config(tmp_path)
     config = json.loads((checkpoint_files / "LLaDA-8B-Instruct/config.json").read_text())

@@ -10,11 +10,11 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from bench.decoding.settings import Decoding, Length
-from bench.errors import TracemarkError
-from bench.models.block_causal import SDAR
-from bench.models.llada2 import LLaDA2, places
 from tests.stubs import decode
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models.block_causal import SDAR
+from tracemark.bench.models.llada2 import LLaDA2, places
 
 FAMILIES = {"sdar": SDAR, "llada2": LLaDA2, "llada21": LLaDA2}
 
@@ -96,7 +96,7 @@ def on_meta(family, folder):
 
 
 def test_the_real_configs_build_and_sdars_index_fits(checkpoint_files, monkeypatch):
-    monkeypatch.setattr("bench.models.own_keys.notice", pytest.fail)
+    monkeypatch.setattr("tracemark.bench.models.own_keys.notice", pytest.fail)
     weights = on_meta("sdar", checkpoint_files / "SDAR-8B-Chat").state_dict()
     index = json.loads((checkpoint_files / "SDAR-8B-Chat/model.safetensors.index.json").read_text())
     assert sorted(weights) == sorted(index["weight_map"])

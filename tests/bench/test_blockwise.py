@@ -6,20 +6,20 @@ import numpy as np
 import pytest
 import torch
 
-from bench.attribution.base import Candidate
-from bench.attribution.features import DDM, History
-from bench.attribution.replay import Replay
-from bench.attribution.trajectories import Trajectories, load_trajectories
-from bench.data.base import Example
-from bench.decoding.generate import generate
-from bench.decoding.settings import Decoding, Length
-from bench.errors import TracemarkError
-from bench.models.tiny import TinyBlock
-from bench.watermarks.keys import Key
-from evaluators.config.run_config import RunConfig
 from tests.bench.test_rules import PRESETS
 from tests.conftest import quick
 from tests.stubs import decode
+from tracemark.bench.attribution.base import Candidate
+from tracemark.bench.attribution.features import DDM, History
+from tracemark.bench.attribution.replay import Replay
+from tracemark.bench.attribution.trajectories import Trajectories, load_trajectories
+from tracemark.bench.data.base import Example
+from tracemark.bench.decoding.generate import generate
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models.tiny import TinyBlock
+from tracemark.bench.watermarks.keys import Key
+from tracemark.evaluators.config.run_config import RunConfig
 
 MODEL, KEY = TinyBlock(name="tiny_block", block=4), Key("blocks")
 PROMPTS = [[1, *range(20, 20 + count)] for count in (0, 3, 4, 10, 13)]  # under a block, on a boundary, and past one
@@ -78,7 +78,7 @@ def steering_of(name, *overrides):
 @pytest.mark.parametrize("path", ["cached", "as on a GPU", "the library's own pass"])
 def test_a_mixed_batch_equals_the_naive_loop(denoiser, decoding, lookahead, path, monkeypatch):
     if path == "as on a GPU":
-        monkeypatch.setattr("bench.models.block_reader.worth_apart", lambda *_: [])
+        monkeypatch.setattr("tracemark.bench.models.block_reader.worth_apart", lambda *_: [])
     elif path != "cached":
         monkeypatch.setattr(denoiser, "cached_forward", None)
     steering = steering_of("dgmark", f"watermark.lookahead={lookahead}") if lookahead else None

@@ -4,9 +4,9 @@ import pytest
 import torch
 import transformers
 
-from bench.models import cached_forward
-from bench.models.cached_forward import _rotate, attend, cached_forward_of
 from tests.bench.test_modes import FAMILIES, SIZES
+from tracemark.bench.models import cached_forward
+from tracemark.bench.models.cached_forward import _rotate, attend, cached_forward_of
 
 MISTAKES = {
     "_rotate": lambda states, cos, sin: _rotate(states, cos, -sin),

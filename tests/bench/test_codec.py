@@ -6,7 +6,7 @@ import pytest
 from tokenizers import Tokenizer, decoders, models
 from transformers import PreTrainedTokenizerFast
 
-from bench.models.codec import Codec
+from tracemark.bench.models.codec import Codec
 
 SENTENCEPIECE = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)]
 KINDS = {  # é is the bytes C3 A9, which a byte-level vocabulary spells Ã ©

@@ -6,11 +6,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from bench.data.base import Example
-from bench.data.file import File
-from bench.data.labelled import read_lines
-from bench.data.reader import read_records
-from bench.errors import TracemarkError
+from tracemark.bench.data.base import Example
+from tracemark.bench.data.file import PromptFile
+from tracemark.bench.data.labelled import read_lines
+from tracemark.bench.data.reader import read_records
+from tracemark.bench.errors import TracemarkError
 
 CHAT = [{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}]
 
@@ -81,20 +81,20 @@ def test_lists_nested_past_all_reason_are_refused():
 @pytest.mark.parametrize("answer_column", ["g.truth", "truth", "g.more.0"])
 def test_each_prompt_of_a_list_gets_its_own_answer(answer_column):
     path = save({"g": [{"q": "one?", "truth": 1, "more": ["1"]}, {"q": "two?", "truth": 2, "more": ["2"]}]})
-    examples = File(name="file", path=path, column="g.q", answer_column=answer_column).read().examples
+    examples = PromptFile(name="file", path=path, column="g.q", answer_column=answer_column).read().examples
     assert examples == (Example(0, "one?", "1"), Example(1, "two?", "2"))
 
 
 def test_several_answers_to_one_prompt_are_refused():
     path = save({"prompt": "one?", "out": [{"text": "1"}, {"text": "2"}]})
     with pytest.raises(TracemarkError, match=r"such as out\.0\.text"):
-        File(name="file", path=path, answer_column="out.text").read()
+        PromptFile(name="file", path=path, answer_column="out.text").read()
 
 
 def test_a_corpus_takes_each_field_from_the_nearest_item_that_has_it():
     items = [{"doc": {"text": "x", "label": 0}, "label": 1}, {"doc": {"text": "y"}}]
     path = save({"method": "mine", "label": 0, "items": items})
-    lines = read_lines(File(name="file", path=path), "items.doc.text")
+    lines = read_lines(PromptFile(name="file", path=path), "items.doc.text")
     assert [(line.text, line.marked, line.method) for line in lines] == [("x", True, "mine"), ("y", False, "mine")]
 
 

@@ -6,12 +6,12 @@ from itertools import combinations
 
 import pytest
 
-from bench.data import public
-from bench.data.base import PARTS, Corpus, Data, Example, head_of
-from bench.data.builtin import Builtin, word_problems
-from bench.data.file import File
-from bench.data.public import C4, GSM8K, CodeAlpaca, WaterBench, WritingPrompts
-from bench.errors import TracemarkError
+from tracemark.bench.data import public
+from tracemark.bench.data.base import PARTS, Corpus, Data, Example, head_of
+from tracemark.bench.data.builtin import BuiltinPrompts, word_problems
+from tracemark.bench.data.file import PromptFile
+from tracemark.bench.data.public import C4, GSM8K, CodeAlpaca, WaterBench, WritingPrompts
+from tracemark.bench.errors import TracemarkError
 
 PAPER = (0.3, 0.3, 0.1, 0.3)
 
@@ -69,7 +69,7 @@ def test_builtin_answers_are_right_and_in_gsm8k_format():
 
 
 def test_builtin_prose_is_labelled_and_fills_the_default_job(tiny):
-    split = Builtin(name="builtin", subset="prose", limit=32, shares=(0.1, 0.1, 0.4, 0.4)).split(tiny.codec)
+    split = BuiltinPrompts(name="builtin", subset="prose", limit=32, shares=(0.1, 0.1, 0.4, 0.4)).split(tiny.codec)
     assert "model-written" in split.provenance()["source"]
     assert len(split.take("test")) == len(split.take("calibration")) == 32
 
@@ -139,9 +139,9 @@ def test_writingprompts_from_the_hub_read_as_they_were_posted(monkeypatch):
 
 def test_a_users_file_keeps_its_order_and_duplicates(tiny, tmp_path):
     (tmp_path / "p.csv").write_text("Prompt,Answer\nb,1\n,2\na,3\nb,4\n")
-    examples, provenance = File(name="file", path="p.csv").prompts(tiny.codec)
+    examples, provenance = PromptFile(name="file", path="p.csv").prompts(tiny.codec)
     assert examples == [Example(0, "b", "1"), Example(2, "a", "3"), Example(3, "b", "4")]
     assert provenance["empty"] == 1
     (tmp_path / "p.csv").write_text("id,prompt\n7,a\n7,b\n")
     with pytest.raises(TracemarkError, match=r"line 3: the id '7' is also at p\.csv, line 2"):
-        File(name="file", path="p.csv").read()
+        PromptFile(name="file", path="p.csv").read()

@@ -11,12 +11,12 @@ import transformers
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
 
-from bench.data.base import Example
-from bench.errors import TracemarkError
-from bench.models.decoder import Dream, LLaDA
-from evaluators.config.run_config import RunConfig
-from trainers.finetune import finetune
-from trainers.recipe import Recipe
+from tracemark.bench.data.base import Example
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models.decoder import Dream, LLaDA
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.trainers.finetune import finetune
+from tracemark.trainers.recipe import Recipe
 
 FOLDERS = {"llada": "LLaDA-8B-Instruct", "dream": "Dream-v0-Instruct-7B"}
 FAMILIES = {"llada": LLaDA, "dream": Dream}
@@ -180,7 +180,7 @@ def test_the_real_configs_and_indexes_fit(checkpoint_files, family):
 
 @pytest.mark.parametrize("experiment", ["generate", "watermark", "tasks"])
 def test_the_other_experiments_run(small, run, experiment, monkeypatch):
-    monkeypatch.setattr("bench.models.base.fast_at_bfloat16", lambda device: False)
+    monkeypatch.setattr("tracemark.bench.models.base.fast_at_bfloat16", lambda device: False)
     name, extra = small[0].name, ["task=mmlu", "task.shots=1", "mode=dual"] if experiment == "tasks" else []
     sizes = "data.limit=2", "data.calibration_limit=0", "length.block=4", "length.tokens=8", "judge.path=tiny"
     result = run(f"experiment={experiment}", f"model={name}", f"model.path={name}", *sizes, *extra)
@@ -194,7 +194,7 @@ def test_the_other_experiments_run(small, run, experiment, monkeypatch):
 
 @pytest.mark.parametrize("fast", [True, False])
 def test_bfloat16_is_kept_only_where_it_is_fast(small, checkpoint_files, monkeypatch, fast):
-    monkeypatch.setattr("bench.models.base.fast_at_bfloat16", lambda device: fast)
+    monkeypatch.setattr("tracemark.bench.models.base.fast_at_bfloat16", lambda device: fast)
     model, cpu, expected = (
         small[0].model_copy(update={"dtype": "auto"}),
         torch.device("cpu"),
@@ -236,8 +236,8 @@ def test_a_model_too_large_is_refused_before_its_weights_download(checkpoint_fil
         assert not weights, "the download began"
         return checkpoint_files / FOLDERS[family]
 
-    monkeypatch.setattr("bench.models.hub._download", fetch)
-    monkeypatch.setattr("bench.workspace.total_memory", lambda device: 12 * 10**9)
+    monkeypatch.setattr("tracemark.bench.models.hub._download", fetch)
+    monkeypatch.setattr("tracemark.bench.workspace.total_memory", lambda device: 12 * 10**9)
     size = json.loads((fetch("", None, False) / "model.safetensors.index.json").read_text())["metadata"]["total_size"]
     with pytest.raises(TracemarkError, match=rf"needs {size / 1e9:.1f} GB .* has 12.0 GB.* scale=cpu"):
         workspace.numerics(FAMILIES[family](name=family, path="nobody/nothing", context=8, dtype="bfloat16"))

@@ -6,13 +6,13 @@ import torch
 from safetensors.torch import load_file
 from transformers import T5ForConditionalGeneration, TopPLogitsWarper
 
-from bench.attacks import dipper
-from bench.attacks.base import Means
-from bench.attacks.dipper import Dipper
-from bench.errors import TracemarkError
-from bench.models import hub
-from bench.models.tiny import judge_folder, seq2seq_folder
-from bench.store import Store
+from tracemark.bench.attacks import dipper
+from tracemark.bench.attacks.base import Means
+from tracemark.bench.attacks.dipper import Dipper
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models import hub
+from tracemark.bench.models.tiny import judge_folder, seq2seq_folder
+from tracemark.bench.store.stages import Store
 
 TEXTS = [" It is 1. It is\n2!  Is it 3? It is 4.", "", "the box"]
 SHORT = {"growth": 0.1}

@@ -3,11 +3,11 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from bench.attribution import trajectories as module
-from bench.attribution.features import DDM, Confidence, Effects, Filtered, History
-from bench.attribution.summaries import Summaries
-from bench.attribution.trajectories import Trajectories
 from tests.stubs import synthetic
+from tracemark.bench.attribution import trajectories as module
+from tracemark.bench.attribution.features import DDM, Confidence, Effects, Filtered, History
+from tracemark.bench.attribution.summaries import Summaries
+from tracemark.bench.attribution.trajectories import Trajectories
 
 CONFIDENCE = [[0.3, 0.9, 0.2, 0.1], [0.4, 0.8, 0.3, 0.7], [0.6, 0.85, 0.5, 0.7], [0.7, 0.8, 0.9, 0.75]]
 WORKED = Trajectories(np.array([CONFIDENCE], np.float32), np.array([[2, 0, 3, 1]]))

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 from huggingface_hub import HfApi, RepoFile, constants
 
-from bench.errors import TracemarkError
-from bench.models import hub
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models import hub
 
 REPO, COMMIT = "nobody/encoder", "a" * 40
 MODULES = {"Transformer": "", "Pooling": "1_Pooling", "Dense": "2_Dense", "Normalize": "3_Normalize"}

@@ -4,15 +4,15 @@ import torch
 from scipy import stats
 from transformers import AutoModelForMaskedLM
 
-from bench.decoding.drawing import pool, sample
-from bench.decoding.settings import Decoding, Length
-from bench.errors import TracemarkError
-from bench.hashing import generator
-from bench.watermarks.base import Watermark
-from bench.watermarks.keys import Key
-from bench.watermarks.order import Order
-from bench.watermarks.parity import Parity
 from tests.stubs import Fixed, decode
+from tracemark.bench.decoding.drawing import pool, sample
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.hashing import generator
+from tracemark.bench.watermarks.base import Watermark
+from tracemark.bench.watermarks.keys import Key
+from tracemark.bench.watermarks.order import Order
+from tracemark.bench.watermarks.parity import Parity
 
 PROMPTS = ["a", "Ana has 12 pens and buys 3 more. How many now?", "the box", "is it one or two or three", "x y"]
 IDS = [f"p{number}" for number in range(len(PROMPTS))]

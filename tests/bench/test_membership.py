@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bench.attribution import strangeness
-from bench.attribution.membership import NONE_RATE, cross_conformal, membership_p_values
 from tests.stubs import synthetic
+from tracemark.bench.attribution import strangeness
+from tracemark.bench.attribution.membership import NONE_RATE, cross_conformal, membership_p_values
 
 
 def test_the_distance_is_mahalanobis_under_a_ridge():

@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 import torch
 
-from bench.attribution.base import Candidate
-from bench.attribution.features import DDM
-from bench.attribution.likelihood import draw_masks, likelihood_bound
-from bench.attribution.replay import RULED_OUT, Replay, moment_of, replay_step
-from bench.attribution.trajectories import Trajectories
-from bench.data.builtin import word_problems
-from bench.decoding.generate import generate
-from bench.decoding.settings import Decoding, Length
-from trainers.finetune import finetune
-from trainers.recipe import Recipe
+from tracemark.bench.attribution.base import Candidate
+from tracemark.bench.attribution.features import DDM
+from tracemark.bench.attribution.likelihood import draw_masks, likelihood_bound
+from tracemark.bench.attribution.replay import RULED_OUT, Replay, moment_of, replay_step
+from tracemark.bench.attribution.trajectories import Trajectories
+from tracemark.bench.data.builtin import word_problems
+from tracemark.bench.decoding.generate import generate
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.trainers.finetune import finetune
+from tracemark.trainers.recipe import Recipe
 
 
 def observe(workspace, model, decoding):

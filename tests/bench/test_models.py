@@ -5,8 +5,8 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from bench.errors import TracemarkError
-from bench.models.masked_lm import MaskedLM
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models.masked_lm import MaskedLM
 
 
 def copy_of(tiny, tmp_path):

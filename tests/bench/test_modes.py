@@ -7,15 +7,15 @@ import transformers
 from scipy import stats
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from bench.decoding.batch import decode_steps
-from bench.decoding.settings import Decoding, Length
-from bench.errors import TracemarkError
-from bench.hashing import generator
-from bench.models.base import Denoiser
-from bench.models.cached_forward import cached_forward_of
-from evaluators.config.run_config import RunConfig
 from tests.bench.test_loop import IDS, KEY, PROMPTS, dgmark
 from tests.stubs import Fixed, decode
+from tracemark.bench.decoding.batch import decode_steps
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.hashing import generator
+from tracemark.bench.models.base import Denoiser
+from tracemark.bench.models.cached_forward import cached_forward_of
+from tracemark.evaluators.config.run_config import RunConfig
 
 LENGTH = Length(tokens=12, block=4)
 SIZES = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 3, "num_attention_heads": 4}

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 import tracemark
-from bench.data.builtin import word_problems
-from bench.errors import TracemarkError
-from bench.watermarks.detectors import Evidence, per_key
-from bench.watermarks.keys import Key
-from bench.watermarks.token_list import TokenList
-from evaluators.checks.one_key import one_key_problem
 from tests.bench.test_rules import PRESETS, preset
+from tracemark.bench.data.builtin import word_problems
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.watermarks.detectors import Evidence, per_key
+from tracemark.bench.watermarks.keys import Key
+from tracemark.bench.watermarks.token_list import TokenList
+from tracemark.evaluators.checks.one_key import one_key_problem
 
 KEYED = [name for name in PRESETS if name != "dgmark_unkeyed"]
 KEY = Key("one key")

@@ -1,7 +1,7 @@
 import pytest
 
-from bench.data.padding import ids_without_padding, without_padding
-from bench.data.reader import read_records
+from tracemark.bench.data.padding import ids_without_padding, without_padding
+from tracemark.bench.data.reader import read_records
 
 ANSWER = " The total is\n42.\n"
 

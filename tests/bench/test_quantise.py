@@ -2,7 +2,7 @@ import pytest
 import torch
 from transformers import BertConfig, BertForMaskedLM
 
-from bench.models.quantise import round_weights
+from tracemark.bench.models.quantise import round_weights
 
 
 def test_rows_are_rounded_by_hand_and_embeddings_stay():

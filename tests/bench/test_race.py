@@ -10,20 +10,20 @@ import torch
 from scipy import stats
 
 import tracemark
-from bench.decoding.batch import decode_steps
-from bench.decoding.drawing import rank
-from bench.decoding.settings import Decoding, Length
-from bench.decoding.steerer import Steerer
-from bench.decoding.steering import Steering
-from bench.errors import TracemarkError
-from bench.models.tiny import TinyBlock
-from bench.watermarks.base import Watermark
-from bench.watermarks.clocks import COMMON, Clocks, common_tokens
-from bench.watermarks.gumbel import Gumbel, Position
-from bench.watermarks.keys import Key
-from bench.watermarks.race import Race
-from evaluators.checks.law import law_problem
 from tests.stubs import Fixed, codec_of_words, decode
+from tracemark.bench.decoding.batch import decode_steps
+from tracemark.bench.decoding.drawing import rank
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.decoding.steerer import Steerer
+from tracemark.bench.decoding.steering import Steering
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models.tiny import TinyBlock
+from tracemark.bench.watermarks.base import Watermark
+from tracemark.bench.watermarks.clocks import COMMON, Clocks, common_tokens
+from tracemark.bench.watermarks.gumbel import Gumbel, PositionNoise
+from tracemark.bench.watermarks.keys import Key
+from tracemark.bench.watermarks.race import Race
+from tracemark.evaluators.checks.distortion import law_problem
 
 KEY, LENGTH = Key("test key"), Length(tokens=12, block=6)
 PROMPTS, NAMES = [[1, *range(20, 20 + count)] for count in (0, 3, 4, 10)], list("abcd")
@@ -163,7 +163,7 @@ def test_a_faulty_rewrite_is_named(denoiser, hooks, message):
 
 
 def test_check_rejects_a_false_claim_to_keep_the_law(monkeypatch):
-    monkeypatch.setattr("evaluators.checks.law.MARKED", 400)
-    monkeypatch.setattr("evaluators.checks.law.UNMARKED", 2000)
-    gumbel = Watermark(name="gumbel", rule=Position(), channel=Gumbel())
+    monkeypatch.setattr("tracemark.evaluators.checks.distortion.MARKED", 400)
+    monkeypatch.setattr("tracemark.evaluators.checks.distortion.UNMARKED", 2000)
+    gumbel = Watermark(name="gumbel", rule=PositionNoise(), channel=Gumbel())
     assert "other rates" in law_problem(gumbel, LENGTH, Decoding(temperature=1), 1e-5)

@@ -10,14 +10,14 @@ import pytest
 import torch
 from scipy import special, stats
 
-from bench.decoding.settings import Decoding, Length
-from bench.decoding.steering import Steering
-from bench.models.base import Denoiser
-from bench.watermarks.clocks import Clocks
-from bench.watermarks.gumbel import Position
-from bench.watermarks.keys import DRAWS, Key
-from bench.watermarks.race import RaceSteering
 from tests.stubs import codec_of_words, decode
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.decoding.steering import Steering
+from tracemark.bench.models.base import Denoiser
+from tracemark.bench.watermarks.clocks import Clocks
+from tracemark.bench.watermarks.gumbel import PositionNoise
+from tracemark.bench.watermarks.keys import DRAWS, Key
+from tracemark.bench.watermarks.race import RaceSteering
 
 CODEC, SIZE, TEXTS = codec_of_words("wordpiece"), 3, 4000
 TOKENS, END, MASK = (2, 5, 6), 0, 3  # `END` and `MASK` number them, as the toy does
@@ -125,7 +125,7 @@ class Stuck(KeyForEachRow):
 class GumbelForEachRow(Steering):
     def __init__(self):
         cells = np.arange(SIZE)[:, None], np.arange(CODEC.size)
-        self.noise = iter((Position().draws(key, *cells) + 0.5) / DRAWS for key in KEYS)
+        self.noise = iter((PositionNoise().draws(key, *cells) + 0.5) / DRAWS for key in KEYS)
 
     def start(self, tokens, vocabulary, stream):
         return {"noise": next(self.noise)}
@@ -175,7 +175,7 @@ def test_texts_have_the_exact_law(case):
 
 
 def test_so_they_do_where_only_the_likeliest_tokens_are_sorted(monkeypatch):
-    monkeypatch.setattr("bench.decoding.draws.HEAD", 2)
+    monkeypatch.setattr("tracemark.bench.decoding.draws.HEAD", 2)
     assert fit(KeyForEachRow(), {}) > 1e-3
 
 

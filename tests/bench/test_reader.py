@@ -8,10 +8,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from bench.data.base import Example
-from bench.data.file import File
-from bench.data.reader import MAX_RECORD, read_records
-from bench.errors import TracemarkError
+from tracemark.bench.data.base import Example
+from tracemark.bench.data.file import PromptFile
+from tracemark.bench.data.reader import MAX_RECORD, read_records
+from tracemark.bench.errors import TracemarkError
 
 EXPECTED = [("007", ' café, "au"; lait\nNA'), ("b", "=1+1\u2028two")]
 RECORDS = [{"id": name, "text": text} for name, text in EXPECTED]
@@ -152,7 +152,7 @@ def test_a_file_of_several_lines_is_refused_until_it_is_named_one_text_or_many()
     for name in ("t.txt", "spaced.txt"):
         with pytest.raises(TracemarkError, match=r"--format lines .* or --format text"):
             read(name)
-    prompts = File(name="file", path="t.txt", format="lines").read().examples
+    prompts = PromptFile(name="file", path="t.txt", format="lines").read().examples
     assert prompts == (Example(0, " one"), Example(1, "two\u2028too"))
     with pytest.raises(TracemarkError, match="'line' is not a format"):
         read("t.txt", format="line")
@@ -194,7 +194,7 @@ SHAREGPT = {"user": "human", "assistant": "gpt", "system": "system"}
 def test_a_chat_gives_its_last_assistant_turn_and_the_turns_before(record, column):
     Path("t.jsonl").write_text(json.dumps(record))
     assert [each.text for each in read_records("t.jsonl", column or "text")] == [" 2"]
-    examples = File(name="file", path="t.jsonl", column=column or "prompt").read().examples
+    examples = PromptFile(name="file", path="t.jsonl", column=column or "prompt").read().examples
     assert examples == (Example(0, "Be brief.\n\nOne?\n\n1\n\nTwo?", " 2"),)
     with pytest.raises(TracemarkError, match="expected one 'body' field"):
         list(read_records("t.jsonl", "body"))
@@ -203,7 +203,7 @@ def test_a_chat_gives_its_last_assistant_turn_and_the_turns_before(record, colum
 def test_a_records_own_field_beats_its_chat_and_an_unanswered_chat_is_a_prompt():
     Path("t.json").write_text(json.dumps([{"text": "own", "messages": MESSAGES}, {"messages": MESSAGES[1:2]}]))
     assert read("t.json") == [(0, "own"), (1, "")]
-    assert File(name="file", path="t.json").read().examples[1] == Example(1, "One?")
+    assert PromptFile(name="file", path="t.json").read().examples[1] == Example(1, "One?")
 
 
 def test_a_json_list_is_read_in_flat_memory():
@@ -233,4 +233,4 @@ def test_a_setting_that_a_file_has_no_use_for_is_refused(settings, message):
     Path("t.txt").write_text("one")
     pd.DataFrame({"prompt": ["one"]}).to_parquet("t.parquet")
     with pytest.raises(TracemarkError, match=message):
-        File(name="file", **settings).read()
+        PromptFile(name="file", **settings).read()

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from bench.data.base import Example
-from bench.decoding.batch import decode_steps
-from bench.decoding.generate import generate
-from bench.decoding.settings import Decoding, Length
-from bench.store import Store
-from bench.workspace import Workspace
 from tests.stubs import decode
+from tracemark.bench.data.base import Example
+from tracemark.bench.decoding.batch import decode_steps
+from tracemark.bench.decoding.generate import generate
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.store.stages import Store
+from tracemark.bench.workspace import Workspace
 
 EXAMPLES = [Example(number, "the box has " * (1 + number * 7 % 12) + str(number)) for number in range(8)]
 LENGTH = Length(tokens=8, block=4)
@@ -20,7 +20,7 @@ LENGTH = Length(tokens=8, block=4)
 @pytest.mark.parametrize("cache", ["none", "dual", "the library's own pass"])
 def test_on_a_cpu_padding_changes_no_bit(tiny, dtype, cache, monkeypatch):
     if dtype != "float32":  # oneDNN's 16-bit kernels vary by CPU
-        monkeypatch.setattr("bench.models.base.pack_linears", lambda network: None)
+        monkeypatch.setattr("tracemark.bench.models.base.pack_linears", lambda network: None)
         monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     denoiser = tiny.model_copy(update={"dtype": dtype}).load()
     if cache not in ("none", "dual"):
@@ -62,6 +62,6 @@ def test_a_run_says_that_it_ran_out_of_memory(run, monkeypatch):
             raise torch.OutOfMemoryError
         return decode_steps(denoiser, prompts, *rest)
 
-    monkeypatch.setattr("bench.decoding.generate.decode_steps", cramped)
+    monkeypatch.setattr("tracemark.bench.decoding.generate.decode_steps", cramped)
     found = run("experiment=generate", "data.limit=8", "length.tokens=4").results
     assert found["provenance"]["unrepeatable"] == ["The device ran out of memory; going on with batches of 2"]

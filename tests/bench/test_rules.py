@@ -8,20 +8,20 @@ import torch
 from scipy import stats
 from scipy.sparse.csgraph import connected_components
 
-from bench.decoding.settings import Decoding, Length
-from bench.decoding.steering import Step
-from bench.watermarks.bias import Bias
-from bench.watermarks.checksum import Checksum, colour
-from bench.watermarks.gumbel import Position
-from bench.watermarks.keys import Key, mix
-from bench.watermarks.pairs import ExpectedPairs, Pairs
-from bench.watermarks.parity import Parity, Pattern, UnkeyedParity
-from bench.watermarks.tails import pattern_tail
-from bench.watermarks.token_list import TokenList
-from evaluators.config.run_config import RunConfig
-from evaluators.config.search_path import CONF
 from tests.conftest import quick
 from tests.stubs import Fixed, decode
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.decoding.steering import Step
+from tracemark.bench.watermarks.bias import Bias
+from tracemark.bench.watermarks.checksum import Checksum, colour
+from tracemark.bench.watermarks.gumbel import PositionNoise
+from tracemark.bench.watermarks.keys import Key, mix
+from tracemark.bench.watermarks.pairs import ExpectedPairs, Pairs
+from tracemark.bench.watermarks.parity import Parity, Pattern, UnkeyedParity
+from tracemark.bench.watermarks.tails import pattern_tail
+from tracemark.bench.watermarks.token_list import TokenList
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.config.search_path import CONF
 
 KEY = Key("test key")
 PRESETS = sorted({file.stem for file in CONF.glob("watermark/*.yaml")} - {"none"})
@@ -48,11 +48,11 @@ def test_the_keyed_hashes_are_frozen():
         TokenList(): "11001001011010000000",
         Pairs(): "01000100111001111101",
         Checksum(): "00011000000110100100",
-        Position(): "01100111011001111111",
+        PositionNoise(): "01100111011001111111",
     }
     for rule, greens in frozen.items():
         assert "".join(map(str, rule.cells(KEY, TEXT).green.astype(int))) == greens, rule
-    assert Position().draws(KEY, np.array([17]), np.array([5])).tolist() == [860509574786383]
+    assert PositionNoise().draws(KEY, np.array([17]), np.array([5])).tolist() == [860509574786383]
 
 
 def test_mixing_is_splitmix64_in_numpy_and_torch():

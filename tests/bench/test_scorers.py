@@ -6,15 +6,15 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import GaussianNB
 
-from bench.attribution.base import Candidate, margins
-from bench.attribution.baselines import Clustering, Distance, Perplexity
-from bench.attribution.conformal import calibration_needed, conformal_p_values
-from bench.attribution.features import DDM, Confidence, History
-from bench.attribution.gta import GTA, BlackBox
-from bench.attribution.learned import BagOfTokens, Boosted, Kernel, Logistic
-from bench.attribution.summaries import Summaries
-from bench.errors import TracemarkError
 from tests.stubs import synthetic
+from tracemark.bench.attribution.base import Candidate, margins
+from tracemark.bench.attribution.baselines import Clustering, Distance, PerplexityScorer
+from tracemark.bench.attribution.conformal import calibration_needed, conformal_p_values
+from tracemark.bench.attribution.features import DDM, Confidence, History
+from tracemark.bench.attribution.gta import GTA, BlackBox
+from tracemark.bench.attribution.learned import BagOfTokens, Boosted, Kernel, Logistic
+from tracemark.bench.attribution.summaries import Summaries
+from tracemark.bench.errors import TracemarkError
 
 A, B, NEW = synthetic(40, 0), synthetic(40, 1, shift=0.5), synthetic(7, 2)
 PAIR = [Candidate("a", A), Candidate("b", B)]
@@ -66,7 +66,7 @@ def test_perplexity_ranks_in_the_references_direction():
     def with_loss(trajectories, losses):
         return replace(trajectories, token_logprob=-np.ones((len(trajectories), 6)) * np.reshape(losses, (-1, 1)))
 
-    fitted = Perplexity().fit([Candidate("a", with_loss(A, 1)), Candidate("b", with_loss(B, 3))], DDM())
+    fitted = PerplexityScorer().fit([Candidate("a", with_loss(A, 1)), Candidate("b", with_loss(B, 3))], DDM())
     assert margins(fitted.score(with_loss(NEW, range(7))))[:, 0].tolist() == [8, 4, 0, -4, -8, -12, -16]
     with pytest.raises(TracemarkError, match="set2 has no 'token_logprob'"):
         fitted.score(NEW)
@@ -140,7 +140,8 @@ def padded(trajectories, padding, **settings):
 
 
 @pytest.mark.parametrize(
-    ("scorer", "settings"), [(BagOfTokens(), {"end_ids": [2]}), (BagOfTokens(), {}), (Perplexity(), {"end_ids": [2]})]
+    ("scorer", "settings"),
+    [(BagOfTokens(), {"end_ids": [2]}), (BagOfTokens(), {}), (PerplexityScorer(), {"end_ids": [2]})],
 )
 def test_what_follows_the_end_token_tells_a_scorer_of_text_nothing(scorer, settings):
     fitted = scorer.fit([Candidate(name, padded(A, pad, **settings)) for name, pad in (("a", 20), ("b", 30))], DDM())
@@ -154,12 +155,15 @@ def test_perplexity_is_the_answers_own_and_says_when_it_cannot_be(caplog):
 
     empty, one, three = [2, 9, 9, 9, 9, 9], [1, 2, 9, 9, 9, 9], [1, 5, 2, 9, 9, 9]
     pair = [Candidate("a", wrote(one, empty, end_ids=[2])), Candidate("b", wrote(three, three, end_ids=[2]))]
-    fitted = Perplexity().fit(pair, DDM())
+    fitted = PerplexityScorer().fit(pair, DDM())
     np.testing.assert_array_equal(fitted.score(wrote(three, empty)), [[-4, 0], [np.nan, np.nan]])
     assert not caplog.text
     fitted.score(wrote(three, tokenizer="another"))
     assert "does not say where its answers end" in caplog.text
-    assert "of a is empty" in Perplexity().fit([Candidate("a", wrote(empty, empty, end_ids=[2])), pair[1]], DDM()).note
+    assert (
+        "of a is empty"
+        in PerplexityScorer().fit([Candidate("a", wrote(empty, empty, end_ids=[2])), pair[1]], DDM()).note
+    )
 
 
 def test_the_bag_of_words_needs_no_spaces():

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 import torch
 
-from bench import batch_files, hashing
-from bench.store import Store
-from bench.workspace import Workspace
+from tracemark.bench import hashing
+from tracemark.bench.store import batch_files
+from tracemark.bench.store.stages import Store
+from tracemark.bench.workspace import Workspace
 
 
 def job(keys, work=lambda batch: None):

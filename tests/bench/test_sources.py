@@ -6,17 +6,17 @@ from pathlib import Path
 
 import pytest
 
-from bench.hashing import digest
-from bench.plugins import load_class
-from bench.store import Store
-from bench.watermarks.base import Watermark
-from bench.watermarks.keys import Key
-from bench.watermarks.order import Order
-from bench.watermarks.token_list import TokenList
+from tracemark.bench.hashing import digest
+from tracemark.bench.plugins.loading import load_class
+from tracemark.bench.store.stages import Store
+from tracemark.bench.watermarks.base import Watermark
+from tracemark.bench.watermarks.keys import Key
+from tracemark.bench.watermarks.order import Order
+from tracemark.bench.watermarks.token_list import TokenList
 
 FILES = {
     "mine.py": '''"""A rule."""
-from bench import Rule, distinct_binomial
+from tracemark import Rule, distinct_binomial
 from near_a import shift as moved
 SALT = 1
 LEVEL = 0.5
@@ -42,7 +42,7 @@ class Mine(Rule):
 ''',
     "near_a.py": "import near_b\ndef shift(x):\n    return near_b.STEP + 80\ndef spare(x):\n    return 90\n",
     "near_b.py": "STEP = 100\n",
-    "channel.py": """from bench import Channel, Steering
+    "channel.py": """from tracemark import Channel, Steering
 class Own(Channel):
     def steering(self, rule, key):
         self.steering and rule.for_channel() and rule.cells
@@ -91,7 +91,7 @@ def stage(own_channel=False):
         ("* 20", "* 21", False),
         ("+ 70", "+ 71", False),
         ("return 90", "return 91", False),
-        ("LEVEL)]", "LEVEL), new(Evidence)]\nfrom bench import Evidence\ndef new(x):\n    return x", False),
+        ("LEVEL)]", "LEVEL), new(Evidence)]\nfrom tracemark import Evidence\ndef new(x):\n    return x", False),
         ("SALT = 1", "SALT = 2", True),
         ("] = 10", "] = 11", True),
         ("x + SALT", "x - SALT", True),

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from bench import Channel, Key, Steering, TracemarkError, Watermark
-from bench.data.base import Example
-from bench.decoding.generate import generate
-from bench.decoding.settings import Decoding, Length
-from bench.watermarks.order import Order
-from bench.watermarks.parity import Parity
 from tests.bench.test_loop import IDS, PROMPTS, dgmark
 from tests.stubs import Fixed, decode
+from tracemark import Channel, Key, Steering, TracemarkError, Watermark
+from tracemark.bench.data.base import Example
+from tracemark.bench.decoding.generate import generate
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.watermarks.order import Order
+from tracemark.bench.watermarks.parity import Parity
 
 LENGTH, SAMPLED = Length(tokens=12, block=6), Decoding(temperature=1, top_k=5)
 
@@ -138,7 +138,7 @@ def test_a_steering_defined_in_a_notebook_enters_the_store_by_its_code():
 
 
 def test_a_rule_without_green_is_refused_by_the_channels_that_need_it():
-    from bench import Rule
+    from tracemark import Rule
 
     class Bare(Rule):
         def detectors(self):

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 import torch
 
-from bench.data.base import Example
-from bench.decoding.generate import generate
-from bench.decoding.settings import Decoding, Length
-from bench.errors import TracemarkError
-from bench.models.base import Denoiser
-from bench.store import Store
-from bench.watermarks.base import Watermark
-from bench.watermarks.keys import Key
-from bench.watermarks.order import Order
-from bench.watermarks.parity import Parity
+from tracemark.bench.data.base import Example
+from tracemark.bench.decoding.generate import generate
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models.base import Denoiser
+from tracemark.bench.store.stages import Store
+from tracemark.bench.watermarks.base import Watermark
+from tracemark.bench.watermarks.keys import Key
+from tracemark.bench.watermarks.order import Order
+from tracemark.bench.watermarks.parity import Parity
 
 KEYS = list("abcdef")
 
@@ -182,7 +182,7 @@ def test_batches_group_by_length_and_can_differ_between_halves(workspace):
 
 
 def test_an_automatic_batch_size_fits_half_of_what_the_weights_leave(workspace, monkeypatch):
-    monkeypatch.setattr("bench.workspace.total_memory", lambda device: 9000)
+    monkeypatch.setattr("tracemark.bench.workspace.total_memory", lambda device: 9000)
     workspace.batch_size = "auto"
     assert workspace.fitting_size(7, row_bytes=1000, weight_bytes=2000) == 3
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bench.hashing import generator
-from bench.watermarks.keys import Key
-from bench.watermarks.parity import Parity, UnkeyedParity
-from bench.watermarks.tails import alternation_tail, pattern_tail, signed_sum_tail
+from tracemark.bench.hashing import generator
+from tracemark.bench.watermarks.keys import Key
+from tracemark.bench.watermarks.parity import Parity, UnkeyedParity
+from tracemark.bench.watermarks.tails import alternation_tail, pattern_tail, signed_sum_tail
 
 KEY = Key("test key")
 

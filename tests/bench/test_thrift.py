@@ -9,20 +9,20 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from bench.data.base import Example
-from bench.decoding.batch import decode_steps, finish
-from bench.decoding.drawing import pool
-from bench.decoding.generate import REFILLED, generate
-from bench.decoding.recorders import stopped
-from bench.decoding.settings import Decoding, Length
-from bench.models.cached_forward import Cache
-from bench.models.reader import Prediction
-from bench.watermarks import pairs
-from bench.watermarks.keys import Key
-from evaluators.config.run_config import RunConfig
-from evaluators.runtime.process import prepare_process
-from trainers.finetune import finetune
-from trainers.recipe import Recipe
+from tracemark.bench.data.base import Example
+from tracemark.bench.decoding.batch import decode_steps, finish
+from tracemark.bench.decoding.drawing import pool
+from tracemark.bench.decoding.generate import REFILLED, generate
+from tracemark.bench.decoding.recorders import stopped
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.models.cached_forward import Cache
+from tracemark.bench.models.reader import Prediction
+from tracemark.bench.watermarks import pairs
+from tracemark.bench.watermarks.keys import Key
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.runtime.process import prepare_process
+from tracemark.trainers.finetune import finetune
+from tracemark.trainers.recipe import Recipe
 
 KEY = Key("thrift")
 EXAMPLES = [Example(number, "one day" + " then" * (number % 3) + f" {number}", " two") for number in range(9)]
@@ -130,7 +130,7 @@ def test_lookahead_copies_no_cache(denoiser, monkeypatch):
 
 @pytest.mark.parametrize("mark", ["kgw", "dmark", "eth", "unigram", "pattern_mark", "tango", "gumbel", "none"])
 def test_no_mark_and_no_cut_holds_64_bits_for_every_logit(denoiser, monkeypatch, mark):
-    monkeypatch.setattr("bench.decoding.drawing.PIECE", 1)
+    monkeypatch.setattr("tracemark.bench.decoding.drawing.PIECE", 1)
     cut = {"gumbel": ["decoding.top_k=null"], "none": ["decoding.top_k=null", "decoding.top_p=0.9"]}.get(mark, [])
     made = watched(denoiser, f"watermark={mark}", *cut, *["watermark.rule.top_k=4"] * (mark == "eth"))
     wide = (torch.int64,) if mark == "gumbel" else (torch.int64, torch.float64)

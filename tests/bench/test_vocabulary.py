@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from transformers import AddedToken, AutoModelForMaskedLM, AutoTokenizer
 
-from bench.data.base import Example
-from bench.decoding.generate import generate
-from bench.decoding.settings import Decoding, Length
-from bench.errors import TracemarkError
-from bench.models.masked_lm import MaskedLM
-from bench.watermarks.keys import Key
-from evaluators.config.run_config import RunConfig
 from tests.stubs import Fixed, decode
+from tracemark.bench.data.base import Example
+from tracemark.bench.decoding.generate import generate
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models.masked_lm import MaskedLM
+from tracemark.bench.watermarks.keys import Key
+from tracemark.evaluators.config.run_config import RunConfig
 
 
 def resized(tiny, folder, tokens=(), rows=0):

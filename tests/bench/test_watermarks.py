@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bench.decoding.settings import Decoding, Length
-from bench.errors import TracemarkError
-from bench.watermarks.base import Watermark
-from bench.watermarks.keys import Key, environment_key
-from bench.watermarks.order import Order
-from bench.watermarks.parity import Parity
-from bench.watermarks.tails import signed_sum_tail
 from tests.stubs import Fixed, decode
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.watermarks.base import Watermark
+from tracemark.bench.watermarks.keys import Key, environment_key
+from tracemark.bench.watermarks.order import Order
+from tracemark.bench.watermarks.parity import Parity
+from tracemark.bench.watermarks.tails import signed_sum_tail
 
 KEY = Key("test key")
 SAMPLED = Decoding(temperature=1, eos="ban")

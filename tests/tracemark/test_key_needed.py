@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import tracemark
-from bench.watermarks.base import Watermark
-from bench.watermarks.keys import Key
+from tracemark.bench.watermarks.base import Watermark
+from tracemark.bench.watermarks.keys import Key
 
 pytestmark = pytest.mark.usefixtures("no_key")
 PUBLIC = "tracemark public demo key"  # as docs/detect.md gives it

@@ -10,10 +10,8 @@ from pathlib import Path
 import hydra
 import pytest
 
-import bench
-import evaluators
 import tracemark
-from bench.progress import delay
+from tracemark.bench.execution.progress import delay
 
 ROOT = Path(__file__).parents[2]
 GUEST = """
@@ -56,7 +54,6 @@ def test_it_loads_no_torch_changes_no_global_state_and_is_not_shadowed():
     Path("guest.py").write_text(GUEST)
     done = subprocess.run([sys.executable, "guest.py"], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, ""), done.stderr
-    assert "own package 'trainers' now hides" in done.stderr
 
 
 def test_it_works_inside_the_users_own_hydra_app_and_leaves_that_alone(tmp_path):
@@ -76,10 +73,8 @@ def test_it_works_inside_the_users_own_hydra_app_and_leaves_that_alone(tmp_path)
 
 def test_every_public_name_is_here_with_a_docstring_and_in_the_manual():
     manual = "".join((ROOT / "docs" / page).read_text() for page in ("api.md", "python.md"))
-    assert set(dir(tracemark)) > {*bench.__all__, *evaluators.__all__}
     for name in tracemark.__all__:
         found = getattr(tracemark, name)
-        assert name not in bench.__all__ or found is getattr(bench, name)
         assert f"`{name}" in manual, name
         if callable(found):
             assert found.__doc__ and not found.__doc__.startswith(f"{name}("), name

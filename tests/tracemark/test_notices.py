@@ -10,7 +10,9 @@ NO_MARK = "will leave no mark"
 @pytest.fixture
 def count(monkeypatch):
     given = []
-    monkeypatch.setattr("bench.progress.log.warning", lambda form, *values: given.append(form % values))
+    monkeypatch.setattr(
+        "tracemark.bench.execution.progress.log.warning", lambda form, *values: given.append(form % values)
+    )
     return lambda words: sum(words in message for message in given)
 
 

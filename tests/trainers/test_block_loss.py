@@ -4,13 +4,13 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
-from bench.data.base import Example
-from bench.hashing import generator
-from bench.models.llada2 import LLaDA2
-from bench.models.tiny import TinyBlock
-from trainers.finetune import finetune
-from trainers.loss import corrupt, diffusion_loss
-from trainers.recipe import Recipe
+from tracemark.bench.data.base import Example
+from tracemark.bench.hashing import generator
+from tracemark.bench.models.llada2 import LLaDA2
+from tracemark.bench.models.tiny import TinyBlock
+from tracemark.trainers.finetune import finetune
+from tracemark.trainers.loss import corrupt, diffusion_loss
+from tracemark.trainers.recipe import Recipe
 
 MODEL = TinyBlock(name="tiny_block", block=4)
 PAIRS = [([1, 20, 21], [30, 31, 32, 33, 34, 35, 2]), ([1, *range(40, 47)], [50, 51, 2]), ([1] * 10, [60] * 9)]

@@ -4,10 +4,10 @@ import logging
 
 import pytest
 
-from bench.errors import TracemarkError
-from trainers.cluster import LOGGERS, launch
+from tracemark.bench.errors import TracemarkError
+from tracemark.trainers.cluster import LOGGERS, launch
 
-REFUSAL = "no room for bench.errors.TracemarkError: here"
+REFUSAL = "no room for tracemark.bench.errors.TracemarkError: here"
 
 
 def refuse_while_the_leader_waits(group, device):

@@ -6,13 +6,13 @@ import pytest
 import torch
 import transformers
 
-from bench.data.builtin import word_problems
-from bench.models.decoder import Decoder
-from bench.models.masked_lm import MaskedLM
-from bench.models.tiny import write_tokenizer
-from trainers.export import export
-from trainers.finetune import finetune
-from trainers.recipe import Recipe
+from tracemark.bench.data.builtin import word_problems
+from tracemark.bench.models.decoder import Decoder
+from tracemark.bench.models.masked_lm import MaskedLM
+from tracemark.bench.models.tiny import write_tokenizer
+from tracemark.trainers.export import export
+from tracemark.trainers.finetune import finetune
+from tracemark.trainers.recipe import Recipe
 
 EXAMPLES = word_problems()[:4]
 LORA = Recipe(max_steps=2, batch_size=2, learning_rate=3e-3, answer_tokens=6, lora_rank=4)

@@ -4,16 +4,16 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoModelForMaskedLM
 
-from bench.data.base import Example
-from bench.data.builtin import word_problems
-from bench.errors import TracemarkError
-from bench.store import Store
-from trainers.export import export
-from trainers.finetune import finetune, hold_out
-from trainers.loss import Batch, corrupt, diffusion_loss, token_weights
-from trainers.module import FineTuning
-from trainers.recipe import IN_THE_PAIRS, NOT_IDENTITY, Recipe
-from trainers.scenarios import Scenario, seed_of
+from tracemark.bench.data.base import Example
+from tracemark.bench.data.builtin import word_problems
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.store.stages import Store
+from tracemark.trainers.export import export
+from tracemark.trainers.finetune import finetune, hold_out
+from tracemark.trainers.loss import Batch, corrupt, diffusion_loss, token_weights
+from tracemark.trainers.module import FineTuning
+from tracemark.trainers.recipe import IN_THE_PAIRS, NOT_IDENTITY, Recipe
+from tracemark.trainers.scenarios import Scenario, seed_of
 
 EXAMPLES = word_problems()[:25]
 RECIPE = Recipe(max_steps=8, batch_size=3, learning_rate=3e-3, warmup_steps=2, answer_tokens=12, val_every_steps=2)

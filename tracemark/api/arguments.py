@@ -8,14 +8,14 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bench.data.formats.sources import suffix_format
-from bench.data.formats.token_ids import within_limit
-from bench.data.reader import Record, read_records, text_field
-from bench.errors import TracemarkError
-from bench.store import Store, Unstored
+from tracemark.bench.data.formats.sources import suffix_format
+from tracemark.bench.data.formats.token_ids import within_limit
+from tracemark.bench.data.reader import Record, read_records, text_field
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.store.stages import Store, Unstored
 
 if TYPE_CHECKING:
-    from bench.workspace import Workspace
+    from tracemark.bench.workspace import Workspace
 
 File = str | os.PathLike[str]
 
@@ -109,7 +109,7 @@ def fraction(name: str, value: Any) -> float:
 
 
 def workspace(store: File | None, device: Any, batch_size: Any = "auto") -> "Workspace":
-    from bench.workspace import Workspace
+    from tracemark.bench.workspace import Workspace
 
     if store is not None and not (isinstance(store, str | os.PathLike) and os.fspath(store)):
         raise TracemarkError(f"store={store!r:.40} is not the path of a folder")

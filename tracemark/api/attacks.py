@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Any, overload
 
-from bench.attacks.base import Attack, Means
-from bench.errors import TracemarkError
-from bench.progress import own_notices
 from tracemark.api.arguments import File, is_one, option, records, workspace
 from tracemark.api.generation import Answer
 from tracemark.api.models import LoadedModel, loaded
+from tracemark.bench.attacks.base import Attack, Means
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import own_notices
 
 
 @overload

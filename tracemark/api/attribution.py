@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bench.attribution.base import Candidate, Fitted, Scorer
-from bench.attribution.conformal import calibration_needed, conformal_p_values
-from bench.attribution.features import Feature
-from bench.attribution.membership import FEWEST, NONE_RATE, membership_p_values
-from bench.attribution.trajectories import (
+from tracemark.api.arguments import File, fraction, option, workspace
+from tracemark.api.attribution_method import best_method, no_shared_array, refuse_unread
+from tracemark.bench.attribution.base import Candidate, Fitted, Scorer
+from tracemark.bench.attribution.conformal import calibration_needed, conformal_p_values
+from tracemark.bench.attribution.features import Feature
+from tracemark.bench.attribution.membership import FEWEST, NONE_RATE, membership_p_values
+from tracemark.bench.attribution.trajectories import (
     ARRAYS,
     RESPONSE_ARRAYS,
     Trajectories,
@@ -20,18 +22,16 @@ from bench.attribution.trajectories import (
     require_alike,
     with_common_steps,
 )
-from bench.errors import TracemarkError, first_line
-from bench.plugins import is_foreign
-from bench.progress import log, own_notices
-from evaluators.config.compose import flatten, keys_of
-from evaluators.config.run_config import RunConfig
-from tracemark.api.arguments import File, fraction, option, workspace
-from tracemark.api.attribution_method import best_method, no_shared_array, refuse_unread
+from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.execution.progress import log, own_notices
+from tracemark.bench.plugins.loading import is_foreign
+from tracemark.evaluators.config.compose import flatten, keys_of
+from tracemark.evaluators.config.run_config import RunConfig
 
 if TYPE_CHECKING:
     import torch
 
-    from bench.models.base import Model
+    from tracemark.bench.models.base import Model
 
 RELIABLE_WITH_CONFIDENCE = 5  # with fewer references than these, some sets of them let noise pass
 RELIABLE_WITHOUT_CONFIDENCE = 50
@@ -177,7 +177,7 @@ def _with_ends(trajectories: Trajectories, config: RunConfig) -> Trajectories:
 
 
 def _model(config: RunConfig, given: "Model | File") -> "Model":
-    from bench.models.base import Model
+    from tracemark.bench.models.base import Model
 
     if not isinstance(given, Model | str | os.PathLike):
         raise TracemarkError(f"weights must be models from tracemark.load_model or folders, not {type(given).__name__}")

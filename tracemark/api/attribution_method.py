@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Sequence
 
-from bench.attribution.base import Scorer
-from bench.attribution.gta import GTA
-from bench.attribution.learned import FEWEST_TO_TUNE
-from bench.attribution.trajectories import Trajectories
-from bench.errors import TracemarkError
-from bench.plugins import is_foreign
-from bench.progress import notice
-from evaluators.config.run_config import RunConfig
+from tracemark.bench.attribution.base import Scorer
+from tracemark.bench.attribution.gta import GTA
+from tracemark.bench.attribution.learned import FEWEST_TO_TUNE
+from tracemark.bench.attribution.trajectories import Trajectories
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import notice
+from tracemark.bench.plugins.loading import is_foreign
+from tracemark.evaluators.config.run_config import RunConfig
 
 PAPERS = "attribution=gta feature=ddm"
 OF_THE_MODEL = ("model", "device", "batch_size")

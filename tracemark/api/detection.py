@@ -12,22 +12,22 @@ from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
 
-from bench.attribution.conformal import calibration_needed
-from bench.data.reader import Record
-from bench.errors import TracemarkError
-from bench.files import refuse_replacing_data, write_text
-from bench.models.base import Model
-from bench.progress import notice, own_notices, progress
-from bench.watermarks.base import Watermark
-from bench.watermarks.detectors import Detector, Evidence
-from evaluators.config.stored import MarkedRun, find_run
-from evaluators.figures.marked_text import article, fragment, section, strength
-from evaluators.figures.verdicts import MEANINGS, VerdictPage
 from tracemark.api.arguments import File, Reading, as_ids, fraction, is_one
 from tracemark.api.generation import Answer
 from tracemark.api.keyring import Keyring
 from tracemark.api.scoring import Scoring, Tested
 from tracemark.api.watermarks import KeyedWatermark, keyed, load_watermark
+from tracemark.bench.attribution.conformal import calibration_needed
+from tracemark.bench.data.reader import Record
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import notice, own_notices, progress
+from tracemark.bench.files import refuse_replacing_data, write_text
+from tracemark.bench.models.base import Model
+from tracemark.bench.watermarks.base import Watermark
+from tracemark.bench.watermarks.detectors import Detector, Evidence
+from tracemark.evaluators.config.stored import MarkedRun, find_run
+from tracemark.evaluators.figures.marked_text import article, fragment, section, strength
+from tracemark.evaluators.figures.verdicts import MEANINGS, VerdictPage
 
 NOTEBOOK_TEXTS = 20
 Text = str | Answer | Sequence[int]

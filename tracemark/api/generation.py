@@ -6,19 +6,19 @@ from typing import Any, Literal
 
 from pydantic import PositiveInt
 
-from bench.attribution.trajectories import Trajectories
-from bench.data.base import Example
-from bench.decoding.generate import generate as generate_stage
-from bench.decoding.settings import Decoding, Length
-from bench.errors import TracemarkError
-from bench.progress import log, notice, own_notices
-from bench.settings import Settings
-from bench.watermarks.base import Watermark
-from evaluators.config.build import build
-from evaluators.quality.notices import findings
 from tracemark.api.arguments import File, records, workspace
 from tracemark.api.models import LoadedModel, loaded
 from tracemark.api.watermarks import keyed
+from tracemark.bench.attribution.trajectories import Trajectories
+from tracemark.bench.data.base import Example
+from tracemark.bench.decoding.generate import generate as generate_stage
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import log, notice, own_notices
+from tracemark.bench.settings import Settings
+from tracemark.bench.watermarks.base import Watermark
+from tracemark.evaluators.config.build import build
+from tracemark.evaluators.quality.notices import findings
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from bench.data.base import Example
-from bench.devices import choose_device
-from bench.errors import TracemarkError
-from bench.progress import own_notices
-from evaluators.config.run_config import RunConfig
-from evaluators.tasks.base import CORRECT
 from tracemark.api.arguments import is_one, option, workspace
 from tracemark.api.generation import Answer
+from tracemark.bench.data.base import Example
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.devices import choose_device
+from tracemark.bench.execution.progress import own_notices
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.tasks.base import CORRECT
 
 
 @own_notices()

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from bench.hashing import digest
-from bench.watermarks.detectors import Detector, Evidence
-from bench.watermarks.keys import Key
+from tracemark.bench.hashing import digest
+from tracemark.bench.watermarks.detectors import Detector, Evidence
+from tracemark.bench.watermarks.keys import Key
 
 
 @dataclass(frozen=True)

@@ -7,21 +7,21 @@ from typing import Any, Self, get_args
 import torch
 from pydantic import PrivateAttr
 
-from bench.devices import choose_device
-from bench.errors import TracemarkError
-from bench.models import hub
-from bench.models.base import Denoiser, Model
-from bench.models.codec import Codec
-from bench.models.decoder import Decoder
-from bench.models.kept import FromFiles, Kept, Lent
-from bench.models.llada2 import LLaDA2
-from bench.models.masked_lm import is_masked_lm
-from bench.models.shape import Shape
-from bench.models.tiny import Tiny, TinyBlock
-from bench.progress import own_notices
-from bench.settings import Dtype
-from evaluators.config.run_config import RunConfig
 from tracemark.api.arguments import option
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.devices import choose_device
+from tracemark.bench.execution.progress import own_notices
+from tracemark.bench.models import hub
+from tracemark.bench.models.base import Denoiser, Model
+from tracemark.bench.models.codec import Codec
+from tracemark.bench.models.decoder import Decoder
+from tracemark.bench.models.in_memory import FromFiles, GivenByUser, InMemory
+from tracemark.bench.models.llada2 import LLaDA2
+from tracemark.bench.models.masked_lm import is_masked_lm
+from tracemark.bench.models.shape import Shape
+from tracemark.bench.models.tiny import Tiny, TinyBlock
+from tracemark.bench.settings import Dtype
+from tracemark.evaluators.config.run_config import RunConfig
 
 FAMILIES = {"llada": "llada", "Dream": "dream", "sdar": "sdar"}  # by the model_type of the authors' own configs
 OF_FILES = ("path", "revision", "adapter", "dtype", "weight_bits", "device")
@@ -32,7 +32,7 @@ class LoadedModel(Model):
 
     kind = "loaded"
     keeps_weights = True
-    _kept: Kept = PrivateAttr()
+    _kept: InMemory = PrivateAttr()
     _config: RunConfig = PrivateAttr()
     _block: int | None = PrivateAttr(None)
 
@@ -119,13 +119,13 @@ def load_model(
         model = config.model
     if network is None:
         model = _anchored(model)
-        kept: Kept = FromFiles(model, choose_device(str(device or "auto")))
+        kept: InMemory = FromFiles(model, choose_device(str(device or "auto")))
     else:
         given = model.model_dump(include={"adapter", "weight_bits"}) | settings | {"device": device}
         if idle := [key for key in OF_FILES if given.get(key) is not None]:
             raise TracemarkError(f"{idle[0]}= does not apply to a network that is loaded already, which runs as it is")
         model = model.model_copy(update={"path": type(network).__name__})
-        kept = Lent(model, _checked(network), _checked_tokenizer(tokenizer))
+        kept = GivenByUser(model, _checked(network), _checked_tokenizer(tokenizer))
         if kept.dtype in get_args(Dtype):
             config = config.updated("model", {"dtype": kept.dtype})
     loaded = LoadedModel(name=model.name, path=model.path, dtype=model.dtype)
@@ -175,7 +175,7 @@ def _family(network: Any, tokenizer: Any, settings: dict[str, Any]) -> tuple[str
             f"{type(network).__name__} is not a masked LM, so name its family, as in load_model('dream', network=..., "
             "tokenizer=...); or say with shifted=True or False whether output i − 1 predicts position i"
         )
-    own = {"_target_": "bench.Decoder", "name": config.model_type, "context": config.max_position_embeddings}
+    own = {"_target_": "tracemark.Decoder", "name": config.model_type, "context": config.max_position_embeddings}
     return "llada", own | {"chat": bool(getattr(tokenizer, "chat_template", None))} | settings
 
 

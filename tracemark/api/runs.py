@@ -2,12 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from bench.errors import TracemarkError
-from bench.progress import own_notices
-from evaluators.report.runs import load_results
-from evaluators.runtime.app import start
-from evaluators.runtime.plan_table import once, totals
-from tracemark.packages import ours
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import own_notices
+from tracemark.evaluators.report.load.runs import load_results
+from tracemark.evaluators.runtime.app import start
+from tracemark.evaluators.runtime.plan_table import once, totals
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,10 +26,6 @@ def run(*overrides: str) -> "pd.DataFrame":
 
     if wrong := [each for each in overrides if not isinstance(each, str)]:
         raise TracemarkError(f"each override is a string of its own, such as 'seed=1', not {wrong[0]!r:.40}")
-    try:
-        ours("trainers")
-    except ImportError as error:
-        raise TracemarkError(f"{error}. Rename yours, or use the command") from None
     jobs = start(overrides)
     if all(job.plan is not None for job in jobs):
         lines = [{"run": str(job.folder), **line} for job in jobs for line in job.plan or ()]

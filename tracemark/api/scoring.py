@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from bench.data.padding import ids_without_padding, without_padding
-from bench.data.reader import Record
-from bench.errors import TracemarkError
-from bench.models.codec import Codec
-from bench.progress import notice
-from bench.watermarks.detectors import Detector, Evidence
-from evaluators.results.samples import Coloured, colour
 from tracemark.api.keyring import Keyring
+from tracemark.bench.data.padding import ids_without_padding, without_padding
+from tracemark.bench.data.reader import Record
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import notice
+from tracemark.bench.models.codec import Codec
+from tracemark.bench.watermarks.detectors import Detector, Evidence
+from tracemark.evaluators.results.samples import Coloured, colour
 
 BATCH, BATCH_CHARACTERS = 32, 100_000  # a tokenizer takes about 100 bytes a character
 

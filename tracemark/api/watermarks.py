@@ -5,12 +5,12 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
-from bench.errors import TracemarkError
-from bench.progress import own_notices
-from bench.watermarks.base import Watermark
-from bench.watermarks.keys import NO_KEY, Key, users_key
-from evaluators.config.run_config import RunConfig
 from tracemark.api.arguments import option
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import own_notices
+from tracemark.bench.watermarks.base import Watermark
+from tracemark.bench.watermarks.keys import NO_KEY, Key, users_key
+from tracemark.evaluators.config.run_config import RunConfig
 
 
 class KeyedWatermark(Watermark):

@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from bench.attribution.membership import NONE_RATE
-from bench.errors import TracemarkError
-from bench.store import Store
-from evaluators.config.compose import Config
-from evaluators.config.search_path import options as groups
 from tracemark.api.attribution import attribute
+from tracemark.bench.attribution.membership import NONE_RATE
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.store.stages import Store
 from tracemark.commands.output import Parser, emit, rate
+from tracemark.evaluators.config.compose import Config
+from tracemark.evaluators.config.search_path import options as groups
 
 ARRAY_FILES = (".npz", ".npy", ".pt", ".pth")  # the loader says what is wrong with the last three
 

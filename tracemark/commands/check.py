@@ -1,6 +1,6 @@
 """`tracemark check`: test a watermark, attack, feature, scorer or model, and say what to fix."""
 
-from bench.errors import TracemarkError
+from tracemark.bench.errors import TracemarkError
 from tracemark.commands.output import Parser, emit
 
 FIELDS = ("subject", "check", "passed", "fix")
@@ -12,7 +12,7 @@ def main(arguments: list[str]) -> None:
         "overrides", metavar="OVERRIDE", nargs="*", help="such as watermark=mine; none checks the defaults"
     )
     overrides = parser.parse_intermixed_args(arguments).overrides
-    from evaluators.checks.suite import run_checks  # it imports torch, which --help does without
+    from tracemark.evaluators.checks.suite import run_checks  # it imports torch, which --help does without
 
     lines = run_checks(overrides)
     emit(lines, FIELDS, lambda line: list(line.values()))

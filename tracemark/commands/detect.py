@@ -3,16 +3,16 @@
 from dataclasses import fields
 from pathlib import Path
 
-from bench.data.formats.sources import FORMATS
-from bench.errors import TracemarkError
-from bench.progress import log, notice
-from bench.watermarks.keys import required_key
-from evaluators.config.compose import added_keys, keys_of
-from evaluators.config.overrides import screened
-from evaluators.config.run_config import RunConfig
-from evaluators.config.stored import find_run
 from tracemark.api.arguments import Reading
+from tracemark.bench.data.formats.sources import FORMATS
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import log, notice
+from tracemark.bench.watermarks.keys import required_key
 from tracemark.commands.output import Parser, emit, rate
+from tracemark.evaluators.config.compose import added_keys, keys_of
+from tracemark.evaluators.config.overrides import screened
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.config.stored import find_run
 
 DESCRIPTION = """Test texts for a watermark. The key is TRACEMARK_KEY. Name watermark= and model=, or give --run;
 a run's own samples.jsonl needs neither."""

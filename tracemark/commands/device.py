@@ -5,9 +5,9 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 
-from bench.errors import TracemarkError
-from bench.files import write_json
-from bench.progress import bars_hidden, log
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import bars_hidden, log
+from tracemark.bench.files import write_json
 from tracemark.commands.output import Parser
 
 
@@ -17,9 +17,12 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--small", action="store_true", help="toy shapes in place of 8B; a CPU always takes these")
     parser.add_argument("--out", metavar="FILE", type=Path, default="outputs/device.json", help="default: %(default)s")
     options = parser.parse_args(arguments)
-    from bench.devices import choose_device, device_name  # these import torch, which --help does without
-    from evaluators.checks.device import DeviceChecks
-    from evaluators.results.tables import print_rows
+    from tracemark.bench.execution.devices import (  # these import torch, which --help does without
+        choose_device,
+        device_name,
+    )
+    from tracemark.evaluators.checks.device import DeviceChecks
+    from tracemark.evaluators.results.tables import print_rows
 
     device, started, lines = choose_device(options.device), time.monotonic(), []
     with tempfile.TemporaryDirectory() as scratch, bars_hidden():

@@ -3,9 +3,9 @@
 import json
 import os
 
-from bench.errors import TracemarkError, first_line
-from evaluators.report.workspaces import workspaces
+from tracemark.bench.errors import TracemarkError, first_line
 from tracemark.commands.output import Parser
+from tracemark.evaluators.report.render.wandb_views import workspaces
 
 
 def main(arguments: list[str]) -> None:

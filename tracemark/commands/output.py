@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bench.errors import TracemarkError
+from tracemark.bench.errors import TracemarkError
 
 TABLE_ROWS = 1000  # a longer table is printed in parts, so that memory does not grow with it
 

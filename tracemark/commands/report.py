@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from evaluators.report.boards import RANKABLE
-from evaluators.report.folder import write_report
-from evaluators.report.runs import finished_runs
 from tracemark.commands.output import Parser
+from tracemark.evaluators.report.folder import write_report
+from tracemark.evaluators.report.load.runs import finished_runs
+from tracemark.evaluators.report.rank.leaderboards import RANKABLE
 
 
 def _parser() -> Parser:

@@ -15,13 +15,13 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from bench.errors import TracemarkError
-from evaluators.config.compose import keys_of
-from evaluators.config.hydra_scope import our_app, own_hydra
-from evaluators.config.overrides import screened
-from evaluators.config.search_path import CONF, VARIABLE, options
-from evaluators.runtime.app import is_sweep, refusals, refuse_idle_folder, task
-from evaluators.runtime.preflight import prepared_job, prepared_sweep
+from tracemark.bench.errors import TracemarkError
+from tracemark.evaluators.config.compose import keys_of
+from tracemark.evaluators.config.hydra_scope import our_app, own_hydra
+from tracemark.evaluators.config.overrides import screened
+from tracemark.evaluators.config.search_path import CONF, VARIABLE, options
+from tracemark.evaluators.runtime.app import is_sweep, refusals, refuse_idle_folder, task
+from tracemark.evaluators.runtime.preflight import prepared_job, prepared_sweep
 
 USAGE = """\
 usage: tracemark run [-m] [GROUP=OPTION...] [KEY=VALUE...]
@@ -29,7 +29,7 @@ usage: tracemark run [-m] [GROUP=OPTION...] [KEY=VALUE...]
 Fine-tune, decode, attribute, watermark and detect. With -m, sweep over comma-separated values.
 `--cfg job` prints every key with its value, and `--hydra-help` lists Hydra's flags.
 """
-TOTAL = "+hydra.callbacks.dry_run._target_=evaluators.runtime.plan_table.SweepTotal"
+TOTAL = "+hydra.callbacks.dry_run._target_=tracemark.evaluators.runtime.plan_table.SweepTotal"
 MODES = ("run", "multirun", "cfg", "info", "shell_completion")
 
 

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from bench.errors import TracemarkError
-from bench.inventory import Stored, inventory
-from bench.progress import log
-from bench.store import Store
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import log
+from tracemark.bench.store.inventory import Stored, inventory
+from tracemark.bench.store.stages import Store
 from tracemark.commands.output import Parser, emit
 
 FIELDS = ("kind", "stage", "bytes", "last_used", "about")
@@ -51,7 +51,7 @@ def _choose(stages: list[Stored], options: Namespace) -> list[Stored]:
             raise TracemarkError(f"{count} stages start with '{name}'. Give a hash from `tracemark store list`")
     kept = set()
     if options.keep:
-        from evaluators.report.runs import find_runs
+        from tracemark.evaluators.report.load.runs import find_runs
 
         runs, problems = find_runs(options.keep)
         if problems or not runs:

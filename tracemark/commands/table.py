@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import get_args
 
-from bench.files import refuse_replacing_data, write_text
-from evaluators.report.across import AXES
-from evaluators.report.cells import Error
-from evaluators.report.latex import NARROW, WIDE
-from evaluators.report.paper import Format, paper_table
+from tracemark.bench.files import refuse_replacing_data, write_text
 from tracemark.commands.output import Parser
+from tracemark.evaluators.report.paper import Format, paper_table
+from tracemark.evaluators.report.render.across import AXES
+from tracemark.evaluators.report.render.cells import Error
+from tracemark.evaluators.report.render.latex import NARROW, WIDE
 
 
 def _parser() -> Parser:

@@ -1,1 +1,1 @@
-"""The parts of `bench.data.reader`: where rows come from, and how each format holds them."""
+"""The parts of `tracemark.bench.data.reader`: where rows come from, and how each format holds them."""

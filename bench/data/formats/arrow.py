@@ -7,8 +7,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from bench.data.formats.lines import Rows
-from bench.errors import TracemarkError, first_line
+from tracemark.bench.data.formats.lines import Rows
+from tracemark.bench.errors import TracemarkError, first_line
 
 BATCH = 16  # rows, each of which may hold a million characters
 

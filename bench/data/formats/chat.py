@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from bench.data.formats.lines import fold
-from bench.errors import TracemarkError
+from tracemark.bench.data.formats.lines import fold
+from tracemark.bench.errors import TracemarkError
 
 FIELDS = ("messages", "conversations", "conversation")
 ASSISTANT = ("assistant", "gpt", "model")

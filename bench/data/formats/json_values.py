@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any
 
-from bench.data.formats.lines import Rows, line_rows
-from bench.errors import TracemarkError, first_line
+from tracemark.bench.data.formats.lines import Rows, line_rows
+from tracemark.bench.errors import TracemarkError, first_line
 
 MAX_ITEM = 100_000_000  # characters, with all of its fields
 CHUNK = 1 << 16

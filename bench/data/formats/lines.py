@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from bench.errors import TracemarkError
+from tracemark.bench.errors import TracemarkError
 
 MAX_RECORD = 1_000_000  # characters in one line, cell or plain text
 BOMS = {  # UTF-32's first, since one of them starts with one of UTF-16's

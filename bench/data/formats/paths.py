@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from bench.data.formats.chat import is_chat
-from bench.data.formats.lines import fold
-from bench.data.formats.token_ids import is_ids
+from tracemark.bench.data.formats.chat import is_chat
+from tracemark.bench.data.formats.lines import fold
+from tracemark.bench.data.formats.token_ids import is_ids
 
 DEEPEST = 32  # objects and lists, one inside another
 SAMPLED, SUGGESTED = 3, 5  # items of a list that are looked at for suggestions; paths that are named

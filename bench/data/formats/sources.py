@@ -11,12 +11,12 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from bench.data.formats.arrow import is_saved_dataset, parquet_rows, saved_rows
-from bench.data.formats.json_values import json_rows, jsonl_rows
-from bench.data.formats.lines import Rows, decoded, line_rows, whole_lines, whole_text
-from bench.data.formats.tables import HEADER_WITHIN, is_table, table_rows
-from bench.errors import TracemarkError
-from bench.progress import notice
+from tracemark.bench.data.formats.arrow import is_saved_dataset, parquet_rows, saved_rows
+from tracemark.bench.data.formats.json_values import json_rows, jsonl_rows
+from tracemark.bench.data.formats.lines import Rows, decoded, line_rows, whole_lines, whole_text
+from tracemark.bench.data.formats.tables import HEADER_WITHIN, is_table, table_rows
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import notice
 
 FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "text", "lines")
 SUFFIXES = {f".{name}": name for name in FORMATS[:-1]} | {".ndjson": "jsonl", ".txt": "text", ".md": "text"}

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
-from bench.data.formats.lines import MAX_RECORD, Rows, fold
-from bench.errors import TracemarkError
+from tracemark.bench.data.formats.lines import MAX_RECORD, Rows, fold
+from tracemark.bench.errors import TracemarkError
 
 HEADER_WITHIN = 20  # lines; title rows above the header are passed over
 DELIMITERS = (",", ";", "\t", "|")

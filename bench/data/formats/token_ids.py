@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from bench.data.formats.lines import MAX_RECORD
-from bench.errors import TracemarkError
+from tracemark.bench.data.formats.lines import MAX_RECORD
+from tracemark.bench.errors import TracemarkError
 
 NAMED = re.compile(r"(^|[\W_])(ids|tokens)$")
 SPELT = re.compile(r"\s*+\[?+(?:[\s,]*+-?[0-9]{1,18}+(?![0-9]))*+[\s,]*+\]?+\s*+")

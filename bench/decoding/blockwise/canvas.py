@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bench.decoding.canvas import Canvas
-from bench.decoding.turns import Block, Turn
-from bench.models.base import Denoiser
+from tracemark.bench.decoding.canvas import Canvas
+from tracemark.bench.decoding.step_types import Block, Turn
+from tracemark.bench.models.base import Denoiser
 
 
 class AlignedCanvas(Canvas):

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from bench.decoding.blockwise.canvas import AlignedCanvas
-from bench.decoding.recorders import Arrays, Recorder
-from bench.decoding.steering import Step
-from bench.decoding.turns import Turn, Writes
-from bench.models.reader import Reader, require_finite
+from tracemark.bench.decoding.blockwise.canvas import AlignedCanvas
+from tracemark.bench.decoding.recorders import Arrays, Recorder
+from tracemark.bench.decoding.steering import Step
+from tracemark.bench.decoding.step_types import Turn, Writes
+from tracemark.bench.models.reader import Reader, require_finite
 
 
 class BlockRecorder(Recorder):

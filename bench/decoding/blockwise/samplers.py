@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from bench.decoding.drawing import DrawHook
-from bench.decoding.samplers import Sampler
-from bench.decoding.settings import AlignedLength, Decoding, Length, ScheduledStep, even_quotas
-from bench.decoding.steering import Step
-from bench.decoding.turns import Block, Field, Proposal, Turn
-from bench.errors import TracemarkError
+from tracemark.bench.decoding.drawing import DrawHook
+from tracemark.bench.decoding.samplers import Sampler
+from tracemark.bench.decoding.settings import AlignedLength, Decoding, Length, ScheduledStep, even_quotas
+from tracemark.bench.decoding.steering import Step
+from tracemark.bench.decoding.step_types import Block, Field, Proposal, Turn
+from tracemark.bench.errors import TracemarkError
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from bench.decoding.blockwise.canvas import AlignedCanvas
-    from bench.decoding.canvas import Canvas
+    from tracemark.bench.decoding.blockwise.canvas import AlignedCanvas
+    from tracemark.bench.decoding.canvas import Canvas
 
 
 class BlockSampler(Sampler):

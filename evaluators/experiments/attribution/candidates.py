@@ -7,23 +7,23 @@ from itertools import product
 
 import numpy as np
 
-from bench.attribution.base import Candidate, Scorer, margins
-from bench.attribution.features import Feature
-from bench.attribution.trajectories import Trajectories
-from bench.data.base import Example, Split
-from bench.decoding.generate import Generation, template_prompts
-from bench.errors import TracemarkError
-from bench.hashing import digest
-from bench.models.base import Model
-from bench.workspace import Workspace
-from evaluators.config.run_config import RunConfig
-from evaluators.experiments.attribution.drift import drifted, drifted_prompts
-from evaluators.quality.notices import announced, findings
-from evaluators.runtime.needs import scoring_need
-from evaluators.runtime.plan import Deferred, Plan
-from evaluators.stats.scores import Scores
-from trainers.finetune import hold_out
-from trainers.scenarios import SUFFIX, Role, alike, seed_of
+from tracemark.bench.attribution.base import Candidate, Scorer, margins
+from tracemark.bench.attribution.features import Feature
+from tracemark.bench.attribution.trajectories import Trajectories
+from tracemark.bench.data.base import Example, Split
+from tracemark.bench.decoding.generate import Generation, template_prompts
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.hashing import digest
+from tracemark.bench.models.base import Model
+from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.attribution.drift import drifted, drifted_prompts
+from tracemark.evaluators.quality.notices import announced, findings
+from tracemark.evaluators.runtime.needs import scoring_need
+from tracemark.evaluators.runtime.plan import Deferred, Plan
+from tracemark.evaluators.stats.scores import Scores
+from tracemark.trainers.finetune import hold_out
+from tracemark.trainers.scenarios import SUFFIX, Role, alike, seed_of
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 import shlex
 from collections.abc import Sequence
 
-from bench.data.base import Example, Split
-from bench.errors import TracemarkError
-from evaluators.config.compose import keys_of
-from evaluators.config.run_config import RunConfig
+from tracemark.bench.data.base import Example, Split
+from tracemark.bench.errors import TracemarkError
+from tracemark.evaluators.config.compose import keys_of
+from tracemark.evaluators.config.run_config import RunConfig
 
 GROUPS = ("data", "sampling", "decoding", "trainer", "watermark", "seed")
 

@@ -3,19 +3,19 @@
 from functools import partial
 from typing import ClassVar
 
-from bench.hashing import digest
-from bench.progress import notice
-from evaluators.config.compose import METHOD_GROUPS
-from evaluators.config.run_config import RunConfig
-from evaluators.experiments.attribution.candidates import CandidatePlan
-from evaluators.experiments.attribution.drift import drifted
-from evaluators.experiments.attribution.outputs import Heatmaps, Output, Roc, SavedTrajectories, matrices_of
-from evaluators.experiments.attribution.rows import compare, controls, enter
-from evaluators.results.rows import Outcome
-from evaluators.runtime.experiment import Job, Study, Work
+from tracemark.bench.execution.progress import notice
+from tracemark.bench.hashing import digest
+from tracemark.evaluators.config.compose import METHOD_GROUPS
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.attribution.candidates import CandidatePlan
+from tracemark.evaluators.experiments.attribution.drift import drifted
+from tracemark.evaluators.experiments.attribution.outputs import Heatmaps, Output, Roc, SavedTrajectories, matrices_of
+from tracemark.evaluators.experiments.attribution.rows import compare, controls, enter
+from tracemark.evaluators.results.rows import Outcome
+from tracemark.evaluators.runtime.experiment import Job, Study, Work
 
 
-class Attribution(Study):
+class AttributionExperiment(Study):
     attributes: ClassVar[bool] = True
     views: tuple[Output, ...] = (Roc(), Heatmaps(), SavedTrajectories())
     self_controls: tuple[str, ...] = ()

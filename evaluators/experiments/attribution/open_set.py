@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bench.attribution.conformal import calibration_needed, conformal_p_values
-from bench.errors import TracemarkError
-from evaluators.config.run_config import RunConfig
-from evaluators.experiments.attribution.candidates import CandidateScores, CandidateSet
-from evaluators.experiments.attribution.outputs import Output
-from evaluators.experiments.attribution.rows import Entry
-from evaluators.results.rows import Row
-from evaluators.runtime.experiment import Job
-from evaluators.stats.metrics import RATES, at_rates, evaluate, thresholds
-from evaluators.stats.scores import Scores
+from tracemark.bench.attribution.conformal import calibration_needed, conformal_p_values
+from tracemark.bench.errors import TracemarkError
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.attribution.candidates import CandidateScores, CandidateSet
+from tracemark.evaluators.experiments.attribution.outputs import Output
+from tracemark.evaluators.experiments.attribution.rows import Entry
+from tracemark.evaluators.results.rows import Row
+from tracemark.evaluators.runtime.experiment import Job
+from tracemark.evaluators.stats.metrics import RATES, at_rates, evaluate, thresholds
+from tracemark.evaluators.stats.scores import Scores
 
 
 class OpenSet(Output):

@@ -7,18 +7,18 @@ from functools import partial
 import numpy as np
 from scipy.linalg import svdvals
 
-from bench.attribution.base import moments
-from bench.attribution.features import DDM, Feature
-from bench.settings import Settings
-from evaluators.config.run_config import RunConfig
-from evaluators.experiments.attribution.candidates import CandidateSet
-from evaluators.experiments.attribution.rows import Entry
-from evaluators.experiments.commits import show_commits
-from evaluators.figures import curves, matrices
-from evaluators.quality.answers import tokens_per_step
-from evaluators.results.rows import Matrix, Row
-from evaluators.results.tables import grouped
-from evaluators.runtime.experiment import Job
+from tracemark.bench.attribution.base import moments
+from tracemark.bench.attribution.features import DDM, Feature
+from tracemark.bench.settings import Settings
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.attribution.candidates import CandidateSet
+from tracemark.evaluators.experiments.attribution.rows import Entry
+from tracemark.evaluators.experiments.commits import show_commits
+from tracemark.evaluators.figures import curves, matrices
+from tracemark.evaluators.quality.answers import tokens_per_step
+from tracemark.evaluators.results.rows import Matrix, Row
+from tracemark.evaluators.results.tables import grouped
+from tracemark.evaluators.runtime.experiment import Job
 
 
 class Output(Settings):

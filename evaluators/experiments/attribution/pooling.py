@@ -6,19 +6,19 @@ from functools import partial
 import numpy as np
 from pydantic import PositiveInt
 
-from bench.errors import TracemarkError
-from bench.hashing import generator
-from evaluators.config.run_config import RunConfig
-from evaluators.experiments.attribution.candidates import CandidateSet
-from evaluators.experiments.attribution.outputs import Output, panel
-from evaluators.experiments.attribution.rows import Entry
-from evaluators.figures.curves import lines
-from evaluators.results.rows import Row
-from evaluators.runtime.experiment import Job
-from evaluators.stats.auc import sample_auc
-from evaluators.stats.bootstrap import percentiles, resamples
-from evaluators.stats.intervals import fields, unseen
-from evaluators.stats.scores import Scores
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.hashing import generator
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.attribution.candidates import CandidateSet
+from tracemark.evaluators.experiments.attribution.outputs import Output, panel
+from tracemark.evaluators.experiments.attribution.rows import Entry
+from tracemark.evaluators.figures.curves import lines
+from tracemark.evaluators.results.rows import Row
+from tracemark.evaluators.runtime.experiment import Job
+from tracemark.evaluators.stats.auc import sample_auc
+from tracemark.evaluators.stats.bootstrap import percentiles, resamples
+from tracemark.evaluators.stats.intervals import fields, unseen
+from tracemark.evaluators.stats.scores import Scores
 
 POOLS = 1024  # per class, at least
 

@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
-from bench.attribution.base import Scorer
-from bench.attribution.features import DDM, Feature
-from bench.attribution.gta import GTA
-from bench.attribution.learned import BagOfTokens
-from bench.workspace import Workspace
-from evaluators.config.run_config import RunConfig
-from evaluators.experiments.attribution.candidates import CandidateScores, CandidateSet
-from evaluators.results.rows import Row, RowKey
-from evaluators.runtime.conditions import marking, row_key, training
-from evaluators.stats.auc import auc, auc_difference, error_ratio
-from evaluators.stats.intervals import Metrics, fields, numbered, rate
-from evaluators.stats.metrics import evaluate, validation
+from tracemark.bench.attribution.base import Scorer
+from tracemark.bench.attribution.features import DDM, Feature
+from tracemark.bench.attribution.gta import GTA
+from tracemark.bench.attribution.learned import BagOfTokens
+from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.attribution.candidates import CandidateScores, CandidateSet
+from tracemark.evaluators.results.rows import Row, RowKey
+from tracemark.evaluators.runtime.conditions import marking, row_key, training
+from tracemark.evaluators.stats.auc import auc, auc_difference, error_ratio
+from tracemark.evaluators.stats.intervals import Metrics, fields, numbered, rate
+from tracemark.evaluators.stats.metrics import evaluate, validation
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from bench.files import write_text
-from evaluators.experiments.attribution.outputs import Output, panel
-from evaluators.experiments.attribution.rows import Entry
-from evaluators.results.published import published
-from evaluators.results.tables import counts, grouped, markdown, with_interval
-from evaluators.runtime.experiment import Job
+from tracemark.bench.files import write_text
+from tracemark.evaluators.experiments.attribution.outputs import Output, panel
+from tracemark.evaluators.experiments.attribution.rows import Entry
+from tracemark.evaluators.results.published import published
+from tracemark.evaluators.results.tables import counts, grouped, markdown, with_interval
+from tracemark.evaluators.runtime.experiment import Job
 
 METRICS = {"auc": "AUC", "tpr_at_5pct": "TPR at 5%", "tpr_at_1pct": "TPR at 1%", "accuracy": "Accuracy"}
 KEY = ("scenario", "attribution", "feature", "data")

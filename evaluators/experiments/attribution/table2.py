@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from bench.attribution.features import Effects
-from evaluators.experiments.attribution.outputs import Output, grouped, panel
-from evaluators.experiments.attribution.rows import Entry
-from evaluators.figures.curves import lines
-from evaluators.runtime.experiment import Job
-from evaluators.stats.bootstrap import auc_draws, percentiles
-from evaluators.stats.intervals import fields
+from tracemark.bench.attribution.features import Effects
+from tracemark.evaluators.experiments.attribution.outputs import Output, grouped, panel
+from tracemark.evaluators.experiments.attribution.rows import Entry
+from tracemark.evaluators.figures.curves import lines
+from tracemark.evaluators.runtime.experiment import Job
+from tracemark.evaluators.stats.bootstrap import auc_draws, percentiles
+from tracemark.evaluators.stats.intervals import fields
 
 # "Every Step Counts" (arXiv 2510.05148), Table 2, as fractions: 8B models, GSM8K, t64_b64.
 PUBLISHED = {

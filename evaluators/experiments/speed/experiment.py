@@ -10,22 +10,22 @@ import numpy as np
 import torch
 from pydantic import PositiveInt
 
-from bench.decoding.batch import decode_steps
-from bench.decoding.blockwise.samplers import BlockSampler
-from bench.decoding.loop import Steps
-from bench.devices import matmul_rate
-from bench.errors import TracemarkError
-from bench.models.base import Denoiser
-from bench.models.shape import Shape
-from bench.progress import progress
-from bench.settings import Settings
-from evaluators.config.run_config import RunConfig
-from evaluators.experiments.speed.plain import plain_block_steps, plain_steps
-from evaluators.experiments.speed.timing import Timed, interleave, warm_up
-from evaluators.quality.notices import announced, answer_findings
-from evaluators.results.rows import Outcome, Row
-from evaluators.runtime.experiment import Experiment, Job, Work
-from evaluators.runtime.passes import answer_flops
+from tracemark.bench.decoding.batch import decode_steps
+from tracemark.bench.decoding.blockwise.samplers import BlockSampler
+from tracemark.bench.decoding.loop import Steps
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.devices import matmul_rate
+from tracemark.bench.execution.progress import progress
+from tracemark.bench.models.base import Denoiser
+from tracemark.bench.models.shape import Shape
+from tracemark.bench.settings import Settings
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.speed.plain import plain_block_steps, plain_steps
+from tracemark.evaluators.experiments.speed.timing import Timed, interleave, warm_up
+from tracemark.evaluators.quality.notices import announced, answer_findings
+from tracemark.evaluators.results.rows import Outcome, Row
+from tracemark.evaluators.runtime.experiment import Experiment, Job, Work
+from tracemark.evaluators.runtime.passes import answer_flops
 
 PLAIN = "plain"
 MOST_ROWS = 4096  # in the timed batch, which is always filled
@@ -41,7 +41,7 @@ class Contender(Settings):
     """The contender that `time_over_base` compares it with."""
 
 
-class Speed(Experiment):
+class SpeedExperiment(Experiment):
     """A ratio is that of the total times, and its brackets span its values in the single rounds."""
 
     contenders: dict[str, Contender]

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import torch
 
-from bench.decoding.blockwise.samplers import BlockSampler
-from bench.decoding.loop import Steps
-from bench.decoding.settings import Length
-from bench.models.base import Denoiser
-from bench.models.packed import default_kernels
+from tracemark.bench.decoding.blockwise.samplers import BlockSampler
+from tracemark.bench.decoding.loop import Steps
+from tracemark.bench.decoding.settings import Length
+from tracemark.bench.models.base import Denoiser
+from tracemark.bench.models.packed import default_kernels
 
 
 @torch.inference_mode()

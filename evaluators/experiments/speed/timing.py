@@ -9,10 +9,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from bench.decoding.loop import Steps
-from bench.devices import clock
-from bench.models.base import Denoiser
-from bench.store import Arrays
+from tracemark.bench.decoding.loop import Steps
+from tracemark.bench.execution.devices import clock
+from tracemark.bench.models.base import Denoiser
+from tracemark.bench.store.stages import Arrays
 
 WARM_STEPS = 2  # memory peaks in a block's first steps, when most is masked
 

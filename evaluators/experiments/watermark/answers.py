@@ -3,15 +3,15 @@
 from functools import cache
 from typing import Any
 
-from bench.attacks.base import NoAttack
-from bench.data.base import Part
-from bench.decoding.generate import Generation
-from bench.errors import TracemarkError
-from bench.hashing import text_digest
-from evaluators.config.run_config import RunConfig
-from evaluators.results.rows import RowKey, prompts_digest
-from evaluators.runtime.conditions import marking, row_key, scoring
-from evaluators.runtime.plan import Deferred, Plan
+from tracemark.bench.attacks.base import NoAttack
+from tracemark.bench.data.base import Part
+from tracemark.bench.decoding.generate import Generation
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.hashing import text_digest
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.results.rows import RowKey, prompts_digest
+from tracemark.evaluators.runtime.conditions import marking, row_key, scoring
+from tracemark.evaluators.runtime.plan import Deferred, Plan
 
 
 class Answers:

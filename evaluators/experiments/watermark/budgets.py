@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from evaluators.config.run_config import RunConfig
-from evaluators.experiments.watermark.answers import Answers
-from evaluators.experiments.watermark.detection import against, score_all, tokens_of
-from evaluators.quality.answers import cost
-from evaluators.results.rows import Row
-from evaluators.runtime.plan import Deferred, Plan
-from evaluators.stats.metrics import Source, validation
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.watermark.answers import Answers
+from tracemark.evaluators.experiments.watermark.detection import against, score_all, tokens_of
+from tracemark.evaluators.quality.answers import cost
+from tracemark.evaluators.results.rows import Row
+from tracemark.evaluators.runtime.plan import Deferred, Plan
+from tracemark.evaluators.stats.metrics import Source, validation
 
 
 class Trial:

@@ -4,21 +4,21 @@ import math
 from functools import partial
 from typing import ClassVar
 
-from bench.attacks.base import NoAttack
-from bench.data.file import File
-from bench.data.formats.lines import fold
-from bench.data.labelled import read_lines
-from bench.errors import TracemarkError
-from bench.files import write_jsonl
-from evaluators.config.compose import keys_of
-from evaluators.config.run_config import RunConfig
-from evaluators.experiments.watermark.outside import OutsideEval, fingerprint
-from evaluators.experiments.watermark.saved import ATTACKED
-from evaluators.figures.curves import roc_curves
-from evaluators.results.rows import Outcome
-from evaluators.results.tables import grouped
-from evaluators.runtime.conditions import listed
-from evaluators.runtime.experiment import Experiment, Job, Work
+from tracemark.bench.attacks.base import NoAttack
+from tracemark.bench.data.file import PromptFile
+from tracemark.bench.data.formats.lines import fold
+from tracemark.bench.data.labelled import read_lines
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.files import write_jsonl
+from tracemark.evaluators.config.compose import keys_of
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.watermark.outside import OutsideEval, fingerprint
+from tracemark.evaluators.experiments.watermark.saved import ATTACKED
+from tracemark.evaluators.figures.curves import roc_curves
+from tracemark.evaluators.results.rows import Outcome
+from tracemark.evaluators.results.tables import grouped
+from tracemark.evaluators.runtime.conditions import listed
+from tracemark.evaluators.runtime.experiment import Experiment, Job, Work
 
 DEFAULT_MODEL = "modernbert"  # of conf/experiment/corpus.yaml
 UNREAD = (
@@ -27,12 +27,12 @@ UNREAD = (
 )
 
 
-class Corpus(Experiment):
+class CorpusExperiment(Experiment):
     attacks: ClassVar[bool] = True
 
     def check(self, config: RunConfig) -> None:
         super().check(config)
-        if not isinstance(config.data, File):
+        if not isinstance(config.data, PromptFile):
             raise TracemarkError("experiment=corpus reads your own file. Give data=file data.path=FILE")
         if fold(config.data.column) in ("prompt", "label", "score"):
             raise TracemarkError(f"data.column names the texts' field here, so it cannot be {config.data.column}")
@@ -44,7 +44,7 @@ class Corpus(Experiment):
             )
 
     def prepare(self, config: RunConfig, job: Job) -> Work:
-        assert isinstance(config.data, File)
+        assert isinstance(config.data, PromptFile)
         lines = read_lines(config.data, config.data.column)
         groups = grouped(lines, lambda line: (line.method, line.attack, line.attack_id))
         all_scored = all(any(not math.isnan(line.score) for line in own) for own in groups.values())

@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from bench.attacks.base import Means, NoAttack, with_amount
-from bench.attacks.edits import Edit
-from bench.data.base import Example, Part
-from bench.decoding.generate import Generation
-from bench.models.codec import Codec
-from bench.watermarks.base import Watermark
-from bench.watermarks.detectors import Detector
-from bench.watermarks.keys import Key
-from bench.workspace import Workspace
-from evaluators.config.run_config import RunConfig
-from evaluators.experiments.watermark.answers import Answers
-from evaluators.quality.answers import cost, perplexity, text_statistics
-from evaluators.quality.notices import announced, findings
-from evaluators.results.rows import UNMARKED, Row, RowKey
-from evaluators.runtime.plan import Deferred, Plan, about_texts
-from evaluators.stats.intervals import Metrics, fields
-from evaluators.stats.metrics import Source, calibrated, evaluate, validation
-from evaluators.stats.scores import Scores
+from tracemark.bench.attacks.base import Means, NoAttack, with_amount
+from tracemark.bench.attacks.edits import Edit
+from tracemark.bench.data.base import Example, Part
+from tracemark.bench.decoding.generate import Generation
+from tracemark.bench.models.codec import Codec
+from tracemark.bench.watermarks.base import Watermark
+from tracemark.bench.watermarks.detectors import Detector
+from tracemark.bench.watermarks.keys import Key
+from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.watermark.answers import Answers
+from tracemark.evaluators.quality.answers import cost, perplexity, text_statistics
+from tracemark.evaluators.quality.notices import announced, findings
+from tracemark.evaluators.results.rows import UNMARKED, Row, RowKey
+from tracemark.evaluators.runtime.plan import Deferred, Plan, about_texts
+from tracemark.evaluators.stats.intervals import Metrics, fields
+from tracemark.evaluators.stats.metrics import Source, calibrated, evaluate, validation
+from tracemark.evaluators.stats.scores import Scores
 
 Texts = dict[str | int, str]  # by prompt id
 Tokens = dict[str | int, list[int]]

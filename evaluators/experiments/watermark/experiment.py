@@ -3,19 +3,19 @@
 from functools import partial
 from typing import ClassVar
 
-from bench.watermarks.base import Watermark
-from evaluators.config.run_config import RunConfig
-from evaluators.experiments.watermark.detection import SIDES, DetectionEval
-from evaluators.experiments.watermark.saved import save_texts
-from evaluators.experiments.watermark.tables import RowOutput
-from evaluators.figures.curves import roc_curves
-from evaluators.figures.marked_text import marked_text
-from evaluators.results.rows import Outcome, Row
-from evaluators.results.samples import sample_lines
-from evaluators.runtime.experiment import Job, Study, Work
+from tracemark.bench.watermarks.base import Watermark
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.watermark.detection import SIDES, DetectionEval
+from tracemark.evaluators.experiments.watermark.saved import save_texts
+from tracemark.evaluators.experiments.watermark.tables import RowOutput
+from tracemark.evaluators.figures.curves import roc_curves
+from tracemark.evaluators.figures.marked_text import marked_text
+from tracemark.evaluators.results.rows import Outcome, Row
+from tracemark.evaluators.results.samples import sample_lines
+from tracemark.evaluators.runtime.experiment import Job, Study, Work
 
 
-class Watermarking(Study):
+class WatermarkExperiment(Study):
     attacks: ClassVar[bool] = True
     views: tuple[RowOutput, ...] = ()
 

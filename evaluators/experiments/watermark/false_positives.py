@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
-from bench.data.base import PARTS, Split
-from bench.errors import TracemarkError
-from bench.models.codec import Codec
-from bench.progress import progress
-from bench.watermarks.detectors import EXCESS, MIN_TOKENS, Detector
-from bench.watermarks.keys import Key
-from evaluators.config.run_config import RunConfig
-from evaluators.results.rows import Outcome, Row
-from evaluators.runtime.experiment import Job, Study, Work
-from evaluators.stats.intervals import fields, rate, ratio
+from tracemark.bench.data.base import PARTS, Split
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import progress
+from tracemark.bench.models.codec import Codec
+from tracemark.bench.watermarks.detectors import EXCESS, MIN_TOKENS, Detector
+from tracemark.bench.watermarks.keys import Key
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.results.rows import Outcome, Row
+from tracemark.evaluators.runtime.experiment import Job, Study, Work
+from tracemark.evaluators.stats.intervals import fields, rate, ratio
 
 RATE = 0.01
 
 
-class Calibration(Study):
+class FalsePositiveExperiment(Study):
     """The texts are the data set's own answers, run together and cut to `length.tokens`. No weights load."""
 
     keys: PositiveInt = 200

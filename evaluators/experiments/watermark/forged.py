@@ -6,21 +6,21 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bench.attacks.forgers import Guess, Shape
-from bench.decoding.generate import Generation, generate
-from bench.hashing import digest, generator
-from bench.store import Pending
-from bench.watermarks.base import ANY_KEY, Watermark
-from bench.watermarks.detectors import Detector, Evidence
-from evaluators.experiments.watermark.answers import Answers
-from evaluators.quality.answers import perplexity, text_statistics
-from evaluators.quality.notices import announced, answer_findings
-from evaluators.results.rows import Outcome, Row
-from evaluators.results.samples import sample_lines
-from evaluators.runtime.needs import decoding_need
-from evaluators.runtime.plan import Deferred
-from evaluators.stats.intervals import Metrics, fields, rate
-from evaluators.stats.scores import Scores
+from tracemark.bench.attacks.forgers import Guess, Shape
+from tracemark.bench.decoding.generate import Generation, generate
+from tracemark.bench.hashing import digest, generator
+from tracemark.bench.store.stages import Pending
+from tracemark.bench.watermarks.base import ANY_KEY, Watermark
+from tracemark.bench.watermarks.detectors import Detector, Evidence
+from tracemark.evaluators.experiments.watermark.answers import Answers
+from tracemark.evaluators.quality.answers import perplexity, text_statistics
+from tracemark.evaluators.quality.notices import announced, answer_findings
+from tracemark.evaluators.results.rows import Outcome, Row
+from tracemark.evaluators.results.samples import sample_lines
+from tracemark.evaluators.runtime.needs import decoding_need
+from tracemark.evaluators.runtime.plan import Deferred
+from tracemark.evaluators.stats.intervals import Metrics, fields, rate
+from tracemark.evaluators.stats.scores import Scores
 
 Forger = Literal["chain", "bias"]
 

@@ -8,23 +8,23 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
-from bench.attacks.forgers import excess
-from bench.decoding.generate import Generation
-from bench.errors import TracemarkError
-from bench.watermarks.base import Rule
-from bench.watermarks.detectors import Cells, first_uses
-from evaluators.config.run_config import RunConfig
-from evaluators.experiments.watermark.answers import Answers
-from evaluators.experiments.watermark.forged import Forged, Forger
-from evaluators.experiments.watermark.tables import Values, pool
-from evaluators.figures.curves import lines
-from evaluators.quality.notices import announced, findings
-from evaluators.results.rows import Outcome, Row
-from evaluators.results.tables import Rows, grouped
-from evaluators.runtime.experiment import Job, Study, Work
-from evaluators.stats.auc import Auc, auc
-from evaluators.stats.intervals import fields
-from evaluators.stats.scores import Scores
+from tracemark.bench.attacks.forgers import excess
+from tracemark.bench.decoding.generate import Generation
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.watermarks.base import Rule
+from tracemark.bench.watermarks.detectors import Cells, first_uses
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.watermark.answers import Answers
+from tracemark.evaluators.experiments.watermark.forged import Forged, Forger
+from tracemark.evaluators.experiments.watermark.tables import Values, pool
+from tracemark.evaluators.figures.curves import lines
+from tracemark.evaluators.quality.notices import announced, findings
+from tracemark.evaluators.results.rows import Outcome, Row
+from tracemark.evaluators.results.tables import Rows, grouped
+from tracemark.evaluators.runtime.experiment import Job, Study, Work
+from tracemark.evaluators.stats.auc import Auc, auc
+from tracemark.evaluators.stats.intervals import fields
+from tracemark.evaluators.stats.scores import Scores
 
 SEEN = "marked texts seen"
 
@@ -51,7 +51,7 @@ def _cells(rule: Rule, generation: Generation) -> list[Cells]:
     return [rule.cells(generation.keys[0], np.array(ids)) for ids in texts if len(ids) > 2]
 
 
-class Forgery(Study):
+class ForgeryExperiment(Study):
     """The forger's texts answer the reference prompts. It then guesses the rule, and forges, on the test prompts."""
 
     forgers: tuple[Forger, ...] = ()

@@ -10,25 +10,25 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field, PositiveFloat
 
-from bench.errors import TracemarkError
-from bench.hashing import digest
-from bench.progress import log, notice
-from bench.store import Pending
-from bench.watermarks.detectors import Detector
-from evaluators.config.compose import keys_of
-from evaluators.config.run_config import RunConfig
-from evaluators.config.search_path import CONF, user_folders
-from evaluators.experiments.watermark.answers import Answers
-from evaluators.experiments.watermark.budgets import Trial
-from evaluators.experiments.watermark.detection import DetectionEval
-from evaluators.experiments.watermark.saved import save_texts
-from evaluators.experiments.watermark.sizes import size
-from evaluators.results.rows import Outcome, Row
-from evaluators.results.samples import sample_lines
-from evaluators.results.tables import grouped
-from evaluators.runtime.experiment import Job, Study, Work
-from evaluators.runtime.plan import Plan
-from evaluators.stats.metrics import validation
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import log, notice
+from tracemark.bench.hashing import digest
+from tracemark.bench.store.stages import Pending
+from tracemark.bench.watermarks.detectors import Detector
+from tracemark.evaluators.config.compose import keys_of
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.config.search_path import CONF, user_folders
+from tracemark.evaluators.experiments.watermark.answers import Answers
+from tracemark.evaluators.experiments.watermark.budgets import Trial
+from tracemark.evaluators.experiments.watermark.detection import DetectionEval
+from tracemark.evaluators.experiments.watermark.saved import save_texts
+from tracemark.evaluators.experiments.watermark.sizes import size
+from tracemark.evaluators.results.rows import Outcome, Row
+from tracemark.evaluators.results.samples import sample_lines
+from tracemark.evaluators.results.tables import grouped
+from tracemark.evaluators.runtime.experiment import Job, Study, Work
+from tracemark.evaluators.runtime.plan import Plan
+from tracemark.evaluators.stats.metrics import validation
 
 Budgets = Annotated[
     tuple[PositiveFloat, ...],
@@ -54,7 +54,7 @@ class Contender:
         return [DetectionEval(point.updated("watermark", strength), plan, self.reference) for point in self.points]
 
 
-class Frontier(Study):
+class FrontierExperiment(Study):
     """Strengths and detectors are chosen on calibration prompts. Only the chosen ones see the test prompts."""
 
     attacks: ClassVar[bool] = True

@@ -10,27 +10,27 @@ from typing import Any
 
 import numpy as np
 
-from bench.attacks.base import Means, NoAttack
-from bench.data.base import Part
-from bench.data.builtin import Builtin
-from bench.data.labelled import Line
-from bench.errors import TracemarkError
-from bench.hashing import digest, text_digest
-from bench.watermarks.detectors import MIN_TOKENS
-from bench.watermarks.keys import Key, environment_key
-from bench.workspace import Workspace
-from evaluators.config.compose import flatten
-from evaluators.config.run_config import RunConfig
-from evaluators.experiments.watermark.saved import attacked_line
-from evaluators.experiments.watermark.tables import attack
-from evaluators.quality.answers import perplexity_of
-from evaluators.quality.notices import announced, answer_findings
-from evaluators.results.rows import Outcome, Row, RowKey, attack_id, judge_id, prompts_digest
-from evaluators.runtime.conditions import scoring, settled
-from evaluators.runtime.plan import Deferred, Plan
-from evaluators.stats.intervals import Metrics, fields, ratio
-from evaluators.stats.metrics import Source, calibrated, evaluate, validation
-from evaluators.stats.scores import Scores, UnscoredNegatives
+from tracemark.bench.attacks.base import Means, NoAttack
+from tracemark.bench.data.base import Part
+from tracemark.bench.data.builtin import BuiltinPrompts
+from tracemark.bench.data.labelled import Line
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.hashing import digest, text_digest
+from tracemark.bench.watermarks.detectors import MIN_TOKENS
+from tracemark.bench.watermarks.keys import Key, environment_key
+from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.config.compose import flatten
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.watermark.saved import attacked_line
+from tracemark.evaluators.experiments.watermark.tables import attack
+from tracemark.evaluators.quality.answers import perplexity_of
+from tracemark.evaluators.quality.notices import announced, answer_findings
+from tracemark.evaluators.results.rows import Outcome, Row, RowKey, attack_id, judge_id, prompts_digest
+from tracemark.evaluators.runtime.conditions import scoring, settled
+from tracemark.evaluators.runtime.plan import Deferred, Plan
+from tracemark.evaluators.stats.intervals import Metrics, fields, ratio
+from tracemark.evaluators.stats.metrics import Source, calibrated, evaluate, validation
+from tracemark.evaluators.stats.scores import Scores, UnscoredNegatives
 
 SIDES = {True: "marked", False: "unmarked"}
 NO_PROMPT = "\n"  # a judge without a start token needs something before the text
@@ -170,7 +170,7 @@ class OutsideEval:
         texts = [line.text for line in self.lines]
         if not self.attacks:
             return texts
-        donors = [each.prompt for each in Builtin(name="builtin", subset="prose").read().examples]
+        donors = [each.prompt for each in BuiltinPrompts(name="builtin", subset="prose").read().examples]
         means = Means(self.workspace, self.config.model.codec, self.config.general.seed, donors)
         return self.config.attack.apply(texts, means)
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from bench.data.base import Split
-from bench.files import write_jsonl
-from bench.hashing import text_digest
-from evaluators.experiments.watermark.detection import PARTS, SIDES, DetectionEval
-from evaluators.experiments.watermark.tables import attack
-from evaluators.results.rows import attack_id
-from evaluators.results.tables import grouped
-from evaluators.runtime.experiment import Job
+from tracemark.bench.data.base import Split
+from tracemark.bench.files import write_jsonl
+from tracemark.bench.hashing import text_digest
+from tracemark.evaluators.experiments.watermark.detection import PARTS, SIDES, DetectionEval
+from tracemark.evaluators.experiments.watermark.tables import attack
+from tracemark.evaluators.results.rows import attack_id
+from tracemark.evaluators.results.tables import grouped
+from tracemark.evaluators.runtime.experiment import Job
 
 ATTACKED = "attacked.jsonl"
 

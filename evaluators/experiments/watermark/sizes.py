@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from bench.data.base import Part
-from bench.watermarks.detectors import MIN_TOKENS, Detector
-from evaluators.experiments.watermark.detection import DetectionEval, against, score_all
-from evaluators.stats.intervals import Metrics
-from evaluators.stats.metrics import CALIBRATED, at_rates, thresholds
+from tracemark.bench.data.base import Part
+from tracemark.bench.watermarks.detectors import MIN_TOKENS, Detector
+from tracemark.evaluators.experiments.watermark.detection import DetectionEval, against, score_all
+from tracemark.evaluators.stats.intervals import Metrics
+from tracemark.evaluators.stats.metrics import CALIBRATED, at_rates, thresholds
 
 NAME, WANTED, RATE = "tokens_for_90", 0.9, "tpr_at_1pct"
 

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from bench.attacks.base import with_amount
-from bench.files import write_text
-from bench.settings import Settings
-from bench.watermarks.keys import environment_key
-from evaluators.experiments.commits import show_commits
-from evaluators.figures.curves import lines
-from evaluators.results.published import published
-from evaluators.results.tables import PUBLIC_KEY, TITLES, Rows, comparable, counts, markdown, with_interval
-from evaluators.runtime.experiment import Job
+from tracemark.bench.attacks.base import with_amount
+from tracemark.bench.files import write_text
+from tracemark.bench.settings import Settings
+from tracemark.bench.watermarks.keys import environment_key
+from tracemark.evaluators.experiments.commits import show_commits
+from tracemark.evaluators.figures.curves import lines
+from tracemark.evaluators.results.published import published
+from tracemark.evaluators.results.tables import PUBLIC_KEY, TITLES, Rows, comparable, counts, markdown, with_interval
+from tracemark.evaluators.runtime.experiment import Job
 
 Values = Mapping[str, Any]
 

@@ -7,24 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from bench.data.base import Corpus, Example, Part, describe
-from bench.decoding.generate import Generation
-from bench.errors import TracemarkError
-from bench.hashing import digest
-from bench.progress import notice
-from bench.watermarks.base import Watermark
-from evaluators.config.run_config import RunConfig
-from evaluators.experiments.watermark.detection import against, detection_row, score_all, tokens_of
-from evaluators.experiments.watermark.tables import RowOutput
-from evaluators.quality.answers import key_indices, text_statistics
-from evaluators.quality.notices import announced, findings
-from evaluators.results.rows import UNMARKED, Outcome, Row
-from evaluators.results.samples import sample_lines
-from evaluators.runtime.conditions import marking, row_key, solving
-from evaluators.runtime.experiment import Job, Study, Work
-from evaluators.runtime.plan import Deferred, Plan
-from evaluators.stats.intervals import Estimate, Metrics, fields, over_keys, paired, rate
-from evaluators.tasks.base import CORRECT, TOO_LONG, Task, fitted
+from tracemark.bench.data.base import Corpus, Example, Part, describe
+from tracemark.bench.decoding.generate import Generation
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import notice
+from tracemark.bench.hashing import digest
+from tracemark.bench.watermarks.base import Watermark
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.watermark.detection import against, detection_row, score_all, tokens_of
+from tracemark.evaluators.experiments.watermark.tables import RowOutput
+from tracemark.evaluators.quality.answers import key_indices, text_statistics
+from tracemark.evaluators.quality.notices import announced, findings
+from tracemark.evaluators.results.rows import UNMARKED, Outcome, Row
+from tracemark.evaluators.results.samples import sample_lines
+from tracemark.evaluators.runtime.conditions import marking, row_key, solving
+from tracemark.evaluators.runtime.experiment import Job, Study, Work
+from tracemark.evaluators.runtime.plan import Deferred, Plan
+from tracemark.evaluators.stats.intervals import Estimate, Metrics, fields, over_keys, paired, rate
+from tracemark.evaluators.tasks.base import CORRECT, TOO_LONG, Task, fitted
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ class TaskEval:
         }
 
 
-class Tasks(Study):
+class TaskExperiment(Study):
     prompts_from = "task"
     views: tuple[RowOutput, ...] = ()
 

@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 
 import tracemark
-from bench.models.tiny import judge_folder
-from evaluators.config.run_config import RunConfig
 from tests.bench.test_rules import PRESETS
 from tests.conftest import Run, quick
+from tracemark.bench.models.tiny import judge_folder
+from tracemark.evaluators.config.run_config import RunConfig
 
 DOCS = Path(__file__).parents[3] / "docs"
 ONE_KEY = "false alarms under one key"
@@ -133,8 +133,8 @@ def test_check_names_a_scorers_fault(command, new, check):
 
 OTHERS = """
 import random
-from bench import Attack, Denoiser, Feature
-from bench.models.tiny import Tiny
+from tracemark import Attack, Denoiser, Feature
+from tracemark.bench.models.tiny import Tiny
 
 class Shuffle(Attack):
     seeded: bool
@@ -179,7 +179,7 @@ def test_an_attack_a_feature_and_a_model_of_ones_own(run, command):
 def test_a_bidirectional_llama_needs_only_a_yaml_file(command, run):
     Path("conf/model").mkdir()
     settings = f"name: mine\npath: {judge_folder()}\ncontext: 512\nchat: false\nshifted: true"
-    Path("conf/model/mine.yaml").write_text(f"defaults: [_large, _self_]\n_target_: bench.Decoder\n{settings}")
+    Path("conf/model/mine.yaml").write_text(f"defaults: [_large, _self_]\n_target_: tracemark.Decoder\n{settings}")
     assert not failures(command, "model=mine")
     assert run("experiment=generate", "model=mine", "mode=dual", "data.limit=2").cost["forward_passes"] == 2 * 16
 
@@ -203,8 +203,8 @@ def test_a_broken_file_is_named_with_its_line(command):
 
 @pytest.mark.parametrize("name", quick(PRESETS, "dgmark", "dgmark_unkeyed", "dmark", "racemark"))
 def test_our_keyed_presets_pass(command, name, monkeypatch):
-    monkeypatch.setattr("evaluators.checks.law.MARKED", 150)
-    monkeypatch.setattr("evaluators.checks.law.UNMARKED", 1000)
+    monkeypatch.setattr("tracemark.evaluators.checks.distortion.MARKED", 150)
+    monkeypatch.setattr("tracemark.evaluators.checks.distortion.UNMARKED", 1000)
     failed = failures(command, f"watermark={name}", "length.block=16")
     assert "wrong key" in failed if name == "dgmark_unkeyed" else not failed, failed
 

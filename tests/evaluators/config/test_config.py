@@ -1,8 +1,8 @@
 import pytest
 from omegaconf import OmegaConf
 
-from evaluators.config.run_config import RunConfig
-from evaluators.config.search_path import CONF
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.config.search_path import CONF
 
 SWEEPING = ("sweeps", "multirun", "launcher")  # tested where they run
 OPTIONS = sorted(
@@ -78,7 +78,7 @@ def test_a_study_is_at_the_papers_scale_unless_one_override_says_otherwise():
         ("experiment=attribution mode=dual", "a trajectory needs"),
         ("experiment=watermark mode=parallel watermark.lookahead=3", "one token per step"),
         ("experiment=generate mode=parallel length.steps=8", "sets its own steps"),
-        ("attack._target_=bench.DDM", "subclass of Attack"),
+        ("attack._target_=tracemark.DDM", "subclass of Attack"),
         ("experiment=speed experiment.only=[fast]", "experiment.only names fast"),
         ("device=abacus", "device=abacus is not usable"),
         ("seed=1,2", "multirun"),
@@ -87,7 +87,7 @@ def test_a_study_is_at_the_papers_scale_unless_one_override_says_otherwise():
     ],
 )
 def test_bad_settings_get_one_line_before_any_weights_load(command, monkeypatch, overrides, message):
-    monkeypatch.setattr("bench.models.hub.locate", lambda *_: pytest.fail("a model was looked up"))
+    monkeypatch.setattr("tracemark.bench.models.hub.locate", lambda *_: pytest.fail("a model was looked up"))
     reply = command("run", "logger=none", *overrides.split())
     assert message in reply.error
     assert reply.err.splitlines() == [reply.error]
@@ -137,5 +137,7 @@ def test_help_lists_the_users_options_and_nothing_that_is_no_option(command, tmp
 
 
 def test_dmarks_rule_still_takes_another_channel():
-    swapped = RunConfig.compose(["watermark=dmark", "watermark.channel._target_=bench.watermarks.order.Order"])
+    swapped = RunConfig.compose(
+        ["watermark=dmark", "watermark.channel._target_=tracemark.bench.watermarks.order.Order"]
+    )
     assert swapped.watermark.channel.kind == "order"

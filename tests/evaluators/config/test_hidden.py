@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import tracemark
-from evaluators.config.compose import Config
-from evaluators.config.search_path import CONF
+from tracemark.evaluators.config.compose import Config
+from tracemark.evaluators.config.search_path import CONF
 
 
 def write(name, text):

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from evaluators.config.compose import Config
-from evaluators.config.overrides import spelt
-from evaluators.config.run_config import RunConfig
-from evaluators.config.search_path import CONF
 from tests.conftest import Run
+from tracemark.evaluators.config.compose import Config
+from tracemark.evaluators.config.overrides import spelt
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.config.search_path import CONF
 
 MINE = """\
 defaults:
@@ -41,7 +41,7 @@ def points(command, monkeypatch):
             else:
                 found.extend(experiment.grid_points(config))
 
-        monkeypatch.setattr("evaluators.runtime.runner.run_job", collect)
+        monkeypatch.setattr("tracemark.evaluators.runtime.runner.run_job", collect)
         reply = command("run", "--config-name", "mine", *arguments)
         assert reply.code == 0, reply.err
         return found

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bench.attribution.learned import Boosted
-from evaluators.config.run_config import RunConfig
-from evaluators.config.search_path import CONF
 from tests.evaluators.experiments.test_jobs import assert_aucs_follow_from_scores
+from tracemark.bench.attribution.learned import Boosted
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.config.search_path import CONF
 
 # Each study's arms at the paper's scale, and a file that it leaves.
 STUDIES = {
@@ -119,8 +119,8 @@ def test_the_six_way_confusion_matrix_agrees_with_the_accuracy(study):
 
 
 def test_spectra_are_those_of_the_centred_ddms(study, run):
-    from bench.attribution.features import DDM
-    from bench.attribution.trajectories import load_trajectories
+    from tracemark.bench.attribution.features import DDM
+    from tracemark.bench.attribution.trajectories import load_trajectories
 
     table = pd.read_csv(study("spectra", "length=t16_b8").folder / "tables" / "spectra.csv")
     saved = run("experiment=attribution", "data.limit=20").folder / "trajectories" / "tiny-R-reference.npz"

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from evaluators.experiments.attribution.candidates import CandidateScores
-from evaluators.experiments.attribution.pooling import pooled_auc
-from evaluators.stats.metrics import evaluate
-from evaluators.stats.scores import Scores
+from tracemark.evaluators.experiments.attribution.candidates import CandidateScores
+from tracemark.evaluators.experiments.attribution.pooling import pooled_auc
+from tracemark.evaluators.stats.metrics import evaluate
+from tracemark.evaluators.stats.scores import Scores
 
 
 @pytest.mark.parametrize("source", [0, 1])

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import tracemark
-from evaluators.config.run_config import RunConfig
-from evaluators.quality.answers import tokens_per_step
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.quality.answers import tokens_per_step
 
 SMALL = "model=tiny_block", "data.limit=4", "length.tokens=8", "length.block=4"
 
@@ -45,7 +45,7 @@ def test_each_defaults_to_its_authors_settings(model, expected):
     ],
 )
 def test_what_cannot_work_is_refused_before_any_download(command, overrides, cause, monkeypatch):
-    monkeypatch.setattr("bench.models.hub._download", lambda *_: pytest.fail("a download began"))
+    monkeypatch.setattr("tracemark.bench.models.hub._download", lambda *_: pytest.fail("a download began"))
     assert cause in command("run", "experiment=generate", "logger=none", *overrides.split()).error
 
 

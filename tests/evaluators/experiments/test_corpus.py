@@ -8,13 +8,13 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import tracemark
-from bench.data.file import File
-from bench.data.labelled import read_lines
-from bench.errors import TracemarkError
-from bench.files import write_jsonl
-from evaluators.report.boards import leaderboards
-from evaluators.report.runs import find_runs
 from tests.conftest import Run
+from tracemark.bench.data.file import PromptFile
+from tracemark.bench.data.labelled import read_lines
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.files import write_jsonl
+from tracemark.evaluators.report.load.runs import find_runs
+from tracemark.evaluators.report.rank.leaderboards import leaderboards
 
 OURS = "experiment=watermark", "watermark=unigram", "data.limit=8", "data.calibration_limit=2", "decoding.eos=ban"
 PAIR = [{"id": 1, "label": 1, "score": 2.5}, {"id": 1, "label": 0, "score": -1}]
@@ -40,7 +40,7 @@ def saved(lines, name="theirs.jsonl"):
 
 
 def read(path, **settings):
-    return read_lines(File(name="file", path=str(path), **settings), "text")
+    return read_lines(PromptFile(name="file", path=str(path), **settings), "text")
 
 
 def boards(*runs):
@@ -49,7 +49,7 @@ def boards(*runs):
 
 
 def test_scores_get_the_metrics_of_our_own_rows_and_load_no_model(bring, monkeypatch):
-    monkeypatch.setattr("bench.models.hub.locate", lambda *_, **__: pytest.fail("a model was looked up"))
+    monkeypatch.setattr("tracemark.bench.models.hub.locate", lambda *_, **__: pytest.fail("a model was looked up"))
     frame = pd.DataFrame(
         [(m, s, y) for m in ("=near", "far") for s in ("test", "calibration") for y in (0, 1) for _ in range(119)],
         columns=["method", "split", "label"],
@@ -163,7 +163,7 @@ def test_what_cannot_be_measured_is_refused(command, lines, overrides, message):
 
 
 def test_the_tokenizer_that_scores_texts_is_never_guessed(command, monkeypatch):
-    monkeypatch.setattr("bench.models.hub.locate", lambda *_, **__: pytest.fail("a model was looked up"))
+    monkeypatch.setattr("tracemark.bench.models.hub.locate", lambda *_, **__: pytest.fail("a model was looked up"))
     job = saved([{"label": 1, "text": "A"}, {"label": 0, "text": "B"}])
     assert "Name it with model=" in command("run", *job, "watermark=kgw", "logger=none").error
 

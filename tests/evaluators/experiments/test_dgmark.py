@@ -7,21 +7,21 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bench.watermarks.keys import Key, environment_key
-from bench.watermarks.parity import Parity, UnkeyedParity
-from evaluators.config.run_config import RunConfig
-from evaluators.config.search_path import CONF
-from evaluators.experiments.watermark.dgmark.labels import labels_of
-from evaluators.experiments.watermark.dgmark.windows import window_detector
-from evaluators.report.boards import leaderboards
-from evaluators.report.runs import find_runs
-from evaluators.report.sheets import published_sheets
-from evaluators.results.published import STUDIES, as_printed
-from evaluators.runtime.dry_run import estimate_plan
-from evaluators.runtime.experiment import Job
-from evaluators.runtime.hardware import hardware
-from evaluators.runtime.plan import Plan
 from tests.conftest import quick
+from tracemark.bench.watermarks.keys import Key, environment_key
+from tracemark.bench.watermarks.parity import Parity, UnkeyedParity
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.config.search_path import CONF
+from tracemark.evaluators.experiments.watermark.dgmark.labels import labels_of
+from tracemark.evaluators.experiments.watermark.dgmark.windows import window_detector
+from tracemark.evaluators.report.load.runs import find_runs
+from tracemark.evaluators.report.rank.leaderboards import leaderboards
+from tracemark.evaluators.report.render.tables import published_sheets
+from tracemark.evaluators.results.published import STUDIES, as_printed
+from tracemark.evaluators.runtime.dry_run import estimate_plan
+from tracemark.evaluators.runtime.experiment import Job
+from tracemark.evaluators.runtime.hardware import hardware
+from tracemark.evaluators.runtime.plan import Plan
 
 POINTS = {"table1": 6, "table4": 6, "table9": 8, "table10": 4, "table11": 8}
 POINTS |= {"figure2": 56, "figure4": 20, "figure5": 13, "figure9": 20, "figure10": 8, "figure15": 10}
@@ -34,9 +34,9 @@ def test_a_study_dry_runs_at_the_papers_scale_with_a_point_for_each_published_li
         assert not weights
         return checkpoint_files / "reference" / ("dream" if "Dream" in repo else "llada")
 
-    monkeypatch.setattr("bench.models.hub._download", fetch)
-    monkeypatch.setattr("bench.models.hub.is_local", lambda *_: False)
-    monkeypatch.setattr("evaluators.runtime.plan.decoding_need", lambda *_: None)
+    monkeypatch.setattr("tracemark.bench.models.hub._download", fetch)
+    monkeypatch.setattr("tracemark.bench.models.hub.is_local", lambda *_: False)
+    monkeypatch.setattr("tracemark.evaluators.runtime.plan.decoding_need", lambda *_: None)
     assert {file.stem for file in CONF.glob("experiment/dgmark_*")} == {f"dgmark_{each}" for each in POINTS}
     config = RunConfig.compose([f"experiment=dgmark_{name}", "human_texts=0", "data.calibration_limit=0"])
     study, job = config.group("experiment"), Job(Path(), Plan(config.workspace(dry=True)))

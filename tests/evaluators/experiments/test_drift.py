@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import logit
 
-from bench.attribution.trajectories import Trajectories, load_trajectories
+from tracemark.bench.attribution.trajectories import Trajectories, load_trajectories
 
 JOB = ["experiment=attribution", "scenario=ira", "trainer.max_steps=1", "length.tokens=8", "data.limit=4"]
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from bench.errors import TracemarkError
-from bench.models import hub
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models import hub
 
 
 @pytest.mark.parametrize(

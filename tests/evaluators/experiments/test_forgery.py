@@ -7,14 +7,14 @@ import pytest
 import torch
 from scipy.stats import norm
 
-from bench.attacks.forgers import Guess, Shape
-from bench.decoding.steering import Step
-from bench.hashing import generator
-from bench.watermarks.base import ANY_KEY
-from bench.watermarks.keys import environment_key
-from evaluators.config.run_config import RunConfig
 from tests.bench.test_rules import PRESETS
 from tracemark import load_watermark
+from tracemark.bench.attacks.forgers import Guess, Shape
+from tracemark.bench.decoding.steering import Step
+from tracemark.bench.hashing import generator
+from tracemark.bench.watermarks.base import ANY_KEY
+from tracemark.bench.watermarks.keys import environment_key
+from tracemark.evaluators.config.run_config import RunConfig
 
 LIST, PAIRS, PARITY = Shape((0,), 1), Shape((1, 0), 1), Shape((0,), 2)
 SHAPES = {

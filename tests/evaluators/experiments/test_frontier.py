@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 import tracemark
-from evaluators.experiments.watermark.sizes import lengths, needed
-from evaluators.quality.judge import Judge
-from evaluators.report.boards import leaderboards
-from evaluators.report.frontier import frontier_sheets
-from evaluators.report.runs import find_runs
+from tracemark.evaluators.experiments.watermark.sizes import lengths, needed
+from tracemark.evaluators.quality.perplexity import PerplexityModel
+from tracemark.evaluators.report.load.runs import find_runs
+from tracemark.evaluators.report.rank.leaderboards import leaderboards
+from tracemark.evaluators.report.render.frontier import frontier_sheets
 
 JOB = ["experiment=watermark_frontier", "scale=cpu", "data=builtin", "data.limit=8", "keys=4", "meaning.path=null"]
 JOB += ["decoding.eos=ban", "experiment.bigram_drop=1"]
@@ -19,9 +19,9 @@ COPY = """
 name: louder
 strength: 8.0
 lookahead: 1
-rule: {_target_: bench.watermarks.pairs.Pairs, gamma: 0.5, bidirectional: false}
+rule: {_target_: tracemark.bench.watermarks.pairs.Pairs, gamma: 0.5, bidirectional: false}
 order: left_to_right
-channel: {_target_: bench.watermarks.bias.Bias, strength: "${watermark.strength}"}
+channel: {_target_: tracemark.bench.watermarks.bias.Bias, strength: "${watermark.strength}"}
 """
 
 
@@ -33,7 +33,7 @@ def test_a_stronger_copy_is_level_with_its_original(run, command, tiny, monkeypa
         scores = np.max([[each.score or 0 for each in tracemark.detect(answers, m, tiny)] for m in marks], axis=0)
         return {"loss": scores, "tokens": np.full(len(answers), 16)}
 
-    monkeypatch.setattr(Judge, "losses", losses)
+    monkeypatch.setattr(PerplexityModel, "losses", losses)
     Path("conf/watermark").mkdir(parents=True)
     Path("conf/watermark/louder.yaml").write_text(COPY)
     grid = ['experiment.grid.preset=["watermark=kgw,louder,racemark"]', "experiment.budgets=[0.01,1.15,9]"]

@@ -9,9 +9,9 @@ import pytest
 from rich.console import Console
 from sklearn.metrics import roc_auc_score
 
-from bench.attribution.trajectories import load_trajectories
-from evaluators.results.tables import markdown, print_rows, write_csv
 from tests.conftest import quick
+from tracemark.bench.attribution.trajectories import load_trajectories
+from tracemark.evaluators.results.tables import markdown, print_rows, write_csv
 
 
 def assert_aucs_follow_from_scores(result):
@@ -59,8 +59,8 @@ def test_scoring_again_makes_no_forward_pass(run):
 
 
 def test_the_protocols_use_the_prompts_that_they_claim(run, tiny):
-    from evaluators.config.run_config import RunConfig
-    from trainers.finetune import hold_out
+    from tracemark.evaluators.config.run_config import RunConfig
+    from tracemark.trainers.finetune import hold_out
 
     def ids(result, part):
         return set(load_trajectories(result.folder / "trajectories" / f"tiny-R-{part}.npz").ids)
@@ -108,7 +108,7 @@ def test_generate_keeps_a_users_file_as_it_is(run, tmp_path, tiny):
 
 
 def test_a_watermark_run_beside_its_control(run, monkeypatch, tmp_path, workspace):
-    from evaluators.quality.judge import Judge
+    from tracemark.evaluators.quality.perplexity import PerplexityModel
 
     monkeypatch.setenv("TRACEMARK_KEY", "a-very-secret-key")
     result = run("experiment=watermark", "length.tokens=48", "decoding.eos=ban")
@@ -119,7 +119,7 @@ def test_a_watermark_run_beside_its_control(run, monkeypatch, tmp_path, workspac
     assert marked["val/auc"] == 1
     assert_aucs_follow_from_scores(result)
     plain = [sample for sample in result.jsonl("samples") if sample["watermark"] == control["watermark"] == "none"]
-    judged = Judge(path="tiny").losses(workspace, [s["prompt"] for s in plain], [s["text"] for s in plain])
+    judged = PerplexityModel(path="tiny").losses(workspace, [s["prompt"] for s in plain], [s["text"] for s in plain])
     assert control["ppl"] == pytest.approx(math.exp(judged["loss"].sum() / (12 * 48)), rel=0.05)
     assert not [file for file in tmp_path.rglob("*") if file.is_file() and b"a-very-secret" in file.read_bytes()]
 
@@ -162,7 +162,7 @@ def test_users_text_stays_text(run, tmp_path):
 
 @pytest.mark.parametrize("width", [80, 240])
 def test_the_terminal_never_breaks_a_number(width, monkeypatch, capsys):
-    monkeypatch.setattr("evaluators.results.tables.console", lambda: Console(width=width))
+    monkeypatch.setattr("tracemark.evaluators.results.tables.console", lambda: Console(width=width))
     names = "auc", "accuracy", "tpr_at_5pct", "tpr_at_1pct", "fpr_at_1pct"
     metrics = {name + end: value for name in names for end, value in (("", 0.5), ("_lo", 0.25), ("_hi", 0.75))}
     shared = {"experiment": "attribution", "n_positive": 128, "n_negative": 128, **metrics}

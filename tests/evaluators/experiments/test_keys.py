@@ -10,17 +10,17 @@ import pytest
 from scipy import stats
 
 import tracemark
-from bench.data.base import Example
-from bench.decoding.generate import generate
-from bench.decoding.settings import Decoding, Length
-from bench.errors import TracemarkError
-from bench.models.tiny import TinyBlock
-from bench.watermarks.base import Watermark
-from bench.watermarks.keys import DEMO_KEY, Key
 from docs.examples.quotamark import Quota
-from evaluators.experiments.watermark.task_accuracy import Graded
-from evaluators.stats.metrics import evaluate
-from evaluators.stats.scores import Scores
+from tracemark.bench.data.base import Example
+from tracemark.bench.decoding.generate import generate
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models.tiny import TinyBlock
+from tracemark.bench.watermarks.base import Watermark
+from tracemark.bench.watermarks.keys import DEMO_KEY, Key
+from tracemark.evaluators.experiments.watermark.task_accuracy import Graded
+from tracemark.evaluators.stats.metrics import evaluate
+from tracemark.evaluators.stats.scores import Scores
 
 ROOT = Key("test key")
 EXAMPLES = [Example(number, "the box " * number) for number in range(5)]

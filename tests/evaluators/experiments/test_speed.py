@@ -4,12 +4,12 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from bench.decoding.settings import Decoding, Length
-from bench.models.packed import default_kernels
-from bench.models.random_shape import RandomShape
-from evaluators.experiments.speed.timing import interleave, warm_up
-from evaluators.runtime.passes import answer_flops
 from tests.stubs import decode
+from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.models.packed import default_kernels
+from tracemark.bench.models.random_shape import RandomShape
+from tracemark.evaluators.experiments.speed.timing import interleave, warm_up
+from tracemark.evaluators.runtime.passes import answer_flops
 
 SHAPE = {"layers": 3, "width": 64, "inner": 96, "heads": 4, "vocabulary": 400}
 
@@ -30,7 +30,7 @@ def test_every_contender_is_timed_and_exact_ones_write_the_plain_loops_tokens(ru
 
 
 def test_a_random_model_of_any_shape_needs_no_download(run, monkeypatch):
-    monkeypatch.setattr("bench.models.hub.locate", lambda *_: pytest.fail("a model was looked up"))
+    monkeypatch.setattr("tracemark.bench.models.hub.locate", lambda *_: pytest.fail("a model was looked up"))
     sizes = [f"model.{name}={size}" for name, size in SHAPE.items()]
     given = "experiment.only=[exact,dual]", "experiment.rounds=1", "batch_size=2", "model.dtype=float32"
     rows = run("experiment=speed", "model=llada_shape", *sizes, *given).rows

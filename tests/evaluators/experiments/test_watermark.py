@@ -2,16 +2,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bench.watermarks.detectors import Cells
-from evaluators.config.run_config import RunConfig
-from evaluators.config.search_path import CONF
-from evaluators.experiments.watermark import detection
-from evaluators.experiments.watermark.detection import DetectionEval
-from evaluators.experiments.watermark.forgery import recovery
-from evaluators.runtime.plan import Plan
 from tests.bench.test_rules import PRESETS
 from tests.conftest import quick
 from tests.evaluators.experiments.test_jobs import assert_aucs_follow_from_scores
+from tracemark.bench.watermarks.detectors import Cells
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.config.search_path import CONF
+from tracemark.evaluators.experiments.watermark import detection
+from tracemark.evaluators.experiments.watermark.detection import DetectionEval
+from tracemark.evaluators.experiments.watermark.forgery import recovery
+from tracemark.evaluators.runtime.plan import Plan
 
 ELSEWHERE = {"dipper", "file"}  # one is as paraphrase, but slower; the other needs rewrites
 ATTACKS = sorted({file.stem for file in CONF.glob("attack/[!_]*.yaml")} - ELSEWHERE)
@@ -142,7 +142,7 @@ def test_a_token_list_is_easier_to_learn_than_pairs(run):
 
 
 def test_calibration_loads_no_weights_and_shows_z_failing(run, monkeypatch):
-    monkeypatch.setattr("bench.models.hub.load_network", lambda *_, **__: pytest.fail("weights were loaded"))
+    monkeypatch.setattr("tracemark.bench.models.hub.load_network", lambda *_, **__: pytest.fail("weights were loaded"))
     result = run("experiment=calibration", "data=builtin", "watermark=unigram", "length.tokens=256", "data.limit=10")
     exact, z = result.rows
     assert (exact["n_keys"], exact["n_texts"], z["detector"]) == (200, 10, "z")

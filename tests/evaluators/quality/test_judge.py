@@ -5,12 +5,12 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from bench.errors import TracemarkError
-from bench.models.tiny import judge_folder
-from evaluators.quality.judge import Judge
 from tests.stubs import codec_of_words
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models.tiny import judge_folder
+from tracemark.evaluators.quality.perplexity import PerplexityModel
 
-JUDGE = Judge(path="tiny")
+JUDGE = PerplexityModel(path="tiny")
 
 
 @torch.no_grad()
@@ -42,7 +42,7 @@ def test_a_long_prompt_loses_its_start_and_a_long_answer_is_refused(workspace):
 def test_a_sentencepiece_judge_puts_no_space_before_an_answer(workspace):
     shutil.copytree(judge_folder(), "judge")
     codec_of_words("sentencepiece").tokenizer.save_pretrained("judge")
-    found = Judge(path="./judge").losses(workspace, ["the dog"] * 2, ["s cat", " cat"])
+    found = PerplexityModel(path="./judge").losses(workspace, ["the dog"] * 2, ["s cat", " cat"])
     ids, labels = torch.tensor([[[1, 6, 7, 11, 8]], [[-100, -100, -100, 11, 8]]])
     assert found["tokens"].tolist() == [2, 1]
     loss = AutoModelForCausalLM.from_pretrained("judge")(ids, labels=labels).loss
@@ -52,4 +52,4 @@ def test_a_sentencepiece_judge_puts_no_space_before_an_answer(workspace):
 def test_a_judge_that_overflows_is_named(workspace, monkeypatch):
     monkeypatch.setattr("transformers.models.llama.modeling_llama.LlamaRMSNorm.forward", lambda _, x: x * torch.inf)
     with pytest.raises(TracemarkError, match=r"the judge tiny .* in float16\. .* judge\.dtype=float32"):
-        Judge(path="tiny", dtype="float16").losses(workspace, ["a"], [" the"])
+        PerplexityModel(path="tiny", dtype="float16").losses(workspace, ["a"], [" the"])

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 import tracemark
-from evaluators.quality.notices import answer_findings
-from evaluators.results.tables import print_rows
+from tracemark.evaluators.quality.notices import answer_findings
+from tracemark.evaluators.results.tables import print_rows
 
 PROSE = " the box is new and it has 12 of them, but we can do more"
 CHINESE = [f"{number} 渡轮每天早上九点出发" for number in range(16)]

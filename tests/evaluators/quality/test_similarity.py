@@ -10,10 +10,10 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModel, AutoTokenizer
 
-from bench.errors import TracemarkError
-from bench.models import hub
-from bench.models.tiny import judge_folder
-from evaluators.quality.similarity import Similarity
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models import hub
+from tracemark.bench.models.tiny import judge_folder
+from tracemark.evaluators.quality.similarity import Similarity
 
 TEXTS = [" the box is new ", "a", "she buys 12 boxes each day of the week"]
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from evaluators.results.files import write_results
-from evaluators.results.rows import Outcome, Row, RowKey
-from evaluators.stats.metrics import evaluate
-from evaluators.stats.scores import Scores
+from tracemark.evaluators.results.files import write_results
+from tracemark.evaluators.results.rows import Outcome, Row, RowKey
+from tracemark.evaluators.stats.metrics import evaluate
+from tracemark.evaluators.stats.scores import Scores
 
 NASTY = "=</script><script>window.ran=1</script><img src=x onerror=window.ran=1>&%$#_{}~^\\"
 

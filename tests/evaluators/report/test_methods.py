@@ -7,14 +7,14 @@ from types import SimpleNamespace
 import pytest
 
 import tracemark
-from bench.errors import TracemarkError
-from evaluators.experiments.watermark.tables import Ranking
-from evaluators.report.boards import leaderboards
-from evaluators.report.runs import find_runs
-from evaluators.results.files import write_results
-from evaluators.results.rows import Outcome, Row, RowKey
-from evaluators.stats.metrics import evaluate
 from tests.evaluators.stats.test_metrics import scores
+from tracemark.bench.errors import TracemarkError
+from tracemark.evaluators.experiments.watermark.tables import Ranking
+from tracemark.evaluators.report.load.runs import find_runs
+from tracemark.evaluators.report.rank.leaderboards import leaderboards
+from tracemark.evaluators.results.files import write_results
+from tracemark.evaluators.results.rows import Outcome, Row, RowKey
+from tracemark.evaluators.stats.metrics import evaluate
 
 pytestmark = pytest.mark.usefixtures("invent")
 

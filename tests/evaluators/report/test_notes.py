@@ -8,13 +8,13 @@ import pandas as pd
 import pytest
 
 import tracemark
-from bench.watermarks.keys import Key, public_key
-from evaluators.experiments.watermark.detection import RETOKENISED
-from evaluators.experiments.watermark.outside import FROM_THE_TEST
-from evaluators.stats.metrics import evaluate
 from tests.evaluators.report.invented import noisy
 from tests.evaluators.stats.test_metrics import scores
 from tests.test_release import FIXTURE
+from tracemark.bench.watermarks.keys import Key, public_key
+from tracemark.evaluators.experiments.watermark.detection import RETOKENISED
+from tracemark.evaluators.experiments.watermark.outside import FROM_THE_TEST
+from tracemark.evaluators.stats.metrics import evaluate
 
 
 @pytest.fixture(autouse=True)

@@ -8,10 +8,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from evaluators import load_results
 from tests.conftest import require
 from tests.evaluators.report.invented import NASTY
 from tests.evaluators.report.pdflatex import compiled
+from tracemark import load_results
 
 PHONE, DESK = {"width": 390, "height": 800}, {"width": 1280, "height": 900}
 STYLE = "(node, names) => names.map((name) => getComputedStyle(node)[name])"

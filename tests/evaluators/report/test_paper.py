@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 import tracemark
-from bench.errors import TracemarkError
-from evaluators.report.cells import Cell, Sheet, figure
-from evaluators.report.latex import latex_tables
-from evaluators.report.tex import escape
 from tests.evaluators.report.invented import NASTY, noisy
 from tests.evaluators.report.pdflatex import compiled
+from tracemark.bench.errors import TracemarkError
+from tracemark.evaluators.report.render.cells import Cell, Sheet, figure
+from tracemark.evaluators.report.render.latex import latex_tables
+from tracemark.evaluators.report.render.tex import escape
 
 TOOLS = ("pdffonts {}", "pdfinfo {}", "pdftotext {} -")
 NAMES = ["λ-mark", NASTY, "Żółć Ñandú ß", "水印 🙂 марка", "W" * 70, "[x] *y* `z` a--b", "m" * 12 + " ΩΩΩ≈≈ e\u0301"]

@@ -8,18 +8,18 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from bench.errors import TracemarkError
-from evaluators import load_results
-from evaluators.report.boards import leaderboards
-from evaluators.report.charts import charts
-from evaluators.report.conclusions import conclusions
-from evaluators.report.runs import find_runs
-from evaluators.report.sheets import board_sheet
-from evaluators.results.corrections import CORRECTIONS, Correction
-from evaluators.stats.metrics import calibrated, evaluate
-from evaluators.stats.scores import Scores, roc
 from tests.evaluators.report.invented import noisy
 from tests.test_release import FIXTURE
+from tracemark import load_results
+from tracemark.bench.errors import TracemarkError
+from tracemark.evaluators.report.load.runs import find_runs
+from tracemark.evaluators.report.rank.conclusions import conclusions
+from tracemark.evaluators.report.rank.leaderboards import leaderboards
+from tracemark.evaluators.report.render.charts import charts
+from tracemark.evaluators.report.render.tables import board_sheet
+from tracemark.evaluators.results.corrections import CORRECTIONS, Correction
+from tracemark.evaluators.stats.metrics import calibrated, evaluate
+from tracemark.evaluators.stats.scores import Scores, roc
 
 
 def boards():
@@ -143,7 +143,7 @@ def test_a_row_that_predates_a_correction_is_flagged_everywhere_and_stands_alone
     invent("a", noisy(1, 0), 0), invent("a", noisy(1, 1), 1), invent("b", noisy(2, 0), notice="all answers loop")
     later = Correction("later", "It miscounted.", lambda row, results: row["attribution"] == "a")
     for module in ("corrections", "files"):
-        monkeypatch.setattr(f"evaluators.results.{module}.CORRECTIONS", [*CORRECTIONS, later])
+        monkeypatch.setattr(f"tracemark.evaluators.results.{module}.CORRECTIONS", [*CORRECTIONS, later])
     invent("a", noisy(1, 2), 0)
     frame = load_results("runs")
     assert list(frame.uncorrected.fillna("")) == ["later", "later", "", ""]

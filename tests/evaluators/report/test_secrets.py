@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 import tracemark
-from bench.watermarks.keys import Key
 from tests.test_release import FIXTURE
+from tracemark.bench.watermarks.keys import Key
 
 SECRET = "hunter2"
 

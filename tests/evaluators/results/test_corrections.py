@@ -2,8 +2,8 @@
 
 import pytest
 
-from evaluators.config.run_config import RunConfig
-from evaluators.results.corrections import CORRECTIONS, lacking
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.results.corrections import CORRECTIONS, lacking
 
 GREEDY = {"temperature": 0.0, "decoding": "entropy", "model": "tiny"}
 CASES = {

@@ -4,12 +4,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from evaluators.config.compose import flatten
-from evaluators.config.run_config import RunConfig
-from evaluators.experiments.attribution.rows import _key, method_labels
-from evaluators.experiments.watermark.answers import Answers
-from evaluators.report.results import CONDITIONS
-from evaluators.runtime.conditions import NOT_CONDITIONS, listed, row_key, solving
+from tracemark.evaluators.config.compose import flatten
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.attribution.rows import _key, method_labels
+from tracemark.evaluators.experiments.watermark.answers import Answers
+from tracemark.evaluators.report.load.rows import CONDITIONS
+from tracemark.evaluators.runtime.conditions import NOT_CONDITIONS, listed, row_key, solving
 
 JOB = "model=tiny experiment=watermark watermark=kgw attack=paraphrase sampling=model trainer.lora_rank=2 device=cpu"
 OTHERWISE = {
@@ -84,9 +84,9 @@ def test_a_new_key_is_a_condition_and_an_idle_one_is_not(values, workspace):
 
 def test_auto_counts_as_what_it_became(values, workspace, monkeypatch):
     automatic = reduce(lambda own, key: changed(own, key, "auto"), ("model.dtype", "judge.dtype"), values)
-    monkeypatch.setattr("bench.models.base.fast_at_bfloat16", lambda device: False)
+    monkeypatch.setattr("tracemark.bench.models.base.fast_at_bfloat16", lambda device: False)
     assert keys(automatic, workspace) == keys(values, workspace)
-    monkeypatch.setattr("bench.models.base.fast_at_bfloat16", lambda device: True)
-    monkeypatch.setattr("bench.models.hub.stored_dtype", lambda folder: "bfloat16")
+    monkeypatch.setattr("tracemark.bench.models.base.fast_at_bfloat16", lambda device: True)
+    monkeypatch.setattr("tracemark.bench.models.hub.stored_dtype", lambda folder: "bfloat16")
     conditions = keys(automatic, workspace)[0].conditions
     assert conditions["model.dtype"] == conditions["judge.dtype"] == "bfloat16"

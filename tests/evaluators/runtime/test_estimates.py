@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 import tracemark
-from evaluators.checks.device import DeviceChecks
-from trainers import finetune
+from tracemark.evaluators.checks.device import DeviceChecks
+from tracemark.trainers import finetune
 
 JOB = ["model=tiny", "logger=none", "length.tokens=8", "data.limit=4", "batch_size=2"]
 LARGE = [
@@ -21,7 +21,7 @@ LARGE = [
 @pytest.fixture
 def small_vocabulary(monkeypatch):
     """The tokenizer's, which takes seconds to make. The network keeps its size."""
-    from bench.models import random_shape
+    from tracemark.bench.models import random_shape
 
     real = random_shape.write_tokenizer
     monkeypatch.setattr(random_shape, "write_tokenizer", lambda folder, size: real(folder))
@@ -77,7 +77,7 @@ def test_a_dry_run_prepares_each_training_set_once(monkeypatch):
 
 
 def test_the_device_command_records_every_check_and_goes_on_after_a_failure(command, monkeypatch):
-    monkeypatch.setattr("bench.models.hub._download", lambda *_: pytest.fail("a download"))
+    monkeypatch.setattr("tracemark.bench.models.hub._download", lambda *_: pytest.fail("a download"))
     monkeypatch.setattr(DeviceChecks, "hashes", lambda self: 1 / 0)
     assert "1 checks failed. First, equal to the detector's: ZeroDivisionError" in command("device", "cpu").error
     found = json.loads(Path("outputs/device.json").read_text())

@@ -1,7 +1,7 @@
 import pytest
 
-from evaluators.config.run_config import RunConfig
-from evaluators.config.search_path import CONF
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.config.search_path import CONF
 
 EXAMPLES = CONF.parent / "docs" / "examples"
 

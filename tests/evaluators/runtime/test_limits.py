@@ -5,14 +5,14 @@ from itertools import product
 import pytest
 
 import tracemark
-from bench.decoding.settings import Length
+from tracemark.bench.decoding.settings import Length
 
 
 @pytest.fixture
 def no_weights(monkeypatch):
-    for name in ("evaluators.runtime.experiment.Job.fetch", "bench.workspace.Workspace.denoiser"):
+    for name in ("tracemark.evaluators.runtime.experiment.Job.fetch", "tracemark.bench.workspace.Workspace.denoiser"):
         monkeypatch.setattr(name, lambda *_: pytest.fail("the job went on to its weights"))
-    monkeypatch.setattr("trainers.cluster.launch", lambda *_: pytest.fail("the job started its processes"))
+    monkeypatch.setattr("tracemark.trainers.cluster.launch", lambda *_: pytest.fail("the job started its processes"))
 
 
 @pytest.mark.parametrize(

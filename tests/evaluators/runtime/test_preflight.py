@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 import tracemark
-from evaluators.config.compose import Config
-from evaluators.config.overrides import screened
-from evaluators.runtime.folders import delete, job_files
-from evaluators.runtime.tracking import bounded
 from tests.conftest import Run
 from tests.test_release import FIXTURE
+from tracemark.evaluators.config.compose import Config
+from tracemark.evaluators.config.overrides import screened
+from tracemark.evaluators.runtime.folders import delete, job_files
+from tracemark.evaluators.runtime.tracking import bounded
 
 JOB = "experiment=generate", "model=tiny", "logger=none", "length.tokens=2", "data.limit=1"
 SECRET = "hunter2"
@@ -26,7 +26,9 @@ def files(folder="."):
 def jobs(monkeypatch):
     """Each job's values. Nothing is run."""
     seen = []
-    monkeypatch.setattr("evaluators.runtime.runner.run_job", lambda config, *_, **__: seen.append(config.values))
+    monkeypatch.setattr(
+        "tracemark.evaluators.runtime.runner.run_job", lambda config, *_, **__: seen.append(config.values)
+    )
     return seen
 
 

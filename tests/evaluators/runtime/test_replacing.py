@@ -13,8 +13,8 @@ import pytest
 from filelock import FileLock
 
 import tracemark
-from evaluators.runtime.swap import settle, swap
 from tests.conftest import Run, forked, in_a_process
+from tracemark.evaluators.runtime.swap import settle, swap
 
 JOB = "experiment=generate", "model=tiny", "logger=none", "length.tokens=4", "data=file"
 SINGLE, SWEEP = ("run", *JOB, "hydra.run.dir=done"), ("run", "-m", *JOB, "hydra.sweep.dir=done")
@@ -138,7 +138,7 @@ def test_bad_input_a_crash_a_full_disk_or_a_dry_run_leaves_the_run_as_it_was(com
     with pytest.raises(tracemark.TracemarkError, match=r"typo\.csv"):
         tracemark.run(*SINGLE[1:], "data.path=typo.csv")
     with monkeypatch.context() as patch:
-        patch.setattr("evaluators.results.files.write_csv", lambda *_: 1 / 0)
+        patch.setattr("tracemark.evaluators.results.files.write_csv", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             command(*SINGLE, "data.path=new.csv")
     for writer in ("os.fsync", "hydra.core.utils._save_config", "os.link"):

@@ -10,7 +10,7 @@ import pytest
 
 import tracemark
 from tests.conftest import Run, forked
-from trainers.module import FineTuning
+from tracemark.trainers.module import FineTuning
 
 JOB = "experiment=train", "model=tiny", "logger=none", "trainer.max_steps=6", "data.limit=2"
 
@@ -58,7 +58,9 @@ def test_training_stops_with_the_signals_code_and_resumes_at_its_step(command, m
 
 
 def test_sigterm_outside_training_is_reported(command, monkeypatch):
-    monkeypatch.setattr("bench.batch_files.write_arrays", lambda *_: os.kill(os.getpid(), signal.SIGTERM))
+    monkeypatch.setattr(
+        "tracemark.bench.store.batch_files.write_arrays", lambda *_: os.kill(os.getpid(), signal.SIGTERM)
+    )
     assert command("run", *JOB[1:], "experiment=generate", "length.tokens=2", "hydra.run.dir=run").code == 143
     assert json.loads(Path("run/status.json").read_text())["error"] == "stopped by SIGTERM"
 

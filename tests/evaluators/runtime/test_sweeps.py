@@ -9,12 +9,12 @@ import yaml
 from wandb.sdk.launch.sweeps.utils import create_sweep_command, create_sweep_command_args
 from wandb.sdk.lib.config_util import save_config_file_from_dict
 
-from evaluators.config.compose import expand
-from evaluators.config.run_config import RunConfig
-from evaluators.config.search_path import CONF
-from evaluators.runtime.tracking import SUMMARY_KEYS
 from tests.conftest import Run, forked, quick
 from tests.evaluators.runtime.test_tracking import leet
+from tracemark.evaluators.config.compose import expand
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.config.search_path import CONF
+from tracemark.evaluators.runtime.tracking import SUMMARY_KEYS
 
 NAMES = sorted(file.stem for file in CONF.glob("sweeps/*.yaml"))
 
@@ -83,7 +83,7 @@ def test_a_job_started_as_an_agent_starts_it_logs_the_metric(name, public_data, 
 def test_the_workspaces_are_valid_under_the_librarys_models_and_read_keys_that_runs_log(command, monkeypatch):
     from wandb_workspaces.workspaces import Workspace, internal
 
-    from evaluators.report.workspaces import BOARDS, PLOTS
+    from tracemark.evaluators.report.render.wandb_views import BOARDS, PLOTS
 
     views = command("leaderboard", "--entity", "team", "--print").lines
     rebuilt = [Workspace._from_model(internal.View.model_validate(view)) for view in views]

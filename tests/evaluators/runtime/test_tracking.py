@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from evaluators.runtime.tracking import SUMMARY_KEYS
 from tests.conftest import BIN, forked
+from tracemark.evaluators.runtime.tracking import SUMMARY_KEYS
 
 SMALL = ["model=tiny", "experiment=attribution", "data.limit=12", "length.tokens=8"]
 

@@ -47,7 +47,7 @@ def test_a_dry_run_downloads_no_weights(command, tiny, monkeypatch):
         assert not weights
         return tiny.folder()
 
-    monkeypatch.setattr("bench.models.hub._download", fetch)
+    monkeypatch.setattr("tracemark.bench.models.hub._download", fetch)
     (line,) = plan(command, "experiment=generate", "model.path=nobody/nothing")
     assert (line["state"], line["missing"]) == ("to do, after download", 6)
 

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from evaluators.report.entries import Entry
-from evaluators.report.results import Result
-from evaluators.report.runs import Run
-from evaluators.stats.comparison import holm, lead
-from evaluators.stats.intervals import fields, rate
-from evaluators.stats.scores import Scores
 from tests.conftest import quick
+from tracemark.evaluators.report.load.rows import Result
+from tracemark.evaluators.report.load.runs import Run
+from tracemark.evaluators.report.rank.entries import Entry
+from tracemark.evaluators.stats.comparison import holm, lead
+from tracemark.evaluators.stats.intervals import fields, rate
+from tracemark.evaluators.stats.scores import Scores
 
 TPR = "tpr_at_1pct"
 

@@ -6,14 +6,14 @@ import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from evaluators.experiments.attribution.open_set import _rejections
-from evaluators.experiments.attribution.pooling import pooled_auc
-from evaluators.stats.auc import auc, auc_difference, error_ratio
-from evaluators.stats.bootstrap import auc_draws, resamples
-from evaluators.stats.intervals import fields, rate, ratio
-from evaluators.stats.metrics import calibrated, evaluate, thresholds, validation
-from evaluators.stats.scores import Scores, roc
-from tests.benchmark_intervals import simulate
+from benchmarks.intervals import simulate
+from tracemark.evaluators.experiments.attribution.open_set import _rejections
+from tracemark.evaluators.experiments.attribution.pooling import pooled_auc
+from tracemark.evaluators.stats.auc import auc, auc_difference, error_ratio
+from tracemark.evaluators.stats.bootstrap import auc_draws, resamples
+from tracemark.evaluators.stats.intervals import fields, rate, ratio
+from tracemark.evaluators.stats.metrics import calibrated, evaluate, thresholds, validation
+from tracemark.evaluators.stats.scores import Scores, roc
 
 
 def scores(positives, negatives, ids=None):

@@ -10,12 +10,12 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import tracemark
-from evaluators.report.runs import find_runs
-from evaluators.stats.auc import auc
-from evaluators.stats.bootstrap import auc_draws
-from evaluators.stats.metrics import calibrated, evaluate, validation
-from evaluators.stats.scores import Scores, roc
 from tests.evaluators.stats.test_metrics import normal, scores
+from tracemark.evaluators.report.load.runs import find_runs
+from tracemark.evaluators.stats.auc import auc
+from tracemark.evaluators.stats.bootstrap import auc_draws
+from tracemark.evaluators.stats.metrics import calibrated, evaluate, validation
+from tracemark.evaluators.stats.scores import Scores, roc
 
 CORPUS = "run", "experiment=corpus", "data.path=theirs.csv", "model=tiny", "judge.path=null", "logger=none"
 COUNTS = "n_negative", "n_unscored", "n_unscored_negative"

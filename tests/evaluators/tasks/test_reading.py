@@ -5,10 +5,10 @@ from fractions import Fraction
 
 import pytest
 
-from bench.data.base import Example
-from evaluators.tasks.humaneval import HumanEval
-from evaluators.tasks.letters import chosen_letter
-from evaluators.tasks.numbers import final_number
+from tracemark.bench.data.base import Example
+from tracemark.evaluators.tasks.humaneval import HumanEval
+from tracemark.evaluators.tasks.letters import chosen_letter
+from tracemark.evaluators.tasks.numbers import final_number
 
 END = "<|eot_id|><|endoftext|><|endoftext|>"
 

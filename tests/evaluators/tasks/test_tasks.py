@@ -10,17 +10,17 @@ import numpy as np
 import pytest
 import torch
 
-from bench.data.base import Example
-from bench.errors import TracemarkError
-from bench.models.tiny import Tiny
-from evaluators.config.run_config import RunConfig
-from evaluators.stats.intervals import fields, paired
-from evaluators.tasks import sandbox
-from evaluators.tasks.base import fitted
-from evaluators.tasks.letters import chosen_letter
-from evaluators.tasks.numbers import final_number
 from tests.evaluators.experiments.test_jobs import assert_aucs_follow_from_scores
 from tests.stubs import Fixed
+from tracemark.bench.data.base import Example
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models.tiny import Tiny
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.stats.intervals import fields, paired
+from tracemark.evaluators.tasks import sandbox
+from tracemark.evaluators.tasks.base import fitted
+from tracemark.evaluators.tasks.letters import chosen_letter
+from tracemark.evaluators.tasks.numbers import final_number
 
 STUB = 'def double(x):\n    """Twice x."""\n'
 PROBLEM = Example("p", STUB, json.dumps([STUB, "double", "def check(f):\n    assert f(2) == 4"]))

@@ -46,7 +46,7 @@ def test_generate_gives_the_commands_samples_and_shares_its_store(job, model, ma
     lines = job.jsonl("samples")
     assert [asdict(answer) for answer in marked] == [{key: line[key] for key in asdict(marked[0])} for line in lines]
     assert marked[0].text != marked[2].text and marked.trajectories is None
-    monkeypatch.setattr("bench.models.hub.load_network", lambda *_, **__: pytest.fail("weights were loaded"))
+    monkeypatch.setattr("tracemark.bench.models.hub.load_network", lambda *_, **__: pytest.fail("weights were loaded"))
     again = tracemark.generate(tracemark.load_model("tiny"), PROMPTS, mark, trajectories=True, store="store", **SAMPLED)
     assert again == marked
     stored = tracemark.load_trajectories(job.folder / "trajectories.npz")
@@ -131,7 +131,7 @@ def test_a_notebook_shows_the_verdict_and_each_tokens_colour(model, mark, marked
 
 
 def test_attack_is_the_runs_own(model, marked, workspace):
-    from bench.attacks.edits import Edit
+    from tracemark.bench.attacks.edits import Edit
 
     means = tracemark.Means(workspace, model.codec, 4, [])
     expected = Edit(operation="delete", rate=0.5).apply([answer.text for answer in marked], means)

@@ -8,9 +8,9 @@ import torch
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 import tracemark
-from bench.attacks.paraphrase import Paraphrase
-from bench.models.tiny import Tiny
-from evaluators.config.run_config import RunConfig
+from tracemark.bench.attacks.paraphrase import Paraphrase
+from tracemark.bench.models.tiny import Tiny
+from tracemark.evaluators.config.run_config import RunConfig
 
 PLAIN = {"order": "confidence", "temperature": 0, "top_k": None, "repeat_penalty": 0, "eos": "allow"}
 SAMPLED = {"order": "random", "temperature": 1, "top_k": 50, "repeat_penalty": 1, "eos": "ban"}

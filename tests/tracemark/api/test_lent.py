@@ -8,8 +8,8 @@ import transformers
 from safetensors.torch import load_file
 
 import tracemark
-from bench.models.tiny import judge_folder
 from tracemark import TracemarkError
+from tracemark.bench.models.tiny import judge_folder
 
 PROMPTS = ["the box", "Ana has 12 pens and buys 3 more"]
 

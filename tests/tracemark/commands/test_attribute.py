@@ -6,10 +6,10 @@ import torch
 from scipy import stats
 
 import tracemark
-from bench.attribution.features import DDM
-from bench.attribution.trajectories import load_trajectories
-from bench.errors import TracemarkError
 from tests.stubs import synthetic
+from tracemark.bench.attribution.features import DDM
+from tracemark.bench.attribution.trajectories import load_trajectories
+from tracemark.bench.errors import TracemarkError
 
 REFERENCES = "--reference", "a=a.npz", "--reference", "b=b.npz"
 PAPERS = "attribution=gta", "feature=ddm"

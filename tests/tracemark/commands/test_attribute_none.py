@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import tracemark
-from bench.errors import TracemarkError
 from tests.stubs import synthetic
+from tracemark.bench.errors import TracemarkError
 
 STEPS = 12
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import tracemark
-from bench.models.codec import Codec
-from bench.watermarks.detectors import NO_CELL, Cells, published_z
-from bench.watermarks.keys import Key
 from tests.test_release_user import FIXTURE, KEPT
+from tracemark.bench.models.codec import Codec
+from tracemark.bench.watermarks.detectors import NO_CELL, Cells, published_z
+from tracemark.bench.watermarks.keys import Key
 
 NAMED = "model=tiny", "watermark=dgmark"
 
@@ -22,7 +22,7 @@ def marked(run, monkeypatch):
 
 
 def test_detect_repeats_the_runs_scores_without_weights(command, marked, monkeypatch):
-    monkeypatch.setattr("bench.models.hub.load_network", lambda *_, **__: pytest.fail("weights were loaded"))
+    monkeypatch.setattr("tracemark.bench.models.hub.load_network", lambda *_, **__: pytest.fail("weights were loaded"))
     file, scores = marked.folder / "samples.jsonl", marked.jsonl("scores")
     lines = command("detect", file, "--run", marked.folder).lines
     assert [(line["id"], line["score"]) for line in lines] == [(line["id"], line["score"]) for line in scores[:8]]

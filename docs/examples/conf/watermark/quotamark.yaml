@@ -2,7 +2,7 @@
 name: quotamark
 strength: 4.0
 rule:
-  _target_: bench.watermarks.token_list.TokenList
+  _target_: tracemark.bench.watermarks.token_list.TokenList
 channel:
   _target_: quotamark.py:Quota
   strength: ${watermark.strength}

@@ -4,6 +4,6 @@ rule:
   _target_: skipmark.py:SkipPairs
   gamma: 0.5
 channel:
-  _target_: bench.Order # or bench.Bias, which takes a strength alone
+  _target_: tracemark.Order # or tracemark.Bias, which takes a strength alone
   strength: ${watermark.strength}
   lookahead: ${watermark.lookahead}

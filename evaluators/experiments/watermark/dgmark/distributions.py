@@ -8,16 +8,16 @@ from typing import Literal
 import numpy as np
 from pydantic import PositiveInt
 
-from bench.decoding.generate import Generation
-from bench.errors import TracemarkError
-from bench.settings import Settings
-from evaluators.config.run_config import RunConfig
-from evaluators.experiments.watermark.detection import SIDES, DetectionEval
-from evaluators.experiments.watermark.dgmark.labels import Labels, described, labels_of, shared, varying
-from evaluators.experiments.watermark.dgmark.windows import parity_of, window_matches
-from evaluators.figures.distributions import boxes, histograms
-from evaluators.results.rows import UNMARKED
-from evaluators.runtime.experiment import Job
+from tracemark.bench.decoding.generate import Generation
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.settings import Settings
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.watermark.detection import SIDES, DetectionEval
+from tracemark.evaluators.experiments.watermark.dgmark.labels import Labels, described, labels_of, shared, varying
+from tracemark.evaluators.experiments.watermark.dgmark.windows import parity_of, window_matches
+from tracemark.evaluators.figures.distributions import boxes, histograms
+from tracemark.evaluators.results.rows import UNMARKED
+from tracemark.evaluators.runtime.experiment import Job
 
 
 class TextOutput(Settings):

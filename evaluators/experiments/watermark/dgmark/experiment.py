@@ -3,22 +3,22 @@
 from pydantic import PositiveInt
 from scipy.special import ndtri
 
-from bench.watermarks.base import Watermark
-from bench.watermarks.parity import WINDOW
-from evaluators.config.run_config import RunConfig
-from evaluators.experiments.watermark.detection import DetectionEval
-from evaluators.experiments.watermark.dgmark.distributions import TextOutput
-from evaluators.experiments.watermark.dgmark.views import NOMINAL
-from evaluators.experiments.watermark.dgmark.windows import parity_of, window_detector
-from evaluators.experiments.watermark.experiment import Watermarking
-from evaluators.results.rows import Outcome, Row
-from evaluators.runtime.experiment import Job
-from evaluators.stats.metrics import RATES, at_rates
+from tracemark.bench.watermarks.base import Watermark
+from tracemark.bench.watermarks.parity import WINDOW
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.watermark.detection import DetectionEval
+from tracemark.evaluators.experiments.watermark.dgmark.distributions import TextOutput
+from tracemark.evaluators.experiments.watermark.dgmark.views import NOMINAL
+from tracemark.evaluators.experiments.watermark.dgmark.windows import parity_of, window_detector
+from tracemark.evaluators.experiments.watermark.experiment import WatermarkExperiment
+from tracemark.evaluators.results.rows import Outcome, Row
+from tracemark.evaluators.runtime.experiment import Job
+from tracemark.evaluators.stats.metrics import RATES, at_rates
 
 NORMAL_THRESHOLDS = {name: float(-ndtri(level)) for name, level in RATES.items()}
 
 
-class Reproduction(Watermarking):
+class DgmarkExperiment(WatermarkExperiment):
     windows: tuple[PositiveInt, ...] = ()
     """Sizes of the window detector that get rows, besides its own."""
     distributions: tuple[TextOutput, ...] = ()

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from bench.watermarks.parity import WINDOW
-from evaluators.experiments.watermark.tables import Values, attack, method, sampling
+from tracemark.bench.watermarks.parity import WINDOW
+from tracemark.evaluators.experiments.watermark.tables import Values, attack, method, sampling
 
 Labels = dict[str, str]
 

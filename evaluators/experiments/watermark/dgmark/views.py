@@ -5,14 +5,14 @@ from typing import Literal
 
 from pydantic import field_validator
 
-from bench.files import write_text
-from evaluators.experiments.watermark.dgmark.labels import Labels, described, labels_of, shared, varying
-from evaluators.experiments.watermark.tables import RowOutput, Values, in_the_paper, notices
-from evaluators.figures.curves import lines
-from evaluators.results.published import STUDIES, as_printed
-from evaluators.results.tables import TITLES, Rows, counts, grouped, markdown, with_interval
-from evaluators.runtime.experiment import Job
-from evaluators.stats.metrics import RATES
+from tracemark.bench.files import write_text
+from tracemark.evaluators.experiments.watermark.dgmark.labels import Labels, described, labels_of, shared, varying
+from tracemark.evaluators.experiments.watermark.tables import RowOutput, Values, in_the_paper, notices
+from tracemark.evaluators.figures.curves import lines
+from tracemark.evaluators.results.published import STUDIES, as_printed
+from tracemark.evaluators.results.tables import TITLES, Rows, counts, grouped, markdown, with_interval
+from tracemark.evaluators.runtime.experiment import Job
+from tracemark.evaluators.stats.metrics import RATES
 
 NOMINAL = "nominal_"
 HEADINGS = {

@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bench.errors import TracemarkError
-from bench.watermarks.base import Watermark
-from bench.watermarks.detectors import Detector, Evidence
-from bench.watermarks.keys import Key
-from bench.watermarks.parity import Parity
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.watermarks.base import Watermark
+from tracemark.bench.watermarks.detectors import Detector, Evidence
+from tracemark.bench.watermarks.keys import Key
+from tracemark.bench.watermarks.parity import Parity
 
 
 def parity_of(watermark: Watermark | None) -> Parity:

@@ -1,0 +1,1 @@
+"""Timings, counts and simulations behind figures in the manual. Run one as `python -m benchmarks.NAME`."""

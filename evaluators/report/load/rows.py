@@ -1,0 +1,166 @@
+"""One row of one run, and which such rows are independent replicates."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from tracemark.bench.hashing import digest
+from tracemark.bench.watermarks.keys import public_key
+from tracemark.evaluators.config.compose import flatten
+from tracemark.evaluators.report.load.runs import Run
+from tracemark.evaluators.results.corrections import Correction, names
+from tracemark.evaluators.results.tables import with_calibrated
+from tracemark.evaluators.stats.scores import Scores
+
+Values = dict[str, Any]
+
+CONDITIONS = (
+    "experiment",
+    "budget",
+    "bigram_drop",
+    "scenario",
+    "protocol",
+    "access",
+    "negatives",
+    "pooled",
+    "outsider",
+    "n_seen",
+)
+"""Labels of a row that set it apart, besides the conditions of its arm."""
+ONCE_UNRECORDED = {
+    "watermark": ("judge.revision", "judge.dtype"),
+    "tasks": ("data.calibration_limit", "task.sandbox.seconds", "task.sandbox.memory_mb"),
+}
+"""Conditions that the first release left out of its arms. They are read from its configs."""
+
+
+@dataclass(frozen=True)
+class Result:
+    run: Run
+    index: int
+
+    @cached_property
+    def values(self) -> Values:
+        return with_calibrated(self.run.results["rows"][self.index])
+
+    @property
+    def scores(self) -> Scores | None:
+        return self.run.scores.get(self.index)
+
+    @property
+    def uncorrected(self) -> list[Correction]:
+        return self.run.uncorrected[self.index]
+
+    @cached_property
+    def arm(self) -> dict[str, Values]:
+        """A row with no arm, such as a timing, is comparable with nothing outside its run."""
+        alone = {"conditions": {"run": self.run.name}, "method": {"row": self.index}, "seeds": {}}
+        return self.run.results.get("arms", {}).get(self.values.get("arm"), alone)
+
+    @cached_property
+    def conditions(self) -> Values:
+        recorded = self.arm["conditions"]
+        if "corrections" not in self.run.results["provenance"]:
+            recorded = self._completed(recorded)
+        return recorded | {name: self.values.get(name) for name in CONDITIONS}
+
+    @cached_property
+    def method(self) -> Values:
+        labels = {name: self.values.get(name) for name in ("watermark", "detector")}
+        labels["uncorrected"] = names(self.uncorrected)
+        return self.arm["method"] | labels | {"self": self.values.get("control") == "self"}
+
+    @cached_property
+    def identity(self) -> str:
+        """Equal for rows that differ only in their seeds."""
+        return digest([self.conditions, self.method])
+
+    def outcomes(self, metric: str) -> tuple[list[str | int], np.ndarray]:
+        """For a rate, each prompt's 0 or 1."""
+        if metric == "task_accuracy":
+            lines = self.run.samples.get(self.values["generation"], [])
+            unasked = [f"too long {number}" for number in range(self.values["n_too_long"])]
+            hits = [line["verdict"] == "correct" for line in lines] + [False] * len(unasked)
+            return [line["id"] for line in lines] + unasked, np.array(hits, float)
+        assert self.scores is not None
+        positives = np.flatnonzero(self.scores.labels)
+        places = np.argsort(-self.scores.values[positives]).argsort()  # whatever the threshold, it flags the highest
+        return [self.scores.ids[i] for i in positives.tolist()], (
+            places < round(self.values[metric] * len(places))
+        ).astype(float)
+
+    def key_of(self, prompt: str) -> tuple[str | None, int]:
+        """Its secret's fingerprint, and its index."""
+        seeds = self.arm["seeds"]
+        return seeds.get("key"), self._key_indices.get(prompt, int(seeds.get("key_index", 0)))
+
+    @cached_property
+    def _key_indices(self) -> dict[str, int]:
+        scores = self.scores
+        if not scores or scores.keys is None:
+            return {}
+        return dict(zip(map(str, scores.ids), scores.keys.tolist(), strict=True))
+
+    @property
+    def keys(self) -> set[tuple[str | None, int]]:
+        """Those that marked its texts."""
+        if "key" not in self.arm["seeds"]:
+            return set()
+        prompts = compress(self.scores.ids, self.scores.labels) if self.scores else [""]
+        return {self.key_of(str(name)) for name in prompts}
+
+    @property
+    def public_key(self) -> bool:
+        """Whether its texts were watermarked or tested under the public benchmark key."""
+        return "key" in self.arm["seeds"] and self.arm["seeds"]["key"] == public_key().fingerprint
+
+    @property
+    def cluster(self) -> tuple[frozenset[Any], frozenset[Any]]:
+        """Results with the same keys and models share those ones' luck."""
+        return frozenset(self.keys), self.models
+
+    @property
+    def models(self) -> frozenset[tuple[int, int]]:
+        """The training runs behind it, by the seeds of their data and their trainer."""
+        conditions, seeds = self.conditions, self.arm["seeds"]
+        if not any(key.startswith("trainer.") for key in conditions):
+            return frozenset()
+        second = "independent" in conditions.get("scenario.variants", "") and not self.method["self"]
+        return frozenset((seeds["data.seed"], seeds["trainer.seed"] + step) for step in range(1 + second))
+
+    @property
+    def content(self) -> str:
+        """Its texts, or where the run keeps none, its scores and figures."""
+        if lines := self.run.samples.get(self.values.get("generation", "")):
+            return digest([sorted(line["digest"] for line in lines), sorted(self.models)])
+        figures = {name: value for name, value in self.values.items() if name not in ("seed", "arm", "control")}
+        figures = {name: value for name, value in figures.items() if not name.startswith(("auc_over", "error_over"))}
+        return digest([figures, self.scores.values.tobytes().hex() if self.scores else None])
+
+    def _completed(self, recorded: Values) -> Values:
+        config, kind = flatten(self.run.results["config"]), self.values["experiment"]
+        keys = ONCE_UNRECORDED.get(kind, ())
+        keys += ("meaning.path", "human_texts") if kind == "watermark" and self.values.get("detector") else ()
+        found = recorded | {key: config[key] for key in keys if key in config}
+        device = self.run.results["provenance"].get("device")
+        return found | {key: f"auto on {device}" for key, value in found.items() if value == "auto"}
+
+
+def replicates(results: list[Result]) -> tuple[list[Result], int]:
+    """Of one method under one set of conditions, the independent results, and how many other seeds there were.
+
+    A rerun counts once. So do seeds that wrote the same texts, as under greedy decoding or keyed noise; and where
+    the trained models vary, seeds that have a model in common.
+    """
+    latest = list({digest(result.arm["seeds"]): result for result in results}.values())
+    retrained = len({result.models for result in latest}) > 1
+    kept, used = [], set[object]()
+    for result in sorted(latest, key=lambda result: sorted(result.models)):
+        parts = {result.content, *(result.models if retrained else ())}
+        if used.isdisjoint(parts):
+            kept.append(result)
+            used |= parts
+    return kept, len(latest) - len(kept)

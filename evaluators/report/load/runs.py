@@ -1,0 +1,271 @@
+"""Finds runs under folders, and reads their files."""
+
+import json
+import os
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import yaml
+
+from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.execution.progress import log, own_notices
+from tracemark.bench.hashing import digest, text_digest
+from tracemark.bench.watermarks.keys import public_key
+from tracemark.evaluators.config.compose import expand, flatten, keys_of
+from tracemark.evaluators.report.load.redaction import Secrets
+from tracemark.evaluators.results.corrections import Correction, lacking, names
+from tracemark.evaluators.results.files import read_results
+from tracemark.evaluators.results.rows import Matrix
+from tracemark.evaluators.runtime.folders import STATUS, SWEEP, later_attempt
+from tracemark.evaluators.runtime.swap import PENDING
+from tracemark.evaluators.stats.scores import Scores
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Folders = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+class Problem(NamedTuple):
+    job: str
+    status: str
+    """failed, unfinished, missing or damaged."""
+    overrides: str
+    cause: str
+
+
+class _Fault(NamedTuple):
+    """A `Problem` as it was recorded, secrets and all."""
+
+    folder: Path
+    status: str
+    overrides: list[str]
+    cause: str
+
+
+@dataclass
+class Run:
+    folder: Path
+    """For reading alone: its name may hold a secret."""
+    name: str
+    results: dict[str, Any]
+    secrets: Secrets = field(default_factory=Secrets, repr=False)
+    """Those of all the runs found with it. Its name and results have them hidden already."""
+
+    @property
+    def command(self) -> str | None:
+        """As its folder records it."""
+        overrides = _status(self.folder).get("overrides")
+        return None if overrides is None else shlex.join(["tracemark", "run", *map(self.secrets.hide, overrides)])
+
+    @property
+    def public_key(self) -> bool | None:
+        """Whether it used the public benchmark key. None if it used no key."""
+        fingerprints = {arm["seeds"].get("key") for arm in self.results.get("arms", {}).values()}
+        fingerprints.add(self.results.get("provenance", {}).get("key_fingerprint"))
+        fingerprints.discard(None)
+        return public_key().fingerprint in fingerprints if fingerprints else None
+
+    @cached_property
+    def uncorrected(self) -> list[list[Correction]]:
+        """By row, the later corrections that affect it."""
+        return [lacking(row, self.results) for row in self.results["rows"]]
+
+    @cached_property
+    def scores(self) -> dict[int, Scores]:
+        """By row."""
+        lines = defaultdict(list)
+        for line in self._lines("scores.jsonl"):
+            lines[line["row"]].append((line["id"], line["label"] == 1, line["score"], line.get("key_index")))
+        found = {}
+        for row, own in lines.items():
+            ids, labels, values, keys = zip(*own, strict=True)
+            indices = None if None in keys else np.array(keys)
+            unscored = self.results["rows"][row].get("unscored_negatives", "left_out")
+            found[row] = Scores(ids, np.array(labels), np.array(values, float), indices, unscored)
+        return found
+
+    @cached_property
+    def samples(self) -> dict[str, list[dict[str, Any]]]:
+        """By generation: the samples that can be drawn, and of the others just their verdicts and digests."""
+        found = defaultdict(list)
+        for line in self._lines("samples.jsonl"):
+            kept = line if "pieces" in line else {key: line.get(key) for key in ("id", "verdict", "key_index")}
+            digests = {"digest": digest([line["prompt"], line["text"]]), "asked": text_digest(line["prompt"])}
+            found[line["generation"]].append(kept | digests)
+        return found
+
+    @cached_property
+    def matrices(self) -> list[Matrix]:
+        return [Matrix(**each) for listed in self._lines("matrices.json") for each in listed]
+
+    def verify(self) -> None:
+        """Read all the files, and see that every row's scores are there."""
+        try:
+            _ = self.samples, self.matrices
+            for index, row in enumerate(self.results["rows"]):
+                if row.get("auc") is not None and not row.get("pooled"):
+                    found = len(self.scores[index].ids) if index in self.scores else 0
+                    if found != row["n_positive"] + row["n_negative"]:
+                        raise ValueError(f"scores.jsonl has {found} lines for row {index}")
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise TracemarkError(f"its files are not whole ({first_line(error)})") from error
+
+    def _lines(self, name: str) -> Iterator[Any]:
+        if (self.folder / name).exists():
+            with (self.folder / name).open(encoding="utf-8-sig") as file:
+                yield from (json.loads(line) for line in file if line.strip())
+
+
+def find_runs(folders: Folders, whole: bool = False) -> tuple[list[Run], list[Problem]]:
+    """Finished runs, and the jobs that left none. With `whole`, a run's other files must read too.
+
+    All that a report or a frame shows comes through here, so this is where secrets are hidden.
+    """
+    roots = [Path(each).expanduser() for each in ([folders] if isinstance(folders, str | os.PathLike) else folders)]
+    runs, faults, seen = list[Run](), list[_Fault](), set[Path]()
+    for root in roots:
+        if not root.is_dir():
+            name = _learnt([], [_Fault(root, "missing", [], "")]).hide(str(root))
+            raise TracemarkError(f"{name} is not a folder. Give the folder of a run or a sweep, or one above them")
+        for place, below, files in os.walk(root):
+            folder = Path(place)
+            below[:] = [] if "stage.json" in files else sorted(set(below) - {"wandb", PENDING}, key=_natural)
+            present = {name for name in files if (folder / name).exists()}  # a kill can leave links to nothing
+            if folder.resolve() in seen:
+                continue
+            seen.add(folder.resolve())
+            if attempt := later_attempt(folder):
+                cause = f"It was to replace the run in {folder}, whose earlier results are the ones shown"
+                faults.append(_Fault(attempt, "unfinished", list(_status(attempt).get("overrides", ())), cause))
+            if SWEEP in present:
+                faults += _missing(folder)
+            if "results.json" in present or STATUS in present:
+                _take(folder, whole, runs, faults)
+    secrets = _learnt(runs, faults)
+    for run in runs:
+        run.name, run.results, run.secrets = secrets.hide(run.name), secrets.hide_results(run.results), secrets
+    return runs, [_problem(fault, secrets) for fault in faults]
+
+
+def finished_runs(folders: Folders) -> tuple[list[Run], list[Problem]]:
+    """Those whose files are whole. It warns of the others, and of rows that predate a correction."""
+    runs, problems = find_runs(folders, whole=True)
+    for problem in problems:
+        log.warning("%s: %s. %s", problem.job, problem.status, problem.cause)
+    if not runs:
+        raise TracemarkError("no finished run lies under these folders")
+    warn_of_corrections(runs)
+    return runs, problems
+
+
+@own_notices()
+def load_results(folders: Folders) -> "pd.DataFrame":
+    """One line for each result row of each finished run under the folders.
+
+    `run` and `row` say where it came from, and its settings follow as `config.KEY`. Failed
+    and missing jobs are listed in the frame's `attrs["problems"]`, and a warning counts them.
+    `public_key` says whether a run used the public benchmark key. A secret that a run recorded reads `[hidden-N]`.
+    `uncorrected` names the later corrections that affect a row, and `attrs["corrections"]` explains them.
+    """
+    import pandas as pd
+
+    runs, problems = find_runs(folders)
+    if not runs:
+        raise TracemarkError("no finished run lies under these folders")
+    if problems:
+        log.warning("%d jobs failed or are missing, such as %s", len(problems), problems[0].job)
+    lines = []
+    for run in runs:
+        rows, shared = run.results["rows"], flatten(run.results["config"])
+        own_configs, public = run.results.get("row_configs") or [{}] * len(rows), run.public_key
+        for index, row in enumerate(rows):
+            settings = shared | own_configs[index]
+            config = {f"config.{key}": value for key, value in settings.items() if ".suggests." not in key}
+            about = {"public_key": public, "uncorrected": names(run.uncorrected[index])}
+            lines.append({"run": run.name, "row": index, **row, **about, **config})
+    frame = pd.DataFrame(lines)
+    frame.attrs["problems"] = [problem._asdict() for problem in problems]
+    frame.attrs["corrections"] = {each.name: each.says for each in warn_of_corrections(runs)}
+    return frame
+
+
+def warn_of_corrections(runs: Iterable[Run]) -> list[Correction]:
+    """Those that affect any row."""
+    rows = Counter(each for run in runs for own in run.uncorrected for each in own)
+    for each, count in rows.items():
+        log.warning("%d rows predate the correction '%s'. %s Run their commands again", count, each.name, each.says)
+    return list(rows)
+
+
+def _natural(name: str) -> tuple[int, str]:
+    return (len(name) if name.isdigit() else 0), name
+
+
+def _status(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / STATUS).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _learnt(runs: Iterable[Run], faults: Iterable[_Fault]) -> Secrets:
+    secrets = Secrets()
+    for run in runs:
+        secrets.learn(_status(run.folder).get("overrides", ()), run.results)
+        secrets.learn_path(run.name)
+    for fault in faults:
+        secrets.learn(fault.overrides)
+        secrets.learn_path(str(fault.folder))
+    return secrets
+
+
+def _problem(fault: _Fault, secrets: Secrets) -> Problem:
+    overrides = " ".join(map(secrets.hide, fault.overrides))
+    cause = secrets.hide_error(fault.cause, fault.overrides)
+    return Problem(secrets.hide(str(fault.folder)), fault.status, overrides, cause)
+
+
+def _take(folder: Path, whole: bool, runs: list[Run], faults: list[_Fault]) -> None:
+    status = _status(folder)
+    overrides = list(status.get("overrides", ()))
+    if status.get("status") == "failed":
+        faults.append(_Fault(folder, "failed", overrides, status.get("error", "")))
+    elif status.get("status") == "running":
+        faults.append(_Fault(folder, "unfinished", overrides, "It is still running, or was killed"))
+    if status.get("status") not in ("failed", "running") or (folder / "results.json").exists():
+        try:
+            run = Run(folder, str(folder), read_results(folder))
+            if whole:
+                run.verify()
+            runs.append(run)
+        except TracemarkError as error:
+            faults.append(_Fault(folder, "damaged", overrides, str(error)))
+
+
+def _missing(sweep: Path) -> list[_Fault]:
+    """The jobs that a sweep's overrides expand to, and that never started."""
+    listed: list[str] = []
+    try:
+        hydra = yaml.safe_load((sweep / SWEEP).read_text(encoding="utf-8"))["hydra"]
+        listed += [f"{key}={value}" for key, value in (hydra["sweeper"].get("params") or {}).items()]
+        listed += hydra["overrides"]["task"]
+        axes = {key: expand(override) for key, override in zip(keys_of(listed), listed, strict=True)}
+    except (OSError, KeyError, TypeError, yaml.YAMLError, TracemarkError) as error:
+        return [_Fault(sweep, "damaged", listed, f"cannot tell which jobs it should have ({first_line(error)})")]
+    if "BasicSweeper" not in str(hydra["sweeper"].get("_target_")) or any("=glob(" in each for each in listed):
+        return []  # its jobs cannot be known from its overrides
+    statuses = (file for file in sweep.rglob(STATUS) if PENDING not in file.relative_to(sweep).parts)
+    started = {frozenset(_status(file.parent).get("overrides", ())) for file in statuses}
+    return [
+        _Fault(sweep / str(number), "missing", list(job), "It never started")
+        for number, job in enumerate(product(*axes.values()))
+        if not (sweep / str(number) / STATUS).exists() and not any(map(set(job).issubset, started))
+    ]

@@ -1,0 +1,1 @@
+"""Groups rows into leaderboards, ranks the methods, and says what the ranking shows."""

@@ -1,0 +1,128 @@
+"""What a reader must be told beside a table, and what only its author is told."""
+
+import re
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+
+from tracemark.bench.execution.progress import log
+from tracemark.evaluators.report.load.rows import Values
+from tracemark.evaluators.report.load.stored_notes import advice_in, note_on, unbounded_at
+from tracemark.evaluators.report.rank.entries import UNCORRECTED, Entry
+from tracemark.evaluators.report.rank.leaderboards import Board
+from tracemark.evaluators.results.tables import PUBLIC_KEY, counts, unscored
+from tracemark.evaluators.stats.metrics import CALIBRATED
+
+Shown = Mapping[Board, Collection[str]]
+"""The metrics that a table shows of each board."""
+OF_SCORES = r"^auc|^accuracy|pr_at_"
+ONE_KEY = "One key: intervals and comparisons do not allow for the variation between keys."
+DEPENDENT = "Seeds that share their texts or a trained model with another are left out."
+ENOUGH_KEYS, MOST_NAMED = 16, 6
+
+
+def listed(names: Iterable[str]) -> str:
+    every = list(names)
+    return "; ".join(every[:MOST_NAMED]) + f"; and {len(every) - MOST_NAMED} more" * (len(every) > MOST_NAMED)
+
+
+def star(entry: Entry) -> str:
+    return "*" * bool(entry.standing.get("significant"))
+
+
+def sample_sizes(entries: Iterable[Entry]) -> str:
+    """Of the methods that have figures, or else of the controls."""
+    every = [entry for entry in entries if counts(entry.values)]
+    own = [entry.values for entry in every if entry.competes] or [entry.values for entry in every]
+    if not own:
+        return ""
+
+    def span(name: str, unit: str) -> str:
+        if not (found := [values[name] for values in own if values.get(name)]):
+            return ""
+        return f"{min(found)} to " * (min(found) < max(found)) + f"{max(found)} {unit}{'s' * (max(found) > 1)}"
+
+    texts = [span("n_positive", "positive"), span("n_negative", "negative")]
+    sizes = [span("n_problems", "problem")] if "n_problems" in own[0] else texts
+    sizes = sizes if any(sizes) else [span("n_texts", "text"), span("n_examples", "example")]
+    return f"Each figure rests on {', '.join(filter(None, [*sizes, span('n_keys', 'key'), span('n_seeds', 'seed')]))}."
+
+
+def control_name(control: Entry) -> str:
+    order = control.values.get("decoding")
+    return control.name if "(" in control.name or not order else f"{control.name} (order={order})"
+
+
+def references(shown: Shown) -> list[str]:
+    """What the stars and the ratios are measured against, where the table has any."""
+    starred = [board for board, metrics in shown.items() if board.metric in metrics]
+    baselines = [*dict.fromkeys(board.baseline.name for board in starred if board.baseline)]
+    controls = [board.control for board, metrics in shown.items() if board.control and "ppl_ratio" in metrics]
+    said = []
+    if baselines:
+        whose = f"the baseline's entry in that column ({listed(baselines)})" if baselines[1:] else baselines[0]
+        said.append(f"* marks a difference from {whose} at the 5% level, with Holm's correction.")
+    names = dict.fromkeys(control_name(control) for control in controls if not control.words_alone)
+    return said + [f"The perplexity ratio is to {name}." for name in names]
+
+
+def remarks(shown: Shown, only: Container[Entry] | None = None, intervals: bool = True) -> list[str]:
+    """About the figures that a table shows. Each comes once, with its entries unless it holds for all.
+
+    A remark is not repeated where a longer one says the same.
+    """
+    about: dict[str, dict[str, None]] = {}
+    everyone = set[str]()
+    for board, metrics in shown.items():
+        for entry in board.entries:
+            if only is not None and entry not in only:
+                continue
+            if entry.competes:
+                everyone.add(entry.name)
+            for text in _said_of(entry, metrics, intervals):
+                about.setdefault(text, {})[entry.name] = None
+    for text in [text for text in about if any(other.startswith(text) and other != text for other in about)]:
+        if not everyone.intersection(about[text]):
+            del about[text]
+    return [text + f" (Of {listed(own)}.)" * (not everyone <= own.keys()) for text, own in about.items()]
+
+
+def advise(entries: Iterable[Entry]) -> None:
+    """Tells the user, on the terminal, what would make these entries' figures better."""
+    messages = []
+    for entry in entries:
+        if 0 < (entry.values.get("n_keys") or 0) < ENOUGH_KEYS:
+            messages.append(f"Few keys cannot show whether a lead holds under others. Run with keys={ENOUGH_KEYS}")
+        for result in entry.results:
+            messages += advice_in(result.values.get("note") or "")
+    for message in dict.fromkeys(messages):
+        log.warning("%s", message)
+
+
+def _said_of(entry: Entry, metrics: Collection[str], intervals: bool) -> Iterator[str]:
+    """Every seed's own are heard."""
+    of_scores = any(re.search(OF_SCORES, name) for name in metrics)
+    for result in entry.results:
+        values = result.values
+        if note := note_on(values.get("note") or "", metrics):
+            yield f"Note: {note}."
+        if values.get("notice"):
+            yield f"Notice: {values['notice']}."
+        if of_scores and (fate := unscored(values)):
+            yield f"Unscored: {fate}."
+        if intervals and entry.competes and (rates := _unbounded(values, metrics)):
+            yield f"Unbounded: TPR has no lower bound at {' or '.join(rates)}."
+        if result.public_key:
+            yield PUBLIC_KEY
+    for each in entry.first.uncorrected:
+        yield f"{UNCORRECTED.strip()} Predates the correction '{each.name}': {each.says}"
+    if entry.dependent:
+        yield DEPENDENT
+    if entry.values.get("n_keys") == 1:
+        yield ONE_KEY
+
+
+def _unbounded(values: Values, metrics: Collection[str]) -> list[str]:
+    found = []
+    for metric in (name for name in metrics if name.removeprefix(CALIBRATED).startswith("tpr_at_")):
+        why = values.get(f"{CALIBRATED}unbounded" if metric.startswith(CALIBRATED) else "unbounded")
+        found.append(unbounded_at(why or "", metric))
+    return list(dict.fromkeys(filter(None, found)))

@@ -1,0 +1,1 @@
+"""Draws leaderboards as HTML, Markdown, LaTeX, figures and W&B views."""

@@ -1,0 +1,85 @@
+"""A table as the page, Markdown and LaTeX all print it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+from tracemark.evaluators.report.rank.entries import Entry
+from tracemark.evaluators.report.rank.leaderboards import Board
+from tracemark.evaluators.results.tables import markdown, with_interval
+
+Error = Literal["interval", "pm", "none"]
+
+
+class Cell(NamedTuple):
+    text: str
+    bounds: str = ""
+    mark: str = ""
+    bold: bool = False
+    value: float | None = None
+    """At full precision, like its bounds, for sorting and CSV."""
+    low: float | None = None
+    high: float | None = None
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, self[:3]))
+
+
+def figure(values: Mapping[str, Any], name: str, mark: str = "", bold: bool = False, error: Error = "interval") -> Cell:
+    """± is the longer side of the interval."""
+    text, _, bounds = with_interval(values, name).partition(" ")
+    value, low, high = (values.get(name + end) for end in ("", "_lo", "_hi"))
+    if error == "pm" and value is not None and low is not None:
+        digits = len(text.partition(".")[2])
+        bounds = "± ∞" if high is None else f"± {max(value - low, high - value):.{digits}f}"
+    return Cell(text, bounds * (error != "none"), mark, bold, value, low, high)
+
+
+def count(number: int | None, mark: str = "") -> Cell:
+    return Cell(str(number or ""), mark=mark, value=number or None)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    title: str
+    header: list[str]
+    rows: list[list[Cell]]
+    notes: list[str] = field(default_factory=list)
+    boards: Sequence[Board] = ()
+    entries: Sequence[Sequence[Entry]] = ()
+    """Those behind each row. Controls come last."""
+    details: Sequence[str] = ()
+    """The columns that a short form leaves out."""
+    groups: Sequence[str] = ()
+    """A heading above each column's own, if any has one."""
+    counts: str = ""
+    brief_notes: list[str] | None = None
+    """Those of a short form, if they are others."""
+
+    @property
+    def note(self) -> str:
+        return " ".join(filter(None, [self.counts, *self.notes]))
+
+    @property
+    def texts(self) -> list[list[str]]:
+        return [list(map(str, row)) for row in self.rows]
+
+    @property
+    def first_control(self) -> int | None:
+        return next((place for place, own in enumerate(self.entries) if not own[0].competes), None)
+
+    def brief(self) -> "Sheet":
+        kept = [place for place, name in enumerate(self.header) if name not in self.details]
+        rows = [[row[place] for place in kept] for row in self.rows]
+        notes = self.notes if self.brief_notes is None else self.brief_notes
+        return replace(self, header=[self.header[place] for place in kept], rows=rows, notes=notes, details=())
+
+    def markdown(self) -> str:
+        groups = self.groups or [""] * len(self.header)
+        header = [f"{group}: " * bool(group) + name for group, name in zip(groups, self.header, strict=True)]
+        bold = {(down, across) for down, row in enumerate(self.rows) for across, cell in enumerate(row) if cell.bold}
+        return markdown(self.title, [self.note] * bool(self.note), header, self.texts, bold)
+
+
+def plain_sheet(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], *notes: str) -> Sheet:
+    return Sheet(title, list(header), [list(map(Cell, row)) for row in rows], list(notes))
