@@ -56,6 +56,8 @@ def test_each_command_is_served_whole_by_the_store(name, no_pictures):
     assert now.results["provenance"]["stages"] == then.results["provenance"]["stages"] | stopping
     kept = [row for row in now.rows if row.get("detector") != "two_sided"]  # the first release has no such row
     for old, new in zip(then.rows, kept, strict=True):
+        if name == "skipmark":  # the upgrade edits its file, and rows keep every edit apart
+            del old["generation"]
         assert_same_figures(old, new)
 
 
