@@ -110,7 +110,7 @@ def estimates():
         empty_store()
         lines, config = tracemark.run(*given, "dry_run=true"), RunConfig.compose(given)
         plan = Plan(config.workspace())
-        config.group("experiment").prepare(config, Job(Path(), plan))
+        config.group("experiment").prepare(config.group("experiment").resolve(config), Job(Path(), plan))
         lines["real"] = [timed(stage.result.get) for stage in plan.stages.values()]
         sums = lines.groupby("stage")[["seconds", "real"]].sum()
         print(sums.assign(ratio=sums.seconds / sums.real).round(2))

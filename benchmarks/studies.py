@@ -79,7 +79,7 @@ def line(name):
     gpus = [hardware(each, config.device) for each in GPUS]
     job = Job(Path(), Plan(config.workspace(device=gpus[0].device, dry=True)))
     job.workspace.memory = gpus[0].memory
-    config.group("experiment").prepare(config, job)
+    config.group("experiment").prepare(config.group("experiment").resolve(config), job)
     for key, stage in job.plan.stages.items():
         need = stage.need(job.workspace)  # once for both
         job.plan.stages[key] = replace(stage, need=lambda _, need=need: need)

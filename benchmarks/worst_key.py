@@ -1,6 +1,6 @@
 """racemark's worst key, by subkeys and unscored tokens, and its detector's speed; not a test.
 
-Run `python -m benchmarks.worst_key PART`. `report` is the first 1,000 texts of `experiment=calibration` under its
+Run `python -m benchmarks.worst_key PART`. `report` is the first 1,000 texts of `experiment=false_positives` under its
 200 keys; `tuning` is up to 1,000 later texts under other keys.
 """
 
@@ -36,7 +36,7 @@ def main(part):
     first, name = {"report": (0, "calibration 0"), "tuning": (TEXTS, "tuning")}[part]
     keys = [Key(f"{name} {number}") for number in range(KEYS)]
     for data in ("c4", "gsm8k", "code_alpaca"):
-        config = RunConfig.compose(["experiment=calibration", "watermark=racemark", f"data={data}"])
+        config = RunConfig.compose(["experiment=false_positives", "watermark=racemark", f"data={data}"])
         codec, rule = config.model.codec, config.watermark.rule
         texts = list(islice(_texts(config.data.split(codec), codec, 256), first, first + TEXTS))
         rates, detector = 100 * np.array(list(flagged(texts, codec, keys))), config.watermark.detector("exact", codec)

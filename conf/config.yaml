@@ -23,35 +23,49 @@ defaults:
 
 seed: 0 # of decoding; data.seed and trainer.seed are apart, so this retrains nothing
 key_index: 0 # which of the keys that TRACEMARK_KEY gives rise to; 0 is that key itself
-keys: ${oc.select:experiment.suggests.keys,1} # prompts take turns among this many, from key_index on
+keys: 1 # prompts take turns among this many, from key_index on
 batch_size: auto # of decoding; auto fits the memory, and backs off if it runs out
 device: auto
-devices: ${oc.select:trainer.suggests.devices,1} # processes on each node that share the job; auto is every GPU
+devices: 1 # processes on each node that share the job; auto is every GPU
 nodes: 1
 dry_run: false # list the stages, which are stored already, and the time, memory and disk that the rest would take
 estimate_for: null # the GPU of a dry run, if not this device: a100, a100_40gb, h100 or rtx4090
 stop_early: true # decode nothing more of an answer once it has ended, unless trajectories are recorded
-validate_marks: ${oc.select:experiment.suggests.validate_marks,true} # mark calibration prompts too, for val/ and accuracy
+validate_marks: true # mark calibration prompts too, for val/ and accuracy
 detector: default # the watermark's own first choice
 protocol: disjoint # or paper: test on fine-tuning prompts, with thresholds from the test set
 confidence_digits: null # round trajectories' probabilities before scoring, as an API might
 confidence_noise: null # or add normal noise of this deviation to their log-odds
 drift: null # overrides under which attribution's test responses alone are written, such as 'data=code_alpaca'
-min_tokens: ${oc.select:experiment.suggests.min_tokens,0} # watermark runs drop and count shorter answers
-human_texts: ${oc.select:attack.suggests.human_texts,2000} # human negatives per part, at most
+min_tokens: 0 # watermark runs drop and count shorter answers
+human_texts: ${attack.recommended.human_texts} # human negatives per part, at most
 
 watermark: # every preset accepts these, so that mixed grids compose
   strength: null
   lookahead: 1
 
+# What a group recommends to the others, unless its own file says otherwise.
+# evaluators/config/recommended.py has every such key, with its type and the key whose default it is.
+model:
+  recommended:
+    sampler: llada
+    threshold: null
+    edit_threshold: null
+    dipper: kalpeshk2011/dipper-paraphraser-xxl
+    commit_sweep: ["", "++length.commits=2,4,8"]
+experiment:
+  recommended: { prompts: null, builtin: problems, column: prompt }
+attack:
+  recommended: { human_texts: 2000 }
+
 meaning:
-  path: ${model.suggests.encoder}
+  path: ${model.recommended.encoder}
 
 judge:
-  path: ${model.suggests.judge}
+  path: ${model.recommended.judge}
   revision: null
-  dtype: ${model.suggests.judge_dtype}
-  separator: ${model.suggests.judge_separator}
+  dtype: ${model.recommended.judge_dtype}
+  separator: ${model.recommended.judge_separator}
   batch_size: 8
 
 hydra:

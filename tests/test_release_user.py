@@ -15,12 +15,18 @@ from tracemark.bench.store.stages import Store
 KEPT = FIXTURE.with_name("release_0_1_user")
 RUNS = sorted(folder.name for folder in (KEPT / "runs").iterdir())
 CASES = [json.loads(line) for line in (KEPT / "tokens.jsonl").read_text().splitlines()]
+for case in CASES:
+    then = {"eth": {"strength": 2.0}, "dmark": {"channel.order_by": "biased"}}.get(case["watermark"], {})
+    case["marking"] = then | case["marking"]
+AS_IT_WAS = {"eth": ["watermark.strength=2.0"], "dmark": ["watermark.channel.order_by=biased"]}
+"""The changelog's steps for the presets that departed from their papers."""
 UPGRADE = {
     r"from bench import": "from tracemark import",
     r"evaluators\.experiments\.watermark\.Watermarking": "tracemark.WatermarkExperiment",
     r"evaluators\.experiments\.tasks\.Tasks": "tracemark.TaskExperiment",
     r"evaluators\.studies\.pooling\.": "tracemark.evaluators.experiments.attribution.pooling.",
     r"evaluators\.studies\.watermark_views\.": "tracemark.evaluators.experiments.watermark.tables.",
+    r"\bsuggests\b": "recommended",
     r"_target_: bench(\.[a-z_]+)*\.": "_target_: tracemark.",
 }
 
@@ -44,7 +50,7 @@ def folder(isolated, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", RUNS)
 def test_each_command_is_served_whole_by_the_store(name, no_pictures):
     before = set(Store().root.glob("*/*/*"))
-    tracemark.run(*overrides(name), "hydra.run.dir=again")
+    tracemark.run(*overrides(name), *AS_IT_WAS.get(name, ()), "hydra.run.dir=again")
     then, now = Run(f"runs/{name}"), Run("again")
     assert now.cost | {"seconds": 0} == dict.fromkeys(now.cost, 0)
     after = {file for file in Store().root.glob("*/*/*") if file.name not in (".lock", ".index")}

@@ -1,5 +1,5 @@
 _target_: tracemark.Dipper
-path: ${oc.select:model.suggests.dipper,kalpeshk2011/dipper-paraphraser-xxl}
+path: ${model.recommended.dipper}
 revision: null
 dtype: ${model.dtype}
 lexical: 40 # diversity, from 0 to 100
@@ -7,4 +7,4 @@ order: 0
 sentences: 3 # paraphrased at a time
 top_p: 0.75 # null is greedy
 growth: 2.0
-suggests: { human_texts: 100 }
+recommended: { human_texts: 100 }

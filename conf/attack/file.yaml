@@ -4,4 +4,4 @@ path: ???
 column: text
 encoding: null
 format: null
-suggests: { human_texts: 0 } # that file does not hold them
+recommended: { human_texts: 0 } # that file does not hold them

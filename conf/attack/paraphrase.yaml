@@ -1,7 +1,7 @@
 _target_: tracemark.Paraphrase
-path: ${model.suggests.paraphraser}
+path: ${model.recommended.paraphraser}
 revision: null
 dtype: ${model.dtype}
 instruction: "Paraphrase the following passage. Use different words and sentence structure, and keep every fact.\n\n"
 growth: 1.5
-suggests: { human_texts: 100 }
+recommended: { human_texts: 100 }

@@ -1,4 +1,4 @@
 _target_: tracemark.Rewrite
-path: ${model.suggests.rewriter}
+path: ${model.recommended.rewriter}
 rate: 0.2
-suggests: { human_texts: 300 }
+recommended: { human_texts: 300 }

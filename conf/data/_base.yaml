@@ -1,6 +1,6 @@
-limit: ${experiment.suggests.prompts} # test prompts per model or arm
+limit: ${experiment.recommended.prompts} # test prompts per model or arm
 reference_limit: null # null: the same as limit
 calibration_limit: null
-prompt_tokens: ${model.suggests.prompt_tokens}
+prompt_tokens: ${model.recommended.prompt_tokens}
 seed: 0
 shares: [0.3, 0.3, 0.1, 0.3] # fine-tuning, reference, calibration, test

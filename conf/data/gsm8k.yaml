@@ -2,4 +2,4 @@ defaults: [_base, _self_]
 
 _target_: tracemark.GSM8K
 name: gsm8k
-tagged: ${model.suggests.tagged}
+tagged: ${model.recommended.tagged}

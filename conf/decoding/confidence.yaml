@@ -6,9 +6,9 @@ repeat_penalty: ${sampling.repeat_penalty}
 guidance: 0.0
 eos: ${oc.select:sampling.eos,allow} # allow, last or ban; LLaDA's own are last_renormalised and ban_eos
 eos_penalty: 0.0
-sampler: ${oc.select:model.suggests.sampler,llada} # or dream; for block-causal models sdar, llada2 or llada21
+sampler: ${model.recommended.sampler} # or dream; for block-causal models sdar, llada2 or llada21
 order_temperature: 0.0
 cache: ${mode.cache}
 threshold: ${mode.threshold}
-edit_threshold: ${oc.select:model.suggests.edit_threshold,null}
+edit_threshold: ${model.recommended.edit_threshold}
 edit_steps: 16

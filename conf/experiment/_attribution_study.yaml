@@ -8,8 +8,5 @@ defaults:
 
 experiment:
   _target_: tracemark.AttributionExperiment
-  suggests:
+  recommended:
     prompts: ${scale.prompts}
-    builtin: problems
-    scenarios: [scenario=ira, scenario=cca, scenario=cma]
-    lengths: [length=t32_b16, length=t32_b32, length=t64_b64, length=t64_b32, length=t64_b16]

@@ -7,7 +7,6 @@ defaults:
 
 experiment:
   _target_: tracemark.DgmarkExperiment
-  suggests:
-    validate_marks: false
-    min_tokens: ${oc.select:model.suggests.dgmark_${scale.name}.min_tokens,${scale.min_tokens}}
-    lookaheads: ["watermark=dgmark watermark.lookahead=1,3,5,8"]
+
+validate_marks: false
+min_tokens: ${oc.select:model.recommended.dgmark_${scale.name}.min_tokens,${scale.min_tokens}}

@@ -11,8 +11,8 @@ defaults:
 
 experiment:
   _target_: tracemark.WatermarkExperiment
-  suggests:
+  recommended:
     prompts: ${scale.watermark_prompts}
-    min_tokens: ${scale.min_tokens}
     builtin: prose
-    presets: ["watermark=dgmark,listmark,pairmark,kgw,pattern_mark,dmark,eth,unigram,tango,gumbel,racemark"]
+
+min_tokens: ${scale.min_tokens}

@@ -5,4 +5,4 @@ defaults:
 experiment:
   _target_: tracemark.AttributionExperiment
   name: attribution
-  suggests: { prompts: 128, builtin: problems }
+  recommended: { prompts: 128 }

@@ -2,14 +2,13 @@
 # Figure 9: GTA on the decoding order alone, beside GTA on the DDM.
 defaults:
   - _attribution_study
-  - _as_published
   - _self_
 
 experiment:
   name: attribution_blackbox
   grid:
-    scenario: ${experiment.suggests.scenarios}
-    length: ${experiment.suggests.lengths}
+    scenario: ["scenario=ira,cca,cma"]
+    length: ["length=t32_b16,t32_b32,t64_b64,t64_b32,t64_b16"]
     scorer: [attribution=gta, attribution=blackbox]
   views:
     - _target_: tracemark.evaluators.experiments.attribution.outputs.Bars

@@ -2,14 +2,13 @@
 # Figures 8 and 17: six-way confusion matrices.
 defaults:
   - _attribution_study
-  - _as_published
   - _self_
   - override /scenario: multi
 
 experiment:
   name: attribution_confusion
   grid:
-    length: ${experiment.suggests.lengths}
+    length: ["length=t32_b16,t32_b32,t64_b64,t64_b32,t64_b16"]
     scorer: [attribution=gta, attribution=logistic]
   views:
     - _target_: tracemark.evaluators.experiments.attribution.outputs.Confusion

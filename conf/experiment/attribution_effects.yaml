@@ -2,14 +2,13 @@
 # Table 2: how far AUC moves while α, β or γ is swept.
 defaults:
   - _attribution_study
-  - _as_published
   - _self_
   - override /length: _t64_b64
 
 experiment:
   name: attribution_effects
   grid:
-    scenario: ${experiment.suggests.scenarios}
+    scenario: ["scenario=ira,cca,cma"]
     swept:
       - ""
       - effects.alpha=5,6,7,8,9,10,11,12,13,14,15

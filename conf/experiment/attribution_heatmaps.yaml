@@ -2,7 +2,6 @@
 # Figures 2 and 10 to 13: mean DDMs and their differences.
 defaults:
   - _attribution_study
-  - _as_published
   - _self_
 
 experiment:

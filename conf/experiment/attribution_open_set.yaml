@@ -2,7 +2,6 @@
 # "None of these": each of a family's three variants plays the outsider in turn.
 defaults:
   - _attribution_study
-  - _as_published
   - _self_
   - override /scenario: family
 

@@ -2,7 +2,6 @@
 # AUC against the number of responses pooled.
 defaults:
   - _attribution_study
-  - _as_published
   - _self_
 
 experiment:

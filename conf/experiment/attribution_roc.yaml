@@ -2,15 +2,14 @@
 # Figure 5: ROC curves, with bands over the five length settings.
 defaults:
   - _attribution_study
-  - _as_published
   - _self_
 
 experiment:
   name: attribution_roc
   grid:
     data: ${scale.data}
-    scenario: ${experiment.suggests.scenarios}
-    length: ${experiment.suggests.lengths}
+    scenario: ["scenario=ira,cca,cma"]
+    length: ["length=t32_b16,t32_b32,t64_b64,t64_b32,t64_b16"]
     scorer: [attribution=gta, attribution=distance, attribution=clustering, attribution=perplexity]
     feature: [feature=ddm, feature=filtered, feature=confidence]
   views:

@@ -2,7 +2,6 @@
 # Figures 3 and 18: singular values of two runs' DDMs.
 defaults:
   - _attribution_study
-  - _as_published
   - _self_
 
 experiment:

@@ -2,14 +2,13 @@
 # Table 1 of "Every Step Counts", with the scorers that go past it.
 defaults:
   - _attribution_study
-  - _as_published
   - _self_
 
 experiment:
   name: attribution_table1
   grid:
     data: ${scale.data}
-    scenario: ${experiment.suggests.scenarios}
+    scenario: ["scenario=ira,cca,cma"]
     method:
       - attribution=gta feature=ddm
       - attribution=gta feature=filtered

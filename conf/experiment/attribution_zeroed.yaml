@@ -2,14 +2,13 @@
 # Figure 6: the DDM with its effect values zeroed, singly and in pairs.
 defaults:
   - _attribution_study
-  - _as_published
   - _self_
 
 experiment:
   name: attribution_zeroed
   grid:
-    scenario: ${experiment.suggests.scenarios}
-    length: ${experiment.suggests.lengths}
+    scenario: ["scenario=ira,cca,cma"]
+    length: ["length=t32_b16,t32_b32,t64_b64,t64_b32,t64_b16"]
     zeroed:
       - ""
       - effects.alpha=0

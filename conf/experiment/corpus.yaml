@@ -8,4 +8,4 @@ defaults:
 experiment:
   _target_: tracemark.CorpusExperiment
   name: corpus
-  suggests: { prompts: null, column: text }
+  recommended: { column: text }

@@ -2,18 +2,15 @@
 # dgMARK's Figures 10 and 11: the size of the window, under DIPPER-1 and DIPPER-2.
 defaults:
   - _dgmark_study
-  - _as_published
   - _self_
   - override /attack: _dipper_${scale}
 
 experiment:
   name: dgmark_figure10
   windows: [8, 16, 32]
-  suggests:
-    attacks: { paper: ["attack=dipper attack.order=0,10"], cpu: [""] }
   grid:
-    method: ${experiment.suggests.lookaheads}
-    attack: ${experiment.suggests.attacks.${scale.name}}
+    method: ["watermark=dgmark watermark.lookahead=1,3,5,8"]
+    attack: ${scale.dgmark.paraphrases}
   views:
     - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Beside
       name: figure10

@@ -2,17 +2,13 @@
 # dgMARK's Figure 15: the lengths of answers, by block length. No answer is dropped.
 defaults:
   - _dgmark_study
-  - _as_published
   - _self_
 
 experiment:
   name: dgmark_figure15
-  suggests:
-    min_tokens: 0
-    blocks: { paper: ["", "length.block=8,16,32,64,128"], cpu: ["", "length.block=8,16,32,64"] }
   grid:
     sampling: ["sampling=model,steady"]
-    block: ${experiment.suggests.blocks.${scale.name}}
+    block: ${scale.dgmark.blocks}
   views:
     - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Beside
       name: figure15
@@ -21,3 +17,5 @@ experiment:
     - _target_: tracemark.evaluators.experiments.watermark.dgmark.distributions.Boxes
       name: figure15
       of: answer_tokens
+
+min_tokens: 0

@@ -2,12 +2,10 @@
 # dgMARK's Figures 5 to 7: the match rate in sliding windows, under edits.
 defaults:
   - _dgmark_study
-  - _as_published
   - _self_
 
 experiment:
   name: dgmark_figure5
-  suggests: { window: 32 }
   grid:
     attack:
       - attack=none
@@ -15,4 +13,4 @@ experiment:
   distributions:
     - _target_: tracemark.evaluators.experiments.watermark.dgmark.distributions.MatchRates
       name: figure5
-      window: ${experiment.suggests.window}
+      window: 32

@@ -1,8 +1,7 @@
 # @package _global_
-# dgMARK's Figure 9: each answer's perplexity. Its texts are those of watermark_table1.
+# dgMARK's Figure 9: each answer's perplexity. Its texts are those of dgmark_table2.
 defaults:
   - _dgmark_study
-  - _as_published
   - _self_
 
 experiment:
@@ -10,7 +9,7 @@ experiment:
   grid:
     sampling: ["sampling=model,steady"]
     method:
-      - ${experiment.suggests.lookaheads.0}
+      - watermark=dgmark watermark.lookahead=1,3,5,8
       - watermark=kgw,pattern_mark watermark.strength=1,2,3
   distributions:
     - _target_: tracemark.evaluators.experiments.watermark.dgmark.distributions.Boxes

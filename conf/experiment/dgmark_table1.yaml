@@ -2,15 +2,12 @@
 # dgMARK's Table 1: three models, on C4 and WritingPrompts.
 defaults:
   - _dgmark_study
-  - _as_published
   - _self_
 
 experiment:
   name: dgmark_table1
-  suggests:
-    models: { paper: ["", "model=llada,dream"], cpu: ["", model=distilroberta] }
   grid:
-    model: ${experiment.suggests.models.${scale.name}}
+    model: ${scale.dgmark.models}
     data: ["data=c4,writingprompts"]
   views:
     - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Beside

@@ -2,7 +2,6 @@
 # dgMARK's Table 10: the margin order, which it decodes greedily.
 defaults:
   - _dgmark_study
-  - _as_published
   - _self_
   - override /decoding: margin
   - override /sampling: steady
@@ -10,7 +9,7 @@ defaults:
 experiment:
   name: dgmark_table10
   grid:
-    method: ${experiment.suggests.lookaheads}
+    method: ["watermark=dgmark watermark.lookahead=1,3,5,8"]
   views:
     - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Beside
       name: table10

@@ -2,7 +2,6 @@
 # dgMARK's Table 11: WritingPrompts.
 defaults:
   - _dgmark_study
-  - _as_published
   - _self_
   - override /data: writingprompts
 
@@ -10,7 +9,7 @@ experiment:
   name: dgmark_table11
   grid:
     sampling: ["sampling=model,steady"]
-    method: ${experiment.suggests.lookaheads}
+    method: ["watermark=dgmark watermark.lookahead=1,3,5,8"]
   views:
     - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Beside
       name: table11

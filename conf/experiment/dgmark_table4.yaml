@@ -2,7 +2,6 @@
 # dgMARK's Table 4: block length.
 defaults:
   - _dgmark_study
-  - _as_published
   - _self_
 
 experiment:

@@ -6,4 +6,4 @@ defaults:
 _target_: tracemark.GenerateExperiment
 name: generate
 record: null # also write trajectories.npz; null does so in exact mode, the only one that can
-suggests: { prompts: 32, builtin: problems }
+recommended: { prompts: 32 }

@@ -10,6 +10,6 @@ experiment:
   name: quickstart
   watermark_half: >-
     model=modernbert length=t48_b16 sampling=model watermark=dgmark
-    experiment.suggests.prompts=6 experiment.suggests.builtin=prose data.calibration_limit=0
+    experiment.recommended.prompts=6 experiment.recommended.builtin=prose data.calibration_limit=0
   beside: watermark=racemark
-  suggests: { prompts: 24, builtin: problems }
+  recommended: { prompts: 24 }

@@ -23,4 +23,4 @@ experiment:
     dual: { overrides: mode=dual }
     parallel: { overrides: mode=parallel }
     dual_parallel: { overrides: mode=dual_parallel }
-  suggests: { prompts: null, builtin: prose }
+  recommended: { builtin: prose }

@@ -6,4 +6,4 @@ defaults:
 experiment:
   _target_: tracemark.TaskExperiment
   name: tasks
-  suggests: { prompts: "${task.suggests.prompts}", builtin: problems }
+  recommended: { prompts: "${task.recommended.prompts}" }

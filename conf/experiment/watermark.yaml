@@ -8,4 +8,4 @@ defaults:
 experiment:
   _target_: tracemark.WatermarkExperiment
   name: watermark
-  suggests: { prompts: 32, builtin: prose }
+  recommended: { prompts: 32, builtin: prose }

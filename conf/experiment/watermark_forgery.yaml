@@ -2,7 +2,7 @@
 # How well each rule is recovered from N marked texts, without the key, and how often forged texts then pass.
 defaults:
   - _watermark_study
-  - _as_published
+  - _every_watermark
   - _self_
 
 experiment:
@@ -12,4 +12,4 @@ experiment:
   seen: [0, 1, 4, 16, 64, 200] # marked texts to forge from
   strength: 4.0 # what the bias forger adds to a logit
   grid:
-    preset: ["${experiment.suggests.presets.0}", "${experiment.suggests.whole_softmax}"]
+    preset: ["watermark=${experiment.watermarks}", "watermark=gumbel decoding.top_k=null"]

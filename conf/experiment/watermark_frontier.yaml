@@ -2,7 +2,7 @@
 # Each mark at its strongest within each quality budget.
 defaults:
   - _watermark_study
-  - _as_published
+  - _every_watermark
   - _self_
 
 experiment:
@@ -14,6 +14,7 @@ experiment:
     order: [0.25, 0.5, 1, 2, null]
     bias: [0.5, 1, 2, 3, 5]
   grid:
-    preset: ["${experiment.suggests.presets.0}"]
+    preset: ["watermark=${experiment.watermarks}"]
     attack: [attack=none, attack=delete attack.rate=0.3, attack=substitute attack.rate=0.3, attack=paraphrase]
-  suggests: { keys: 16 }
+
+keys: 16

@@ -2,7 +2,6 @@
 # What the caches and parallel decoding do to perplexity and detection.
 defaults:
   - _watermark_study
-  - _as_published
   - _self_
 
 experiment:

@@ -2,13 +2,13 @@
 # Every preset under edits, rewriting, cropping, pasting and paraphrase.
 defaults:
   - _watermark_study
-  - _as_published
+  - _every_watermark
   - _self_
 
 experiment:
   name: watermark_robustness
   grid:
-    preset: ["${experiment.suggests.presets.0}", "${experiment.suggests.whole_softmax}"]
+    preset: ["watermark=${experiment.watermarks}", "watermark=gumbel decoding.top_k=null"]
     attack:
       - attack=none
       - attack=delete,insert,substitute attack.unit=token,word,id attack.rate=0.1,0.2,0.3,0.4

@@ -2,7 +2,6 @@
 # TPR against perplexity, with repetition beside it, as strength is swept.
 defaults:
   - _watermark_study
-  - _as_published
   - _self_
 
 experiment:
@@ -14,7 +13,7 @@ experiment:
       - watermark=kgw,pattern_mark,dmark,eth,unigram,tango watermark.strength=1,2,3,5
       - watermark=eth watermark.strength=4
       - watermark=gumbel,racemark
-      - ${experiment.suggests.whole_softmax}
+      - watermark=gumbel decoding.top_k=null
     attack: ["attack=none,delete"]
   views:
     - { _target_: tracemark.evaluators.experiments.watermark.tables.Plot, name: quality, x: [ppl, distinct_bigrams] }

@@ -1,3 +1,3 @@
 defaults: [_watermark_paper, _self_]
 
-block: ${oc.select:model.suggests.block,${oc.select:model.suggests.dgmark_paper.block,32}}
+block: ${oc.select:model.block,${oc.select:model.recommended.dgmark_paper.block,32}}

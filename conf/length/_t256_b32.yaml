@@ -1,4 +1,4 @@
 # As an experiment's default, which a block-causal model's own block length beats.
 defaults: [t256_b32, _self_]
 
-block: ${oc.select:model.suggests.block,32}
+block: ${oc.select:model.block,32}

@@ -1,4 +1,4 @@
 # As an experiment's default, which a block-causal model's own block length beats.
 defaults: [t64_b64, _self_]
 
-block: ${oc.select:model.suggests.block,64}
+block: ${oc.select:model.block,64}

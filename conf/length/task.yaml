@@ -1,4 +1,4 @@
 # The published length and block of the task, for this model.
-tokens: ${task.suggests.tokens}
-block: ${oc.select:model.suggests.block,${oc.select:model.suggests.blocks.${task.name},${task.suggests.block}}}
+tokens: ${task.recommended.tokens}
+block: ${oc.select:model.block,${oc.select:model.recommended.task_blocks.${task.name},${task.recommended.block}}}
 steps: null

@@ -2,7 +2,7 @@ revision: null
 adapter: null
 dtype: auto # the checkpoint's, or float32 where the device is slow at that
 lora_targets: [q_proj, k_proj, v_proj]
-suggests: # defaults for other groups: the papers' settings
+recommended: # defaults for other groups: the papers' settings
   prompt_tokens: null
   tagged: true
   judge: google/gemma-3-12b-it
@@ -16,5 +16,5 @@ suggests: # defaults for other groups: the papers' settings
   top_k: 3
   watermarked: # experiment=generate's defaults with a watermark
     tokens: 256
-    temperature: ${model.suggests.temperature}
-    top_k: ${model.suggests.top_k}
+    temperature: ${model.recommended.temperature}
+    top_k: ${model.recommended.top_k}

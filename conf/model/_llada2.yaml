@@ -5,9 +5,8 @@ name: llada2
 path: inclusionAI/LLaDA2.0-mini
 context: 16384
 block: 32
-suggests:
+recommended:
   rival: llada21
   sampler: llada2
-  block: ${model.block}
   threshold: 0.95
   commit_sweep: ["", "decoding.threshold=1,0.95,0.85,0.7,0.5,0.3"]

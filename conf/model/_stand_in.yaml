@@ -2,7 +2,7 @@ _target_: tracemark.MaskedLM
 revision: null
 adapter: null
 dtype: float32
-suggests: # defaults for other groups
+recommended: # defaults for other groups
   prompt_tokens: 32
   tagged: false
   judge: openai-community/gpt2
@@ -18,8 +18,8 @@ suggests: # defaults for other groups
   top_k: 50
   watermarked: # experiment=generate's defaults with a watermark
     tokens: 128
-    temperature: ${model.suggests.temperature}
-    top_k: ${model.suggests.top_k}
-    repeat_penalty: ${model.suggests.repeat_penalty}
+    temperature: ${model.recommended.temperature}
+    top_k: ${model.recommended.top_k}
+    repeat_penalty: ${model.recommended.repeat_penalty}
     order: random # the surest position leaves too little entropy for racemark
     eos: ban # untuned, these models often end after a few tokens

@@ -5,6 +5,6 @@ _target_: tracemark.LLaDA
 name: llada15
 path: GSAI-ML/LLaDA-1.5
 context: 4096
-suggests:
+recommended:
   rival: dream
-  blocks: { gsm8k: 16 }
+  task_blocks: { gsm8k: 16 }

@@ -4,6 +4,6 @@ defaults: [_stand_in, _self_]
 name: distilroberta
 path: distilbert/distilroberta-base
 lora_targets: [query, key, value]
-suggests:
+recommended:
   rival: modernbert
   repeat_penalty: 2.0

@@ -9,7 +9,7 @@ model:
   name: dream
   path: Dream-org/Dream-v0-Instruct-7B
   context: 2048
-  suggests:
+  recommended:
     rival: llada
-    blocks: { gsm8k: 32, humaneval: 32 }
+    task_blocks: { gsm8k: 32, humaneval: 32 }
     dgmark_paper: { block: 8, min_tokens: 100 }

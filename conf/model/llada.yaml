@@ -9,5 +9,5 @@ model:
   name: llada
   path: GSAI-ML/LLaDA-8B-Instruct
   context: 4096
-  suggests:
+  recommended:
     rival: dream

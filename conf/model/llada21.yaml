@@ -7,7 +7,7 @@ defaults:
 model:
   name: llada21
   path: inclusionAI/LLaDA2.1-mini
-  suggests:
+  recommended:
     rival: llada2
     sampler: llada21
     edit_threshold: 0.9

@@ -11,7 +11,7 @@ key_heads: 4
 experts: 256
 expert_inner: 512
 vocabulary: 157184
-suggests:
+recommended:
   rival: llada2
   sampler: llada2
   threshold: 0.95

@@ -10,6 +10,6 @@ width: 4096
 inner: 12288
 heads: 32
 vocabulary: 126464
-suggests:
+recommended:
   rival: llada
   judge: null

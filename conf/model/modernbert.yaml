@@ -4,5 +4,5 @@ defaults: [_stand_in, _self_]
 name: modernbert
 path: answerdotai/ModernBERT-base
 lora_targets: [Wqkv]
-suggests:
+recommended:
   rival: distilroberta

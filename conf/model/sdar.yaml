@@ -10,9 +10,8 @@ model:
   path: JetLM/SDAR-8B-Chat
   context: 32768
   block: 4
-  suggests:
+  recommended:
     rival: llada2
     sampler: sdar
-    block: ${model.block}
     threshold: 0.85
     commit_sweep: ["", "decoding.threshold=1,0.95,0.85,0.7,0.5,0.3"]

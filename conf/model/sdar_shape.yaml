@@ -7,8 +7,7 @@ block: 4
 layers: 36
 key_heads: 8
 vocabulary: 151936
-suggests:
+recommended:
   rival: sdar
   sampler: sdar
-  block: ${model.block}
   threshold: 0.85

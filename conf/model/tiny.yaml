@@ -11,7 +11,7 @@ model:
   path: tiny
   layers: 2
   lora_targets: [Wqkv]
-  suggests:
+  recommended:
     prompt_tokens: 96
     rival: tiny_deep
     judge: tiny

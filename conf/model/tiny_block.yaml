@@ -7,9 +7,8 @@ model:
   name: tiny_block
   block: 4
   lora_targets: [q_proj, k_proj, v_proj]
-  suggests:
+  recommended:
     rival: tiny_block_deep
     sampler: sdar
-    block: ${model.block}
     threshold: 0.85
     commit_sweep: ["", "decoding.threshold=1,0.95,0.85,0.7,0.5,0.3"]

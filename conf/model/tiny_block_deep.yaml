@@ -4,4 +4,4 @@ defaults: [tiny_block, _self_]
 model:
   name: tiny_block_deep
   layers: 3
-  suggests: { rival: tiny_block }
+  recommended: { rival: tiny_block }

@@ -5,5 +5,5 @@ defaults: [tiny, _self_]
 model:
   name: tiny_deep
   layers: 3
-  suggests:
+  recommended:
     rival: tiny

@@ -1,4 +1,4 @@
 # The sampling under which this model writes well.
-temperature: ${model.suggests.temperature}
-top_k: ${model.suggests.top_k}
-repeat_penalty: ${model.suggests.repeat_penalty}
+temperature: ${model.recommended.temperature}
+top_k: ${model.recommended.top_k}
+repeat_penalty: ${model.recommended.repeat_penalty}

@@ -1,4 +1,4 @@
 # Greedy, with the penalty that keeps a stand-in from looping. For other models it is plain greedy.
 defaults: [greedy, _self_]
 
-repeat_penalty: ${model.suggests.repeat_penalty}
+repeat_penalty: ${model.recommended.repeat_penalty}

@@ -13,3 +13,8 @@ scale:
   likelihood_draws: 8
   task_models: [model=distilroberta]
   tasks: [task=builtin]
+  dgmark: # grid axes of the dgmark_* studies
+    models: ["", model=distilroberta]
+    lengths: ["length.tokens=64,32,16"]
+    blocks: ["", "length.block=8,16,32,64"]
+    paraphrases: [""]

@@ -13,3 +13,9 @@ scale:
   likelihood_draws: 128
   task_models: ["model=llada,llada15,dream"]
   tasks: ["task=mmlu,gsm8k,humaneval"]
+  dgmark: # grid axes of the dgmark_* studies
+    models: ["", "model=llada,dream"]
+    lengths: ["length.tokens=256,128,64,32,16"]
+    min_tokens: { t256: 200, t128: 100, t64: 50, t32: 25, t16: 12 } # the protocol's share of each length
+    blocks: ["", "length.block=8,16,32,64,128"]
+    paraphrases: ["attack=dipper attack.order=0,10"]

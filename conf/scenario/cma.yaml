@@ -1,4 +1,4 @@
 # Cross-model: two families, tuned alike.
 name: cma
-models: ["${model.name}", "${model.suggests.rival}"]
+models: ["${model.name}", "${model.recommended.rival}"]
 variants: [reference]

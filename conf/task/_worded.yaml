@@ -1,2 +1,2 @@
-wording: ${oc.select:experiment.suggests.task_wording,opencompass} # or harness: lm-evaluation-harness's
-prompt: ${oc.select:task.suggests.wordings.${task.wording},''}
+wording: harness # lm-evaluation-harness's, which dgMARK uses; or opencompass
+prompt: ${oc.select:task.recommended.wordings.${task.wording},''}

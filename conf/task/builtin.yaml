@@ -1,4 +1,4 @@
 # Easy look-up problems. The model is first fine-tuned on others of their kind.
 _target_: tracemark.BuiltinTask
 name: builtin
-suggests: { tokens: 20, block: 20, prompts: 100 }
+recommended: { tokens: 20, block: 20, prompts: 100 }

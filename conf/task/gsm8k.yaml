@@ -2,8 +2,8 @@ defaults: [_worded, _self_]
 
 _target_: tracemark.GSM8KTask
 name: gsm8k
-shots: ${oc.select:task.suggests.shots.${task.wording},4}
-suggests:
+shots: ${oc.select:task.recommended.shots.${task.wording},4}
+recommended:
   tokens: 256
   block: 8
   prompts: null

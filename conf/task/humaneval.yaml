@@ -6,7 +6,7 @@ sandbox:
   seconds: 10
   memory_mb: 1024
   allow_unisolated: false # true runs model-written code with your own rights where bubblewrap does not work
-suggests:
+recommended:
   tokens: 512
   block: 8
   prompts: null

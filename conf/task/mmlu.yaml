@@ -3,7 +3,7 @@ defaults: [_worded, _self_]
 _target_: tracemark.MMLU
 name: mmlu
 shots: 5
-suggests:
+recommended:
   tokens: 3
   block: 3
   prompts: null

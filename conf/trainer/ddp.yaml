@@ -1,5 +1,7 @@
+# @package _global_
 # The paper's recipe on every GPU: each device holds the whole model.
-defaults: [paper, _self_]
+defaults: [paper@trainer, _self_]
 
-strategy: ddp
-suggests: { devices: auto }
+trainer:
+  strategy: ddp
+devices: auto

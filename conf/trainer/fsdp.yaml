@@ -1,5 +1,7 @@
+# @package _global_
 # The paper's recipe on every GPU: weights, gradients and the optimiser's state are sharded.
-defaults: [paper, _self_]
+defaults: [paper@trainer, _self_]
 
-strategy: fsdp
-suggests: { devices: auto }
+trainer:
+  strategy: fsdp
+devices: auto

@@ -1,5 +1,5 @@
-# "Every Step Counts", Table 3, with LoRA and bf16 from its code. A step has 32 examples
-# on any number of devices that divides 32; the paper used 8.
+# "Every Step Counts", Table 3, with LoRA, bf16, the schedule and the padding from its code.
+# A step has 32 examples on any number of devices that divides 32; the paper used 8.
 defaults: [stand_in, _self_]
 
 max_steps: null
@@ -10,8 +10,8 @@ accumulate: 32
 learning_rate: 1.0e-5
 warmup_steps: 0
 answer_tokens: null
-schedule: ${oc.select:experiment.suggests.schedule,constant} # the named studies take the code's linear decay
-pad_to: ${oc.select:experiment.suggests.pad_to,null} # and its 4096
+schedule: linear
+pad_to: 4096 # with end-of-text, which counts as response
 precision: auto # bf16-mixed where the device is fast at it
 lora_rank: 128
 val_every_steps: 100

@@ -1,5 +1,7 @@
+# @package _global_
 # The paper's recipe on every GPU: DeepSpeed ZeRO-2, as in the paper, shards gradients and the optimiser's state.
-defaults: [paper, _self_]
+defaults: [paper@trainer, _self_]
 
-strategy: zero2
-suggests: { devices: auto }
+trainer:
+  strategy: zero2
+devices: auto

@@ -10,5 +10,4 @@ rule:
 channel:
   _target_: tracemark.Bias
   strength: ${watermark.strength}
-  # Its authors, and the named studies, choose the position first: unbiased.
-  order_by: ${oc.select:experiment.suggests.dmark_order_by,biased}
+  order_by: unbiased # its authors choose the position before they bias it

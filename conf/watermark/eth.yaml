@@ -1,6 +1,6 @@
 # "Watermarking Diffusion Language Models".
 name: eth
-strength: ${oc.select:experiment.suggests.eth_strength,2.0} # its example's; the named studies take its paper's 4
+strength: 4.0 # as its paper recommends
 lookahead: 1
 rule:
   _target_: tracemark.ExpectedPairs

@@ -1,12 +1,13 @@
 # The studies behind the manual's tables. Each job is `tracemark run -m`, with its study's `shared` overrides first.
-# `pinned` overrides are settings that the kept results had by default.
+# `pinned` overrides are settings that the kept results had by default. A kept run's overrides are spelt as this
+# version takes them, so that they still give its results.
 racemark:
   pinned: detector=exact
   shared: &long >-
     experiment=watermark data=c4 length=t256_b32 length.block=16 mode=dual decoding.eos=ban
     data.calibration_limit=0 keys=64
   jobs:
-    - data.limit=64 human_texts=200 +experiment.grid.mark=["watermark=racemark,eth"]
+    - data.limit=64 human_texts=200 +experiment.grid.mark=["watermark=racemark","watermark=eth watermark.strength=2"]
       +experiment.grid.attack=["attack=none","attack=shuffle","attack=delete attack.rate=0.3"]
     - data.limit=32 human_texts=200 +experiment.grid.mark=["watermark=dgmark,listmark"]
       +experiment.grid.attack=["attack=none","attack=shuffle","attack=delete attack.rate=0.3"]
@@ -15,7 +16,7 @@ racemark_paraphrase:
   pinned: detector=exact
   shared: *long
   jobs:
-    - data.limit=64 human_texts=0 +experiment.grid.mark=["watermark=racemark,eth"]
+    - data.limit=64 human_texts=0 +experiment.grid.mark=["watermark=racemark","watermark=eth watermark.strength=2"]
       attack=paraphrase attack.path=HuggingFaceTB/SmolLM2-135M-Instruct attack.growth=1.25
     - data.limit=32 human_texts=0 +experiment.grid.mark=["watermark=dgmark,listmark"]
       attack=paraphrase attack.path=HuggingFaceTB/SmolLM2-135M-Instruct attack.growth=1.25
@@ -92,7 +93,7 @@ margin:
     - watermark=racemark,gumbel
     - watermark=eth watermark.strength=3
     - watermark=pattern_mark watermark.strength=0.5
-    - watermark=dmark watermark.strength=0.25
+    - watermark=dmark watermark.strength=0.25 watermark.channel.order_by=biased
     - watermark=racemark attack=paste attack.rate=0.8
 
 # Only the `val/` columns of this study are read, so it decodes next to no test prompts.
@@ -156,6 +157,6 @@ attribution_code:
 
 false_positives:
   pinned: detector=exact
-  shared: experiment=calibration
+  shared: experiment=false_positives
   jobs:
     - length.tokens=256

@@ -139,7 +139,7 @@ class DeviceChecks:
         self.workspace.batch_size = config.general.batch_size
         experiment: Any = config.group("experiment")
         with notices_hidden():  # random weights write nonsense
-            rows = experiment.prepare(config, Job(self.scratch, Plan(self.workspace)))().table
+            rows = experiment.prepare([config], Job(self.scratch, Plan(self.workspace)))().table
         self.figures["speed"] += [row | {"notice": None} for row in rows]
         ours = next(row for row in rows if row["timed"] in ("exact", "dual"))
         return None if self.small or ours["speedup"] > 1 else f"{ours['timed']} is no faster than the plain loop"

@@ -33,6 +33,6 @@ def _link(config: Config, link: Any) -> dict[str, Any]:
         )
     with explained():
         whole = OmegaConf.create(config.values)
-        whole.attack = config._alone(f"attack={name}").composed.attack
+        whole.attack = config.option("attack", name).composed.attack
         node: Any = OmegaConf.to_container(whole.attack, resolve=True)
     return node | settings

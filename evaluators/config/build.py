@@ -11,10 +11,10 @@ from pydantic import ValidationError
 from tracemark.bench.errors import TracemarkError, first_line
 from tracemark.bench.plugins.loading import load_class
 from tracemark.bench.settings import Settings
+from tracemark.evaluators.config.recommended import RECOMMENDED
 from tracemark.evaluators.config.search_path import method_file
 
 T = TypeVar("T")
-SUGGESTS = "suggests"  # values that other groups take as their defaults; not arguments
 
 
 class Unread(TracemarkError):
@@ -33,7 +33,7 @@ def build(node: Any, where: str, target: Callable[..., T] | None = None) -> T:
     if not isinstance(node, dict):
         raise TracemarkError(f"{where} is a config group; choose one of its options, not {node!r}")
     arguments = {
-        name: _nested(value, f"{where}.{name}") for name, value in node.items() if name not in ("_target_", SUGGESTS)
+        name: _nested(value, f"{where}.{name}") for name, value in node.items() if name not in ("_target_", RECOMMENDED)
     }
     try:
         make: Any = target or named_class(str(node["_target_"]), where.partition(".")[0])

@@ -18,10 +18,9 @@ from tracemark.evaluators.config.general import General
 from tracemark.evaluators.config.hydra_scope import explained, own_hydra, require_groups
 from tracemark.evaluators.config.name_clashes import refuse_hidden_files
 from tracemark.evaluators.config.overrides import KEPT_OUT, holds_key, parse, screened
-from tracemark.evaluators.config.unused_keys import check_environment, refuse_stray_keys
+from tracemark.evaluators.config.unused_keys import check_environment, refuse_unused
 
 T = TypeVar("T")
-METHOD_GROUPS = ("feature", "attribution", "effects", "attack")  # they act on what is already generated
 
 
 class Config:
@@ -29,8 +28,7 @@ class Config:
 
     def __init__(self, composed: DictConfig, overrides: Sequence[str]) -> None:
         self.composed, self.overrides = composed, list(overrides)
-        self._points: dict[tuple[str, ...], Any] = {}
-        self._lone: dict[str, Any] = {}
+        self._options: dict[str, Any] = {}
         self._updates: list[tuple[str, Mapping[str, Any]]] = []
 
     @classmethod
@@ -46,7 +44,7 @@ class Config:
     def typed(cls, overrides: Sequence[str]) -> Self:
         """`compose`, for overrides that a user gave: each must be read."""
         config = cls.compose(overrides)
-        config.refuse_strays()
+        config.refuse_unused_keys()
         return config
 
     @classmethod
@@ -71,11 +69,11 @@ class Config:
         secret = os.environ.get("TRACEMARK_KEY")
         return bool(secret and secret in str(value) and re.search(r"env:\W*TRACEMARK_KEY\b", str(self.composed)))
 
-    def refuse_strays(self, added: bool = True) -> None:
+    def refuse_unused_keys(self, added: bool = True) -> None:
         """Without `added`, only the keys from files."""
         own = added_keys(self.overrides)
         passed = () if added else [key.partition(".")[0] for key in own]
-        refuse_stray_keys(self.composed, self.overrides, own if added else (), passed)
+        refuse_unused(self.composed, self.overrides, own if added else (), passed)
 
     @cached_property
     def digest(self) -> str:
@@ -97,58 +95,31 @@ class Config:
                 raise Unread(key)
             with explained():
                 OmegaConf.update(composed, key, literal(value), force_add=True)
-        config = type(self)(composed, self.overrides)
+        config = self.variant(composed, self.overrides)
         config._updates = [*self._updates, (group, settings)]
         return config
 
     def recomposed(self, overrides: Sequence[str]) -> Self:
         """Under other overrides, with the values that `updated` set and the same `${now:...}`."""
         config = self.compose(overrides)
+        config._options = self._options
         OmegaConf.copy_cache(self.composed, config.composed)
         for group, settings in self._updates:
             config = config.updated(group, settings)
         return config
 
-    def point(self, overrides: Sequence[str]) -> Self:
-        """A point of a study's grid: this config, with the study's overrides beneath the user's own.
+    def variant(self, composed: DictConfig, overrides: Sequence[str]) -> Self:
+        """Another config of the same job."""
+        config = type(self)(composed, overrides)
+        config._options = self._options
+        return config
 
-        A key or group that the user chose is left alone. So is every key inside such a group, unless the point
-        names the same option: those keys were then written for it.
-        """
-        chosen, named = set(keys_of(self.overrides)), [setting_of(override) for override in overrides]
-        closed = {group for group, option in map(setting_of, self.choices()) if (group, option) not in named}
-        free = {
-            override: key.partition(".")[0]
-            for override, key in zip(overrides, keys_of(overrides), strict=True)
-            if key not in chosen and key.partition(".")[0] not in closed
-        }
-        method = tuple(override for override, group in free.items() if group in METHOD_GROUPS)
-        rest = tuple(override for override in free if override not in method)
-        if method and rest and method + rest not in self._points:
-            # Composing is slow, so a grid composes each side once and joins them.
-            joined = deepcopy(self._beneath(rest).composed)
-            for group in METHOD_GROUPS:
-                joined[group] = self._beneath(method).composed[group]
-            self._points[method + rest] = type(self)(joined, [*free, *self.overrides])
-        point = self._beneath(method + rest)
-        point._lone = self._lone
-        return point
-
-    def choices(self) -> list[str]:
-        """The user's overrides that choose a group's option, or set a key outside every group."""
-        last = dict(zip(keys_of(self.overrides), self.overrides, strict=True))
-        return [override for key, override in last.items() if "." not in key and key != "experiment"]
-
-    def _alone(self, override: str) -> Self:
-        """The defaults with one override, and none of the user's. All of a study's points share it."""
-        if override not in self._lone:
-            self._lone[override] = self.compose([override])
-        return self._lone[override]
-
-    def _beneath(self, overrides: tuple[str, ...]) -> Self:
-        if overrides not in self._points:
-            self._points[overrides] = self.recomposed([*overrides, *self.overrides]) if overrides else self
-        return self._points[overrides]
+    def option(self, group: str, name: str) -> Self:
+        """The defaults with that one option, and none of the user's overrides. It is composed once for a job."""
+        override = f"{group}={name}"
+        if override not in self._options:
+            self._options[override] = self.compose([override])
+        return self._options[override]
 
     @cached_property
     def general(self) -> General:

@@ -6,10 +6,10 @@ from omegaconf import DictConfig, OmegaConf
 
 
 def watermarked(key: str, plain: Any, *, _root_: DictConfig) -> Any:
-    """With a watermark, what the model suggests for making it detectable; else the plain value."""
+    """With a watermark, what the model recommends for making it detectable; else the plain value."""
     if OmegaConf.select(_root_, "watermark.name", default="none") == "none":
         return plain
-    return OmegaConf.select(_root_, f"model.suggests.watermarked.{key}", default=plain)
+    return OmegaConf.select(_root_, f"model.recommended.watermarked.{key}", default=plain)
 
 
 def watermarked_sampling(key: str, plain: Any, *, _root_: DictConfig) -> Any:

@@ -25,6 +25,7 @@ from tracemark.evaluators.config.attack_chain import with_links
 from tracemark.evaluators.config.build import build
 from tracemark.evaluators.config.compose import Config
 from tracemark.evaluators.config.general import Logger
+from tracemark.evaluators.config.recommended import RECOMMENDED, SCHEMAS
 from tracemark.evaluators.config.search_path import options
 from tracemark.evaluators.tasks.base import Task
 
@@ -44,11 +45,13 @@ FEW_PROCESSES = 8  # any CPU may run this many, to rehearse a job for a node's G
 class RunConfig(Config):
     def check(self) -> None:
         """Build every group, so that a bad setting stops the job before any work. Those that load torch come last."""
+        for group, schema in SCHEMAS.items():
+            build(self.values[group].get(RECOMMENDED, {}), f"{group}.{RECOMMENDED}", schema)
         self.group("effects", Effects)
         self.group("logger", Logger)
         for name in ("general", "data", "recipe"):
             getattr(self, name)
-        if self.values["model"].get("suggests", {}).get("sampler") in BLOCKWISE:
+        if self.values["model"][RECOMMENDED]["sampler"] in BLOCKWISE:
             # First, since its own threshold would be blamed for another sampler's refusal
             check_model(self.asked_decoding, self.values["model"]["name"], block_causal=True)
         self.sampler.check()
@@ -161,8 +164,6 @@ class RunConfig(Config):
             read = name in node.get("channel", {}) or (name == "strength" and self.reads_strength)
             if node.pop(name, unset) != unset and not read:
                 notice(f"watermark={node['name']} ignores watermark.{name}")
-        if node.get("channel", {}).get("order_by") == "biased":  # the default, which must not stop a swap of channels
-            node["channel"] = {name: value for name, value in node["channel"].items() if name != "order_by"}
         return build(node, "watermark", Watermark) if "rule" in node else None
 
     @property
@@ -199,7 +200,7 @@ class RunConfig(Config):
         if entry == self.model.name:
             return self.model
         if entry in (models := options()["model"]):
-            return self._alone(f"model={entry}").model.model_copy(update={"dtype": self.model.dtype})
+            return self.option("model", entry).model.model_copy(update={"dtype": self.model.dtype})
         if "/" not in entry and not Path(entry).is_dir():
             raise TracemarkError(f"'{entry}' is not a folder, a hub id or one of {', '.join(models)}")
         is_adapter = (Path(entry).expanduser() / "adapter_config.json").is_file()

@@ -55,7 +55,7 @@ class MarkedRun:
             if then != "exact":  # that default held only over keys, and `per_key` is the same test put right
                 values["detector"] = then
         values = {"key_index": 0, "keys": 1} | values  # the first release had one key
-        values = _with_current_targets(values)
+        values = _migrated(values)
         if overrides:
             _reconcile(values, overrides)
         _refuse_unknown_files(values, folder)
@@ -151,12 +151,15 @@ def find_run(
     return run
 
 
-def _with_current_targets(node: Any) -> Any:
+def _migrated(node: Any) -> Any:
+    """A config of any release, as today's classes read it."""
     if isinstance(node, list):
-        return [_with_current_targets(each) for each in node]
+        return [_migrated(each) for each in node]
     if not isinstance(node, dict):
         return node
-    node = {key: _with_current_targets(value) for key, value in node.items()}
+    node = {key: _migrated(value) for key, value in node.items() if key != "suggests"}
+    if node.get("order_by") == "biased":  # `Bias`'s default, which stayed behind when dmark was given another channel
+        del node["order_by"]
     if old := OLD_TARGET.fullmatch(str(node.get("_target_"))):
         node["_target_"] = f"tracemark.{RENAMED_CLASSES.get(old['name'], old['name'])}"
     return node

@@ -11,19 +11,20 @@ from omegaconf import DictConfig, OmegaConf
 
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import notice
-from tracemark.evaluators.config.build import SUGGESTS, Unread
+from tracemark.evaluators.config.build import Unread
+from tracemark.evaluators.config.recommended import RECOMMENDED
 from tracemark.evaluators.config.search_path import CONF, user_folders
 
 VARIABLES = ("KEY", "DATA", "STORE", "CONF")
 
 
-def refuse_stray_keys(composed: DictConfig, overrides: list[str], added: Iterable[str], passed: Container[str]) -> None:
+def refuse_unused(composed: DictConfig, overrides: list[str], added: Iterable[str], passed: Container[str]) -> None:
     """Those that no class of settings would see. One that an interpolation uses is read."""
-    strays = [str(key) for key in composed if key not in top_level_keys() and key not in passed]
+    unused = [str(key) for key in composed if key not in top_level_keys() and key not in passed]
     unbuilt = ("sampling", "mode", *(() if "rule" in composed.get("watermark", ()) else ("watermark",)))
     inside = (key.split(".") for key in added if "." in key and not key.startswith("hydra."))
-    strays += [".".join(path) for path in inside if path[0] in unbuilt or SUGGESTS in path]
-    for key in strays:
+    unused += [".".join(path) for path in inside if path[0] in unbuilt or RECOMMENDED in path]
+    for key in unused:
         if not _interpolated(key, [str(OmegaConf.to_container(composed)), *overrides]):
             raise Unread(key)
 

@@ -24,7 +24,8 @@ class GenerateExperiment(Experiment):
         super().check(config)
         config.sampler.check(record=self._records(config))
 
-    def prepare(self, config: RunConfig, job: Job) -> Work:
+    def prepare(self, points: list[RunConfig], job: Job) -> Work:
+        [config] = points
         examples, source = config.data.prompts(config.model.codec, config.length.tokens)
         decoded = job.plan.decoding(config, config.model.name, examples, config.watermark, record=self._records(config))
         return lambda: self._outcome(config, decoded.get(), source, job)

@@ -3,11 +3,14 @@
 import shlex
 
 from tracemark.evaluators.config.compose import keys_of
+from tracemark.evaluators.config.points import PointComposer
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.attribution.experiment import AttributionExperiment
 from tracemark.evaluators.experiments.watermark.experiment import WatermarkExperiment
 from tracemark.evaluators.results.rows import Outcome
 from tracemark.evaluators.runtime.experiment import Experiment, Job, Work
+
+WATERMARK_KEYS = ("watermark", "detector")
 
 
 class QuickstartExperiment(Experiment):
@@ -16,38 +19,36 @@ class QuickstartExperiment(Experiment):
     beside: str = ""
     """Overrides for a second mark, which samples. It is left out if the user sets a mark, a detector or no sampling."""
 
+    def points(self, config: RunConfig) -> list[RunConfig]:
+        """The attribution half comes first, and the watermark half's own point last."""
+        composer, half = PointComposer(config), shlex.split(self.watermark_half)
+        watermarked = [composer.point(half)]
+        users_choice = _without(config.overrides, WATERMARK_KEYS) != config.overrides
+        if self.beside and watermarked[0].decoding.temperature and not users_choice:
+            watermarked.insert(0, composer.point([*_without(half, WATERMARK_KEYS), *shlex.split(self.beside)]))
+        return [config.recomposed(_without(config.overrides, (*WATERMARK_KEYS, "attack"))), *watermarked]
+
+    def resolve(self, config: RunConfig) -> list[RunConfig]:
+        config.sampler.check(record=True)
+        return super().resolve(config)
+
     def check(self, config: RunConfig) -> None:
         config.check()
-        config.sampler.check(record=True)
-        self._second(config).check()
 
-    def prepare(self, config: RunConfig, job: Job) -> Work:
-        second = self._second(config)
-        attribute = AttributionExperiment(name="attribution").prepare(self._first(config), job)
-        detect = WatermarkExperiment(name="watermark").prepare_points(
-            second, [*self._rivals(config), second], job, draw=True
-        )
+    def prepare(self, points: list[RunConfig], job: Job) -> Work:
+        attributed, *watermarked = points
+        attribute = AttributionExperiment(name="attribution").prepare([attributed], job)
+        detect = WatermarkExperiment(name="watermark").prepare_points(watermarked, job, draw=True)
 
         def both() -> Outcome:
             outcome = attribute()
             outcome.extend(detect())
-            outcome.provenance["watermark_config"] = second.values
+            outcome.provenance["watermark_config"] = watermarked[-1].values
             return outcome
 
         return both
 
-    def _first(self, config: RunConfig) -> RunConfig:
-        pairs = zip(config.overrides, keys_of(config.overrides), strict=True)
-        return config.recomposed(
-            [each for each, key in pairs if not key.startswith(("watermark", "detector", "attack"))]
-        )
 
-    def _rivals(self, config: RunConfig) -> list[RunConfig]:
-        chosen = any(key.startswith(("watermark", "detector")) for key in keys_of(config.overrides))
-        if chosen or not self.beside or not self._second(config).decoding.temperature:
-            return []
-        half = [each for each in shlex.split(self.watermark_half) if not each.startswith(("watermark", "detector"))]
-        return [config.point([*half, *shlex.split(self.beside)])]
-
-    def _second(self, config: RunConfig) -> RunConfig:
-        return config.point(shlex.split(self.watermark_half))
+def _without(overrides: list[str], prefixes: tuple[str, ...]) -> list[str]:
+    pairs = zip(overrides, keys_of(overrides), strict=True)
+    return [override for override, key in pairs if not key.startswith(prefixes)]

@@ -29,7 +29,8 @@ class TrainExperiment(Experiment):
         if self.export and Path(self.export).expanduser().exists():
             raise TracemarkError(f"experiment.export={self.export} exists already. Name a new folder")
 
-    def prepare(self, config: RunConfig, job: Job) -> Work:
+    def prepare(self, points: list[RunConfig], job: Job) -> Work:
+        [config] = points
         split = config.data.split(config.model.codec, config.length.tokens)
         tuned = job.plan.training(config, config.model, split.take("finetune"), config.recipe.seed)
         return lambda: self._outcome(config, split, tuned.get(), job)

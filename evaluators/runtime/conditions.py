@@ -28,7 +28,7 @@ NOT_CONDITIONS = (
     # Which rows a job makes; each has its own labels.
     *("experiment", "detector"),
     # Values for other keys, which count in their place.
-    *("*.suggests", "sampling", "mode", "scale"),
+    *("*.recommended", "sampling", "mode", "scale"),
     # Names and places. The content's fingerprint counts.
     *("*._target_", "model.name", "model.path", "model.revision", "model.adapter"),
     *("data.path", "data.encoding", "data.format", "data.column", "data.answer_column", "scenario.first_only"),

@@ -72,8 +72,18 @@ class Experiment(Settings):
     attributes: ClassVar[bool] = False
     prompts_from: ClassVar[str] = "data"
 
+    def resolve(self, config: RunConfig) -> list[RunConfig]:
+        """The points that the job runs at, each a plain config that has been checked. Nothing later sees a grid."""
+        points = self.points(config)
+        for point in points:
+            self.check(point)
+        return points
+
+    def points(self, config: RunConfig) -> list[RunConfig]:
+        return [config]
+
     def check(self, config: RunConfig) -> None:
-        """Refuse bad settings, before any weights load."""
+        """Refuse one point's bad settings, before any weights load."""
         config.check()
         if config.attack.kind != "none" and not self.attacks:
             raise TracemarkError(f"experiment={self.name} applies no attack. Use experiment=watermark")
@@ -85,7 +95,7 @@ class Experiment(Settings):
             )
 
     @abstractmethod
-    def prepare(self, config: RunConfig, job: Job) -> Work:
+    def prepare(self, points: list[RunConfig], job: Job) -> Work:
         """Ask `job.plan` for each costly stage, and return the work that uses them. A dry run never calls that."""
 
 
@@ -98,11 +108,9 @@ class Study(Experiment):
     An entry holds overrides that go together; `key=a,b` stands for one entry per value.
     An option that the user chooses keeps its own entries, or borrows those of another.
     """
+    watermarks: str | None = None
+    """Presets, between commas, for a grid that compares watermarks to name as `watermark=${experiment.watermarks}`."""
 
-    def grid_points(self, config: RunConfig) -> list[RunConfig]:
+    def points(self, config: RunConfig) -> list[RunConfig]:
         """The job's own config comes first. With no grid it is the only one."""
         return points_of(config, self.grid.values())
-
-    def check(self, config: RunConfig) -> None:
-        for point in (config, *self.grid_points(config)):
-            super().check(point)

@@ -9,29 +9,30 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import notice
 from tracemark.bench.hashing import digest
 from tracemark.evaluators.config.compose import expand, flatten, keys_of, setting_of
+from tracemark.evaluators.config.points import PointComposer
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.results.tables import grouped
 
-Entry = tuple[str, ...]  # overrides that go together
+Overrides = tuple[str, ...]  # overrides that go together
 EVERY_PRESETS = ("strength", "lookahead")  # a watermark accepts these even where nothing reads them
 
 
 def points_of(config: RunConfig, grid: Iterable[Sequence[str]]) -> list[RunConfig]:
     """The product of the axes, each narrowed to the options that the user chose."""
-    choices = config.choices()
+    composer = PointComposer(config)
     axes = [[entry for line in axis for entry in _entries(line)] for axis in grid]
-    for choice in choices:
-        axes = [_narrowed(config, axis, choice) for axis in axes]
-    points = (config.point([*choices, *chain(*entries)]) for entries in product(*axes))
+    for choice in composer.choices:
+        axes = [_narrowed(composer, axis, choice) for axis in axes]
+    points = (composer.point([*composer.choices, *chain(*entries)]) for entries in product(*axes))
     return list({point.digest: point for point in points}.values())
 
 
 @cache
-def _entries(line: str) -> list[Entry]:
+def _entries(line: str) -> list[Overrides]:
     return list(product(*map(expand, shlex.split(line))))
 
 
-def _narrowed(config: RunConfig, axis: list[Entry], choice: str) -> list[Entry]:
+def _narrowed(composer: PointComposer, axis: list[Overrides], choice: str) -> list[Overrides]:
     """The entries with the user's option, and those that name none. The job's own settings come first."""
     group, option = setting_of(choice)
     named = grouped(axis, lambda entry: next((str(v) for k, v in map(setting_of, entry) if k == group), None))
@@ -41,31 +42,33 @@ def _narrowed(config: RunConfig, axis: list[Entry], choice: str) -> list[Entry]:
     if str(option) in named:
         kept = [entry for entry in axis if entry in free or entry in named[str(option)]]
     else:
-        kept = [*_borrowed(config, list(named.items()), choice), *free]
-    return sorted(kept, key=lambda entry: not _is_own(config, entry, group))
+        kept = [*_borrowed(composer, list(named.items()), choice), *free]
+    return sorted(kept, key=lambda entry: not _is_own(composer.job, entry, group))
 
 
-def _borrowed(config: RunConfig, listed: list[tuple[str | None, list[Entry]]], choice: str) -> list[Entry]:
+def _borrowed(
+    composer: PointComposer, listed: list[tuple[str | None, list[Overrides]]], choice: str
+) -> list[Overrides]:
     """For an option that the axis does not list: the first sweep that fits it, beside its own settings."""
     group, _ = setting_of(choice)
     plain = [_without(entry, group, f"{group}.") for entry in listed[0][1]]
     swept = {key for _, entries in listed for key in keys_of([*chain(*entries)]) if key.startswith(f"{group}.")}
-    if not swept or swept & set(keys_of(config.overrides)):
+    if not swept or swept & set(keys_of(composer.job.overrides)):
         return plain
     for lender, entries in listed:
         sweep = [(choice, *_without(entry, group)) for entry in entries]
-        if _fits(config, sweep, group):
+        if _fits(composer, sweep, group):
             notice(f"this study does not list {choice}, which takes the sweep of {group}={lender}")
-            return sweep if any(_is_own(config, entry, group) for entry in sweep) else [*plain, *sweep]
+            return sweep if any(_is_own(composer.job, entry, group) for entry in sweep) else [*plain, *sweep]
     notice(f"this study has no sweep that fits {choice}, which runs at its own settings alone")
     return plain
 
 
-def _fits(config: RunConfig, sweep: list[Entry], group: str) -> bool:
+def _fits(composer: PointComposer, sweep: list[Overrides], group: str) -> bool:
     """The option must read what is swept, and accept every value."""
     idle = EVERY_PRESETS if group == "watermark" else ()
     try:
-        points = [config.point(entry) for entry in sweep]
+        points = [composer.point(entry) for entry in sweep]
         read = {digest({key: value for key, value in each.values[group].items() if key not in idle}) for each in points}
         if len(read) < 2:
             return False
@@ -76,11 +79,11 @@ def _fits(config: RunConfig, sweep: list[Entry], group: str) -> bool:
     return True
 
 
-def _is_own(config: RunConfig, entry: Entry, group: str) -> bool:
+def _is_own(config: RunConfig, entry: Overrides, group: str) -> bool:
     own = flatten(config.values)
     return all(own.get(key) == value for key, value in map(setting_of, entry) if key.startswith(f"{group}."))
 
 
-def _without(entry: Entry, group: str, *prefixes: str) -> Entry:
+def _without(entry: Overrides, group: str, *prefixes: str) -> Overrides:
     pairs = zip(entry, keys_of(entry), strict=True)
     return tuple(override for override, key in pairs if key != group and not key.startswith(prefixes))

@@ -146,7 +146,7 @@ def _refuse_unread(config: Config) -> None:
     """An added key may be a secret under any name. Every other fault is the job's own to report."""
     for group in dict.fromkeys(key.partition(".")[0] for key in added_keys(config.overrides)):
         try:
-            config.refuse_strays()
+            config.refuse_unused_keys()
             if hasattr(type(config), built := BUILT_BY.get(group, group)):
                 getattr(config, built)
             elif group in ("experiment", "effects", "logger"):

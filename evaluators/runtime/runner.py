@@ -6,13 +6,13 @@ import time
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from omegaconf import DictConfig
 
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.process_group import ProcessGroup
-from tracemark.bench.execution.progress import log
+from tracemark.bench.execution.progress import log, notices_hidden
 from tracemark.bench.files import write_json
 from tracemark.bench.watermarks.keys import environment_key
 from tracemark.evaluators.config.hydra_scope import job_state, resumed
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     import torch
 
     from tracemark.bench.workspace import Workspace
-    from tracemark.evaluators.runtime.experiment import Job
+    from tracemark.evaluators.runtime.experiment import Experiment, Job
 
 
 def run_job(
@@ -49,8 +49,7 @@ def run_job(
     """
     tracker, status = Tracker(config, folder, sweep), Status(folder, config.overrides)
     if config.loggable.get("dry_run") is True:
-        _check(config)
-        return _dry_run(config, tracker, host_memory, shown)
+        return _dry_run(config, _resolve(config), tracker, host_memory, shown)
     if has_results(folder):  # a scheduler has started a job again, or a sweeper has named one folder twice
         if status_of(folder).get("overrides") != config.overrides:
             raise TracemarkError(f"{folder} holds another job's results. Give each job its own hydra.sweep.subdir")
@@ -62,7 +61,7 @@ def run_job(
     status.start()
     try:
         with status.recording_failure():
-            _check(config)
+            points = _resolve(config)
             if config.general.estimate_for:
                 raise TracemarkError("estimate_for= names the GPU of a dry run. Add dry_run=true, or choose a device=")
             device, devices, nodes = config.device, config.devices, config.general.nodes
@@ -72,7 +71,7 @@ def run_job(
             tracker.finish(failed=True)
         raise
     if devices * nodes == 1:
-        _work(config, tracker, ProcessGroup(), device, shown)
+        _work(config, points, tracker, ProcessGroup(), device, shown)
     else:
         from tracemark.trainers.cluster import launch
 
@@ -82,14 +81,18 @@ def run_job(
     return None
 
 
-def _check(config: RunConfig) -> None:
-    config.refuse_strays(added=False)  # the others were checked before Hydra wrote them down
+def _resolve(config: RunConfig) -> list[RunConfig]:
+    """The checked points of the job's experiment."""
+    config.refuse_unused_keys(added=False)  # the others were checked before Hydra wrote them down
     config.check()
-    experiment: Any = config.group("experiment")
-    experiment.check(config)
+    return _experiment(config).resolve(config)
 
 
-def _dry_run(config: RunConfig, tracker: Tracker, host_memory: int | None, shown: bool) -> Any:
+def _experiment(config: RunConfig) -> "Experiment":
+    return config.group("experiment")
+
+
+def _dry_run(config: RunConfig, points: list[RunConfig], tracker: Tracker, host_memory: int | None, shown: bool) -> Any:
     import torch
 
     from tracemark.bench.execution.devices import total_memory
@@ -98,10 +101,10 @@ def _dry_run(config: RunConfig, tracker: Tracker, host_memory: int | None, shown
     from tracemark.evaluators.runtime.plan_table import print_plan
 
     named = config.general.estimate_for
-    on, experiment = hardware(named, config.device), cast(Any, config.group("experiment"))
+    on = hardware(named, config.device)
     job = _job(Status(tracker.folder, config.overrides), config.workspace(device=on.device, dry=True), tracker)
     job.workspace.memory = on.memory
-    experiment.prepare(config, job)
+    _experiment(config).prepare(points, job)
     lines = estimate_plan(job.plan, on, config.devices, config.general.nodes)
     write_json(tracker.folder / PLAN, lines)
     if shown:
@@ -130,16 +133,26 @@ def _member(
 ) -> None:
     """One of several processes. Only the leader's files, messages and W&B run are kept."""
     prepare_process()
+    if not group.leads:
+        log.setLevel("ERROR")
     with resumed(origin.hydra_state):
         config = RunConfig(origin.composed, origin.overrides)
+        with notices_hidden():  # the process that launched this one has given them
+            points = _resolve(config)
         if group.leads:
-            return _work(config, Tracker(config, folder, sweep), group, device, shown)
-        log.setLevel("ERROR")
+            return _work(config, points, Tracker(config, folder, sweep), group, device, shown)
         with tempfile.TemporaryDirectory() as scratch:
-            return _work(config, Tracker(config, Path(scratch), sweep), group, device, shown)
+            return _work(config, points, Tracker(config, Path(scratch), sweep), group, device, shown)
 
 
-def _work(config: RunConfig, tracker: Tracker, group: ProcessGroup, device: "torch.device", shown: bool) -> None:
+def _work(
+    config: RunConfig,
+    points: list[RunConfig],
+    tracker: Tracker,
+    group: ProcessGroup,
+    device: "torch.device",
+    shown: bool,
+) -> None:
     from tracemark.bench.execution.devices import device_name, out_of_memory
 
     started, folder = time.monotonic(), tracker.folder
@@ -150,8 +163,7 @@ def _work(config: RunConfig, tracker: Tracker, group: ProcessGroup, device: "tor
         with status.recording_failure(), workspace.store.leased():
             if group.leads:
                 tracker.start()
-            experiment: Any = config.group("experiment")
-            outcome = experiment.prepare(config, job)()
+            outcome = _experiment(config).prepare(points, job)()
             workspace.release()
             spent = group.gather(asdict(workspace.cost))
             fallbacks = sorted(set[str]().union(*group.gather(workspace.fallbacks)))

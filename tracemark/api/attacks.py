@@ -1,6 +1,7 @@
 """`attack`."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, overload
 
 from tracemark.api.arguments import File, is_one, option, records, workspace
@@ -9,6 +10,7 @@ from tracemark.api.models import LoadedModel, loaded
 from tracemark.bench.attacks.base import Attack, Means
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import own_notices
+from tracemark.evaluators.config.run_config import RunConfig
 
 
 @overload
@@ -42,7 +44,7 @@ def attack(
     """
     defaults = loaded(model).defaults
     if not isinstance(name, Attack):
-        name = defaults.point([option("attack", name)]).updated("attack", settings).attack
+        name = _with_attack(defaults, option("attack", name)).updated("attack", settings).attack
     elif settings:
         raise TracemarkError(f"an Attack has its own settings. Give {next(iter(settings))}= to {type(name).__name__}")
     if type(seed) is not int:
@@ -51,3 +53,9 @@ def attack(
     means = Means(workspace(store, model.device), model.codec, seed, others)
     attacked = name.apply([record.text for record in records(texts, "text")], means)
     return attacked[0] if is_one(texts) else attacked
+
+
+@lru_cache(maxsize=32)
+def _with_attack(defaults: RunConfig, override: str) -> RunConfig:
+    """Composing takes longer than most attacks, and a caller may attack one text at a time."""
+    return defaults.recomposed([override, *defaults.overrides])

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from tracemark.bench.execution.progress import notice
 from tracemark.bench.hashing import digest
-from tracemark.evaluators.config.compose import METHOD_GROUPS
+from tracemark.evaluators.config.points import METHOD_GROUPS
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.attribution.candidates import CandidatePlan
 from tracemark.evaluators.experiments.attribution.drift import drifted
@@ -21,32 +21,31 @@ class AttributionExperiment(Study):
     self_controls: tuple[str, ...] = ()
     """Scorers, besides the first point's, that also face a model against itself."""
 
-    def by_candidates(self, config: RunConfig) -> list[list[RunConfig]]:
+    def by_candidates(self, points: list[RunConfig]) -> list[list[RunConfig]]:
         """The grid's points, grouped by the trajectories that they share. The job's own config is the first."""
         grouped: dict[str, dict[str, RunConfig]] = {}
-        for point in self.grid_points(config):
+        for point in points:
             shared = {key: value for key, value in point.values.items() if key not in (*METHOD_GROUPS, "experiment")}
             method = [point.scorer.identity(), None if point.scorer.access else point.feature.identity()]
             grouped.setdefault(digest(shared), {}).setdefault(digest(method), point)
-        return [list(points.values()) for points in grouped.values()]
+        return [list(own.values()) for own in grouped.values()]
 
     def check(self, config: RunConfig) -> None:
         super().check(config)
-        for point in self.grid_points(config):
-            point.sampler.check(record=True)
-            drifted(point).sampler.check(record=True)
-            if point.decoding.blockwise and point.scenario_models != [point.model]:
-                notice(f"every candidate is decoded with the sampler, thresholds and block of model={point.model.name}")
-            for output in self.views:
-                output.check(point)
+        config.sampler.check(record=True)
+        drifted(config).sampler.check(record=True)
+        if config.decoding.blockwise and config.scenario_models != [config.model]:
+            notice(f"every candidate is decoded with the sampler, thresholds and block of model={config.model.name}")
+        for output in self.views:
+            output.check(config)
 
-    def prepare(self, config: RunConfig, job: Job) -> Work:
-        plans = [CandidatePlan(points, job.plan) for points in self.by_candidates(config)]
-        return partial(self._run, config, plans, job)
+    def prepare(self, points: list[RunConfig], job: Job) -> Work:
+        plans = [CandidatePlan(own, job.plan) for own in self.by_candidates(points)]
+        return partial(self._run, plans, job)
 
-    def _run(self, config: RunConfig, plans: list[CandidatePlan], job: Job) -> Outcome:
+    def _run(self, plans: list[CandidatePlan], job: Job) -> Outcome:
         data = {plan.split.label: plan.split.provenance() for plan in plans}
-        outcome, everything = Outcome(provenance={"data": data, **config.marking()}), []
+        outcome, everything = Outcome(provenance={"data": data, **plans[0].points[0].marking()}), []
         job.fetch()
         for plan in plans:
             candidates = plan.gather()

@@ -19,6 +19,7 @@ from tracemark.bench.execution.progress import progress
 from tracemark.bench.models.base import Denoiser
 from tracemark.bench.models.shape import Shape
 from tracemark.bench.settings import Settings
+from tracemark.evaluators.config.points import PointComposer
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.speed.plain import plain_block_steps, plain_steps
 from tracemark.evaluators.experiments.speed.timing import Timed, interleave, warm_up
@@ -61,7 +62,8 @@ class SpeedExperiment(Experiment):
             super().check(point)
             point.sampler.check(record=self.contenders[name].record)
 
-    def prepare(self, config: RunConfig, job: Job) -> Work:
+    def prepare(self, points: list[RunConfig], job: Job) -> Work:
+        [config] = points
         context = config.model.codec.context
         if self.prompt_tokens + config.length.tokens > context:
             raise TracemarkError(
@@ -139,7 +141,8 @@ class SpeedExperiment(Experiment):
     def _points(self, config: RunConfig) -> dict[str, RunConfig]:
         chosen = (name for name in self.contenders if name == PLAIN or name in (self.only or self.contenders))
         whole = ["decoding.eos=ban"] * config.decoding.blockwise  # or an answer would stop early, and seem fast
-        points = {name: config.point([*whole, *shlex.split(self.contenders[name].overrides)]) for name in chosen}
+        composer = PointComposer(config)
+        points = {name: composer.point([*whole, *shlex.split(self.contenders[name].overrides)]) for name in chosen}
         if not whole:
             return points
         if points[PLAIN].decoding.eos != "ban":

@@ -43,7 +43,8 @@ class CorpusExperiment(Experiment):
                 f"experiment=corpus decodes nothing and takes every line as it is. Leave out {', '.join(idle)}"
             )
 
-    def prepare(self, config: RunConfig, job: Job) -> Work:
+    def prepare(self, points: list[RunConfig], job: Job) -> Work:
+        [config] = points
         assert isinstance(config.data, PromptFile)
         lines = read_lines(config.data, config.data.column)
         groups = grouped(lines, lambda line: (line.method, line.attack, line.attack_id))

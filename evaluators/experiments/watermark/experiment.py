@@ -21,23 +21,21 @@ class WatermarkExperiment(Study):
 
     def check(self, config: RunConfig) -> None:
         super().check(config)
-        for point in self.grid_points(config):
-            point.check_cache()
+        config.check_cache()
 
-    def prepare(self, config: RunConfig, job: Job) -> Work:
-        points = self.grid_points(config)
-        return self.prepare_points(config, points, job, draw=len(points) == 1)
+    def prepare(self, points: list[RunConfig], job: Job) -> Work:
+        return self.prepare_points(points, job, draw=len(points) == 1)
 
-    def prepare_points(self, config: RunConfig, points: list[RunConfig], job: Job, draw: bool) -> Work:
+    def prepare_points(self, points: list[RunConfig], job: Job, draw: bool) -> Work:
         """With `draw`, the last point gets its figures."""
         evals = [DetectionEval(point, job.plan) for point in points]
         job.downloads += [each.fetch for each in evals]
-        return partial(self._run, config, evals, job, draw)
+        return partial(self._run, evals, job, draw)
 
     def _detection_rows(self, evaluation: DetectionEval, watermark: Watermark) -> list[Row]:
         return evaluation.detection_rows(watermark)
 
-    def _run(self, config: RunConfig, evals: list[DetectionEval], job: Job, draw: bool) -> Outcome:
+    def _run(self, evals: list[DetectionEval], job: Job, draw: bool) -> Outcome:
         outcome = Outcome(provenance={"data": {each.split.label: each.split.provenance() for each in evals}})
         job.fetch()
         for each in evals:  # all decoding first, so that the model is not swapped for the judge and back

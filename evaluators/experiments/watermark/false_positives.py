@@ -1,4 +1,4 @@
-"""`experiment=calibration`: how often detectors flag text that no watermark has touched, over many keys."""
+"""`experiment=false_positives`: how often detectors flag text that no watermark has touched, over many keys."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -29,17 +29,21 @@ class FalsePositiveExperiment(Study):
     detectors: tuple[str, ...] = ("z",)
     """Tested besides the job's own detector, where the rule has them."""
 
-    def prepare(self, config: RunConfig, job: Job) -> Work:
-        return partial(self._run, config)
+    def check(self, config: RunConfig) -> None:
+        super().check(config)
+        if not config.watermark or config.length.tokens < MIN_TOKENS:
+            raise TracemarkError(f"experiment={self.name} needs a watermark, and length.tokens of {MIN_TOKENS} or more")
+        if config.general.key_index or config.general.keys > 1:
+            raise TracemarkError(f"experiment={self.name} draws keys of its own. Set their number with experiment.keys")
 
-    def _run(self, config: RunConfig) -> Outcome:
+    def prepare(self, points: list[RunConfig], job: Job) -> Work:
+        return partial(self._run, points)
+
+    def _run(self, points: list[RunConfig]) -> Outcome:
         outcome, measured = Outcome(provenance={"data": {}}), dict[Any, np.ndarray]()
-        keys = [Key(f"calibration {config.general.seed} {number}") for number in range(self.keys)]
-        for point in self.grid_points(config):
-            if not point.watermark or point.length.tokens < MIN_TOKENS:
-                raise TracemarkError(f"calibration needs a watermark, and length.tokens of {MIN_TOKENS} or more")
-            if point.general.key_index or point.general.keys > 1:
-                raise TracemarkError("calibration draws keys of its own. Set their number with experiment.keys")
+        keys = [Key(f"calibration {points[0].general.seed} {number}") for number in range(self.keys)]
+        for point in points:
+            assert point.watermark
             split = point.data.split(point.model.codec)
             texts = list(islice(_texts(split, point.model.codec, point.length.tokens), point.data.limit))
             if not texts:
@@ -55,7 +59,7 @@ class FalsePositiveExperiment(Study):
                     )
                 labels = {name: point.labels()[name] for name in ("model", "data", "watermark")}
                 values = {
-                    "experiment": "calibration",
+                    "experiment": "false_positives",
                     **labels,
                     "detector": detector.name,
                     "tokens": point.length.tokens,

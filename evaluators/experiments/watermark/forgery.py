@@ -62,22 +62,21 @@ class ForgeryExperiment(Study):
 
     def check(self, config: RunConfig) -> None:
         super().check(config)
-        for point in self.grid_points(config):
-            if not point.watermark or point.data.reference_limit == 0:
-                raise TracemarkError("forgery needs a watermark, and reference prompts for the forger's texts")
-            if point.general.keys > 1:
-                raise TracemarkError("a forger studies one key. Set keys=1, and sweep key_index for more")
+        if not config.watermark or config.data.reference_limit == 0:
+            raise TracemarkError("forgery needs a watermark, and reference prompts for the forger's texts")
+        if config.general.keys > 1:
+            raise TracemarkError("a forger studies one key. Set keys=1, and sweep key_index for more")
 
-    def prepare(self, config: RunConfig, job: Job) -> Work:
-        points = [self._plan(point, job) for point in self.grid_points(config)]
+    def prepare(self, points: list[RunConfig], job: Job) -> Work:
+        planned = [self._plan(point, job) for point in points]
 
         def work() -> Outcome:
             job.fetch()
-            for _, forgeries in points:  # all decoding first, so that the model is not swapped for the judge and back
+            for _, forgeries in planned:  # all decoding first, so that the model is not swapped for the judge and back
                 for each in forgeries:
                     each.texts.get()
-            outcome = Outcome(provenance=config.marking())
-            for learning, forgeries in points:
+            outcome = Outcome(provenance=points[0].marking())
+            for learning, forgeries in planned:
                 outcome.extend(learning.outcome(forgeries))
             outcome.drop_repeats()
             _draw(outcome.table, job)

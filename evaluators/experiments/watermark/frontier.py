@@ -67,10 +67,11 @@ class FrontierExperiment(Study):
 
     def check(self, config: RunConfig) -> None:
         super().check(config)
-        points = self.grid_points(config)
-        for point in points:
-            point.check_cache()
-            _check_needs(point)
+        config.check_cache()
+        _check_needs(config)
+
+    def resolve(self, config: RunConfig) -> list[RunConfig]:
+        points = super().resolve(config)
         for own in _by_mark(points):
             for each in self._ladder(own[0]):
                 each.check()
@@ -79,14 +80,15 @@ class FrontierExperiment(Study):
         for key in keys_of(config.overrides):
             if (name := key.removeprefix("experiment.strengths.")) != key and name not in known:
                 raise TracemarkError(f"{key} names no watermark or channel. Choose from {', '.join(sorted(known))}")
+        return points
 
-    def prepare(self, config: RunConfig, job: Job) -> Work:
+    def prepare(self, points: list[RunConfig], job: Job) -> Work:
         contenders = []
-        for points in _by_mark(self.grid_points(config)):
-            reference = points[0].updated("watermark", {"order": None})  # so that a forced order counts as a cost
-            trials = [Trial(each, reference, job.plan) for each in self._ladder(points[0])]
-            contenders.append(Contender(points, reference, trials))
-            job.downloads += [fetch for p in points for fetch in (p.judge.fetch, p.attack.fetch, p.similarity.fetch)]
+        for own in _by_mark(points):
+            reference = own[0].updated("watermark", {"order": None})  # so that a forced order counts as a cost
+            trials = [Trial(each, reference, job.plan) for each in self._ladder(own[0])]
+            contenders.append(Contender(own, reference, trials))
+            job.downloads += [fetch for p in own for fetch in (p.judge.fetch, p.attack.fetch, p.similarity.fetch)]
         for each in contenders if job.workspace.store.dry else ():
             try:
                 chosen = [trial for trial in self._choices(each).values() if trial]

@@ -164,12 +164,11 @@ class TaskExperiment(Study):
 
     def check(self, config: RunConfig) -> None:
         super().check(config)
-        for point in self.grid_points(config):
-            point.task.check()
-            point.check_cache()  # here it would otherwise show only after fine-tuning
+        config.task.check()
+        config.check_cache()  # here it would otherwise show only after fine-tuning
 
-    def prepare(self, config: RunConfig, job: Job) -> Work:
-        return partial(self._run, [TaskEval(point, job.plan) for point in self.grid_points(config)], job)
+    def prepare(self, points: list[RunConfig], job: Job) -> Work:
+        return partial(self._run, [TaskEval(point, job.plan) for point in points], job)
 
     def _run(self, evals: list[TaskEval], job: Job) -> Outcome:
         job.fetch()

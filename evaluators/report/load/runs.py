@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Folders = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+RECOMMENDATION = re.compile(r"\.(recommended|suggests)\.")  # only another key's default; runs before 0.3 say `suggests`
 
 
 class Problem(NamedTuple):
@@ -188,7 +190,7 @@ def load_results(folders: Folders) -> "pd.DataFrame":
         own_configs, public = run.results.get("row_configs") or [{}] * len(rows), run.public_key
         for index, row in enumerate(rows):
             settings = shared | own_configs[index]
-            config = {f"config.{key}": value for key, value in settings.items() if ".suggests." not in key}
+            config = {f"config.{key}": value for key, value in settings.items() if not RECOMMENDATION.search(key)}
             about = {"public_key": public, "uncorrected": names(run.uncorrected[index])}
             lines.append({"run": run.name, "row": index, **row, **about, **config})
     frame = pd.DataFrame(lines)

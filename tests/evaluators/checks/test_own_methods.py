@@ -160,7 +160,9 @@ class Mine(Tiny):
 
 def test_an_attack_a_feature_and_a_model_of_ones_own(run, command):
     Path("others.py").write_text(OTHERS)
-    model = "_target_: others.py:Mine\nname: mine\npath: tiny\ncareless: false\nsuggests: {judge: tiny, encoder: tiny}"
+    model = (
+        "_target_: others.py:Mine\nname: mine\npath: tiny\ncareless: false\nrecommended: {judge: tiny, encoder: tiny}"
+    )
     files = {"attack": "_target_: others.py:Shuffle\nseeded: true", "feature": "_target_: others.py:Doubt"}
     for group, text in (files | {"model": f"defaults: [_stand_in, _self_]\n{model}"}).items():
         Path(f"conf/{group}").mkdir()

@@ -1,6 +1,7 @@
 import pytest
 from omegaconf import OmegaConf
 
+from tracemark.evaluators.config.points import PointComposer
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.config.search_path import CONF
 
@@ -37,7 +38,7 @@ def test_experiments_choose_groups_but_set_no_key_inside_one(file):
 def test_the_command_line_beats_experiments_and_their_arms():
     config = RunConfig.compose(["experiment=watermark", "model=tiny", "length=t32_b16", "decoding=margin"])
     assert (config.model.name, config.length.label, config.decoding.order) == ("tiny", "t32_b16", "margin")
-    arm = config.point(["model=modernbert", "length.tokens=8", "seed=4"])
+    arm = PointComposer(config).point(["model=modernbert", "length.tokens=8", "seed=4"])
     assert (arm.model.name, arm.length.tokens, arm.general.seed) == ("tiny", 32, 4)
 
 
@@ -118,7 +119,10 @@ def test_a_setting_that_turns_the_mark_off_gets_a_warning(override, caplog):
 
 def test_one_list_of_models_serves_every_scenario():
     listed = RunConfig.compose(["experiment=attribution", "scenario.models=[tiny_deep,tiny]"])
-    names = [[model.name for model in listed.point([f"scenario={name}"]).scenario_models] for name in ("ira", "cma")]
+    names = [
+        [model.name for model in PointComposer(listed).point([f"scenario={name}"]).scenario_models]
+        for name in ("ira", "cma")
+    ]
     assert names == [["tiny_deep"], ["tiny_deep", "tiny"]]
 
 

@@ -28,7 +28,7 @@ def test_it_is_refused_whether_chosen_or_a_default(command, name):
 
 def test_it_is_refused_at_a_studys_point_and_in_a_named_folder(command):
     write("mine/watermark/kgw.yaml", "name: kgw")
-    assert "kgw.yaml has the name" in command("run", "--config-dir", "mine", "experiment=calibration").error
+    assert "kgw.yaml has the name" in command("run", "--config-dir", "mine", "experiment=false_positives").error
 
 
 def test_an_unchanged_copy_and_an_unused_file_do_no_harm():

@@ -7,6 +7,7 @@ import pytest
 from tests.conftest import Run
 from tracemark.evaluators.config.compose import Config
 from tracemark.evaluators.config.overrides import spelt
+from tracemark.evaluators.config.points import PointComposer
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.config.search_path import CONF
 
@@ -35,11 +36,7 @@ def points(command, monkeypatch):
         found = []
 
         def collect(config, *_):
-            experiment = config.group("experiment")
-            if experiment.name == "quickstart":
-                found.extend([experiment._first(config), experiment._second(config), *experiment._rivals(config)])
-            else:
-                found.extend(experiment.grid_points(config))
+            found.extend(config.group("experiment").points(config))
 
         monkeypatch.setattr("tracemark.evaluators.runtime.runner.run_job", collect)
         reply = command("run", "--config-name", "mine", *arguments)
@@ -57,14 +54,14 @@ def test_both_halves_of_the_quickstart_run_under_the_file(points):
 
 def test_a_key_of_the_file_is_not_swept_even_at_its_default_and_the_command_line_beats_it(points):
     write(MINE.replace("seed: 7", "n: 7\nseed: ${n}") + "watermark: {lookahead: 1}\n")
-    found = points("experiment=watermark_table1", "watermark=dgmark", "sampling=top3", "n=3")
+    found = points("experiment=dgmark_table2", "watermark=dgmark", "sampling=top3", "n=3")
     assert [(each.general.seed, each.tuning()["lookahead"]) for each in found] == [(3, 1)]
 
 
 @pytest.mark.slow
 def test_an_edited_copy_of_our_config_serves_too(points):
     ours = (CONF / "config.yaml").read_text()
-    write(ours.replace("\nseed: 0", "\nseed: 7").replace("experiment: quickstart", "experiment: watermark_table1"))
+    write(ours.replace("\nseed: 0", "\nseed: 7").replace("experiment: quickstart", "experiment: dgmark_table2"))
     found = points("watermark=dgmark", "sampling=top3")
     assert [(each.general.seed, each.tuning()["lookahead"]) for each in found] == [(7, 1), (7, 3), (7, 5), (7, 8)]
 
@@ -111,7 +108,7 @@ def test_a_value_survives_as_an_override(value):
 def test_a_point_keeps_python_values_and_the_jobs_clock():
     config = RunConfig.compose(["logger.name=${now:%f}"])
     started = config.values["logger"]["name"]
-    point = config.updated("model", {"dtype": "bfloat16"}).point(["attack=delete"])
+    point = PointComposer(config.updated("model", {"dtype": "bfloat16"})).point(["attack=delete"])
     assert (point.values["model"]["dtype"], point.values["logger"]["name"]) == ("bfloat16", started)
 
 

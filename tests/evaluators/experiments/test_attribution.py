@@ -33,7 +33,11 @@ def test_every_study_is_listed_here():
 @pytest.mark.parametrize("name", STUDIES)
 def test_a_study_has_its_arms_and_starts_with_its_own_config(name):
     config = RunConfig.compose([f"experiment=attribution_{name}"])
-    arms = [arm for contest in config.group("experiment").by_candidates(config) for arm in contest]
+    arms = [
+        arm
+        for contest in config.group("experiment").by_candidates(config.group("experiment").points(config))
+        for arm in contest
+    ]
     assert len(arms) == STUDIES[name][0]
     assert arms[0].values == config.values
 
@@ -63,7 +67,7 @@ def test_studies_give_a_distinct_score_for_each_arm(study, name, methods):
 
 
 def test_bands_span_several_lengths(command, tmp_path):
-    axis = "experiment.suggests.lengths=['length=t32_b16','length=t16_b8']"
+    axis = "experiment.grid.length=['length=t32_b16','length=t16_b8']"
     small = "model=tiny", "data=builtin", "data.limit=12", "logger=none", "hydra.run.dir=run"
     pinned = "scenario=cca", "attribution=gta", "feature=ddm"
     assert command("run", "experiment=attribution_roc", "scale=cpu", axis, *small, *pinned).code == 0
@@ -72,7 +76,7 @@ def test_bands_span_several_lengths(command, tmp_path):
 
 
 def test_the_users_own_length_collapses_that_axis(run):
-    axis = "experiment.suggests.lengths=['length=t16_b8','length=t32_b16']"
+    axis = "experiment.grid.length=['length=t16_b8','length=t32_b16']"
     pinned = "scenario=cca", "attribution=gta", "feature=ddm", "length.tokens=16"
     result = run("experiment=attribution_roc", "scale=cpu", "data=builtin", axis, *pinned, "length.block=4")
     assert len(result.rows) == 3  # the user's own tokens and block make both lengths one arm

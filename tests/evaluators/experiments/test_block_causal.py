@@ -106,19 +106,19 @@ def test_the_commit_studies_sweep_quotas_on_a_stand_in(run, study):
 
 def test_the_commit_study_sweeps_thresholds_on_a_block_causal_model():
     config = RunConfig.compose(["experiment=watermark_commits"])
-    points = config.group("experiment").grid_points(config)
+    points = config.group("experiment").points(config)
     assert points[0].values == config.values and config.model.name == "llada2"
     assert len({(point.length.block, point.decoding.threshold) for point in points}) == 3 * 6
 
 
 def test_table_8_stands_beside_the_published_figures(run):
-    job = "experiment=watermark_table8", "scale=cpu", *SMALL, "data=builtin", "watermark=dgmark", "human_texts=0"
+    job = "experiment=dgmark_table8", "scale=cpu", *SMALL, "data=builtin", "watermark=dgmark", "human_texts=0"
     table = (run(*job).folder / "tables/table8.md").read_text()
     assert "on LLaDA 2.0-mini" in table and "8.15 / 0.980 / 1.0000" in table
 
 
 def test_a_dry_run_of_table_8_tells_its_stages_apart(command):
-    job = "experiment=watermark_table8", "scale=cpu", "model=tiny", "data=builtin", "watermark=kgw", "logger=none"
+    job = "experiment=dgmark_table8", "scale=cpu", "model=tiny", "data=builtin", "watermark=kgw", "logger=none"
     assert command("run", *job, "data.calibration_limit=0", "dry_run=true", "hydra.run.dir=dry").code == 0
     labels = [line["of"] for line in json.loads(Path("dry/plan.json").read_text())]
     assert len(set(labels)) == len(labels) == 2 * 2 * (3 + 1)

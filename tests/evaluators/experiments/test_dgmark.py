@@ -40,9 +40,9 @@ def test_a_study_dry_runs_at_the_papers_scale_with_a_point_for_each_published_li
     assert {file.stem for file in CONF.glob("experiment/dgmark_*")} == {f"dgmark_{each}" for each in POINTS}
     config = RunConfig.compose([f"experiment=dgmark_{name}", "human_texts=0", "data.calibration_limit=0"])
     study, job = config.group("experiment"), Job(Path(), Plan(config.workspace(dry=True)))
-    points = study.grid_points(config)
+    points = study.points(config)
     assert (len(points), points[0].values) == (POINTS[name], config.values)
-    study.prepare(config, job)
+    study.prepare(points, job)
     plan = estimate_plan(job.plan, hardware("h100", config.device))
     assert len({(line["stage"], line["of"]) for line in plan}) == len(plan)
     assert {line["missing"] for line in plan} == {300}
@@ -99,7 +99,7 @@ def test_figure_4_generates_at_each_length(command, no_pictures):
 
 
 def test_figure_5_counts_each_window_under_its_texts_key(run, tiny):
-    result = study(run, "figure5", "attack=none", "experiment.suggests.window=4", "keys=2")
+    result = study(run, "figure5", "attack=none", "experiment.distributions.0.window=4", "keys=2")
     found, expected = pd.read_csv(result.folder / "tables/figure5.csv"), np.zeros(5, int)
     for sample in (each for each in result.jsonl("samples") if each["watermark"] != "none"):
         ids = np.array(tiny.codec.encode(sample["text"]))

@@ -6,6 +6,7 @@ from tests.bench.test_rules import PRESETS
 from tests.conftest import quick
 from tests.evaluators.experiments.test_jobs import assert_aucs_follow_from_scores
 from tracemark.bench.watermarks.detectors import Cells
+from tracemark.evaluators.config.points import PointComposer
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.config.search_path import CONF
 from tracemark.evaluators.experiments.watermark import detection
@@ -23,7 +24,7 @@ STUDIES = {"table1": 20, "robustness": 48, "ranking": 39, "strength": 88, "lengt
 def test_every_preset_runs_with_every_attack(name, workspace, monkeypatch):
     base, found = RunConfig.compose(["experiment=watermark", "model=tiny", f"watermark={name}", *SMALL]), {}
     for attack in ATTACKS:
-        config = base.point([f"attack={attack}"])
+        config = PointComposer(base).point([f"attack={attack}"])
         found[attack] = DetectionEval(config, Plan(workspace)).detection_rows(config.watermark)[0]
     clean = found.pop("none")
     assert "attack.unit=id" in found["substitute"].values["note"]
@@ -41,7 +42,7 @@ def test_a_study_has_its_arms_and_starts_with_its_own_config(name):
     assert found == {*STUDIES, "table2", "table8", "commits", "frontier"}
     one_preset = ["watermark=dgmark"] * (name == "robustness")  # the others would only repeat it
     config = RunConfig.compose([f"experiment=watermark_{name}", *one_preset])
-    arms = config.group("experiment").grid_points(config)
+    arms = config.group("experiment").points(config)
     assert (len(arms), arms[0].values) == (STUDIES[name], config.values)
     assert (config.model.name, config.length.label, config.data.limit) == ("llada15", "t256_b32", 300)
 
@@ -143,7 +144,9 @@ def test_a_token_list_is_easier_to_learn_than_pairs(run):
 
 def test_calibration_loads_no_weights_and_shows_z_failing(run, monkeypatch):
     monkeypatch.setattr("tracemark.bench.models.hub.load_network", lambda *_, **__: pytest.fail("weights were loaded"))
-    result = run("experiment=calibration", "data=builtin", "watermark=unigram", "length.tokens=256", "data.limit=10")
+    result = run(
+        "experiment=false_positives", "data=builtin", "watermark=unigram", "length.tokens=256", "data.limit=10"
+    )
     exact, z = result.rows
     assert (exact["n_keys"], exact["n_texts"], z["detector"]) == (200, 10, "z")
     assert exact["fpr_at_1pct_lo"] <= 0.01 < z["fpr_at_1pct_lo"]

@@ -56,7 +56,7 @@ def test_a_named_gpu_by_hand(command, small_vocabulary):
 
 
 def test_the_papers_studies_mark_no_calibration_text_unless_asked(run):
-    job = [*JOB, "experiment=watermark_table1", "data=builtin", "min_tokens=0", "dry_run=true", "estimate_for=h100"]
+    job = [*JOB, "experiment=dgmark_table2", "data=builtin", "min_tokens=0", "dry_run=true", "estimate_for=h100"]
     spared, whole = (tracemark.run(*job, *more).attrs["total"]["passes"] for more in ([], ["validate_marks=true"]))
     assert spared / whole == pytest.approx((23 + 4) / (46 + 4))
     with_them, without = (

@@ -82,7 +82,7 @@ def test_settings_that_only_look_like_secrets_pass():
     assert screened(plain) == plain
 
 
-@pytest.mark.parametrize("key", ["sede", "my.word", "watermark.salt", "decoding.salt", "model.suggests.salt"])
+@pytest.mark.parametrize("key", ["sede", "my.word", "watermark.salt", "decoding.salt", "model.recommended.salt"])
 def test_an_added_key_that_nothing_reads_is_refused_before_anything_is_written(command, key):
     reply = command("run", *JOB, f"+{key}={SECRET}")
     assert "is not a setting" in reply.error and SECRET not in reply.err and files() == []

@@ -46,7 +46,7 @@ def test_a_sweep_and_its_twin_expand_to_the_same_commands_which_all_compose(name
     assert sweep["metric"]["name"].startswith("val/") and sweep["metric"]["name"] in SUMMARY_KEYS
     for command in commands[:: 11 if name == "watermark_frontier" else 1]:  # its study composes every mark
         config = RunConfig.compose(command)
-        config.group("experiment").check(config)
+        config.group("experiment").resolve(config)
 
 
 def test_a_twin_runs_beneath_the_command_line(command):

@@ -67,7 +67,7 @@ def test_a_failure_of_wandb_loses_no_result(monkeypatch):
     ("arguments", "said"),
     [
         ("run --cfg job", "name: quickstart"),
-        ("run --help", "watermark_table1"),
+        ("run --help", "dgmark_table2"),
         ("run decoding.temperature=-1", "greater than or equal to 0"),
         ("run experiment=watermark watermark=gumbel decoding.temperature=0", "greedy decoding has none"),
         ("run experiment=watermark attack=delete attack.rate=2", "attack.rate=2"),

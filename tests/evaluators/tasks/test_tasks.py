@@ -215,7 +215,7 @@ def test_the_builtin_task_tunes_first_and_keeps_its_parts_apart(run):
     parts = [{each.prompt for each in part} for part in (own.test().examples, own.validation(), own.training())]
     assert sum(map(len, parts)) == len(set.union(*parts))
     sizes = "scale=cpu", "data.limit=4", "data.calibration_limit=2"
-    result = run("experiment=watermark_table2", *sizes, "validate_marks=true")
+    result = run("experiment=dgmark_table3", *sizes, "validate_marks=true")
     assert (result.cost["train_steps"], len(result.rows)) == (8, 2 * (4 + 2))
     assert result.rows[0]["val/task_accuracy"] is not None
     assert (
@@ -224,8 +224,8 @@ def test_the_builtin_task_tunes_first_and_keeps_its_parts_apart(run):
 
 
 def test_table_2_has_the_published_lengths_and_blocks():
-    config = RunConfig.compose(["experiment=watermark_table2"])
-    arms = config.group("experiment").grid_points(config)
+    config = RunConfig.compose(["experiment=dgmark_table3"])
+    arms = config.group("experiment").points(config)
     assert (len(arms), arms[0].values) == (72, config.values)
     blocks = {"llada": (8, 8), "llada15": (16, 8), "dream": (32, 32)}
     for arm in arms:
@@ -242,7 +242,7 @@ def test_the_study_asks_as_the_harness_does(public_data):
             return [json.loads(line) for line in file]
 
     def asked(name, index=0, *overrides):
-        problem = RunConfig.compose(["experiment=watermark_table2", f"task={name}", *overrides]).task.test().examples
+        problem = RunConfig.compose(["experiment=dgmark_table3", f"task={name}", *overrides]).task.test().examples
         return "".join(f"{question} {answer}\n\n" for question, answer in problem[index].shots) + problem[index].prompt
 
     def choice(row):
@@ -263,7 +263,7 @@ def test_the_study_asks_as_the_harness_does(public_data):
 
 @pytest.mark.parametrize("name", ["mmlu", "gsm8k", "humaneval"])
 def test_the_released_prompts_stay_the_presets_and_can_be_had_in_the_study(name):
-    study = RunConfig.compose(["experiment=watermark_table2", f"task={name}", "task.wording=opencompass"])
+    study = RunConfig.compose(["experiment=dgmark_table3", f"task={name}", "task.wording=opencompass"])
     assert study.task == task(name) and "wording" not in study.task.conditions()
     assert task(name, "task.wording=harness").conditions()["wording"] == "harness"
     with pytest.raises(TracemarkError, match="'opencompass' or 'harness'"):

@@ -40,7 +40,7 @@ class MatchRates(TextOutput):
         if config.length.tokens < self.window:
             raise TracemarkError(
                 f"answers of {config.length.tokens} tokens hold no window of {self.window}. "
-                "Raise length.tokens, or lower experiment.suggests.window"
+                "Raise length.tokens, or lower experiment.distributions.0.window"
             )
 
     def show(self, evals: Sequence[DetectionEval], job: Job) -> None:

@@ -25,11 +25,10 @@ class DgmarkExperiment(WatermarkExperiment):
 
     def check(self, config: RunConfig) -> None:
         super().check(config)
-        for point in self.grid_points(config):
-            if self.windows:
-                parity_of(point.watermark)
-            for output in self.distributions:
-                output.check(point)
+        if self.windows:
+            parity_of(config.watermark)
+        for output in self.distributions:
+            output.check(config)
 
     def _detection_rows(self, evaluation: DetectionEval, watermark: Watermark) -> list[Row]:
         """A few hundred negatives cannot set the paper's lowest rates, so `z` is also read against the normal."""
@@ -44,8 +43,8 @@ class DgmarkExperiment(WatermarkExperiment):
                 }
         return rows
 
-    def _run(self, config: RunConfig, evals: list[DetectionEval], job: Job, draw: bool) -> Outcome:
-        outcome = super()._run(config, evals, job, draw)
+    def _run(self, evals: list[DetectionEval], job: Job, draw: bool) -> Outcome:
+        outcome = super()._run(evals, job, draw)
         for output in self.distributions:
             output.show(evals, job)
         return outcome

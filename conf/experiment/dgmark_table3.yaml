@@ -1,17 +1,16 @@
 # @package _global_
-# dgMARK's Table 3, which is Table 2 on its project page.
+# dgMARK's Table 3: task accuracy.
 defaults:
-  - _as_published
   - _self_
   - override /scale: paper
-  - override /task: _table2_${scale}
+  - override /task: _first_${scale}
   - override /length: task
   - override /watermark: dgmark
 
 experiment:
   _target_: tracemark.TaskExperiment
-  name: watermark_table2
-  suggests: { prompts: "${task.suggests.prompts}", builtin: problems, validate_marks: false }
+  name: dgmark_table3
+  recommended: { prompts: "${task.recommended.prompts}" }
   grid:
     model: ${scale.task_models}
     task: ${scale.tasks}
@@ -21,3 +20,5 @@ experiment:
       - watermark=kgw,pattern_mark watermark.strength=3
   views:
     - _target_: tracemark.evaluators.experiments.watermark.tables.Table2
+
+validate_marks: false

@@ -1,13 +1,11 @@
 # @package _global_
-# dgMARK's Table 2, which is Table 1 on its project page.
+# dgMARK's Table 2: dgMARK against KGW and PATTERN-MARK.
 defaults:
   - _watermark_study
-  - _as_published
   - _self_
 
 experiment:
-  name: watermark_table1
-  suggests: { validate_marks: false }
+  name: dgmark_table2
   grid:
     sampling: ["sampling=model,steady"]
     method:
@@ -15,3 +13,5 @@ experiment:
       - watermark=kgw,pattern_mark watermark.strength=1,2,3
   views:
     - _target_: tracemark.evaluators.experiments.watermark.tables.Table1
+
+validate_marks: false

@@ -1,6 +1,8 @@
 # @package _global_
 # False positives at p ≤ 0.01 on unmarked prose, maths and code, over many keys. Only a tokenizer loads.
 defaults:
+  - _every_watermark
+  - _self_
   - override /model: modernbert
   - override /data: c4
   - override /length: _t256_b32
@@ -9,10 +11,10 @@ defaults:
 
 experiment:
   _target_: tracemark.FalsePositiveExperiment
-  name: calibration
+  name: false_positives
   keys: 200
   detectors: [z] # besides each preset's default
   grid:
-    preset: ["watermark=dgmark,listmark,pairmark,kgw,pattern_mark,dmark,eth,unigram,tango,gumbel,racemark"]
+    preset: ["watermark=${experiment.watermarks}"]
     data: ["data=c4,gsm8k,code_alpaca"]
-  suggests: { prompts: 200, builtin: problems }
+  recommended: { prompts: 200 }

@@ -2,13 +2,11 @@
 # dgMARK's Table 8, on LLaDA 2.0-mini.
 defaults:
   - _watermark_study
-  - _as_published
   - _self_
   - override /model: _block_${scale}
 
 experiment:
-  name: watermark_table8
-  suggests: { validate_marks: false }
+  name: dgmark_table8
   grid:
     sampling: ["sampling=model,steady"]
     method:
@@ -19,3 +17,5 @@ experiment:
       name: table8
       printed: dgmark_table8
       printed_on: LLaDA 2.0-mini
+
+validate_marks: false

@@ -1,2 +1,0 @@
-# The first task of `watermark_table2` at `scale=paper`.
-defaults: [mmlu]
