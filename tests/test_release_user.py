@@ -32,7 +32,7 @@ UPGRADE = {
 
 
 def upgraded(text):
-    """The changelog's steps for a user's own Python and YAML files."""
+    """The changelog's steps for a user's own Python files, YAML files and overrides."""
     for old, new in UPGRADE.items():
         text = re.sub(old, new, text)
     return text
@@ -50,7 +50,7 @@ def folder(isolated, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", RUNS)
 def test_each_command_is_served_whole_by_the_store(name, no_pictures):
     before = set(Store().root.glob("*/*/*"))
-    tracemark.run(*overrides(name), *AS_IT_WAS.get(name, ()), "hydra.run.dir=again")
+    tracemark.run(*map(upgraded, overrides(name)), *AS_IT_WAS.get(name, ()), "hydra.run.dir=again")
     then, now = Run(f"runs/{name}"), Run("again")
     assert now.cost | {"seconds": 0} == dict.fromkeys(now.cost, 0)
     after = {file for file in Store().root.glob("*/*/*") if file.name not in (".lock", ".index")}

@@ -1,6 +1,7 @@
 import pytest
 from omegaconf import OmegaConf
 
+from tracemark.evaluators.config.general import General
 from tracemark.evaluators.config.points import PointComposer
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.config.search_path import CONF
@@ -32,7 +33,7 @@ def test_every_option_composes_and_builds(option):
 def test_experiments_choose_groups_but_set_no_key_inside_one(file):
     """Such a key would beat the group that the user chose on the command line."""
     keys = set(OmegaConf.load(file))
-    assert keys <= {"defaults", "experiment"} or "_target_" in keys
+    assert keys <= {"defaults", "experiment", *General.model_fields} or "_target_" in keys
 
 
 def test_the_command_line_beats_experiments_and_their_arms():
@@ -142,6 +143,6 @@ def test_help_lists_the_users_options_and_nothing_that_is_no_option(command, tmp
 
 def test_dmarks_rule_still_takes_another_channel():
     swapped = RunConfig.compose(
-        ["watermark=dmark", "watermark.channel._target_=tracemark.bench.watermarks.order.Order"]
+        ["watermark=dmark", "watermark.channel._target_=tracemark.Order", "~watermark.channel.order_by"]
     )
     assert swapped.watermark.channel.kind == "order"

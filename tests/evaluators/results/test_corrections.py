@@ -17,7 +17,7 @@ CASES = {
     "own judge": ("judge.path=./mine", {"ppl": 9.0}, {"ppl": None}),
     "unspaced text": ("", {"data": "mine", "attack": "delete_words"}, {"data": "c4", "attack": "delete_words"}),
     "file of prompts": ("data=file data.path=folder", {}, None),
-    "task prompts": ("experiment=dgmark_table3", {"task": "humaneval"}, {"task": "builtin"}),
+    "task prompts": ("experiment=tasks experiment.name=watermark_table2", {"task": "humaneval"}, {"task": "builtin"}),
     "unscored negatives": ("", {"n_unscored": 1}, {"n_unscored": 0}),
     "nominal thresholds": ("", {"threshold_source": "exact"}, {"threshold_source": "calibration"}),
     "as published": ("experiment=watermark_ranking", {"watermark": "eth", "strength": 2.0}, {"watermark": "kgw"}),

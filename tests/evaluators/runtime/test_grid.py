@@ -62,7 +62,8 @@ def test_a_preset_is_the_published_method_in_a_study_and_alone():
 
 
 def test_the_papers_recipe_is_the_same_in_a_study_and_alone():
-    study, alone = (RunConfig.compose([each]).recipe for each in ("experiment=attribution_table1", "model=llada"))
+    jobs = ["experiment=attribution_table1"], ["experiment=train", "model=llada"]
+    study, alone = (RunConfig.compose(overrides).recipe for overrides in jobs)
     assert study == alone
     assert (alone.schedule, alone.pad_to) == ("linear", 4096)
 

@@ -78,7 +78,7 @@ def test_the_letter_that_an_answer_gives(text, letter):
     assert chosen_letter(text) == letter
 
 
-@pytest.mark.parametrize(("name", "count", "shots"), [("gsm8k", 1319, 4), ("mmlu", 14042, 5)])
+@pytest.mark.parametrize(("name", "count", "shots"), [("gsm8k", 1319, 5), ("mmlu", 14042, 5)])
 def test_gold_answers_score_fully_and_spoilt_ones_nothing(public_data, workspace, name, count, shots):
     problems = task(name).test().examples
     assert len({problem.id for problem in problems}) == count
@@ -262,10 +262,10 @@ def test_the_study_asks_as_the_harness_does(public_data):
 
 
 @pytest.mark.parametrize("name", ["mmlu", "gsm8k", "humaneval"])
-def test_the_released_prompts_stay_the_presets_and_can_be_had_in_the_study(name):
-    study = RunConfig.compose(["experiment=dgmark_table3", f"task={name}", "task.wording=opencompass"])
-    assert study.task == task(name) and "wording" not in study.task.conditions()
-    assert task(name, "task.wording=harness").conditions()["wording"] == "harness"
+def test_a_task_has_the_papers_prompts_in_the_study_and_alone(name):
+    assert RunConfig.compose(["experiment=dgmark_table3", f"task={name}"]).task == task(name)
+    assert task(name).conditions()["wording"] == "harness"
+    assert "wording" not in task(name, "task.wording=opencompass").conditions()  # as stored runs have it
     with pytest.raises(TracemarkError, match="'opencompass' or 'harness'"):
         task(name, "task.wording=mine")
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tracemark
-from tests.test_release_user import FIXTURE, KEPT
+from tests.test_release_user import FIXTURE, KEPT, upgraded
 from tracemark.bench.models.codec import Codec
 from tracemark.bench.watermarks.detectors import NO_CELL, Cells, published_z
 from tracemark.bench.watermarks.keys import Key
@@ -144,6 +144,8 @@ def test_a_rule_that_was_edited_since_the_run_is_refused(command, run):
     for folder in (KEPT / "conf", FIXTURE / "model"):
         shutil.copytree(folder, folder.name)
     rule = Path(shutil.copy(KEPT / "skipmark.py", "."))
+    for file in (rule, Path("conf/watermark/skipmark.yaml")):
+        file.write_text(upgraded(file.read_text()))
     folders = Path("released"), run("experiment=generate", "watermark=skipmark", "data.limit=1").folder
     for folder in folders:
         assert command("detect", folder / "samples.jsonl", "--run", folder).code == 0
