@@ -24,8 +24,10 @@ class Unread(TracemarkError):
         super().__init__(key)  # as it is pickled
 
     def __str__(self) -> str:
-        hint = ". The watermark key goes in TRACEMARK_KEY" * bool(re.search("key|secret", self.args[0], re.IGNORECASE))
-        return f"{self.args[0]} is not a setting; `tracemark run --cfg job` lists them{hint}"
+        message = f"{self.args[0]} is not a setting; `tracemark run --cfg job` lists them"
+        if re.search("key|secret", self.args[0], re.IGNORECASE):
+            message += ". The watermark key goes in TRACEMARK_KEY"
+        return message
 
 
 def build(node: Any, where: str, target: Callable[..., T] | None = None) -> T:

@@ -71,9 +71,11 @@ class Config:
 
     def refuse_unused_keys(self, added: bool = True) -> None:
         """Without `added`, only the keys from files."""
-        own = added_keys(self.overrides)
-        passed = () if added else [key.partition(".")[0] for key in own]
-        refuse_unused(self.composed, self.overrides, own if added else (), passed)
+        keys = added_keys(self.overrides)
+        if added:
+            refuse_unused(self.composed, self.overrides, keys, passed=())
+        else:
+            refuse_unused(self.composed, self.overrides, (), passed=[key.partition(".")[0] for key in keys])
 
     @cached_property
     def digest(self) -> str:

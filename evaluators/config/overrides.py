@@ -91,9 +91,8 @@ def deferred(overrides: Iterable[str]) -> list[str]:
     for override in map(parse, overrides):
         key, line = override.key_or_group, override.input_line or ""
         plain = not (override.is_sweep_override() or override.is_delete() or override.is_hydra_override())
-        found.append(
-            f"{override.get_key_element()}=choice({line.partition('=')[2] or repr('')})"
-            if plain and "." in key
-            else line
-        )
+        if plain and "." in key:
+            value = line.partition("=")[2] or "''"
+            line = f"{override.get_key_element()}=choice({value})"
+        found.append(line)
     return found

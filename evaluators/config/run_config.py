@@ -43,25 +43,23 @@ FEW_PROCESSES = 8  # any CPU may run this many, to rehearse a job for a node's G
 
 
 class RunConfig(Config):
+    """The settings of one point of a job, each group built when it is first read."""
+
     def check(self) -> None:
         """Build every group, so that a bad setting stops the job before any work. Those that load torch come last."""
         for group, schema in SCHEMAS.items():
-            build(self.values[group].get(RECOMMENDED, {}), f"{group}.{RECOMMENDED}", schema)
+            if RECOMMENDED in self.values[group]:
+                build(self.values[group][RECOMMENDED], f"{group}.{RECOMMENDED}", schema)
         self.group("effects", Effects)
         self.group("logger", Logger)
         for name in ("general", "data", "recipe"):
             getattr(self, name)
-        if self.values["model"][RECOMMENDED]["sampler"] in BLOCKWISE:
+        if self.values["model"].get(RECOMMENDED, {}).get("sampler") in BLOCKWISE:
             # First, since its own threshold would be blamed for another sampler's refusal
             check_model(self.asked_decoding, self.values["model"]["name"], block_causal=True)
         self.sampler.check()
         if self.watermark:
-            self.watermark.detector(
-                self.general.detector, self.model.codec if is_foreign(type(self.watermark.rule)) else None
-            )
-            if reason := self.watermark.powerless(self.length, self.decoding):
-                notice(f"watermark={self.watermark.name} will leave no mark: {reason}")
-            self.sampler.check(self.watermark.steering(self.key).lookahead)
+            self._check_watermark(self.watermark)
         self.scorer.check(self.feature)
         for name in ("attack", "model", "scenario_models", "task", "judge", "similarity"):
             getattr(self, name)
@@ -70,14 +68,21 @@ class RunConfig(Config):
         if self.scenario.bits and self.model.weight_bits:
             raise TracemarkError("scenario.bits rounds a copy of a model that is whole. Leave out model.weight_bits")
 
+    def _check_watermark(self, watermark: Watermark) -> None:
+        codec = self.model.codec if is_foreign(type(watermark.rule)) else None  # ours list their detectors without it
+        watermark.detector(self.general.detector, codec)
+        if reason := watermark.powerless(self.length, self.decoding):
+            notice(f"watermark={watermark.name} will leave no mark: {reason}")
+        self.sampler.check(watermark.steering(self.key).lookahead)
+
     def check_cache(self) -> None:
         """Apart from `check`, since it reads the model's config."""
         from tracemark.bench.models.base import NO_CACHE
         from tracemark.bench.models.cached_forward import cached_forward_type
 
-        if self.decoding.cache != "none" and not cached_forward_type(
-            self.model.config(self.model.folder(weights=False))
-        ):
+        if self.decoding.cache == "none":
+            return
+        if not cached_forward_type(self.model.config(self.model.folder(weights=False))):
             raise TracemarkError(NO_CACHE)
 
     @cached_property
@@ -97,7 +102,7 @@ class RunConfig(Config):
 
     @cached_property
     def decoding(self) -> Decoding:
-        """As both arms use it: a watermark may need an order of its own."""
+        """As the watermarked texts and their control both use it: a watermark may need an order of its own."""
         return self.watermark.decoding(self.asked_decoding) if self.watermark else self.asked_decoding
 
     @cached_property
@@ -173,8 +178,10 @@ class RunConfig(Config):
 
     def keys_for(self, examples: Sequence[Example]) -> list[Key]:
         """They go by place, so that a larger limit keeps the smaller one's texts. Unmarked jobs have none."""
+        if not self.watermark:
+            return []
         first, count = self.general.key_index, self.general.keys
-        return [environment_key().at(first + place % count) for place in range(len(examples))] if self.watermark else []
+        return [environment_key().at(first + place % count) for place in range(len(examples))]
 
     @cached_property
     def attack(self) -> Attack:
@@ -217,9 +224,10 @@ class RunConfig(Config):
     def tuning(self) -> dict[str, Any]:
         """The labels for the keys that every preset accepts, as far as its channel reads them."""
         channel = self.watermark.channel.model_dump() if self.watermark else {}
-        found = {name: channel.get(name) for name in ("strength", "lookahead")}
-        renamed = "strength" not in channel and self.watermark and self.reads_strength
-        return found | ({"strength": self.values["watermark"]["strength"]} if renamed else {})
+        labels = {name: channel.get(name) for name in ("strength", "lookahead")}
+        if self.watermark and self.reads_strength and "strength" not in channel:  # it goes by another name there
+            labels["strength"] = self.values["watermark"]["strength"]
+        return labels
 
     @cached_property
     def reads_strength(self) -> bool:
@@ -230,9 +238,14 @@ class RunConfig(Config):
         """The provenance that `tracemark detect --run` checks its own key, tokenizer and rule against."""
         if not self.watermark:
             return {}
-        own = {"rule_source": found.forms[0]} if (found := self.watermark.rule.identity().get("source")) else {}
-        own["key_indices"] = [*range(self.general.key_index, self.general.key_index + self.general.keys)]
-        return {"key_fingerprint": environment_key().fingerprint, "tokenizer": self.model.codec.fingerprint, **own}
+        provenance: dict[str, Any] = {
+            "key_fingerprint": environment_key().fingerprint,
+            "tokenizer": self.model.codec.fingerprint,
+            "key_indices": [*range(self.general.key_index, self.general.key_index + self.general.keys)],
+        }
+        if source := self.watermark.rule.identity().get("source"):
+            provenance["rule_source"] = source.forms[0]
+        return provenance
 
     def labels(self) -> dict[str, Any]:
         """What every row says about how its texts were made."""

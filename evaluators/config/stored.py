@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -47,13 +47,8 @@ class MarkedRun:
             raise TracemarkError(
                 f"the run in {folder} used no watermark. Give one that did as --run, or name watermark= and model="
             )
-        if values.get("detector") == "default":  # as it was then: a preset may have gained another since
-            used = (
-                row.get("detector") for row in results["rows"] if row.get("watermark") == values["watermark"]["name"]
-            )
-            then = next(filter(None, used), "default")
-            if then != "exact":  # that default held only over keys, and `per_key` is the same test put right
-                values["detector"] = then
+        if values.get("detector") == "default":
+            values["detector"] = _default_detector_then(results, values["watermark"]["name"])
         values = {"key_index": 0, "keys": 1} | values  # the first release had one key
         values = _migrated(values)
         if overrides:
@@ -151,6 +146,14 @@ def find_run(
     return run
 
 
+def _default_detector_then(results: dict[str, Any], watermark: str) -> str:
+    """The one that the run used, since a preset may have gained another."""
+    used = [row["detector"] for row in results["rows"] if row.get("watermark") == watermark and row.get("detector")]
+    if not used or used[0] == "exact":  # that default held only over keys, and `per_key` is the same test put right
+        return "default"
+    return str(used[0])
+
+
 def _migrated(node: Any) -> Any:
     """A config of any release, as today's classes read it."""
     if isinstance(node, list):
@@ -176,10 +179,10 @@ def _names_used(results: dict[str, Any]) -> dict[str, set[str]]:
 
 
 def _rule_sources(results: dict[str, Any]) -> set[str]:
-    arms = (arm["conditions"] | arm["method"] for arm in results.get("arms", {}).values())
-    return set(
-        filter(None, [results["provenance"].get("rule_source"), *(a.get("watermark.rule.source") for a in arms)])
-    )
+    sources = {results["provenance"].get("rule_source")}
+    for arm in results.get("arms", {}).values():
+        sources.add((arm["conditions"] | arm["method"]).get("watermark.rule.source"))
+    return set(filter(None, sources))
 
 
 def _reconcile(values: dict[str, Any], overrides: Sequence[str]) -> None:
@@ -193,8 +196,10 @@ def _reconcile(values: dict[str, Any], overrides: Sequence[str]) -> None:
         if (group := key.partition(".")[0]) in ("detector", "model"):
             values[group] = asked[group]
             continue
-        inner = [name for name in given if name.startswith(f"{key}.")] or [key]
-        for name in [f"{key}.name"] if f"{key}.name" in inner else inner:
+        compared = [name for name in given if name.startswith(f"{key}.")] or [key]
+        if f"{key}.name" in compared:  # an option is compared by name, since the run may have set keys inside it
+            compared = [f"{key}.name"]
+        for name in compared:
             if (found := stored.get(name)) != given.get(name):
                 raise TracemarkError(f"{name}={given.get(name)} disagrees with the run, which has {found}")
 
@@ -202,22 +207,26 @@ def _reconcile(values: dict[str, Any], overrides: Sequence[str]) -> None:
 def _refuse_unknown_files(values: dict[str, Any], folder: Path) -> None:
     """A run may be a stranger's, so a Python file that it names runs only if the user's own config names it too."""
     for group in ("model", "watermark"):
-        named = {value for value in _targets(values[group]) if ":" in value}
-        try:
-            own: Iterable[str] = (
-                _targets(Config.compose([f"{group}={values[group]['name']}"]).values[group]) if named else ()
-            )
-        except TracemarkError:
-            own = ()
-        if strange := named - set(own):
+        files = {target for target in _targets(values[group]) if ":" in target}
+        if files and (strange := files - _own_targets(group, values[group]["name"])):
             raise TracemarkError(
                 f"the run in {folder} uses {strange.pop()}, and no {group}/{values[group]['name']}.yaml of yours does. "
                 "Run this from the method's folder, or set TRACEMARK_CONF"
             )
 
 
+def _own_targets(group: str, option: str) -> set[str]:
+    try:
+        return set(_targets(Config.compose([f"{group}={option}"]).values[group]))
+    except TracemarkError:  # the user has no such option
+        return set()
+
+
 def _targets(node: Any) -> Iterator[str]:
-    if isinstance(node, dict) and "_target_" in node:
-        yield str(node["_target_"])
-    for inner in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
-        yield from _targets(inner)
+    if isinstance(node, dict):
+        if "_target_" in node:
+            yield str(node["_target_"])
+        node = list(node.values())
+    if isinstance(node, list):
+        for inner in node:
+            yield from _targets(inner)

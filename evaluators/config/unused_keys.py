@@ -21,9 +21,13 @@ VARIABLES = ("KEY", "DATA", "STORE", "CONF")
 def refuse_unused(composed: DictConfig, overrides: list[str], added: Iterable[str], passed: Container[str]) -> None:
     """Those that no class of settings would see. One that an interpolation uses is read."""
     unused = [str(key) for key in composed if key not in top_level_keys() and key not in passed]
-    unbuilt = ("sampling", "mode", *(() if "rule" in composed.get("watermark", ()) else ("watermark",)))
-    inside = (key.split(".") for key in added if "." in key and not key.startswith("hydra."))
-    unused += [".".join(path) for path in inside if path[0] in unbuilt or RECOMMENDED in path]
+    without_class = ["sampling", "mode"]
+    if "rule" not in composed.get("watermark", ()):
+        without_class.append("watermark")
+    for key in added:
+        group, *inner = key.split(".")
+        if inner and (group in without_class or RECOMMENDED in inner):
+            unused.append(key)
     for key in unused:
         if not _interpolated(key, [str(OmegaConf.to_container(composed)), *overrides]):
             raise Unread(key)

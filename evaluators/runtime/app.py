@@ -54,8 +54,9 @@ def task(composed: DictConfig, caller: int | None = None) -> Finished:
                 name = state.job.config_name or "config"
                 refuse_hidden_files(hydra, name, overrides)
                 config = RunConfig(composed, with_primary(hydra, name, overrides))
-            asked = state.launcher.get("mem_gb")
-            return Finished(folder, run_job(config, folder, sweep, caller is None, asked and asked << 30))
+            gigabytes = state.launcher.get("mem_gb")
+            host_memory = gigabytes << 30 if gigabytes else None
+            return Finished(folder, run_job(config, folder, sweep, caller is None, host_memory))
     except Exception as error:
         if sweep:  # Hydra reports only the first failure, and only at the end
             log.error("Job %s failed: %s. Its sweep is in %s", state.job.num, first_line(error), folder.parent)

@@ -23,31 +23,44 @@ def estimate_plan(plan: Plan, on: Hardware, devices: int = 1, nodes: int = 1) ->
     held = COPIES * sum(need.disk * plan.stages[key].items for key, need in needs.items() if need)
     sharing = devices * nodes if on.device.type == "cuda" else nodes
     for key, stage in plan.stages.items():
-        missing, state = 0, "stored"
-        try:
-            stage.result.get()
-        except Pending as pending:
-            own = pending.kind == stage.kind
-            missing = pending.missing if own and stage.kind not in PARTS else stage.items
-            state = "to do" if own else f"to do, after {pending.kind}"
+        missing, state = _missing(stage)
         figures = dict.fromkeys(FIGURES, None if missing else 0.0)
         if missing and (need := needs[key]):
             seconds = missing * on.seconds(need.flops, need.traffic, need.dtype)
-            host = devices * (
-                LIBRARIES.get(on.device.type, 0) + held + need.host + need.peak * (on.device.type == "cpu")
-            )
-            found = seconds / sharing, seconds, missing * need.passes, need.peak, host, missing * need.disk + need.saved
-            figures = dict(zip(FIGURES, found, strict=True))
+            host = LIBRARIES.get(on.device.type, 0) + held + need.host
+            if on.device.type == "cpu":
+                host += need.peak
+            figures = {
+                "seconds": seconds / sharing,
+                "device_seconds": seconds,
+                "passes": missing * need.passes,
+                "device_bytes": need.peak,
+                "host_bytes": devices * host,
+                "disk_bytes": missing * need.disk + need.saved,
+            }
         settings = (f"{name}={value}" for name, value in stage.about.items() if name in varied and value is not None)
         about = {"stage": stage.kind, "of": ", ".join([stage.label, *settings]), "state": state}
         lines.append({**about, "items": stage.items, "missing": missing, **figures, "key": key, "basis": _basis(on)})
     return lines
 
 
+def _missing(stage: StageEstimate) -> tuple[int, str]:
+    """How many of its items are not stored, and its state in words."""
+    try:
+        stage.result.get()
+    except Pending as pending:
+        if pending.kind != stage.kind:
+            return stage.items, f"to do, after {pending.kind}"
+        return stage.items if stage.kind in PARTS else pending.missing, "to do"
+    return 0, "stored"
+
+
 def warn_of_size(lines: Lines, on: Hardware, host: int | None) -> None:
     """`host` is the memory of the job's machine, where that is known."""
-    limits = [("device_bytes", on.memory, on.name), ("host_bytes", host, "the host")]
-    for name, room, where in limits[on.device.type == "cpu" and bool(host) :]:
+    limits = [("host_bytes", host, "the host")]
+    if on.device.type != "cpu" or not host:  # a CPU's memory is the host's
+        limits.insert(0, ("device_bytes", on.memory, on.name))
+    for name, room, where in limits:
         worst: Any = max(lines, key=lambda line: line[name] or 0, default=None)
         if worst and room and (worst[name] or 0) > room:
             sizes = f"about {worst[name] / GIGABYTE:.0f} GB, and {where} has {room / GIGABYTE:.0f}"

@@ -64,18 +64,23 @@ def _prompt_tokens(model: Model, examples: Sequence[Example]) -> list[int]:
 
 
 def decoding_need(
-    config: RunConfig, model: Model, examples: Sequence[Example], mark: Watermark | None, record: bool, on: Workspace
+    config: RunConfig,
+    model: Model,
+    examples: Sequence[Example],
+    watermark: Watermark | None,
+    record: bool,
+    on: Workspace,
 ) -> Need | None:
     """With every branch of a lookahead tried, and no answer ending early."""
     if not (shape := model.shape()):
         return None
     length, decoding, dtype = config.length, config.decoding, model.on(on.device).dtype
-    prompts, lookahead = _prompt_tokens(model, examples), mark.steering(ANY_KEY).lookahead if mark else 1
+    prompts, lookahead = _prompt_tokens(model, examples), watermark.steering(ANY_KEY).lookahead if watermark else 1
     row = shape.row_bytes(max(prompts) + length.tokens, length.effective()["block"], decoding.is_cached)
     row *= lookahead * (2 if decoding.guidance else 1)
     batch = on.fitting_size(len(examples), row, shape.weight_bytes(dtype))
     passes = answer_passes(sum(prompts) / len(prompts), length, decoding, record)
-    disk = 4 * length.tokens * (3 + record * length.effective()["steps"])
+    disk = 4 * length.tokens * (3 + (length.effective()["steps"] if record else 0))
     return _times(_need(shape, dtype, passes, batch * lookahead, row / lookahead, disk), lookahead)
 
 
@@ -87,7 +92,8 @@ def training_need(model: Model, pairs: Sequence[Example], recipe: Recipe, device
     size = answer + max(len(model.codec.template(each.prompt)) for each in pairs[:SAMPLED])
     padding = max(0, min(recipe.pad_to or 0, model.codec.context) - size)
     answer, size = answer + padding, size + padding
-    size += answer * bool(model.own_block)  # a clean copy, and a noisy one
+    if model.own_block:
+        size += answer  # a clean copy, and a noisy one
     stored = model.on(on.device).dtype if recipe.lora_rank else "float32"
     mixed = recipe.on(on.device).precision == "bf16-mixed"
     dtype, rank = "bfloat16" if mixed else stored, recipe.lora_rank
@@ -96,20 +102,21 @@ def training_need(model: Model, pairs: Sequence[Example], recipe: Recipe, device
     row = size * outputs * getattr(torch, dtype).itemsize + 12 * answer * shape.vocabulary
     one = _need(shape, dtype, [Pass(size, size, answer / 2)], recipe.batch_size, row, 0)
     step = _times(one, recipe.batch_size * recipe.accumulate * (2 if rank else 3))  # with the backward passes
-    weights, state = (
-        float(shape.weight_bytes(stored)),
-        4.0 * tuned * (4 if rank else 3),
-    )  # gradients, and Adam's moments
-    weights, state = {"ddp": (weights, state), "zero2": (weights, state / devices)}.get(
-        recipe.strategy, (weights / devices, state / devices)
+    weights = float(shape.weight_bytes(stored))
+    optimiser = 4.0 * tuned * (4 if rank else 3)  # gradients, and Adam's moments
+    if recipe.strategy != "ddp":
+        optimiser /= devices
+    if recipe.strategy == "fsdp":
+        weights /= devices
+    checkpoints = len(recipe.kept_steps(len(pairs)) | {recipe.early_step(len(pairs))})
+    return replace(
+        step,
+        passes=0,
+        traffic=step.traffic + 40 * tuned,
+        peak=weights + optimiser + recipe.batch_size * row,
+        host=12 * tuned / devices,
+        saved=4 * tuned * (checkpoints + 3),
     )
-    kept = len(recipe.kept_steps(len(pairs)) | {recipe.early_step(len(pairs))})
-    sizes = {
-        "peak": weights + state + recipe.batch_size * row,
-        "host": 12 * tuned / devices,
-        "saved": 4 * tuned * (kept + 3),
-    }
-    return replace(step, traffic=step.traffic + 40 * tuned, passes=0, **sizes)
 
 
 def scoring_need(config: RunConfig, model: Model, examples: Sequence[Example], on: Workspace) -> Need | None:

@@ -27,8 +27,9 @@ def answer_passes(prompt: float, length: Length, decoding: Decoding, record: boo
         left = stop - start
         cached = {"none": size, "prefix": length.tokens - start, "dual": stop - start}[decoding.cache]
         for number, step in enumerate(steps):
-            own = Pass(cached if number else size, size, length.tokens if record else left)
-            yield from [own] * (step.commits != 0) * (2 if decoding.guidance else 1)
+            if step.commits != 0:
+                own = Pass(cached if number else size, size, length.tokens if record else left)
+                yield from [own, own] if decoding.guidance else [own]
             left -= (stop - start) // len(steps) if step.commits is None else step.commits
 
 
@@ -41,8 +42,11 @@ def _blockwise(prompt: float, sampler: Sampler) -> Iterator[Pass]:
     size, edits = sampler.length.effective()["block"], sampler.decoding.edit_threshold is not None
     tail = int(prompt) % size
     for start, stop, steps in sampler.blocks[: math.ceil((tail + sampler.length.tokens) / size)]:
-        seen, left, lacking = prompt - tail + stop, size - tail * (start == 0), size if start else prompt - tail
+        seen = prompt - tail + stop
+        left, uncached = (size, size) if start else (size - tail, prompt - tail)
         for step in steps:
-            yield from [Pass(size + lacking, seen, size if edits else left)] * (left > 0)
-            left, lacking = left - (step.commits or 0), 0
-        yield from [Pass(size, seen, size)] * edits
+            if left > 0:
+                yield Pass(size + uncached, seen, size if edits else left)
+            left, uncached = left - (step.commits or 0), 0
+        if edits:
+            yield Pass(size, seen, size)

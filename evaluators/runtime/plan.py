@@ -64,8 +64,8 @@ def about_texts(config: RunConfig, marked: bool) -> dict[str, Any]:
     return {name: value for name, value in labels.items() if name != "watermark"}
 
 
-def _is_random(config: RunConfig, mark: Watermark | None) -> bool:
-    return config.decoding.is_random or bool(mark and mark.steering(ANY_KEY).random)
+def _is_random(config: RunConfig, watermark: Watermark | None) -> bool:
+    return config.decoding.is_random or bool(watermark and watermark.steering(ANY_KEY).random)
 
 
 @dataclass
@@ -105,13 +105,9 @@ class Plan:
         pairs = hold_out(examples, recipe)[0]
         key = digest([model.identity(), recipe.model_dump(), [each.prompt for each in pairs]])
         tuned = partial(finetune, self.workspace, model, examples, recipe, self.listener, need_early)
-        cost = {
-            "model": model,
-            "need": partial(training_need, model, pairs, recipe, config.devices * config.general.nodes),
-        }
-        return self.add(
-            "train", f"{model.name}, seed {seed}", recipe.total_steps(len(pairs)), Deferred(key, tuned).once(), **cost
-        )
+        need = partial(training_need, model, pairs, recipe, config.devices * config.general.nodes)
+        label, steps = f"{model.name}, seed {seed}", recipe.total_steps(len(pairs))
+        return self.add("train", label, steps, Deferred(key, tuned).once(), model=model, need=need)
 
     def _require_room(self, model: Model, examples: Sequence[Example], length: Length) -> None:
         """Now, before any weights are fetched. A grid's points share prompts, which are then measured once."""
@@ -138,17 +134,24 @@ class Plan:
         self.watermarks |= watermark is not None
 
         def decode() -> Generation:
-            writer = variant.get() if variant else base
-            how = length, decoding, seed, watermark, keys, record, label, config.general.stop_early
-            return generate(self.workspace, writer, examples, *how)
+            writer, stop_early = variant.get() if variant else base, config.general.stop_early
+            return generate(
+                self.workspace, writer, examples, length, decoding, seed, watermark, keys, record, label, stop_early
+            )
 
-        marked = watermark if watermark and not watermark.channel.idle else None
-        how = length.effective(), decoding.identity(), seed if _is_random(config, marked) else None, record
-        mark = marked and [marked.rule.identity(), marked.channel.identity(), [key.index for key in keys]]
-        key = digest([base.identity(), variant and variant.key, how, mark, [each.prompt for each in examples]])
-        cost = {"model": base, "need": partial(decoding_need, config, base, examples, marked, record)}
+        active = watermark if watermark and not watermark.channel.idle else None
+        identity = {
+            "model": [base.identity(), variant.key if variant else None],
+            "decoding": [length.effective(), decoding.identity(), record],
+            "seed": seed if _is_random(config, active) else None,
+            "prompts": [each.prompt for each in examples],
+        }
+        if active:
+            identity["watermark"] = [active.rule.identity(), active.channel.identity(), [key.index for key in keys]]
         about = about_texts(config, watermark is not None)
         del about["length"]  # it is in the label
+        need = partial(decoding_need, config, base, examples, active, record)
+        result = Deferred(digest(identity), decode)
         return self.add(
-            "generate", f"{label}, {length.label}", len(examples), Deferred(key, decode), about=about, **cost
+            "generate", f"{label}, {length.label}", len(examples), result, about=about, model=base, need=need
         )

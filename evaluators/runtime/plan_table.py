@@ -39,15 +39,17 @@ def print_plan(lines: Lines) -> None:
 
 def summary(lines: Lines) -> str:
     own, basis = totals(lines), "; or ".join(dict.fromkeys(line["basis"] for line in lines))
-    return (
+    text = (
         f"{own['stored']} of {own['stages']} stages are stored. The rest would take about {_time(own['seconds'])}: "
         f"{own['device_seconds'] / 3600:.3g} device-hours, {own['passes']:,.0f} forward passes, at most "
         f"{_size(own['device_bytes'])} on a device and {_size(own['host_bytes'])} on a host, and "
         f"{_size(own['disk_bytes'])} of disk. "
-        + f"That leaves out {own['unknown']} stages of unknown cost. " * bool(own["unknown"])
-        + f"This is an estimate, for {basis}. " * bool(basis)
-        + "Nothing was run."
     )
+    if own["unknown"]:
+        text += f"That leaves out {own['unknown']} stages of unknown cost. "
+    if basis:
+        text += f"This is an estimate, for {basis}. "
+    return text + "Nothing was run."
 
 
 class SweepTotal(Callback):

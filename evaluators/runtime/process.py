@@ -29,8 +29,9 @@ def prepare_process() -> None:
         os.environ.setdefault(name, value)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks α must not end a finished job
         sys.stdout.reconfigure(errors="replace")
-    for module in () if sys.warnoptions else NOISY:
-        warnings.filterwarnings("ignore", module=module)
+    if not sys.warnoptions:
+        for module in NOISY:
+            warnings.filterwarnings("ignore", module=module)
     delay.set(0)
     logging.raiseExceptions = False  # on a full disk, each line of the log would print a traceback
     if not log.handlers:

@@ -28,7 +28,7 @@ SUMMARY_KEYS = (
 )
 """Every run's summary has these, null where they do not apply."""
 TAGGED = ("model", "data", "length", "scenario", "attribution", "watermark", "attack", "task")
-UNTELLING = ("logger", "experiment=", "launcher", "multirun=", "batch_size", "device")
+LEFT_OUT_OF_NAME = ("logger", "experiment=", "launcher", "multirun=", "batch_size", "device")
 ONE_RUN_ONLY = ("WANDB_SWEEP_ID", "WANDB_LAUNCH", "WANDB_RESUME_FROM")
 """Under these, W&B gives every job of a process the same run, whatever id it asks for."""
 
@@ -65,7 +65,7 @@ class Tracker:
             import wandb
 
             kind = values["experiment"]["name"]
-            name = " ".join([kind, *(each for each in self.config.overrides if not each.startswith(UNTELLING))])
+            name = " ".join([kind, *(each for each in self.config.overrides if not each.startswith(LEFT_OUT_OF_NAME))])
             settings = wandb.setup().settings
             offline = settings.mode == "online" and not wandb.login(prompt=False, verify=False)
             self.run = wandb.init(
