@@ -9,17 +9,19 @@ from typing import Any, Literal
 
 from tracemark.bench.data.formats import chat
 from tracemark.bench.data.formats.lines import MAX_RECORD, fold, too_long
-from tracemark.bench.data.formats.paths import Spot, follow, own_id, text_paths
-from tracemark.bench.data.formats.sources import Source
+from tracemark.bench.data.formats.paths import PathEnd, follow, own_id, text_paths
+from tracemark.bench.data.formats.sources import RowReader
 from tracemark.bench.data.formats.token_ids import is_ids, read_ids, within_limit
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import notice
 
-Side = Literal["text", "prompt"]
+ChatSide = Literal["text", "prompt"]
 
 
 @dataclass(frozen=True)
 class Record:
+    """One text of a user's file."""
+
     id: str | int
     """The file's own `id`, or else the text's number, counted from 0."""
     text: str
@@ -35,7 +37,7 @@ def read_records(
     column: str,
     encoding: str | None = None,
     format: str | None = None,
-    side: Side = "text",
+    side: ChatSide = "text",
     others: tuple[str, ...] = (),
     *,
     paired: str | None = None,
@@ -51,7 +53,7 @@ def read_records(
         token_ids: The column may hold ids in place of text.
     """
     texts = _Column(fold(column), side, bool(others), paired and fold(paired), token_ids)
-    rows = Source(path, texts.name, encoding, format, others).rows()
+    rows = RowReader(path, texts.name, encoding, format, others).rows()
     first = list(islice(rows, 2))
     if not first:
         raise TracemarkError(f"{path} holds no records")
@@ -62,45 +64,48 @@ def read_records(
         if not isinstance(row, Mapping | list) or is_ids(row):
             raise TracemarkError(f"{place}: expected an object with a '{texts.name}' field, found {row!r:.40}")
         row_id = own_id(row)
-        for spot in follow(row, texts.name):
-            name = _id(spot, next(numbers), row_id, row_number if len(first) > 1 else None)
-            yield texts.record(name, row, spot, f"{place}, {_dotted(spot)}" if spot.items else place)
+        for end in follow(row, texts.name):
+            name = _id(end, next(numbers), row_id, row_number if len(first) > 1 else None)
+            yield texts.record(name, row, end, f"{place}, {_dotted(end)}" if end.items else place)
 
 
-def _id(spot: Spot, number: int, row_id: Any, row_number: int | None) -> str | int:
+def _id(end: PathEnd, number: int, row_id: Any, row_number: int | None) -> str | int:
     """The ids of the row and of the items that hold the text, joined by slashes. Those without one give their place."""
-    if row_id is None and all(item_id is None for _, item_id in spot.items):
+    if row_id is None and all(item_id is None for _, item_id in end.items):
         return number
-    places = [(row_number, row_id), *spot.items]
+    places = [(row_number, row_id), *end.items]
     parts = [place if given is None else given for place, given in places if (place, given) != (None, None)]
     if len(parts) == 1 and type(parts[0]) is int:
         return parts[0]
     return "/".join(map(str, parts))
 
 
-def _dotted(spot: Spot) -> str:
-    return ".".join(map(str, spot.trail))
+def _dotted(end: PathEnd) -> str:
+    return ".".join(map(str, end.trail))
 
 
 @dataclass(frozen=True)
 class _Column:
+    """The field that holds the texts, and how to read it."""
+
     name: str
-    side: Side
+    side: ChatSide
     is_optional: bool
     paired: str | None
     takes_ids: bool
 
-    def record(self, name: str | int, row: Any, spot: Spot, place: str) -> Record:
-        fields = spot.fields.new_child({} if spot.missing else {self.name: spot.value})
-        if talk := self._chat(spot, place):
-            sides = {"prompt": talk.prompt, "text": talk.answer, "answer": talk.answer}
-            fields = ChainMap({self.name: sides[self.name if spot.missing else self.side]}, *fields.maps, sides)
-            if self.side == "prompt" and len(talk.before) > 1:
+    def record(self, name: str | int, row: Any, end: PathEnd, place: str) -> Record:
+        fields = end.fields.new_child({} if end.missing else {self.name: end.value})
+        if conversation := self._chat(end, place):
+            sides = {"prompt": conversation.prompt, "text": conversation.answer, "answer": conversation.answer}
+            side = self.name if end.missing else self.side
+            fields = ChainMap({self.name: sides[side]}, *fields.maps, sides)
+            if self.side == "prompt" and len(conversation.before) > 1:
                 notice("a chat's earlier turns are joined by blank lines into one prompt, without their roles")
-        elif spot.missing and (self.name in fields or not self.is_optional):
-            raise TracemarkError(f"{place}: expected one '{self.name}' field, {spot.missing}. {_advice(row)}")
+        elif end.missing and (self.name in fields or not self.is_optional):
+            raise TracemarkError(f"{place}: expected one '{self.name}' field, {end.missing}. {_advice(row)}")
         if self.paired and self.paired not in fields:
-            fields.update(self._paired(self.paired, row, spot, place))
+            fields.update(self._paired(self.paired, row, end, place))
         value = fields.get(self.name)
         if self.takes_ids and (ids := read_ids(self.name, value, place)) is not None:
             return Record(name, "", fields, place, within_limit(ids, place))
@@ -111,16 +116,17 @@ class _Column:
             )
         return Record(name, text_field(fields, self.name, place), fields, place)
 
-    def _chat(self, spot: Spot, place: str) -> chat.Chat | None:
+    def _chat(self, end: PathEnd, place: str) -> chat.Chat | None:
         """The column, if it holds turns. A record without `text` or `prompt` may have them under a usual name."""
-        if not spot.missing:
-            return chat.read_chat(self.name, spot.value, place)
-        if self.name not in ("text", "prompt") or self.name in spot.fields:
+        if not end.missing:
+            return chat.read_chat(self.name, end.value, place)
+        if self.name not in ("text", "prompt") or self.name in end.fields:
             return None
-        return next(filter(None, (chat.read_chat(name, spot.fields.get(name), place) for name in chat.FIELDS)), None)
+        chats = (chat.read_chat(name, end.fields.get(name), place) for name in chat.FIELDS)
+        return next(filter(None, chats), None)
 
-    def _paired(self, path: str, row: Any, spot: Spot, place: str) -> dict[str, Any]:
-        found, *more = islice(follow(row, path, spot.trail), 2)
+    def _paired(self, path: str, row: Any, end: PathEnd, place: str) -> dict[str, Any]:
+        found, *more = islice(follow(row, path, end.trail), 2)
         if more:
             raise TracemarkError(
                 f"{place}: '{path}' holds several values for one '{self.name}'. Choose one, such as {_dotted(found)}"

@@ -88,7 +88,7 @@ def test_a_folder_gives_a_record_per_text_file(tmp_path):
         ("t.parquet", b"nonsense", "not a readable Parquet"),
         ("t.jsonl.gz", gzip.compress(JSONL.encode())[:-12], "cannot read"),
         ("t.jsonl.gz", gzip.compress(b"")[:10] + b"\xff" * 40, "not a whole gzip file"),
-        ("t.jsonl", gzip.compress(JSONL.encode()), "looks like gzip"),
+        ("t.jsonl", gzip.compress(JSONL.encode()), "gzip or Parquet file needs its suffix"),
         ("t.jsonl", b"[" * 100_000, "line 1: not valid JSON"),
         ("t.json", b"[\n" + b'{"text": "a"},\n' * 9000 + b'{"text": }]', "line 9002: not valid JSON"),
         ("t.json", b'[{"text": "a"},\n{"text": "b"}', "line 2: not valid JSON"),
@@ -117,7 +117,7 @@ class Pipe(io.BytesIO):
         ("csv", CSV.encode()),
         ("csv", FILES["titled.csv"]),
         ("csv", FILES["excel.tsv"]),
-        ("json", json.dumps(RECORDS).encode()),
+        ("json", json.dumps(RECORDS, indent=1).encode()),
         ("json", "".join(json.dumps(record, indent=1) for record in RECORDS).encode()),
         ("parquet", pd.DataFrame(RECORDS).to_parquet()),
     ],
@@ -130,18 +130,32 @@ def test_records_without_a_suffix_are_never_one_text(monkeypatch, path, format, 
 
     Path("bare").write_bytes(content)
     assert again(format=format) == EXPECTED
-    with pytest.raises(TracemarkError, match=f"--format {format} "):
+    with pytest.raises(TracemarkError, match="Parquet file" if format == "parquet" else f"--format .*{format}"):
         again()
 
 
-def test_a_table_is_known_without_its_column_and_prose_is_not_one():
-    Path("bare").write_text("id,body\n1,one\n2,two\n")
-    with pytest.raises(TracemarkError, match="--format csv"):
-        read("bare")
-    for prose in ("Yes, well\nNo, thanks", "[1] A note.\n[2] Another.", "Dear Sir,\nThanks,all"):
-        Path("bare").write_text(prose)
-        with pytest.raises(TracemarkError, match="--format lines"):
-            read("bare")
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (f"\n{JSONL}", EXPECTED),
+        (json.dumps(RECORDS), EXPECTED),
+        ("[1] A note, with commas\n", [(0, "[1] A note, with commas")]),
+    ],
+    ids=["JSON Lines", "a list on one line", "one line of text"],
+)
+def test_what_is_read_without_a_suffix_or_a_format(content, expected):
+    Path("bare").write_text(content)
+    assert read("bare") == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("t.txt", json.dumps(RECORDS)), ("folder/bare", CSV)], ids=["JSON as text", "in a folder"]
+)
+def test_records_under_another_name_are_never_one_text(name, content):
+    Path("folder").mkdir()
+    Path(name).write_text(content)
+    with pytest.raises(TracemarkError, match="may hold several texts"):
+        read(Path(name).parts[0])
 
 
 def test_a_file_of_several_lines_is_refused_until_it_is_named_one_text_or_many():
@@ -206,14 +220,16 @@ def test_a_records_own_field_beats_its_chat_and_an_unanswered_chat_is_a_prompt()
     assert PromptFile(name="file", path="t.json").read().examples[1] == Example(1, "One?")
 
 
-def test_a_json_list_is_read_in_flat_memory():
+@pytest.mark.parametrize("name", ["t.json", "bare"])
+def test_json_is_read_in_flat_memory(name):
     texts = [f'{number} ], "' + "é" * 20_000 for number in range(100)]
-    Path("t.json").write_text(json.dumps([{"text": text} for text in texts], indent=1))
+    records = [{"text": text} for text in texts]
+    Path(name).write_text(json.dumps(records, indent=1) if name == "t.json" else "\n".join(map(json.dumps, records)))
     tracemalloc.start()
-    same = [record.text == text for record, text in zip(read_records("t.json", "text"), texts, strict=True)]
+    same = [record.text == text for record, text in zip(read_records(name, "text"), texts, strict=True)]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert all(same) and peak < Path("t.json").stat().st_size / 5
+    assert all(same) and peak < Path(name).stat().st_size / 5
 
 
 def test_a_long_cell_leaves_the_callers_csv_limit_alone():

@@ -13,17 +13,19 @@ BOMS = {  # UTF-32's first, since one of them starts with one of UTF-16's
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
     (codecs.BOM_UTF8,): "utf-8-sig",
 }
+NAME_THE_FORMAT = "Give --format lines (data.format=lines) if each line is a text, --format csv or json for records"
 Rows = Iterator[tuple[str, Any]]  # each with its place, for messages
 
 
 def fold(name: str) -> str:
+    """A field's name, without its case or the spaces around it."""
     return name.strip().casefold()
 
 
 def decoded(binary: Any, name: str, encoding: str | None) -> Iterator[str]:
     """Lines. One that is over the limit comes in pieces."""
     head = binary.peek(4)[:4]
-    encoding = encoding or next((named for marks, named in BOMS.items() if head.startswith(marks)), None)
+    encoding = encoding or next((named for boms, named in BOMS.items() if head.startswith(boms)), None)
     if not encoding and b"\0" in head:  # UTF-16 without its BOM can be valid UTF-8, and would be scored as such
         raise _not_text(name, "utf-8", "utf-16-le")
     try:
@@ -63,8 +65,7 @@ def whole_text(lines: Iterable[str], name: str) -> str:
         text.write(line)
         if text.tell() > MAX_RECORD + 1:
             raise TracemarkError(
-                f"{name}: over the limit of {MAX_RECORD:,} characters for one text. Split it, or if each line is a "
-                "text, give --format lines (data.format=lines)"
+                f"{name}: over the limit of {MAX_RECORD:,} characters for one text. {NAME_THE_FORMAT}, or split it"
             )
     return text.getvalue().rstrip("\n")
 
@@ -76,5 +77,5 @@ def too_long(place: str) -> TracemarkError:
 def _not_text(place: str, encoding: str, likely: str = "cp1252") -> TracemarkError:
     return TracemarkError(
         f"{place}: not {encoding} text. Save it as UTF-8, or name its encoding (--encoding or data.encoding), "
-        f"such as {likely}"
+        f"such as {likely}. A gzip or Parquet file needs its suffix"
     )

@@ -17,7 +17,7 @@ Trail = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
-class Spot:
+class PathEnd:
     """Where a path has led in a record."""
 
     value: Any
@@ -33,9 +33,9 @@ class Spot:
     """Why the path leads no further, if it does not."""
 
 
-def follow(record: Any, path: str, along: Trail = ()) -> Iterator[Spot]:
+def follow(record: Any, path: str, along: Trail = ()) -> Iterator[PathEnd]:
     """The path's ends, in order. A list without an index fans out, unless `along` has chosen its item."""
-    return _follow(Spot(record), fold(path).split("."), along)
+    return _follow(PathEnd(record), fold(path).split("."), along)
 
 
 def own_id(value: Any) -> Any:
@@ -54,58 +54,59 @@ def text_paths(record: Any) -> list[str]:
     return [path for path, size in sizes.most_common(SUGGESTED) if path and size]
 
 
-def _follow(spot: Spot, rest: list[str], along: Trail) -> Iterator[Spot]:
-    value = spot.value
-    if len(spot.trail) > DEEPEST:
-        yield replace(spot, missing=f"found objects and lists over {DEEPEST} deep")
+def _follow(end: PathEnd, rest: list[str], along: Trail) -> Iterator[PathEnd]:
+    value = end.value
+    if len(end.trail) > DEEPEST:
+        yield replace(end, missing=f"found objects and lists over {DEEPEST} deep")
     elif value is None or value == []:
-        yield replace(spot, value=None)
+        yield replace(end, value=None)
     elif isinstance(value, list) and rest and INDEX.fullmatch(rest[0]):
-        yield from _by_index(spot, rest, along)
+        yield from _by_index(end, rest, along)
     elif isinstance(value, list) and (rest or not _is_one_text(value)):
-        yield from _every_item(spot, rest, along)
+        yield from _every_item(end, rest, along)
     elif not rest:
-        yield spot
+        yield end
     elif isinstance(value, Mapping):
-        yield from _by_name(spot, rest, along)
+        yield from _by_name(end, rest, along)
     else:
-        yield replace(spot, missing=f"found a value with no '{rest[0]}' in it")
+        yield replace(end, missing=f"found a value with no '{rest[0]}' in it")
 
 
 def _is_one_text(items: list[Any]) -> bool:
     return is_chat(items) or isinstance(items[0], int | float)
 
 
-def _by_index(spot: Spot, rest: list[str], along: Trail) -> Iterator[Spot]:
-    index, length = int(rest[0]), len(spot.value)
+def _by_index(end: PathEnd, rest: list[str], along: Trail) -> Iterator[PathEnd]:
+    index, length = int(rest[0]), len(end.value)
     if -length <= index < length:
-        inner = replace(spot, value=spot.value[index], trail=(*spot.trail, index % length), is_item=False)
+        inner = replace(end, value=end.value[index], trail=(*end.trail, index % length), is_item=False)
         yield from _follow(inner, rest[1:], along)
     else:
-        yield replace(spot, missing=f"found a list of {length} with no item {index}")
+        yield replace(end, missing=f"found a list of {length} with no item {index}")
 
 
-def _every_item(spot: Spot, rest: list[str], along: Trail) -> Iterator[Spot]:
-    depth = len(spot.trail)
-    is_chosen = len(along) > depth and along[:depth] == spot.trail
-    for index in [int(along[depth])] if is_chosen else range(len(spot.value)):
-        item = spot.value[index]
-        inner = Spot(item, (*spot.trail, index), spot.fields, (*spot.items, (index, own_id(item))))
+def _every_item(end: PathEnd, rest: list[str], along: Trail) -> Iterator[PathEnd]:
+    depth = len(end.trail)
+    is_chosen = len(along) > depth and along[:depth] == end.trail
+    indices = [int(along[depth])] if is_chosen else range(len(end.value))
+    for index in indices:
+        item = end.value[index]
+        inner = PathEnd(item, (*end.trail, index), end.fields, (*end.items, (index, own_id(item))))
         yield from _follow(inner, rest, along)
 
 
-def _by_name(spot: Spot, rest: list[str], along: Trail) -> Iterator[Spot]:
+def _by_name(end: PathEnd, rest: list[str], along: Trail) -> Iterator[PathEnd]:
     """The longest name that the object has comes first, so that one with a dot in it is read as it stands."""
-    own = {fold(name): value for name, value in spot.value.items()}
-    fields = spot.fields.new_child(own) if spot.is_item else ChainMap(*spot.fields.maps, own)
+    own = {fold(name): value for name, value in end.value.items()}
+    fields = end.fields.new_child(own) if end.is_item else ChainMap(*end.fields.maps, own)
     for length in range(len(rest), 0, -1):
         name = ".".join(rest[:length])
-        spellings = [each for each in spot.value if fold(each) == name]
+        spellings = [each for each in end.value if fold(each) == name]
         if len(spellings) == 1:
-            inner = Spot(own[name], (*spot.trail, name), fields, spot.items, is_item=False)
+            inner = PathEnd(own[name], (*end.trail, name), fields, end.items, is_item=False)
             yield from _follow(inner, rest[length:], along)
             return
-    yield replace(spot, fields=fields, missing=f"found {', '.join(spot.value) or 'none':.300}")
+    yield replace(end, fields=fields, missing=f"found {', '.join(end.value) or 'none':.300}")
 
 
 def _texts(value: Any, names: tuple[str, ...], depth: int) -> Iterator[tuple[tuple[str, ...], int]]:

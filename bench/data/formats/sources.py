@@ -4,17 +4,17 @@ import gzip
 import re
 import sys
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from tracemark.bench.data.formats.arrow import is_saved_dataset, parquet_rows, saved_rows
 from tracemark.bench.data.formats.json_values import json_rows, jsonl_rows
-from tracemark.bench.data.formats.lines import Rows, decoded, line_rows, whole_lines, whole_text
-from tracemark.bench.data.formats.tables import HEADER_WITHIN, is_table, table_rows
+from tracemark.bench.data.formats.lines import NAME_THE_FORMAT, Rows, decoded, line_rows, whole_lines, whole_text
+from tracemark.bench.data.formats.tables import table_rows
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import notice
 
@@ -23,8 +23,7 @@ SUFFIXES = {f".{name}": name for name in FORMATS[:-1]} | {".ndjson": "jsonl", ".
 ABOUT = re.compile(  # files that describe a data set
     r"(readme|licen[sc]e|changelog|citation)(\.(md|txt|rst|cff|bib))?|dataset_infos?\.json", re.IGNORECASE
 )
-LINES_OF_IDS = re.compile(r"\[\d+(, ?\d+)++\](\n|$)")
-PACKED = {b"PAR1": "Parquet. Give --format parquet (data.format=parquet)", b"\x1f\x8b": "gzip. Unpack it first"}
+OPENS_AS_JSON = re.compile(r'\s*(\{\s*"|(\[\s*){1,2}[{"]|\[\d+(, ?\d+)++\]$)')  # an object, a list of them, or ids
 
 
 def suffix_format(file: Path) -> str | None:
@@ -32,7 +31,9 @@ def suffix_format(file: Path) -> str | None:
 
 
 @dataclass(frozen=True)
-class Source:
+class RowReader:
+    """Reads the rows of a file, a folder or stdin (`-`)."""
+
     path: str
     column: str
     encoding: str | None
@@ -83,13 +84,15 @@ class Source:
             if self.encoding:
                 raise TracemarkError(f"{name} is Parquet, which is always UTF-8. Name no encoding")
             return parquet_rows(binary, name)
-        for magic, advice in PACKED.items():
-            if binary.peek(4).startswith(magic):
-                raise TracemarkError(f"{name} looks like {advice}")
         pieces = decoded(binary, name, self.encoding)
-        if not self.format and (kind is None or (kind == "text" and not in_folder)):
-            first = list(islice(pieces, HEADER_WITHIN))
-            kind, pieces = self._unnamed(first, name, kind), chain(first, pieces)
+        if kind is None:  # no suffix, as on stdin
+            opening = []
+            for piece in pieces:
+                opening.append(piece)
+                if piece.strip():
+                    break
+            kind = "jsonl" if OPENS_AS_JSON.match("".join(opening)) else "text"
+            pieces = chain(opening, pieces)
         if kind == "json":
             return json_rows(pieces, name)
         lines = whole_lines(pieces, name)
@@ -98,36 +101,18 @@ class Source:
         if kind in ("csv", "tsv"):
             return table_rows(lines, name, self.column, *self.others)
         if self.column not in ("text", "prompt"):
-            raise TracemarkError(f"{name} is plain text, which has no '{self.column}' field. Name no column")
+            raise TracemarkError(
+                f"{name} is plain text, which has no '{self.column}' field. Name no column, or give another --format"
+            )
         if kind == "lines":
             return line_rows(lines, name)
         text = whole_text(lines, name)
-        if not self.format and "\n" in text.strip():
-            if not in_folder:
-                raise TracemarkError(
-                    f"{name} has several lines. Give --format lines (data.format=lines) if each is a text, "
-                    "or --format text if they are one"
-                )
+        may_be_many = "\n" in text.strip() or OPENS_AS_JSON.match(text)
+        if may_be_many and not self.format:
+            if not (in_folder and by_suffix):
+                raise TracemarkError(f"{name} may hold several texts. {NAME_THE_FORMAT}, or --format text if it is one")
             notice(f"each plain file in {self.path} is one text. For one a line, give --format lines (data.format)")
         return iter([(name, text)])
-
-    def _unnamed(self, first: Sequence[str], name: str, by_suffix: str | None) -> str:
-        """Many texts must never pass for one. Only JSON Lines is plain enough to be read unasked."""
-        start = "".join(first).lstrip()
-        if start.startswith('{"') or LINES_OF_IDS.match(start):
-            likely = "jsonl"
-        elif re.match(r'\{\s*"|(\[\s*){1,2}[{"]', start):
-            likely = "json"
-        elif is_table(first, self.column):
-            likely = "csv"
-        else:
-            return "text"
-        if likely == "jsonl" and not by_suffix:
-            return likely
-        raise TracemarkError(
-            f"{name} looks like {likely.upper()}. Give --format {likely} (data.format={likely}), "
-            "or --format text if it is one text"
-        )
 
 
 def _suffix(file: Path) -> str:

@@ -1,7 +1,6 @@
 """CSV and TSV, as spreadsheets and people write them."""
 
 import csv
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
@@ -12,7 +11,6 @@ from tracemark.bench.errors import TracemarkError
 HEADER_WITHIN = 20  # lines; title rows above the header are passed over
 DELIMITERS = (",", ";", "\t", "|")
 ONE_COLUMN = "\x1f"  # a delimiter that no file has
-TITLE = re.compile(r'"?\w[\w-]*( \w+){0,2}"?')
 
 
 class Header(NamedTuple):
@@ -45,7 +43,8 @@ def table_rows(lines: Iterator[str], name: str, *columns: str) -> Rows:
             raise TracemarkError(f"{place}: {error}. Check the row's quotes and length") from None
         if cells is None:
             return
-        if not any(cell.strip() for cell in cells) or [fold(cell.lstrip("\ufeff")) for cell in cells] == titles:
+        repeats_header = [fold(cell.lstrip("\ufeff")) for cell in cells] == titles
+        if repeats_header or not any(cell.strip() for cell in cells):
             continue
         named = [(title, cell) for title, cell in zip(titles, cells, strict=False) if title]
         if any(cell.strip() for cell in cells[len(titles) :]) or column not in dict(named):
@@ -53,15 +52,6 @@ def table_rows(lines: Iterator[str], name: str, *columns: str) -> Rows:
                 f"{place}: {len(cells)} cells under a header of {len(titles)}. Quote text that holds {delimiter!r}"
             )
         yield place, dict(named)
-
-
-def is_table(first: Sequence[str], column: str) -> bool:
-    """Whether a file's first lines name the column, or start with a row of bare titles."""
-    filled = [line.strip() for line in first if line.strip()]
-    if len(filled) < 2:
-        return False
-    rows = (filled[0].lstrip(delimiter).split(delimiter) for delimiter in DELIMITERS if delimiter in filled[1])
-    return bool(_find_header(first, [column])) or any(len(row) > 1 and all(map(TITLE.fullmatch, row)) for row in rows)
 
 
 def _next_row(reader: Iterator[list[str]]) -> list[str] | None:
@@ -74,9 +64,11 @@ def _next_row(reader: Iterator[list[str]]) -> list[str] | None:
 
 def _find_header(lines: Iterable[str], columns: Sequence[str]) -> Header | None:
     """The first line that names one of the columns."""
-    for number, line in enumerate(islice(lines, HEADER_WITHIN), 1):
+    for number, line in enumerate(lines, 1):
         for delimiter in (ONE_COLUMN, *DELIMITERS):
             cells = _next_row(csv.reader([line[:MAX_RECORD]], delimiter=delimiter, skipinitialspace=True))
-            if set(columns) & set(titles := [fold(cell) for cell in cells or ()]):
-                return Header(number, titles, delimiter, line.count(f"{delimiter} ") == line.count(delimiter) > 0)
+            titles = [fold(cell) for cell in cells or ()]
+            if set(columns) & set(titles):
+                spaced = delimiter in line and line.count(f"{delimiter} ") == line.count(delimiter)
+                return Header(number, titles, delimiter, spaced)
     return None
