@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
@@ -13,7 +14,7 @@ from pydantic import Field
 from tracemark.bench.hashing import digest, generator
 from tracemark.bench.models.codec import Codec
 from tracemark.bench.settings import Method
-from tracemark.bench.store.stages import Arrays, Batches
+from tracemark.bench.store.stages import Arrays
 
 if TYPE_CHECKING:
     from tracemark.bench.workspace import Workspace
@@ -32,12 +33,12 @@ class Means:
     """The data set's own texts, from a part that no negative comes from."""
 
     def stream(self, text: str) -> np.random.Generator:
-        """Randomness of the text's own, so that equal texts are attacked alike in any arm."""
+        """Randomness of the text's own, so that equal texts are attacked alike under any condition."""
         return generator("attack", self.seed, text)
 
 
 class Attack(Method):
-    """An edit of texts that may remove their mark. Its annotated fields are its settings."""
+    """An edit of texts that may remove their watermark. Its annotated fields are its settings."""
 
     runs_model: ClassVar[bool] = False
     """It is costly, and keeps its results through `stored`."""
@@ -80,9 +81,7 @@ def stored(
     def work(batch: list[int]) -> Arrays:
         return {"text": np.array(rewrite([filled[index] for index in batch]), dtype=str)}
 
-    def compute(missing: list[int]) -> Batches:
-        return workspace.in_batches(identity["kind"], missing, list(map(len, filled)), work)
-
+    compute = partial(workspace.in_batches, identity["kind"], lengths=list(map(len, filled)), work=work)
     found = workspace.store.stage("attack", identity).collect([digest(text) for text in filled], compute)
     rewritten = dict(zip(filled, found["text"].tolist() if filled else [], strict=True))
     return [rewritten.get(text, text) for text in texts]

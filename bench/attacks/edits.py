@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import count, pairwise
+from itertools import pairwise
 from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
@@ -22,24 +22,26 @@ def choose(places: int, rate: float, stream: np.random.Generator) -> set[int]:
 
 
 @lru_cache(maxsize=4)
-def _spelt(codec: Codec) -> dict[int, str]:
+def _spellings(codec: Codec) -> dict[int, str]:
     """Ordinary tokens that spell whole characters, as they read inside a text."""
     ids = sorted(set(range(codec.size)) - set(codec.tokenizer.get_added_vocab().values()))
-    return {token: text for token in ids if "\ufffd" not in (text := codec.continuation([token]))}
+    spelt = {token: codec.continuation([token]) for token in ids}
+    return {token: text for token, text in spelt.items() if "\ufffd" not in text}
 
 
 @lru_cache(maxsize=12)
-def _supply(codec: Codec, of: Literal["tokens", "words", "characters"]) -> list[Any]:
+def _replacements(codec: Codec, of: Literal["tokens", "words", "characters"]) -> list[Any]:
     """A vocabulary with too few characters of an unspaced script gives its words in their place."""
-    spelt = _spelt(codec)
+    spelt = _spellings(codec)
     if of == "characters":
         found = {word for text in spelt.values() for word in words(text.strip()) if is_unspaced(word)}
         letters = sorted(word for word in found if word[0].isalpha())
-        return letters if len(letters) > 1 else _supply(codec, "words")
+        return letters if len(letters) > 1 else _replacements(codec, "words")
     whole = {f" {text.strip()}" for text in spelt.values() if text[:1] == " " and text.strip().isalpha()}
-    if len(supply := list[Any](spelt if of == "tokens" else sorted(whole))) < 2:
+    replacements: list[Any] = list(spelt) if of == "tokens" else sorted(whole)
+    if len(replacements) < 2:
         raise TracemarkError(f"the tokenizer has no {of} to edit in. Use attack=delete, or another attack.unit")
-    return supply
+    return replacements
 
 
 class Edit(Attack):
@@ -64,31 +66,37 @@ class Edit(Attack):
             raise TracemarkError(
                 "attack.unit=id edits ids, which a text cannot keep. Use it in experiment=watermark, or use unit=token"
             )
-        return [(self._words if self.unit == "word" else self._tokens)(text, means) for text in texts]
+        edit = self._words if self.unit == "word" else self._tokens
+        return [edit(text, means) for text in texts]
 
     def edit_ids(self, ids: list[int], text: str, means: Means) -> list[int]:
         """`text` is what they spell, and seeds the edits."""
-        return self._edit(ids, means.stream(text), lambda _: _supply(means.codec, "tokens"))
+        return self._edit(ids, means.stream(text), lambda _: _replacements(means.codec, "tokens"))
 
     def _tokens(self, text: str, means: Means) -> str:
-        edited = self.edit_ids(ids := means.codec.encode(text), text, means)
+        ids = means.codec.encode(text)
+        edited = self.edit_ids(ids, text, means)
         return text if edited == ids else means.codec.spell(edited)
 
     def _words(self, text: str, means: Means) -> str:
-        def supply(word: str) -> list[str]:
-            return _supply(means.codec, "characters" if is_unspaced(word.lstrip()) else "words")
+        def replacements(word: str) -> list[str]:
+            return _replacements(means.codec, "characters" if is_unspaced(word.lstrip()) else "words")
 
-        if (edited := self._edit(given := words(text), means.stream(text), supply)) == given:
+        given = words(text)
+        edited = self._edit(given, means.stream(text), replacements)
+        if edited == given:
             return text
         rest = (word if is_unspaced(last.lstrip()) else after_a_word(word) for last, word in pairwise(edited))
         return "".join([*edited[:1], *rest])
 
-    def _edit(self, units: list[T], stream: np.random.Generator, supply: Callable[[T], list[T]]) -> list[T]:
+    def _edit(self, units: list[T], stream: np.random.Generator, replacements: Callable[[T], list[T]]) -> list[T]:
         chosen, edited = choose(len(units), self.rate, stream), []
         for place, unit in enumerate(units):
             if place in chosen and self.operation != "delete":
-                others = supply(unit)
-                edited.append(next(new for _ in count() if (new := others[stream.integers(len(others))]) != unit))
+                others, new = replacements(unit), unit
+                while new == unit:
+                    new = others[stream.integers(len(others))]
+                edited.append(new)
             if place not in chosen or self.operation == "insert":
                 edited.append(unit)
         return edited
@@ -126,7 +134,8 @@ class Crop(Attack):
             ids = means.codec.encode(text)
             lost = round(self.rate * len(ids))
             start = int(means.stream(text).integers(lost + 1))
-            return (means.codec.continuation if start else means.codec.spell)(ids[start : start + len(ids) - lost])
+            kept = ids[start : start + len(ids) - lost]
+            return means.codec.continuation(kept) if start else means.codec.spell(kept)
 
         return [crop(text) for text in texts]
 

@@ -53,7 +53,8 @@ class Shape:
             reached.update(np.flatnonzero(rule.cells(ANY_KEY, ids).cell != rule.cells(ANY_KEY, other).cell).tolist())
         lags = sorted((place - min(reached) for place in reached), reverse=True) or [0]
         steady = rule.cells(ANY_KEY, np.full(4 * size, ids[0])).cell[size:-size]
-        return cls(tuple(lags), next((n for n in range(1, size) if (steady[n:] == steady[:-n]).all()), size))
+        periods = (shift for shift in range(1, size) if (steady[shift:] == steady[:-shift]).all())
+        return cls(tuple(lags), next(periods, size))
 
     def windows(self, ids: Sequence[int]) -> Iterator[Window]:
         for place in range(self.lags[0], len(ids)):
@@ -62,7 +63,8 @@ class Shape:
 
 def excess(marked: Iterable[Iterable[Any]], plain: Iterable[Iterable[Any]]) -> dict[Any, float]:
     """For each item, how many more marked texts than unmarked ones hold it, in standard deviations."""
-    more, fewer = (Counter(item for text in texts for item in set(text)) for texts in (marked, plain))
+    more = Counter(item for text in marked for item in set(text))
+    fewer = Counter(item for text in plain for item in set(text))
     return {item: (more[item] - fewer[item]) / math.sqrt(more[item] + fewer[item] + 1) for item in more | fewer}
 
 
@@ -110,8 +112,8 @@ class Guess:
         return ids
 
     def bias(self, strength: float) -> Watermark:
-        """A mark of the forger's own making. It reads no key."""
-        return Watermark(name="forged", rule=_Guessed(guess=self), channel=Bias(strength=strength))
+        """A watermark of the forger's own making. It reads no key."""
+        return Watermark(name="forged", rule=_GuessedRule(guess=self), channel=Bias(strength=strength))
 
     @cached_property
     def _openers(self) -> dict[int, list[int]]:
@@ -141,7 +143,7 @@ def _starts_word(codec: Codec, token: int) -> bool:
     return codec.continuation([token])[:1].isspace()
 
 
-class _Guessed(Rule):
+class _GuessedRule(Rule):
     kind = "guessed"
     guess: InstanceOf[Guess]
 

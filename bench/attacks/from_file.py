@@ -46,7 +46,7 @@ class AttackFromFile(Attack):
     @cached_property
     def _rewrites(self) -> dict[str, str]:
         found: dict[str, str] = {}
-        rivals = []
+        repeats = []
         for record in read_records(self.path, self.column, self.encoding, self.format):
             name = text_field(record.fields, "digest", record.place).strip()
             if not name and "original" not in record.fields:
@@ -56,9 +56,10 @@ class AttackFromFile(Attack):
                 )
             name = name or text_digest(text_field(record.fields, "original", record.place))
             rewrite = without_padding(record.text)
-            rivals += [record.place] * (found.setdefault(name, rewrite) != rewrite)
-        if rivals:
-            notice(f"{len(rivals)} lines rewrite a text again (first at {rivals[0]}). Its first rewrite is used")
+            if found.setdefault(name, rewrite) != rewrite:
+                repeats.append(record.place)
+        if repeats:
+            notice(f"{len(repeats)} lines rewrite a text again (first at {repeats[0]}). Its first rewrite is used")
         if all(name == text_digest(text) for name, text in found.items()):
             raise TracemarkError(f"{self.path} changes no text. Name the field of the rewrites with attack.column")
         return found

@@ -46,7 +46,8 @@ class Rewrite(Attack):
         ids, attention = denoiser.pad(rows, torch.full((len(rows), 1), codec.end_ids[0]))
         hidden = torch.zeros_like(ids, dtype=torch.bool)
         for number, (text, row) in enumerate(zip(texts, rows, strict=True)):
-            hidden[number, [place - len(row) for place in choose(len(row) - 1, self.rate, means.stream(text))]] = True
+            places = choose(len(row) - 1, self.rate, means.stream(text))
+            hidden[number, [place - len(row) for place in places]] = True
         logits = denoiser.logits(denoiser.hidden(ids.masked_fill(hidden, codec.mask_id), attention)[hidden])
         if not logits.isfinite().all():
             raise TracemarkError(f"attack.path={self.path} gave NaN or infinite logits. Check its weights")

@@ -50,7 +50,7 @@ class Clustering(Scorer):
             centres.append([points[labels == label].mean(0) for label in range(labels.max() + 1)])
         if lacking := [candidate.name for candidate, found in zip(candidates, centres, strict=True) if not found]:
             note = f"DBSCAN found no cluster for {', '.join(lacking)} at eps {self.eps}, {self.min_points} points"
-            return Fitted(lambda observed: np.full((len(observed), len(candidates)), np.nan), note)
+            return _unscored(candidates, note)
 
         def closeness(cells: np.ndarray) -> np.ndarray:
             points = (cells - mean.ravel()) / scale
@@ -81,6 +81,10 @@ class PerplexityScorer(Scorer):
         known = [log_perplexity(candidate.references) for candidate in candidates]
         if silent := [each.name for each, own in zip(candidates, known, strict=True) if np.isnan(own).all()]:
             note = f"every reference answer of {', '.join(silent)} is empty, and has no perplexity"
-            return Fitted(lambda observed: np.full((len(observed), len(candidates)), np.nan), note)
+            return _unscored(candidates, note)
         means = np.array([np.nanmean(own) for own in known])
         return Fitted(lambda observed: -np.square(log_perplexity(observed)[:, None] - means))
+
+
+def _unscored(candidates: Sequence[Candidate], why: str) -> Fitted:
+    return Fitted(lambda observed: np.full((len(observed), len(candidates)), np.nan), why)

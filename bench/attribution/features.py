@@ -79,6 +79,8 @@ class Filtered(Feature):
 
 
 class Effects(Settings):
+    """The values that the cells of a DDM take."""
+
     alpha: float = 10.0
     """A new token after which some earlier confidences rose and some fell."""
     beta: float = 0.5
@@ -103,7 +105,8 @@ class DDM(Feature):
     def extract(self, trajectories: Trajectories) -> np.ndarray:
         confidence, age = trajectories.need("confidence", self.kind), ages(trajectories)
         change = np.diff(confidence, axis=1, prepend=confidence[:, :1])
-        rose, fell = ((age > 0) & moved for moved in (change > self.tolerance, change < -self.tolerance))
+        rose = (age > 0) & (change > self.tolerance)
+        fell = (age > 0) & (change < -self.tolerance)
         signs = rose.astype(np.int8) - fell
         if self.variant == "paper":
             any_rose, any_fell = rose.any(-1), fell.any(-1)

@@ -17,7 +17,9 @@ FOLDS = 3
 FEWEST_TO_TUNE = 2 * FOLDS
 
 
-class Learned(Scorer):
+class Classifier(Scorer):
+    """A scorer that is tuned by cross-validation, and so needs enough references for its folds."""
+
     @property
     def min_references(self) -> int:
         return FEWEST_TO_TUNE
@@ -39,7 +41,9 @@ def _tune(estimator: Any, grid: dict[str, Sequence[Any]], points: Any, candidate
 
     def score(new: Any) -> np.ndarray:
         logits = best.decision_function(new).astype(np.float64)
-        return log_softmax(np.stack([np.zeros_like(logits), logits], axis=1) if logits.ndim == 1 else logits, axis=1)
+        if logits.ndim == 1:  # two candidates
+            logits = np.stack([np.zeros_like(logits), logits], axis=1)
+        return log_softmax(logits, axis=1)
 
     return score
 
@@ -54,7 +58,7 @@ def _logistic() -> Any:
     return LogisticRegression(max_iter=2000, class_weight="balanced")
 
 
-class Logistic(Learned):
+class Logistic(Classifier):
     kind = "logistic"
     inverse_penalties: tuple[PositiveFloat, ...] = (0.001, 0.01, 0.1, 1.0, 10.0)
 
@@ -67,7 +71,7 @@ class Logistic(Learned):
         return Fitted(by_chunks(feature, _tune(pipeline, {"fit__C": self.inverse_penalties}, points, candidates)))
 
 
-class Kernel(Learned):
+class Kernel(Classifier):
     """Logistic regression under a Laplacian kernel. Prompts fall into kinds, and models differ by kind."""
 
     kind = "kernel"
@@ -87,7 +91,7 @@ class Kernel(Learned):
         return Fitted(by_chunks(feature, lambda new: score(embedding.transform(new.astype(np.float64)))))
 
 
-class Boosted(Learned):
+class Boosted(Classifier):
     kind = "boosted"
     depths: tuple[PositiveInt, ...] = (1, 3)
     rounds: PositiveInt = 300
@@ -110,7 +114,7 @@ class Boosted(Learned):
         return Fitted(by_chunks(feature, _tune(trees, {"max_depth": self.depths}, points, candidates)))
 
 
-class BagOfTokens(Learned):
+class BagOfTokens(Classifier):
     """The control: logistic regression on the answer's token counts, with no trajectory.
 
     Ids mean nothing across tokenizers, so texts whose tokenizers differ are counted by word.
@@ -125,9 +129,9 @@ class BagOfTokens(Learned):
         from sklearn.feature_extraction.text import CountVectorizer
 
         references = [candidate.references for candidate in candidates]
-        endless = any(each.in_answer() is None for each in references)
-        mixed = len({each.settings.get("tokenizer") for each in references}) > 1
-        by_word = (endless or mixed) and all(each.text is not None for each in references)
+        ends_unknown = any(each.in_answer() is None for each in references)
+        tokenizers_differ = len({each.settings.get("tokenizer") for each in references}) > 1
+        by_word = (ends_unknown or tokenizers_differ) and all(each.text is not None for each in references)
 
         def tokens(trajectories: Trajectories) -> list[list[str]]:
             if by_word:  # the empty string keeps the vocabulary from being empty

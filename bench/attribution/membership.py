@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import stats
 
-from tracemark.bench.attribution.strangeness import View, views_of
+from tracemark.bench.attribution.strangeness import Descriptor, descriptors_for
 from tracemark.bench.attribution.trajectories import Trajectories
 
 NONE_RATE = 0.01  # the rate that one set of references reaches varies about this, and should stay below 5%
@@ -17,7 +17,7 @@ FEWEST = 3  # two to fit a spread, and one to hold out
 FOLDS = 10
 ROUNDING = 1e-9  # equal rows must tie
 MOST_FITTED = 300  # further references are ranked but not fitted, so that the cost stays linear
-PRIOR_DEGREES = 8  # the weight of a view's usual spread, without which three references could reject nothing
+PRIOR_DEGREES = 8  # the weight of a descriptor's usual spread, without which three references could reject nothing
 
 
 def membership_p_values(observed: Trajectories, own: Sequence[Trajectories], rate: float = NONE_RATE) -> np.ndarray:
@@ -28,10 +28,10 @@ def membership_p_values(observed: Trajectories, own: Sequence[Trajectories], rat
     theirs = observed.settings.get("tokenizer")
     if theirs and any(each.settings.get("tokenizer", theirs) != theirs for each in own):
         return np.zeros(len(observed))
-    views = views_of(observed.held.intersection(*(each.held for each in own)))
+    descriptors = descriptors_for(observed.held.intersection(*(each.held for each in own)))
     folds = _folds(own)
-    p_values = [_p_values(view, observed, own, folds, rate / len(views)) for view in views]
-    return np.minimum(len(views) * np.min(p_values, axis=0), 1)  # Bonferroni's correction
+    p_values = [_p_values(each, observed, own, folds, rate / len(descriptors)) for each in descriptors]
+    return np.minimum(len(descriptors) * np.min(p_values, axis=0), 1)  # Bonferroni's correction
 
 
 def _folds(own: Sequence[Trajectories]) -> np.ndarray:
@@ -53,21 +53,21 @@ def _prompts(trajectories: Trajectories) -> Sequence[object]:
 
 
 def _p_values(
-    view: View, observed: Trajectories, own: Sequence[Trajectories], folds: np.ndarray, rate: float
+    descriptor: Descriptor, observed: Trajectories, own: Sequence[Trajectories], folds: np.ndarray, rate: float
 ) -> np.ndarray:
-    known = np.concatenate([view.rows(each) for each in own])
+    known = np.concatenate([descriptor.rows(each) for each in own])
     fits = []
     held_out = []
     for fold in np.unique(folds):
         rest = np.flatnonzero(folds != fold)
         fitted = rest[np.linspace(0, len(rest) - 1, min(len(rest), MOST_FITTED)).astype(int)]
-        fits.append(view.fit(known[fitted]))
+        fits.append(descriptor.fit(known[fitted]))
         held_out.append(fits[-1](known[folds == fold]))
 
     parts = []
     for chunk in observed.chunks():
-        rows = view.describe(chunk)
-        parts.append(cross_conformal(held_out, [measure(rows) for measure in fits], view.usual_spread, rate))
+        rows = descriptor.describe(chunk)
+        parts.append(cross_conformal(held_out, [measure(rows) for measure in fits], descriptor.usual_spread, rate))
     return np.concatenate(parts)
 
 

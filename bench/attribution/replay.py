@@ -49,27 +49,29 @@ class Replay(Scorer):
         if observed.settings.get("tokenizer", model.codec.fingerprint) != model.codec.fingerprint:
             return np.full(len(observed), RULED_OUT)
         total, size = observed.shape
-        totals = np.full(len(observed), total) if observed.block_start is None else (observed.block_start < size).sum(1)
+        totals = np.full(len(observed), total)
+        if observed.block_start is not None:  # each trajectory has its own number of steps
+            totals = (observed.block_start < size).sum(1)
         counts = np.minimum(self.steps or total, totals)
         scores, weights = np.zeros(len(observed)), np.zeros(len(observed))
         for number in range(counts.max()):
             rows = np.flatnonzero(number < counts)
             steps = (2 * number + 1) * totals[rows] // (2 * counts[rows])
             some = observed if len(rows) == len(observed) else observed[rows]
-            moment = moment_of(some, steps, model.codec.mask_id)
-            replayed = replay_step(workspace, model, some, moment, f"{number + 1} of {counts.max()}")
+            state = state_at(some, steps, model.codec.mask_id)
+            replayed = replay_step(workspace, model, some, state, f"{number + 1} of {counts.max()}")
             if self.statistic == "confidence":
                 shown = some.need("confidence", self.kind)[np.arange(len(rows)), steps]
                 gaps = np.abs(replayed["confidence"] - shown)
-                scores[rows] -= gaps.mean(1, where=moment.seen)
+                scores[rows] -= gaps.mean(1, where=state.seen)
                 weights[rows] += 1
             else:
-                scores[rows] += (replayed["logprob"] * moment.written).sum(1)
-                weights[rows] += moment.written.sum(1)
+                scores[rows] += (replayed["logprob"] * state.written).sum(1)
+                weights[rows] += state.written.sum(1)
         return scores / np.where(weights > 0, weights, np.nan)
 
 
-class Moment(NamedTuple):
+class StepState(NamedTuple):
     """One step of each trajectory. All but `canvas` are [N, L]."""
 
     canvas: np.ndarray
@@ -81,24 +83,25 @@ class Moment(NamedTuple):
     """Where the step has a confidence."""
 
 
-def moment_of(observed: Trajectories, steps: np.ndarray, mask_id: int) -> Moment:
+def state_at(observed: Trajectories, steps: np.ndarray, mask_id: int) -> StepState:
     tokens, commits = observed.need("token_ids", "replay").astype(np.int64), observed.need("commit_step", "replay")
     if observed.writes is None or observed.block_start is None:
         canvas = np.where(commits < steps[:, None], tokens, mask_id)
-        return Moment(canvas, tokens, commits == steps[:, None], np.ones(tokens.shape, bool))
+        return StepState(canvas, tokens, commits == steps[:, None], np.ones(tokens.shape, bool))
     (count, size), block = tokens.shape, observed.writes.shape[-1]
     before, during = np.full((count, size + block - 1), mask_id), np.full((count, size + block - 1), -1)
     rows, when, positions, written = observed.listed_writes()
     for array, wanted in ((before, when < steps[rows]), (during, when == steps[rows])):
         array[rows[wanted], positions[wanted]] = written[wanted]  # of two writes to one place, numpy keeps the later
-    slots, now = np.arange(size) - observed.block_start[np.arange(count), steps, None], during[:, :size]
-    return Moment(before, np.where(now >= 0, now, tokens), now >= 0, (slots >= 0) & (slots < block))
+    slots = np.arange(size) - observed.block_start[np.arange(count), steps, None]
+    now = during[:, :size]
+    return StepState(before, np.where(now >= 0, now, tokens), now >= 0, (slots >= 0) & (slots < block))
 
 
-def replay_step(workspace: Workspace, model: Model, observed: Trajectories, moment: Moment, label: str) -> Arrays:
-    """[N, L] `confidence`, and `logprob` of the moment's tokens, as `model` sees its canvas."""
+def replay_step(workspace: Workspace, model: Model, observed: Trajectories, state: StepState, label: str) -> Arrays:
+    """[N, L] `confidence`, and `logprob` of the state's tokens, as `model` sees its canvas."""
     prompts = [row[row != PROMPT_PAD].astype(int).tolist() for row in observed.need("prompt_ids", "replay")]
-    canvas, tokens = moment.canvas, moment.tokens
+    canvas, tokens = state.canvas, state.tokens
     ids = np.concatenate([tokens.ravel(), canvas.ravel(), *prompts])
     if ids.min() < 0 or ids.max() >= model.codec.size:
         raise TracemarkError(f"{observed.source} holds token ids outside {model.name}'s vocabulary")
@@ -134,10 +137,8 @@ def _pass(
     ids, attention = denoiser.pad(prompts, torch.from_numpy(canvas))
     prediction = denoiser.reader(attention, canvas.shape[1], guidance).read(ids)
     final = torch.from_numpy(tokens).to(denoiser.device)
-    confidence, logprob = (
-        torch.empty_like(final, dtype=torch.float32),
-        torch.empty_like(final, dtype=torch.float32),
-    )
+    confidence = torch.empty_like(final, dtype=torch.float32)
+    logprob = torch.empty_like(confidence)
     for columns in torch.arange(tokens.shape[1], device=denoiser.device).split(16):
         log_probs = prediction.log_probs(columns.expand(len(final), -1))
         confidence[:, columns] = log_probs.amax(-1).exp()

@@ -22,8 +22,8 @@ Measure = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
-class View:
-    """One way to look at trajectories."""
+class Descriptor:
+    """A description of trajectories as rows of numbers or tokens, with a measure of how unusual a row is."""
 
     describe: Callable[[Trajectories], np.ndarray]
     """A row for each trajectory."""
@@ -36,20 +36,20 @@ class View:
         return np.concatenate([self.describe(chunk) for chunk in trajectories.chunks()])
 
 
-def views_of(arrays: Collection[str]) -> list[View]:
+def descriptors_for(arrays: Collection[str]) -> list[Descriptor]:
     """Confidences say most about a model and least about a prompt's topic, so they are used alone if they are there."""
     if "confidence" in arrays:
-        return [View(Summaries().extract if "commit_step" in arrays else _confidences, log_distance)]
-    views = []
+        return [Descriptor(Summaries().extract if "commit_step" in arrays else _confidences, log_distance)]
+    descriptors = []
     if "token_ids" in arrays:
-        views.append(View(_tokens, surprisal, SURPRISAL_SPREAD))
+        descriptors.append(Descriptor(_tokens, surprisal, SURPRISAL_SPREAD))
     elif "text" in arrays:
-        views.append(View(_words, surprisal, SURPRISAL_SPREAD))
+        descriptors.append(Descriptor(_words, surprisal, SURPRISAL_SPREAD))
     if "commit_step" in arrays:
-        views.append(View(_order, log_distance, ORDER_SPREAD))
+        descriptors.append(Descriptor(_order, log_distance, ORDER_SPREAD))
     if "token_logprob" in arrays:
-        views.append(View(_log_probabilities, log_distance))
-    return views
+        descriptors.append(Descriptor(_log_probabilities, log_distance))
+    return descriptors
 
 
 def log_distance(own: np.ndarray) -> Measure:

@@ -126,12 +126,8 @@ class Trajectories:
         """The trajectory, step, position and token of every write, in order. A position may lie past L."""
         writes = self.need("writes", "a list of writes")
         rows, steps, slots = np.nonzero(writes >= 0)
-        return (
-            rows,
-            steps,
-            self.need("block_start", "a list of writes")[rows, steps] + slots,
-            writes[rows, steps, slots],
-        )
+        positions = self.need("block_start", "a list of writes")[rows, steps] + slots
+        return rows, steps, positions, writes[rows, steps, slots]
 
     def chunks(self) -> Iterator["Trajectories"]:
         size = max(1, CHUNK_CELLS // max(1, self.shape[0] * self.shape[1]))
@@ -278,8 +274,9 @@ def require_alike(sets: Sequence[Trajectories]) -> None:
     first = max(sets, key=lambda each: np.count_nonzero(each.shape))
     for other in sets:
         ways = [each.settings["decoding"] for each in (first, other) if "decoding" in each.settings]
+        decoded_alike = len(ways) < 2 or ways[0] == ways[1]
         differ = any(own and theirs and own != theirs for own, theirs in zip(first.shape, other.shape, strict=True))
-        if differ and ways == ways[::-1]:  # edits add steps, and are named below
+        if differ and decoded_alike:  # edits add steps, and are named below
             raise TracemarkError(
                 f"{other.source} has {other.shape[0]} steps of {other.shape[1]} positions, but {first.source} "
                 f"has {first.shape[0]} of {first.shape[1]}. Decode them all at one length"

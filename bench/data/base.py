@@ -21,6 +21,8 @@ PARTS: tuple[Part, ...] = ("finetune", "reference", "calibration", "test")
 
 @dataclass(frozen=True)
 class Example:
+    """A prompt, with its answer where there is one."""
+
     id: str | int
     prompt: str
     answer: str = ""
@@ -32,6 +34,8 @@ class Example:
 
 @dataclass(frozen=True)
 class Corpus:
+    """A prompt set as it was read, before any split."""
+
     examples: tuple[Example, ...]
     source: str
     """Where the examples came from, for the run's provenance."""
@@ -44,9 +48,11 @@ class Corpus:
 
 
 class Data(Settings):
+    """The settings of a prompt set: where to read it, and how to split it."""
+
     name: str
     limit: PositiveInt | None = None
-    """Test prompts per model or arm. None takes all that the part has."""
+    """Test prompts per model or condition. None takes all that the part has."""
     reference_limit: NonNegativeInt | None = None
     """This and the next default to `limit`, or to all that their part has if that is fewer."""
     calibration_limit: NonNegativeInt | None = None
@@ -77,6 +83,8 @@ class Data(Settings):
 
 @dataclass(frozen=True)
 class Split:
+    """A prompt set, divided into its four disjoint parts."""
+
     data: Data
     corpus: Corpus
     pools: dict[Part, list[Example]]
@@ -157,9 +165,4 @@ def _pools(
         for part, start, stop in zip(PARTS, edges, edges[1:], strict=False)
     }
     rows = len(corpus.examples)
-    return pools, {
-        "rows": rows,
-        "empty": rows - len(filled),
-        "duplicate": len(filled) - len(first),
-        "cut": cut,
-    }
+    return pools, {"rows": rows, "empty": rows - len(filled), "duplicate": len(filled) - len(first), "cut": cut}

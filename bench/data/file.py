@@ -22,7 +22,8 @@ class PromptFile(Data):
         examples, places, answered = [], dict[str, str](), False
         answer = fold(self.answer_column)
         for record in read_records(self.path, self.column, self.encoding, self.format, "prompt", paired=answer):
-            if (earlier := places.setdefault(str(record.id), record.place)) != record.place:
+            earlier = places.setdefault(str(record.id), record.place)
+            if earlier != record.place:
                 raise TracemarkError(f"{record.place}: the id {record.id!r} is also at {earlier}. Make ids unique")
             given = record.fields.get(answer)
             text = str(given) if type(given) in (int, float) else text_field(record.fields, answer, record.place)
@@ -38,9 +39,8 @@ class PromptFile(Data):
     def split(self, codec: Codec, answer_tokens: int = 0) -> Split:
         """Prompts that are too long leave after the split, so the others keep their parts at any length."""
         split = super().split(codec)
-        kept, counts = self._usable(
-            [example for pool in split.pools.values() for example in pool], codec, answer_tokens
-        )
+        pooled = [example for pool in split.pools.values() for example in pool]
+        kept, counts = self._usable(pooled, codec, answer_tokens)
         names = {example.id for example in kept}
         pools = {part: [example for example in pool if example.id in names] for part, pool in split.pools.items()}
         return replace(split, pools=pools, counts=split.counts | counts)

@@ -24,6 +24,8 @@ MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 @dataclass(frozen=True)
 class Line:
+    """A text or its score, and whether it is watermarked."""
+
     place: str
     id: str | int
     marked: bool
@@ -52,7 +54,8 @@ def read_lines(data: PromptFile, column: str) -> list[Line]:
         )
     scores, root = _scores(records), Path(data.path).expanduser()
     lines = [_line(record, score, _folders(record, root)) for record, score in zip(records, scores, strict=True)]
-    if any(line.method for line in lines) and (unnamed := [line for line in lines if not line.method]):
+    unnamed = [line for line in lines if not line.method]
+    if 0 < len(unnamed) < len(lines):
         raise TracemarkError(f"{unnamed[0].place}: 'method' is missing, though other lines have one. Fill it in")
     places: dict[tuple[Any, ...], str] = {}
     for line in lines:
@@ -86,9 +89,11 @@ def _line(record: Record, score: float, folders: list[str]) -> Line:
     split = fold(field("split")) or ("calibration" if "calibration" in folders else "test")
     if split not in ("calibration", "test"):
         raise TracemarkError(f"{record.place}: the split {split!r:.40} is neither calibration nor test")
-    if (key := whole("key_index") or whole("key index")) and not (key.isascii() and key.isdigit() and len(key) < 19):
+    key = whole("key_index") or whole("key index")
+    if not re.fullmatch("[0-9]{0,18}", key):
         raise TracemarkError(f"{record.place}: the key_index {key!r:.40} is not a whole number from 0")
-    if fold(method := field("method")) in ("none", "unmarked"):
+    method = field("method")
+    if fold(method) in ("none", "unmarked"):
         raise TracemarkError(f"{record.place}: '{method}' is no method. Give each method its own lines of label 0")
     return Line(
         place=record.place,

@@ -39,8 +39,8 @@ def load_rows(
     if not folder and repo.startswith("https://"):
         return _load("json", None, repo, "train", fields, first), repo
     if not folder:
-        rows = _load(repo, config, None, split, fields, first)
-        return rows, f"hub: {repo}" + (f", {config}" if config else "") + f" ({split})"
+        name = f"{repo}, {config}" if config else repo
+        return _load(repo, config, None, split, fields, first), f"hub: {name} ({split})"
     path = Path(folder).expanduser().resolve() / f"{file}.jsonl.gz"
     if not path.is_file():
         raise TracemarkError(f"TRACEMARK_DATA has no {path.name} (looked in {path.parent}). Add it, or unset it")
@@ -79,9 +79,8 @@ class GSM8K(Data):
         rows, source = load_rows("gsm8k-train", ("question", "answer"), "openai/gsm8k", "main", "train")
         examples = (named("gsm8k", question, _tag(answer) if self.tagged else answer) for question, answer in rows)
         own = TAGGED_INSTRUCTION if self.tagged else ""
-        return Corpus(
-            tuple(examples), source, "human", instruction=own if self.instruction is None else self.instruction
-        )
+        instruction = own if self.instruction is None else self.instruction
+        return Corpus(tuple(examples), source, "human", instruction=instruction)
 
 
 def _tag(answer: str) -> str:

@@ -82,8 +82,8 @@ class AttributionChecks:
         halves = [replace(self.decode(model, half * size, size), source=f"half {half}") for half in (0, 1)]
         candidates = [Candidate(half.source, half[:REFERENCES], model) for half in halves]
         fitted = self.config.scorer.fit(candidates, self.config.feature, self.workspace)
-        leads = [margins(fitted.score(half[REFERENCES:]))[:, 0] for half in halves]
-        if stats.mannwhitneyu(*leads).pvalue < FALSE_ALARM:
+        by_half = [margins(fitted.score(half[REFERENCES:]))[:, 0] for half in halves]
+        if stats.mannwhitneyu(*by_half).pvalue < FALSE_ALARM:
             return "It tells a model from itself, so the label leaks. Read the arrays only, never `source` or `id`"
         return None
 

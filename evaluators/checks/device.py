@@ -51,7 +51,7 @@ class DeviceChecks:
 
     def __init__(self, device: torch.device, small: bool, scratch: Path) -> None:
         self.device, self.small, self.scratch = device, small, scratch
-        self.large = ["model=llada_shape", f"device={device}", *SMALL * small]
+        self.large = ["model=llada_shape", f"device={device}", *(SMALL if small else [])]
         self.workspace = Workspace(Unstored(scratch), device)
         self.figures: dict[str, Any] = {"speed": []}
 
@@ -82,7 +82,8 @@ class DeviceChecks:
 
     def same_tokens(self, overrides: str) -> str | None:
         """In float32, with early stopping, and batches of 2 so that a GPU refills them."""
-        config = RunConfig.compose([*{each.partition("=")[0]: each for each in (*TINY, *overrides.split())}.values()])
+        last_by_key = {each.partition("=")[0]: each for each in (*TINY, *overrides.split())}
+        config = RunConfig.compose(list(last_by_key.values()))
         places = Workspace(Unstored(self.scratch), CPU, 4), Workspace(Unstored(self.scratch), self.device, 2)
         how = config.model, EXAMPLES[:4], config.length, config.decoding, 0, config.watermark, KEY
         theirs, ours = (generate(place, *how, stop=True).arrays["token_ids"] for place in places)
@@ -115,7 +116,8 @@ class DeviceChecks:
             )
             found = {"rows": rows, "bytes": warm_up(steps, self.device), "estimate": rows * row, "weights": weights}
             self.figures.setdefault("peak_memory", {})[how] = found
-            over += [how] * (found["bytes"] > found["estimate"])
+            if found["bytes"] > found["estimate"]:
+                over.append(how)
         return f"{', '.join(over)} took more than estimated. Give batch_size a number" if over else None
 
     def fused(self) -> str | None:
@@ -132,10 +134,9 @@ class DeviceChecks:
         return None
 
     def speed(self, overrides: str) -> str | None:
-        given = (
-            f"{overrides} {'length.tokens=8 length.block=4 batch_size=2' if self.small else 'batch_size=16'}".split()
-        )
-        config = RunConfig.compose(["experiment=speed", *self.large, *given, f"experiment.rounds={2 - self.small}"])
+        sizes = "length.tokens=8 length.block=4 batch_size=2" if self.small else "batch_size=16"
+        rounds = f"experiment.rounds={1 if self.small else 2}"
+        config = RunConfig.compose(["experiment=speed", *self.large, *overrides.split(), *sizes.split(), rounds])
         self.workspace.batch_size = config.general.batch_size
         experiment: Any = config.group("experiment")
         with notices_hidden():  # random weights write nonsense

@@ -1,7 +1,8 @@
-"""Tests a channel's claim that, over keys, its texts have the unmarked law."""
+"""Tests a channel's claim to be distortion-free: over keys, it leaves the distribution of texts unchanged."""
 
 import math
 from copy import copy
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,16 +24,18 @@ RARE = 10  # texts that the marked sample expects less often than this are poole
 def law_problem(watermark: Watermark, length: Length, decoding: Decoding, false_alarm: float) -> str | None:
     """Compares how often each of a toy model's few texts comes up, with a key for each marked one."""
     toy, effective = _toy(decoding), length.effective()
-    short = Length(tokens=TOKENS, block=TOKENS + 1, commits=min(math.ceil(effective["tokens"] / effective["steps"]), 2))
+    per_step = math.ceil(effective["tokens"] / effective["steps"])
+    short = Length(tokens=TOKENS, block=TOKENS + 1, commits=min(per_step, 2))
 
     def texts(numbers: range, steering: Steering | None) -> np.ndarray:
-        inputs = [[toy.codec.encode("a")[0]]] * len(numbers), list(map(str, numbers))
-        return finish(decode_steps(toy, *inputs, short, decoding, 0, steering))["token_ids"]
+        prompts, ids = [toy.codec.encode("a")[:1]] * len(numbers), list(map(str, numbers))
+        return finish(decode_steps(toy, prompts, ids, short, decoding, 0, steering))["token_ids"]
 
     marked = [texts(range(n, n + 1), watermark.steering(Key(f"tracemark law {n}"))) for n in range(MARKED)]
     both = np.concatenate([*marked, texts(range(MARKED, MARKED + UNMARKED), None)])
     kinds = np.unique(both, axis=0, return_inverse=True)[1].ravel()
-    kinds[np.bincount(kinds)[kinds] * MARKED / len(kinds) < RARE] = -1
+    expected = np.bincount(kinds)[kinds] * MARKED / len(kinds)
+    kinds[expected < RARE] = -1
     table = stats.contingency.crosstab(np.arange(len(kinds)) < MARKED, kinds).count
     if table.shape[1] < 2:
         return "This decoding gives one text alone, so it has no law to test. Raise decoding.temperature or its cuts"
@@ -50,6 +53,19 @@ def _toy(decoding: Decoding) -> Denoiser:
     whole, codec = model.load(), model.codec
     barred = torch.ones(codec.size, dtype=torch.bool)
     barred[[*codec.encode(WORDS), codec.end_ids[0]]] = False
+    known: dict[str, torch.Tensor] = {}
+
+    def read(ids: torch.Tensor, attention: torch.Tensor, padded: bool, wanted: slice, cache: Any = None) -> Any:
+        """Each key decodes alone, and all of them pass through the same few canvases."""
+        if cache is not None:
+            return whole.read(ids, attention, padded, wanted, cache)
+        canvas = str((ids.tolist(), wanted))
+        if canvas not in known:
+            known[canvas] = whole.read(ids, attention, padded, wanted)
+        return known[canvas]
+
     toy = copy(whole)
+    if not decoding.blockwise:
+        toy.read = read  # type: ignore[method-assign]
     toy.logits = lambda states: whole.logits(states).masked_fill(barred, NEVER)  # type: ignore[method-assign]
     return toy

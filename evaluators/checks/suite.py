@@ -21,10 +21,11 @@ GROUPS = ("watermark", "attack", "feature", "attribution", "model")
 
 def run_checks(overrides: Sequence[str]) -> list[dict[str, Any]]:
     """A line for each check of each group that the overrides name; with none, of the default watermark and scorer."""
-    chosen = {key.partition(".")[0] for key in keys_of(overrides)} & set(GROUPS) or {"watermark", "attribution"}
-    config = RunConfig.typed(
-        ["experiment=watermark", *["model=tiny"] * ("model" not in keys_of(overrides)), *overrides]
-    )
+    keys = keys_of(overrides)
+    named = {key.partition(".")[0] for key in keys} & set(GROUPS)
+    chosen = named or {"watermark", "attribution"}
+    model = [] if "model" in keys else ["model=tiny"]
+    config = RunConfig.typed(["experiment=watermark", *model, *overrides])
     with tempfile.TemporaryDirectory() as folder, bars_hidden():
         workspace, subjects = Workspace(Store(folder), config.device), dict[str, dict[str, Check]]()
         if "model" in chosen:
@@ -33,8 +34,8 @@ def run_checks(overrides: Sequence[str]) -> list[dict[str, Any]]:
             subjects[f"watermark={config.watermark.name}"] = WatermarkChecks(config, config.watermark, workspace).all()
         if chosen & {"feature", "attribution"}:
             config.scorer.check(config.feature)
-            name = f"feature={config.feature.kind} " * (not config.scorer.access) + f"attribution={config.scorer.kind}"
-            subjects[name] = AttributionChecks(config, workspace).all()
+            feature = "" if config.scorer.access else f"feature={config.feature.kind} "
+            subjects[f"{feature}attribution={config.scorer.kind}"] = AttributionChecks(config, workspace).all()
         if "attack" in chosen:
             subjects[f"attack={config.attack.label}"] = AttackChecks(config, workspace).all()
         lines = [attempt(subject, *each) for subject, checks in subjects.items() for each in checks.items()]

@@ -2,7 +2,6 @@
 
 import math
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 from scipy import stats
@@ -18,7 +17,7 @@ from tracemark.evaluators.checks.base import UNSEEDED, Check
 from tracemark.evaluators.checks.distortion import law_problem
 from tracemark.evaluators.checks.one_key import one_key_problem
 from tracemark.evaluators.config.run_config import RunConfig
-from tracemark.evaluators.quality.notices import LOOPING
+from tracemark.evaluators.quality.notices import count_looping
 
 KEY, TEXTS, KEYS = Key("tracemark check"), 6, 400
 FALSE_ALARM = 1e-5  # the chance that a sound method fails one comparison of a rate
@@ -41,7 +40,7 @@ class WatermarkChecks:
             "null calibration": self.calibration,
             "false alarms under one key": self.one_key,
             "short input": self.short_input,
-            **({"keeps the law": self.law} if self.watermark.channel.keeps_law else {}),
+            **({"keeps the law": self.distortion} if self.watermark.channel.keeps_law else {}),
         }
 
     def decode(self, rows: range, marked: bool = True, length: Length | None = None) -> list[list[int]]:
@@ -92,12 +91,12 @@ class WatermarkChecks:
             return f"These settings leave no watermark: {reason}"
         if config.length.tokens < MIN_TOKENS:
             return f"A text needs {MIN_TOKENS} tokens to be scored. Raise length.tokens"
-        if _loop(self.plain):
+        if count_looping(self.plain) >= TEXTS / 2:
             return (
                 f"model={config.model.name} loops under this decoding even without a watermark, and a repeat is no new "
                 "evidence. Check again with sampling=model decoding.temperature=1, or set decoding.repeat_penalty=1"
             )
-        if _loop(self.marked):
+        if count_looping(self.marked) >= TEXTS / 2:
             return "The watermarked texts loop, and a repeat is no new evidence. Favour only what the text lacks so far"
         return (
             "See that decoding favours what the detector counts, and that a threshold, a short block or a low "
@@ -105,7 +104,7 @@ class WatermarkChecks:
         )
 
     def wrong_key(self) -> str | None:
-        if rate := self._excess(self.marked[0]):
+        if rate := self._too_often_flagged(self.marked[0]):
             return f"Under other keys a marked text is flagged {rate}. Make every colour depend on the key"
         return None
 
@@ -113,7 +112,7 @@ class WatermarkChecks:
         plain = self.plain[0]
         texts = {"unmarked text": plain, "one repeated token": plain[:1] * 128, "a repeated phrase": plain[:6] * 24}
         for name, ids in texts.items():
-            if rate := self._excess(ids):
+            if rate := self._too_often_flagged(ids):
                 return (
                     f"Over random keys, {name} is flagged {rate}. Count each keyed draw once, however often the "
                     "text repeats it, as `distinct_binomial` does; and give it the rule's true share of green"
@@ -135,17 +134,12 @@ class WatermarkChecks:
                 return f"On {len(ids)} tokens the detector must give a finite score, a p in [0, 1] and a mark per token"
         return None
 
-    def law(self) -> str | None:
+    def distortion(self) -> str | None:
         return law_problem(self.watermark, self.config.length, self.config.decoding, FALSE_ALARM)
 
-    def _excess(self, ids: list[int]) -> str | None:
+    def _too_often_flagged(self, ids: list[int]) -> str | None:
         p_values = np.array([self.p_value(key, ids) for key in self.keys])
         for level in (0.001, 0.01, 0.1):
             if (count := int((p_values <= level).sum())) > stats.binom.isf(FALSE_ALARM, KEYS, level):
                 return f"in {count / KEYS:.0%} of {KEYS} tries at p ≤ {level:g}"
         return None
-
-
-def _loop(texts: list[list[int]]) -> bool:
-    distinct_bigrams = [len(set(pairwise(ids))) / (len(ids) - 1) for ids in texts]
-    return bool(np.median(distinct_bigrams) < LOOPING)

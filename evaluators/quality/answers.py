@@ -1,12 +1,12 @@
 """How good generated answers are: perplexity, with repetition beside it, since loops flatter it."""
 
 import math
-from itertools import pairwise
 
 import numpy as np
 
 from tracemark.bench.decoding.generate import Generation
 from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.quality.notices import count_bigrams
 from tracemark.evaluators.quality.perplexity import PerplexityModel
 from tracemark.evaluators.stats.intervals import Estimate, Metrics, aligned, around, fields, over_keys, ratio
 
@@ -17,10 +17,8 @@ def key_indices(generation: Generation) -> np.ndarray | None:
     return np.array(indices) if generation.settings["watermark"] and len(set(indices)) > 1 else None
 
 
-def bigram_counts(generation: Generation) -> tuple[np.ndarray, np.ndarray]:
-    """Each answer's distinct pairs of tokens, and all its pairs."""
-    pairs = [list(pairwise(generation.codec.answer_ids(row))) for row in generation.arrays["token_ids"]]
-    return np.array([len(set(each)) for each in pairs]), np.array([len(each) for each in pairs])
+def _bigrams(generation: Generation) -> tuple[np.ndarray, np.ndarray]:
+    return count_bigrams([generation.codec.answer_ids(row) for row in generation.arrays["token_ids"]])
 
 
 def text_statistics(generation: Generation) -> Metrics:
@@ -32,7 +30,7 @@ def text_statistics(generation: Generation) -> Metrics:
     return {
         "n_texts": len(answers),
         **fields("answer_tokens", ratio(lengths)),
-        **fields("distinct_bigrams", ratio(*bigram_counts(generation), (0, 1), key_indices(generation))),
+        **fields("distinct_bigrams", ratio(*_bigrams(generation), (0, 1), key_indices(generation))),
         **fields("commit_steps", ratio(steps)),
         **tokens_per_step(generation.arrays["commit_step"], lengths),
         "n_retokenised_alike": sum(same),
@@ -44,16 +42,23 @@ def tokens_per_step(commit_step: np.ndarray, lengths: np.ndarray) -> Metrics:
     steps = []
     for row, length in zip(commit_step.tolist(), lengths, strict=True):
         own = set(row[:length])
-        steps.append(len(set(range(max(own, default=-1) + 1)) - (set(row[length:]) - own)))
+        up_to_last = set(range(max(own, default=-1) + 1))
+        only_past_end = set(row[length:]) - own
+        steps.append(len(up_to_last - only_past_end))
     return fields("tokens_per_step", ratio(lengths, np.array(steps)))
 
 
-def perplexity(workspace: Workspace, judge: PerplexityModel, generation: Generation, name: str = "ppl") -> Metrics:
+def perplexity(workspace: Workspace, model: PerplexityModel, generation: Generation, name: str = "ppl") -> Metrics:
     """exp of the mean loss over all the answers' tokens."""
-    if judge.path is None:
+    if model.path is None:
         return fields(name)
-    judged = judge.losses(workspace, [example.prompt for example in generation.examples], generation.texts)
-    return fields(name, perplexity_of(judged["loss"], judged["tokens"], key_indices(generation)))
+    return fields(name, perplexity_of(*_losses(workspace, model, generation), key_indices(generation)))
+
+
+def _losses(workspace: Workspace, model: PerplexityModel, generation: Generation) -> tuple[np.ndarray, np.ndarray]:
+    """Each answer's summed loss, and its number of tokens."""
+    found = model.losses(workspace, [example.prompt for example in generation.examples], generation.texts)
+    return found["loss"], found["tokens"]
 
 
 def perplexity_of(losses: np.ndarray, tokens: np.ndarray, keys: np.ndarray | None = None) -> Estimate | None:
@@ -65,16 +70,12 @@ def perplexity_of(losses: np.ndarray, tokens: np.ndarray, keys: np.ndarray | Non
         return Estimate(*np.exp([loss.value, max(loss.value - down, 0), loss.high]))
 
 
-def cost(workspace: Workspace, judge: PerplexityModel, marked: Generation, reference: Generation) -> Metrics:
+def cost(workspace: Workspace, model: PerplexityModel, marked: Generation, reference: Generation) -> Metrics:
     """Perplexity over the reference's, and the change in distinct bigrams. Both are paired by prompt."""
-    judged = [
-        judge.losses(workspace, [example.prompt for example in each.examples], each.texts)
-        for each in (marked, reference)
-    ]
-    loss = _change(marked, reference, *((each["loss"], each["tokens"]) for each in judged))
+    loss = _change(marked, reference, _losses(workspace, model, marked), _losses(workspace, model, reference))
     with np.errstate(over="ignore"):
         ratio = loss and Estimate(*np.exp([loss.value, loss.low, loss.high]))
-    bigrams = _change(marked, reference, bigram_counts(marked), bigram_counts(reference))
+    bigrams = _change(marked, reference, _bigrams(marked), _bigrams(reference))
     return fields("ppl_ratio", ratio) | fields("bigram_change", bigrams and bigrams.within(-1, 1))
 
 

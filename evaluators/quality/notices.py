@@ -38,15 +38,26 @@ def announced(subject: str, found: Sequence[str]) -> str | None:
 def answer_findings(codec: Codec, token_ids: Sequence[Sequence[int]]) -> list[str]:
     answers = [codec.answer_ids(row) for row in token_ids]
     visible = ["".join(codec.spell(answer).split()) for answer in answers]
-    pairs = np.array([max(len(answer) - 1, 0) for answer in answers])
-    distinct = np.array([len(set(pairwise(answer))) for answer in answers])
     counts = {
         "are empty": visible.count(""),
         "hold hardly a letter or digit": sum(sum(map(str.isalnum, text)) < WORDLESS * len(text) for text in visible),
-        "loop": int((distinct < (LOOPING if distinct.sum() < LOOPING * pairs.sum() else STUCK) * pairs).sum()),
+        "loop": count_looping(answers),
     }
     least = max(SOME * len(answers), 1)
     return [f"{count} of {len(answers)} answers {what}" for what, count in counts.items() if count >= least]
+
+
+def count_bigrams(answers: Sequence[Sequence[int]]) -> tuple[np.ndarray, np.ndarray]:
+    """Each answer's distinct pairs of tokens, and all its pairs."""
+    pairs = [list(pairwise(answer)) for answer in answers]
+    return np.array([len(set(each)) for each in pairs]), np.array([len(each) for each in pairs])
+
+
+def count_looping(answers: Sequence[Sequence[int]]) -> int:
+    """How many repeat themselves. Where the answers as a whole do not, only those that are quite stuck count."""
+    distinct, pairs = count_bigrams(answers)
+    least_share = LOOPING if distinct.sum() < LOOPING * pairs.sum() else STUCK
+    return int((distinct < least_share * pairs).sum())
 
 
 def _unknown_tokens(generation: Generation) -> list[str]:
@@ -55,7 +66,9 @@ def _unknown_tokens(generation: Generation) -> list[str]:
     unknown, count = codec.tokenizer.unk_token_id, 0
     for prompt in (example.prompt for example, ids in given if unknown in ids):
         tokens = zip(codec.encode(prompt), codec.spans([prompt])[0], strict=True)
-        count += sum(stop - start for token, (start, stop) in tokens if token == unknown) > UNREAD * len(prompt)
+        unread = sum(stop - start for token, (start, stop) in tokens if token == unknown)
+        if unread > UNREAD * len(prompt):
+            count += 1
     return [f"{count} of {len(generation.examples)} prompts are largely unknown tokens"] if count else []
 
 

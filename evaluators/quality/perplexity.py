@@ -23,7 +23,7 @@ SPACING_VERSION = 2  # for tokenizers that put a space before a text
 
 
 class PerplexityModel(Settings):
-    """It reads text, so its tokenizer need not be the generator's."""
+    """A causal language model. It reads text, so its tokenizer need not be the generator's."""
 
     path: str | None
     """A hub id or folder. None leaves perplexity out."""
@@ -34,7 +34,7 @@ class PerplexityModel(Settings):
     batch_size: PositiveInt = 8
 
     def fetch(self, workspace: Workspace) -> None:
-        """So that a judge which is gated, or too large, is found out before hours of decoding."""
+        """So that a model which is gated, or too large, is found out before hours of decoding."""
         if self.path:
             _ = Auxiliary(workspace, self.path, self.revision, self.dtype).numerics
 
@@ -101,7 +101,5 @@ def _losses(network: Any, pairs: Sequence[tuple[list[int], list[int]]]) -> Array
     for row, (prompt, answer) in enumerate(pairs):
         start, stop = len(prompt), len(prompt) + len(answer)
         losses.append(cross_entropy(logits[row, start - 1 : stop - 1].float(), ids[row, start:stop], reduction="sum"))
-    return {
-        "loss": torch.stack(losses).cpu().double().numpy(),
-        "tokens": np.array([len(a) for _, a in pairs]),
-    }
+    tokens = np.array([len(answer) for _, answer in pairs])
+    return {"loss": torch.stack(losses).cpu().double().numpy(), "tokens": tokens}

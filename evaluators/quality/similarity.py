@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from tracemark.bench.models.codec import Codec
 from tracemark.bench.models.packed import pack_linears
 from tracemark.bench.models.shape import Shape
 from tracemark.bench.settings import Settings
-from tracemark.bench.store.stages import Arrays, Batches
+from tracemark.bench.store.stages import Arrays
 from tracemark.bench.workspace import Workspace
 from tracemark.evaluators.stats.intervals import Metrics, fields, ratio
 
@@ -38,9 +39,8 @@ class Similarity(Settings):
     def kept(self, workspace: Workspace, codec: Codec, before: Sequence[str], after: Sequence[str]) -> Metrics:
         """The mean cosine between each text and its attacked form, and the share of tokens still in order."""
         pairs = [(codec.encode(old), codec.encode(new)) for old, new in zip(before, after, strict=True)]
-        common = [
-            sum(m.size for m in SequenceMatcher(None, *pair, autojunk=False).get_matching_blocks()) for pair in pairs
-        ]
+        matches = (SequenceMatcher(None, *pair, autojunk=False).get_matching_blocks() for pair in pairs)
+        common = [sum(block.size for block in blocks) for blocks in matches]
         metrics = fields("tokens_kept", ratio(np.array(common), np.array([len(old) for old, _ in pairs]), (0, 1)))
         if self.path is None:
             return metrics | fields("meaning_kept")
@@ -60,16 +60,16 @@ class Similarity(Settings):
             encoder = workspace.resident(identity, lambda: _load(workspace, folder, bool(own)))
             given = [texts[index] or " " for index in batch]
             options = {"batch_size": len(batch), "normalize_embeddings": True, "show_progress_bar": False}
-            if not np.isfinite(vectors := encoder.encode(given, **options)).all():
+            vectors = encoder.encode(given, **options)
+            if not np.isfinite(vectors).all():
                 raise TracemarkError(f"meaning.path={self.path} gave NaN or infinite vectors. Check its weights")
             return {"vector": vectors}
 
-        def compute(missing: list[int]) -> Batches:
-            return workspace.in_batches("embed", missing, list(map(len, texts)), work)
-
+        compute = partial(workspace.in_batches, "embed", lengths=list(map(len, texts)), work=work)
         stage = workspace.store.stage("embed", identity)
         vectors = stage.collect([digest(text) for text in texts], compute)["vector"]
-        return vectors * np.array([bool(text.strip()) for text in texts])[:, None]
+        is_filled = np.array([bool(text.strip()) for text in texts])
+        return np.where(is_filled[:, None], vectors, 0)
 
 
 def _own_modules(folder: Path, modules: list[tuple[str, Path]]) -> str | None:

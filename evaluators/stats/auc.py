@@ -29,11 +29,11 @@ FEW = 2  # texts out of order that say nothing about how far out the next may li
 @dataclass(frozen=True)
 class Auc(Estimate):
     pulls: Pulls
-    blind: float
+    unseen_share: float
     """How far the AUC may fall through texts unlike any in the sample."""
 
 
-def _placed(values: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
+def _placements(values: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
     """The AUC, and for each text the share of the other class that it is in order with. Ties count a half."""
     levels, places = np.unique(worst_case(values, labels), return_inverse=True)
     positive, negative = (np.bincount(places[side], minlength=len(levels)) for side in (labels, ~labels))
@@ -44,7 +44,7 @@ def _placed(values: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
 
 def sample_auc(values: np.ndarray, labels: np.ndarray) -> float:
     """Of `Scores.counted`, since every NaN is taken as an error."""
-    return _placed(values, labels)[0]
+    return _placements(values, labels)[0]
 
 
 def auc(scores: Scores) -> Auc | None:
@@ -58,25 +58,26 @@ def auc(scores: Scores) -> Auc | None:
     if not scores.positives or not scores.negatives:
         return None
     labels, (names, groups) = scores.labels, scores.prompts
-    value, placed = _placed(scores.values, labels)
-    by_text = (placed - value) / np.where(labels, scores.positives, scores.negatives)
+    value, placements = _placements(scores.values, labels)
+    by_text = (placements - value) / np.where(labels, scores.positives, scores.negatives)
     pulls = np.bincount(groups, by_text)
-    pairs, astray = _prompts_a_class(scores, np.True_), _prompts_a_class(scores, placed != round(value))
-    doubt, largest = (FEW / max(astray, FEW)) ** 2, value * (1 - value) / pairs
-    seen = float(pulls @ pulls) * pairs / max(pairs - 1, 1) / largest if largest else 0.0
-    outward, inward = (
-        clopper_pearson(value, pairs / (weight + (1 - weight) * each))
-        for weight, each in (
-            (doubt, seen),
-            (max(doubt, 1 / pairs), max(seen, min(seen * (student(pulls) / Z) ** 2, 1))),
-        )
-    )
+    pairs = _prompts_per_class(scores, np.True_)
+    out_of_order = _prompts_per_class(scores, placements != round(value))
+    doubt = (FEW / max(out_of_order, FEW)) ** 2  # the weight of the largest variance
+    largest = value * (1 - value) / pairs
+    seen = float(pulls @ pulls) * pairs / max(pairs - 1, 1) / largest if largest else 0.0  # as a share of the largest
+    widened = max(seen, min(seen * (student(pulls) / Z) ** 2, 1))
+
+    def interval(variance: float, weight: float) -> Estimate:
+        return clopper_pearson(value, pairs / (weight + (1 - weight) * variance))
+
+    outward, inward = interval(seen, doubt), interval(widened, max(doubt, 1 / pairs))
     low, high = (inward.low, outward.high) if value >= 0.5 else (outward.low, inward.high)
     found = over_keys(Estimate(value, low, high), by_text, scores.keys)
     return Auc(value, found.low, found.high, dict(zip(names, pulls.tolist(), strict=True)), doubt * unseen(pairs))
 
 
-def _prompts_a_class(scores: Scores, counted: np.ndarray | np.bool_) -> int:
+def _prompts_per_class(scores: Scores, counted: np.ndarray | np.bool_) -> int:
     """The prompts with a counted text, in the class that has fewer."""
     sides = (scores.labels & counted, ~scores.labels & counted)
     return min(int(np.count_nonzero(np.bincount(scores.groups[side]))) for side in sides)
@@ -85,12 +86,12 @@ def _prompts_a_class(scores: Scores, counted: np.ndarray | np.bool_) -> int:
 def mean_auc(seeds: Sequence[Auc]) -> Auc:
     """Seeds share their prompts, so the bounds are not narrowed."""
     pulls = Pulls()
-    for name, pull in (item for each in seeds for item in each.pulls.items()):
-        pulls[name] = pulls.get(name, 0.0) + pull / len(seeds)
-    value, low, high, blind = (
-        fmean(getattr(each, name) for each in seeds) for name in ("value", "low", "high", "blind")
-    )
-    return Auc(value, low, high, pulls, blind)
+    for each in seeds:
+        for name, pull in each.pulls.items():
+            pulls[name] = pulls.get(name, 0.0) + pull / len(seeds)
+    names = "value", "low", "high", "unseen_share"
+    value, low, high, unseen_share = (fmean(getattr(each, name) for each in seeds) for name in names)
+    return Auc(value, low, high, pulls, unseen_share)
 
 
 def auc_difference(first: Auc, second: Auc) -> Estimate:
@@ -98,8 +99,8 @@ def auc_difference(first: Auc, second: Auc) -> Estimate:
     if first is second:
         return Estimate(0.0, 0.0, 0.0)
     found = around(first.value - second.value, np.subtract(*aligned(first.pulls, second.pulls)))
-    down = math.hypot(found.down, first.blind * first.value, second.blind * (1 - second.value))
-    up = math.hypot(found.up, second.blind * second.value, first.blind * (1 - first.value))
+    down = math.hypot(found.down, first.unseen_share * first.value, second.unseen_share * (1 - second.value))
+    up = math.hypot(found.up, second.unseen_share * second.value, first.unseen_share * (1 - first.value))
     return Estimate(found.value, found.value - down, found.value + up).within(-1, 1)
 
 

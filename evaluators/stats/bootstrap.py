@@ -18,7 +18,8 @@ def resamples(scores: Scores) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     for _ in range(RESAMPLES):
         times = np.bincount(stream.integers(len(names), size=len(names)), minlength=len(names))[groups]
         times *= scores.counts
-        if (labels := scores.labels.repeat(times)).any() and not labels.all():
+        labels = scores.labels.repeat(times)
+        if labels.any() and not labels.all():
             yield scores.values.repeat(times), labels
 
 

@@ -16,6 +16,8 @@ LEVEL, LEAST_P = 2 * TAIL, 1e-15
 
 @dataclass(frozen=True)
 class Side:
+    """One of the two methods in a comparison: its figure, by prompt and by cluster."""
+
     prompts: Auc | Outcomes
     clusters: dict[Hashable, float] = field(default_factory=dict)
     """Each one's part in the error, as `Pulls` are for prompts."""
@@ -24,7 +26,9 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Lead(Estimate):
+class Difference(Estimate):
+    """The first method's figure less the second's."""
+
     p_value: float
     """Two-sided: the level at which the interval would reach 0, and no less than a sign test could give."""
 
@@ -33,7 +37,7 @@ class Lead(Estimate):
         return self.value > 1e-12 and self.p_value < LEVEL
 
 
-def lead(first: Side, second: Side) -> Lead:
+def lead(first: Side, second: Side) -> Difference:
     """The interval over prompts, joined with Student's over clusters. Clusters that both have are paired."""
     over_prompts, differing = _over_prompts(first.prompts, second.prompts)
     sums = [np.array([*side.clusters.values()]) for side in (first, second)]
@@ -52,7 +56,7 @@ def lead(first: Side, second: Side) -> Lead:
     if p_value < 1 and reach(inward, LEAST_P) > size:
         p_value = math.exp(optimize.brentq(lambda log: reach(inward, math.exp(log)) - size, math.log(LEAST_P), 0))
     low, high = value - reach(over_prompts.down, LEVEL), value + reach(over_prompts.up, LEVEL)
-    return Lead(value, max(low, -1), min(high, 1), min(max(p_value, 2.0 ** (1 - differing)), 1))
+    return Difference(value, max(low, -1), min(high, 1), min(max(p_value, 2.0 ** (1 - differing)), 1))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

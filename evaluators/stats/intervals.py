@@ -19,6 +19,8 @@ Pulls = dict[str, float]
 
 @dataclass(frozen=True)
 class Estimate:
+    """A figure and its 95% interval."""
+
     value: float
     low: float
     high: float
@@ -40,9 +42,12 @@ class Estimate:
 
 def fields(name: str, found: Estimate | None = None) -> Metrics:
     """As a row holds it. Where either bound does not exist, both are null."""
-    bounded = found and math.isfinite(found.low) and math.isfinite(found.high)
-    low, high = (float(found.low), float(found.high)) if found and bounded else (None, None)
-    return {name: float(found.value) if found else None, f"{name}_lo": low, f"{name}_hi": high}
+    value = low = high = None
+    if found:
+        value = float(found.value)
+        if math.isfinite(found.low) and math.isfinite(found.high):
+            low, high = float(found.low), float(found.high)
+    return {name: value, f"{name}_lo": low, f"{name}_hi": high}
 
 
 def numbered(prompts: Sequence[Any]) -> tuple[list[str], np.ndarray]:
@@ -117,11 +122,12 @@ def ratio(
     if not (total := float(bottom.sum())):
         return None
     value = float(top.sum()) / total
-    found = around(value, (top - value * bottom) / total)
+    pulls = (top - value * bottom) / total
+    found = around(value, pulls)
     if math.isclose(found.low, found.high) and math.isfinite(limits[1]):  # all agree, yet a share may have gone unseen
         share = unseen(len(top))
         found = found.spanning(value - share * (value - limits[0]), value + share * (limits[1] - value))
-    return over_keys(found, (top - value * bottom) / total, keys, limits).within(*limits)
+    return over_keys(found, pulls, keys, limits).within(*limits)
 
 
 def unseen(count: float) -> float:
@@ -142,7 +148,7 @@ def difference(first: Estimate, second: Estimate, correlation: float = 0.0) -> E
 def paired(changes: np.ndarray) -> Estimate:
     """The mean of each prompt's change in [−1, 1], from Wilson's bounds on the shares gained and lost."""
     gained, lost = float(changes.clip(0).mean()), float((-changes).clip(0).mean())
-    exclusive = -math.sqrt(min(gained * lost / ((1 - gained) * (1 - lost)), 1)) if gained * lost else 0.0
+    exclusive = -math.sqrt(min(gained * lost / ((1 - gained) * (1 - lost)), 1)) if gained and lost else 0.0
     return difference(_wilson(gained, len(changes)), _wilson(lost, len(changes)), exclusive).within(-1, 1)
 
 

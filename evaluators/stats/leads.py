@@ -1,4 +1,4 @@
-"""The lead of one method's rate over another's, on the prompts that they answered."""
+"""The difference between two methods' rates, on the prompts that they answered."""
 
 import math
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from tracemark.evaluators.stats.intervals import Estimate, Pulls, clopper_pearso
 
 @dataclass(frozen=True)
 class Outcomes:
+    """A method's rate, such as its TPR, and the hits behind it."""
+
     hits: dict[str, float]
     """By prompt."""
     stated: Estimate

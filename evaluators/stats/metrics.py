@@ -35,7 +35,8 @@ def evaluate(
     }
     test = test.counted
     usable = calibration.counted if calibration and calibration.counted.negatives else None
-    basis, scored = test if source == "test_roc" else usable, _scored(test)
+    basis = test if source == "test_roc" else usable
+    scored = _scored(test)
     metrics |= {
         **fields("auc", auc(test) if scored else None),
         **fields("accuracy", accuracy(test, basis) if scored and basis and _scored(basis) else None),
@@ -53,11 +54,18 @@ def thresholds(basis: Scores | None, source: Source, strict: bool = False) -> di
     """
     if source == "exact":
         return {name: -math.log10(level) - SLACK for name, level in RATES.items()}
-    found, basis = {}, basis and basis.counted
+    if basis is None:
+        return {}
+    found, basis = {}, basis.counted
     for name, level in RATES.items():
-        if basis and (allowed := level * basis.negatives) >= 1 - SLACK:
-            allowed += level - 1 + SLACK if source == "calibration" else -SLACK if strict else SLACK
-            found[name] = threshold_allowing(basis, math.floor(allowed))
+        allowed = level * basis.negatives
+        if allowed < 1 - SLACK:
+            continue
+        if source == "calibration":
+            allowed += level - 1 + SLACK
+        else:
+            allowed += -SLACK if strict else SLACK
+        found[name] = threshold_allowing(basis, math.floor(allowed))
     return {name: threshold for name, threshold in found.items() if threshold < math.inf}
 
 
@@ -110,7 +118,8 @@ def _flagged(test: Scores, threshold: float) -> tuple[Estimate, Estimate]:
     above = test.flagged(threshold)
 
     def share(side: np.ndarray) -> Estimate:
-        found, keys = rate(above[side], test.groups[side]), None if test.keys is None else test.keys[side]
+        found = rate(above[side], test.groups[side])
+        keys = None if test.keys is None else test.keys[side]
         return over_keys(found, (above[side] - found.value) / side.sum(), keys)
 
     return share(test.labels), share(~test.labels)
@@ -119,6 +128,8 @@ def _flagged(test: Scores, threshold: float) -> tuple[Estimate, Estimate]:
 def _worst_key(test: Scores, threshold: float | None) -> Metrics:
     if test.keys is None:
         return {}
-    keys, hits = test.keys[test.labels], test.values[test.labels] > (math.inf if threshold is None else threshold)
-    worst = min((float(hits[keys == key].mean()) for key in np.unique(keys)), default=None)
-    return {"worst_key_tpr_at_1pct": None if threshold is None or not _scored(test) else worst}
+    worst = None
+    if threshold is not None and _scored(test):
+        keys, hits = test.keys[test.labels], test.values[test.labels] > threshold
+        worst = min(float(hits[keys == key].mean()) for key in np.unique(keys))
+    return {"worst_key_tpr_at_1pct": worst}

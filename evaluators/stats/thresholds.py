@@ -9,7 +9,7 @@ from tracemark.evaluators.stats.intervals import TAIL, Bounds, Estimate, clopper
 from tracemark.evaluators.stats.scores import Scores
 
 SLACK = 1e-9  # 0.1 × 30 must count as 3
-FLATTERED = (0.005, 0.045)  # the tails for a maximum over thresholds, which errs upward
+OPTIMISTIC_TAILS = (0.005, 0.045)  # the tails for a maximum over thresholds, which errs upward
 
 
 def threshold_allowing(scores: Scores, false_positives: int) -> float:
@@ -20,7 +20,7 @@ def threshold_allowing(scores: Scores, false_positives: int) -> float:
 def best_threshold(scores: Scores) -> float:
     """Midway between the two scores where balanced accuracy peaks."""
     levels, positive, negative = scores.tally()
-    negative = negative * (levels < np.inf)  # no threshold passes an unscored one
+    negative = np.where(levels < np.inf, negative, 0)  # no threshold passes an unscored one
     middles = np.append(levels[:-1] / 2 + levels[1:] / 2, np.inf)
     middles[:-1] = np.where(middles[:-1] < levels[1:], middles[:-1], levels[:-1])  # adjacent floats
     return float(middles[(negative.cumsum() * scores.positives - positive.cumsum() * scores.negatives).argmax()])
@@ -28,7 +28,7 @@ def best_threshold(scores: Scores) -> float:
 
 def accuracy(test: Scores, basis: Scores) -> Estimate:
     """Balanced accuracy at `basis`'s best threshold. The bounds hold for the best threshold there is, too."""
-    own = _accuracy_at(test, best_threshold(test), FLATTERED)
+    own = _accuracy_at(test, best_threshold(test), OPTIMISTIC_TAILS)
     if basis is test:
         return own.within(0.5, 1)
     found = _accuracy_at(test, best_threshold(basis), (TAIL, TAIL))
@@ -50,8 +50,8 @@ def negatives_to_bound(rate: float) -> int:
 def tpr_bounds(test: Scores, basis: Scores, rate: float, threshold: float) -> tuple[float, float, bool]:
     """For the TPR at the true threshold of that FPR, which `threshold` estimates; and whether that one has a bound.
 
-    Of `basis`'s n negatives, K ~ Binomial(n, rate) lie above the true threshold, whatever the scores' law. So it lies
-    between the K-th highest and the next. Each bound is a quantile of Clopper and Pearson's laws there, mixed over K.
+    Of `basis`'s n negatives, K ~ Binomial(n, rate) lie above the true threshold, for any distribution of scores. So it
+    lies between the K-th highest and the next. Each bound is a quantile of Clopper-Pearson's betas there, mixed over K.
     """
     (positives, count), (negatives, others) = _side(test, True, threshold), _side(basis, False, threshold)
     others = min(others, len(negatives))
@@ -75,7 +75,8 @@ def _lowest(hits: np.ndarray, count: float, chances: np.ndarray) -> float:
     from scipy import optimize  # slow to import, and most commands never get here
 
     some = hits > 0
-    if (spent := chances[~some].sum()) >= TAIL:
+    spent = chances[~some].sum()
+    if spent >= TAIL:
         return 0.0
     hits, chances = hits[some], chances[some]
     return optimize.brentq(

@@ -20,6 +20,8 @@ Wording = Literal["opencompass", "harness"]
 
 
 class Task(Method):
+    """A set of problems, and the way to grade answers to them."""
+
     name: str
 
     @abstractmethod
@@ -50,14 +52,21 @@ class Task(Method):
         """`correct`, or why not."""
 
 
-class Worded(Task):
-    """A public task. Its YAML file gives `prompt` by `wording`, which also says how shots are chosen and written."""
+class PublicTask(Task):
+    """A published task. Its YAML file gives `prompt` by `wording`, which also says how shots are chosen and written."""
 
     prompt: str
     wording: Wording = "opencompass"
 
     def conditions(self) -> dict[str, Any]:
         return self.dump_without_defaults("wording")
+
+
+def verdict(given: object, truth: object) -> str:
+    """`given` is what was read from an answer, or None."""
+    if given is None:
+        return NO_ANSWER
+    return CORRECT if given == truth else WRONG
 
 
 def fitted(problem: Example, codec: Codec, answer_tokens: int) -> Example | None:

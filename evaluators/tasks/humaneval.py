@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,9 @@ from tracemark.bench.data.base import Corpus, Example
 from tracemark.bench.data.public import load_rows
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import digest
-from tracemark.bench.store.stages import Arrays, Batches
+from tracemark.bench.store.stages import Arrays
 from tracemark.bench.workspace import Workspace
-from tracemark.evaluators.tasks.base import Worded
+from tracemark.evaluators.tasks.base import PublicTask
 from tracemark.evaluators.tasks.programs import program
 from tracemark.evaluators.tasks.sandbox import Sandbox
 
@@ -28,7 +29,7 @@ _tests["check"]({entry})
 """  # the tests call the stub's own helpers, even if the answer has written others of their names
 
 
-class HumanEval(Worded):
+class HumanEval(PublicTask):
     kind = "humaneval"
     sandbox: Sandbox = Sandbox()
 
@@ -57,8 +58,6 @@ class HumanEval(Worded):
             with ThreadPoolExecutor(AT_ONCE) as pool:
                 return {"verdict": np.array(list(pool.map(self.sandbox.run, (programs[i] for i in batch))))}
 
-        def compute(missing: list[int]) -> Batches:
-            return workspace.in_batches("grade", missing, [0] * len(programs), work, size=32)
-
+        compute = partial(workspace.in_batches, "grade", lengths=[0] * len(programs), work=work, size=32)
         stage = workspace.store.stage("grade", {"version": self.version, **self.sandbox.identity()})
         return stage.collect([digest(sources) for sources in programs], compute)["verdict"].tolist()

@@ -24,7 +24,8 @@ def main() -> None:
         resource.RLIMIT_CORE: 0,
     }
     for name, most in limits.items():
-        resource.setrlimit(name, (most, most + (name == resource.RLIMIT_CPU)))  # so that SIGXCPU precedes the kill
+        hard = most + 1 if name == resource.RLIMIT_CPU else most  # so that SIGXCPU precedes the kill
+        resource.setrlimit(name, (most, hard))
     os.write(job["pipe"], b"ready\n")
     os.dup2(output, 1)
     os.dup2(output, 2)

@@ -82,7 +82,8 @@ def _offered(text: str) -> set[str | None]:
         elif re.fullmatch(_OPTION, before, re.IGNORECASE) and found[0] in "ABCDabcd":
             opening.append(letter)
         elif found[0] in "ABCD" and (INTRODUCED.search(before) or letter is None):
-            (confirmed if CONFIRMED.match(after) else mentioned).append(letter)
+            kind = confirmed if CONFIRMED.match(after) else mentioned
+            kind.append(letter)
     return set(stated[-1:] or confirmed or opening or mentioned or discussed)
 
 

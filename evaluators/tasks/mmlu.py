@@ -3,8 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
@@ -13,44 +12,51 @@ from tracemark.bench.data.public import load_rows
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import digest
 from tracemark.bench.workspace import Workspace
-from tracemark.evaluators.tasks.base import CORRECT, NO_ANSWER, WRONG, Worded
+from tracemark.evaluators.tasks.base import PublicTask, verdict
 from tracemark.evaluators.tasks.letters import chosen_letter
 
 LETTERS = "ABCD"
-FIELDS = ("question", "subject", "choices", "answer")
 DESCRIPTION = "The following are multiple choice questions (with answers) about {}.\n\n"  # the harness's
 
 
-class MMLU(Worded):
+class Question(NamedTuple):
+    question: str
+    subject: str
+    choices: Sequence[str]
+    answer: int
+
+
+def _questions(split: str) -> tuple[list[Question], str]:
+    rows, source = load_rows(f"mmlu-{split}", Question._fields, "cais/mmlu", "all", split)
+    return [Question(*row) for row in rows], source
+
+
+class MMLU(PublicTask):
     """The shots are the subject's own dev questions. Accuracy is over questions, not a mean of subjects."""
 
     kind = "mmlu"
     shots: Annotated[int, Field(ge=0, le=5)] = 5
 
     def test(self) -> Corpus:
-        worked, seen, problems = defaultdict(list), Counter[str](), []
-        for row in load_rows("mmlu-dev", FIELDS, "cais/mmlu", "all", "dev")[0] if self.shots else ():
-            worked[row[1]].append((self._ask(*row[:3]), LETTERS[row[3]]))
-        rows, source = load_rows("mmlu-test", FIELDS, "cais/mmlu", "all", "test")
-        for row in rows:
-            name = f"mmlu-{digest(row)[:12]}"
+        dev = _questions("dev")[0] if self.shots else []
+        worked = defaultdict(list)
+        for question in dev:
+            worked[question.subject].append(self._shot(question))
+        questions, source = _questions("test")
+        seen, problems = Counter[str](), []
+        for question in questions:
+            name = f"mmlu-{digest(question)[:12]}"
             seen[name] += 1  # the set repeats a few rows, and published scores count each
-            shots = tuple(worked[row[1]][: self.shots])
-            problem = Example(f"{name}-{seen[name]}", self._ask(*row[:3]), LETTERS[row[3]], shots)
-            problems.append(self._described(problem, row[1]))
+            problems.append(self._problem(f"{name}-{seen[name]}", question, worked[question.subject]))
         return Corpus(tuple(problems), source, "human")
 
     def validation(self) -> Sequence[Example]:
         """The dev questions, each with its subject's others as its shots."""
-        rows = load_rows("mmlu-dev", FIELDS, "cais/mmlu", "all", "dev")[0]
-        asked = {self._ask(*row[:3]): row for row in rows}
+        distinct = {self._ask(question): question for question in _questions("dev")[0]}.values()
         problems = []
-        for prompt, row in asked.items():
-            shots = [
-                (other, LETTERS[each[3]]) for other, each in asked.items() if each[1] == row[1] and each is not row
-            ]
-            problem = Example(f"mmlu-dev-{digest(row)[:12]}", prompt, LETTERS[row[3]], tuple(shots[: self.shots]))
-            problems.append(self._described(problem, row[1]))
+        for question in distinct:
+            others = [self._shot(each) for each in distinct if each.subject == question.subject and each != question]
+            problems.append(self._problem(f"mmlu-dev-{digest(question)[:12]}", question, others))
         return problems
 
     def answer_of(self, truth: Any) -> str:
@@ -59,21 +65,20 @@ class MMLU(Worded):
         return truth.strip().upper()
 
     def grade(self, workspace: Workspace, problems: Sequence[Example], texts: Sequence[str]) -> list[str]:
-        pairs = zip(map(chosen_letter, texts), problems, strict=True)
-        return [NO_ANSWER if given is None else CORRECT if given == each.answer else WRONG for given, each in pairs]
+        return [verdict(chosen_letter(text), problem.answer) for text, problem in zip(texts, problems, strict=True)]
 
-    def _described(self, problem: Example, subject: str) -> Example:
-        """The harness names the subject once, before the first turn."""
-        if self.wording != "harness":
-            return problem
-        description = DESCRIPTION.format(subject.replace("_", " "))
-        if not problem.shots:
-            return replace(problem, prompt=description + problem.prompt)
-        (question, letter), *rest = problem.shots
-        return replace(problem, shots=((description + question, letter), *rest))
+    def _problem(self, name: str, question: Question, worked: list[tuple[str, str]]) -> Example:
+        turns = [*worked[: self.shots], self._shot(question)]
+        if self.wording == "harness":  # it names the subject once, before the first turn
+            prompt, letter = turns[0]
+            turns[0] = DESCRIPTION.format(question.subject.replace("_", " ")) + prompt, letter
+        return Example(name, *turns[-1], tuple(turns[:-1]))
 
-    def _ask(self, question: str, subject: str, choices: Sequence[str]) -> str:
-        question = question.strip() if self.wording == "harness" else question
-        listed = "\n".join(f"{letter}. {choice}" for letter, choice in zip(LETTERS, choices, strict=True))
-        parts = {"subject": subject.replace("_", " "), "question": question, "choices": listed}
+    def _shot(self, question: Question) -> tuple[str, str]:
+        return self._ask(question), LETTERS[question.answer]
+
+    def _ask(self, asked: Question) -> str:
+        question = asked.question.strip() if self.wording == "harness" else asked.question
+        listed = "\n".join(f"{letter}. {choice}" for letter, choice in zip(LETTERS, asked.choices, strict=True))
+        parts = {"subject": asked.subject.replace("_", " "), "question": question, "choices": listed}
         return re.sub(r"\{(subject|question|choices)\}", lambda found: parts[found[1]], self.prompt)

@@ -1,4 +1,4 @@
-"""Tasks whose answer is a number: GSM8K, and an easy one that a stand-in can learn."""
+"""Tasks whose answer is a number: GSM8K, and an easy one that a small proxy model can learn."""
 
 import re
 from collections.abc import Sequence
@@ -16,25 +16,25 @@ from tracemark.bench.data.public import load_rows, named
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import generator
 from tracemark.bench.workspace import Workspace
-from tracemark.evaluators.tasks.base import CORRECT, NO_ANSWER, WRONG, Task, Worded
+from tracemark.evaluators.tasks.base import PublicTask, Task, verdict
 from tracemark.evaluators.tasks.numbers import final_number
 
 MOST_SHOTS = 256  # more than any model's context holds
 HARNESS_SEED = 1234  # its default for drawing shots
 
 
-class Numeric(Task):
+class NumericTask(Task):
     def answer_of(self, truth: Any) -> str:
         if not isinstance(truth, str | Number) or final_number(str(truth)) is None:
             raise TracemarkError(f"the truth for {self.name} is a number, such as '18', and {truth!r:.40} is not one")
         return str(truth)
 
     def grade(self, workspace: Workspace, problems: Sequence[Example], texts: Sequence[str]) -> list[str]:
-        pairs = ((final_number(text), final_number(each.answer)) for each, text in zip(problems, texts, strict=True))
-        return [NO_ANSWER if given is None else CORRECT if given == gold else WRONG for given, gold in pairs]
+        pairs = zip(texts, problems, strict=True)
+        return [verdict(final_number(text), final_number(problem.answer)) for text, problem in pairs]
 
 
-class GSM8KTask(Numeric, Worded):
+class GSM8KTask(NumericTask, PublicTask):
     """The shots are the training split's first problems, and the rest of that split serves for validation.
 
     The harness instead draws each problem's own from that split, and leaves their answers as they are.
@@ -75,7 +75,7 @@ class GSM8KTask(Numeric, Worded):
         return tuple(asked)
 
 
-class BuiltinTask(Numeric):
+class BuiltinTask(NumericTask):
     """Find one of two stated amounts. The answers' wording varies, which leaves a watermark some room."""
 
     kind = "builtin"

@@ -114,7 +114,8 @@ def _joined(pieces: list[str]) -> tuple[Statement, int]:
     first = pieces[0]
     is_open = first.startswith("@") or first.count('"""') % 2 or first.count("'''") % 2
     is_open = is_open or sum(map(first.count, "([{")) > sum(map(first.count, ")]}"))
-    for count in range(1, len(pieces) + 1 if is_open and CODE.match(first) else 2):
+    most = len(pieces) if is_open and CODE.match(first) else 1
+    for count in range(1, most + 1):
         text = "\n".join(pieces[:count])
         if tree := _parsed(text):
             return Statement(text, tree), count

@@ -97,16 +97,20 @@ def _isolated() -> _Runner | str:
         mounts += ["--ro-bind", str(prefix), "/python", "--setenv", "LD_LIBRARY_PATH", "/python/lib"]
         python = "/python" / python.relative_to(prefix)
     usage = subprocess.run([program, "--help"], capture_output=True, text=True).stdout
-    mounts += ["--size", str(SCRATCH_BYTES)] * ("--size" in usage) + ["--perms", "1777", "--tmpfs", "/tmp"]
+    if "--size" in usage:
+        mounts += ["--size", str(SCRATCH_BYTES)]
+    mounts += ["--perms", "1777", "--tmpfs", "/tmp"]
     mounts += ["--dev", "/dev", "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/tmp"]
     shared = program, "--die-with-parent", "--new-session", "--cap-drop", "ALL"
     apart = [f"--unshare-{name}" for name in ("ipc", "pid", "net", "uts")]
-    as_root = _Runner(
-        (*shared, *apart, "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", *mounts, str(python)), True
-    )
-    for runner in [as_root] * (os.geteuid() == 0) + [_Runner((*shared, "--unshare-all", *mounts, str(python)))]:
+    runners = [_Runner((*shared, "--unshare-all", *mounts, str(python)))]
+    if os.geteuid() == 0:
+        may_drop_root = "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"
+        runners.insert(0, _Runner((*shared, *apart, *may_drop_root, *mounts, str(python)), drop_root=True))
+    for runner in runners:
         try:
-            if (reason := _run(Sandbox(), runner, [WORKS, CONFINED])) == CORRECT:
+            reason = _run(Sandbox(), runner, [WORKS, CONFINED])
+            if reason == CORRECT:
                 return runner
         except TracemarkError as error:
             reason = str(error)
@@ -114,14 +118,14 @@ def _isolated() -> _Runner | str:
 
 
 def _run(limits: Sandbox, runner: _Runner, sources: Sequence[str]) -> str:
-    guest = (files("tracemark.evaluators.tasks") / "inside_sandbox.py").read_text(encoding="utf-8")
+    script = (files("tracemark.evaluators.tasks") / "inside_sandbox.py").read_text(encoding="utf-8")
     passed, late = secrets.token_hex(), False  # only a program that reaches its end reports this word
     reading, writing = os.pipe()
     job = {"sources": list(sources), "pipe": writing, "passed": passed, "drop_root": runner.drop_root}
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            command = [*runner.command, *PYTHON_FLAGS, guest]
+            command = [*runner.command, *PYTHON_FLAGS, script]
             with subprocess.Popen(
                 command, cwd=scratch, env=ENVIRONMENT, pass_fds=[writing], start_new_session=True, **pipes
             ) as process:
@@ -145,4 +149,6 @@ def _run(limits: Sandbox, runner: _Runner, sources: Sequence[str]) -> str:
         raise TracemarkError(f"the code runner did not start: {said or f'exit status {process.returncode}'}")
     if late or process.returncode in (-signal.SIGXCPU, 128 + signal.SIGXCPU):
         return "timeout"
-    return CORRECT if verdict == passed else verdict if verdict not in ("", CORRECT, "SystemExit") else "exited"
+    if verdict == passed:
+        return CORRECT
+    return "exited" if verdict in ("", CORRECT, "SystemExit") else verdict

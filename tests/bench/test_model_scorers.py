@@ -10,7 +10,7 @@ import torch
 from tracemark.bench.attribution.base import Candidate
 from tracemark.bench.attribution.features import DDM
 from tracemark.bench.attribution.likelihood import draw_masks, likelihood_bound
-from tracemark.bench.attribution.replay import RULED_OUT, Replay, moment_of, replay_step
+from tracemark.bench.attribution.replay import RULED_OUT, Replay, replay_step, state_at
 from tracemark.bench.attribution.trajectories import Trajectories
 from tracemark.bench.data.builtin import word_problems
 from tracemark.bench.decoding.generate import generate
@@ -28,8 +28,8 @@ def observe(workspace, model, decoding):
 def test_replay_reproduces_the_record(workspace, tiny, decoding):
     observed = observe(workspace, tiny, decoding)
     for step in (0, 3, 7):
-        moment = moment_of(observed, np.full(len(observed), step), tiny.codec.mask_id)
-        replayed, now = replay_step(workspace, tiny, observed, moment, ""), observed.commit_step == step
+        state = state_at(observed, np.full(len(observed), step), tiny.codec.mask_id)
+        replayed, now = replay_step(workspace, tiny, observed, state, ""), observed.commit_step == step
         np.testing.assert_allclose(replayed["confidence"], observed.confidence[:, step], atol=1e-4)
         np.testing.assert_allclose(replayed["logprob"][now], observed.token_logprob[now], atol=1e-3)
 

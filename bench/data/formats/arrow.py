@@ -22,15 +22,15 @@ def parquet_rows(binary: Any, name: str) -> Rows:
             yield from parquet_rows(copy, name)
         return
     try:
-        batches = parquet.ParquetFile(binary, buffer_size=1 << 20, pre_buffer=False).iter_batches(BATCH)
-        yield from _numbered(chain.from_iterable(batch.to_pylist() for batch in batches), name)
+        file = parquet.ParquetFile(binary, buffer_size=1 << 20, pre_buffer=False)
+        yield from _numbered(file.iter_batches(BATCH), name)
     except (ArrowException, UnicodeError) as error:
         raise TracemarkError(f"{name} is not a readable Parquet file: {first_line(error)}") from error
 
 
 def is_saved_dataset(folder: Path) -> bool:
-    marks = ("dataset_dict.json",), ("dataset_info.json", "state.json")
-    return any(all((folder / name).is_file() for name in names) for names in marks)
+    layouts = ("dataset_dict.json",), ("dataset_info.json", "state.json")
+    return any(all((folder / name).is_file() for name in names) for names in layouts)
 
 
 def saved_rows(folder: Path) -> Rows:
@@ -40,12 +40,13 @@ def saved_rows(folder: Path) -> Rows:
 
     try:
         saved = load_from_disk(str(folder.absolute()))
-        for split, dataset in saved.items() if isinstance(saved, dict) else [("", saved)]:
-            batches = dataset.data.to_reader(BATCH)
-            yield from _numbered(chain.from_iterable(batch.to_pylist() for batch in batches), str(folder / split))
+        splits = saved if isinstance(saved, dict) else {"": saved}
+        for split, dataset in splits.items():
+            yield from _numbered(dataset.data.to_reader(BATCH), str(folder / split))
     except (ArrowException, OSError, ValueError, LookupError, TypeError) as error:
         raise TracemarkError(f"{folder} is not a whole saved data set ({first_line(error)}). Save it again") from error
 
 
-def _numbered(rows: Iterable[Any], name: str) -> Rows:
+def _numbered(batches: Iterable[Any], name: str) -> Rows:
+    rows = chain.from_iterable(batch.to_pylist() for batch in batches)
     return ((f"{name}, row {number}", row) for number, row in enumerate(rows, 1))

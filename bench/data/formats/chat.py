@@ -43,7 +43,8 @@ def read_chat(field: str, value: Any, place: str) -> Chat | None:
         return None
     turns = [_turn(turn, f"{place}, turn {number}") for number, turn in enumerate(value, 1)]
     last = max((index for index, (role, _) in enumerate(turns) if role in ASSISTANT), default=len(turns))
-    return Chat([text for _, text in turns[:last] if text], turns[last][1] if last < len(turns) else "")
+    answer = turns[last][1] if last < len(turns) else ""
+    return Chat([text for _, text in turns[:last] if text], answer)
 
 
 def _turn(turn: Mapping[str, Any], place: str) -> tuple[str, str]:
@@ -56,7 +57,7 @@ def _turn(turn: Mapping[str, Any], place: str) -> tuple[str, str]:
         raise TracemarkError(f"{place}: expected a 'content' field, found {', '.join(turn)}")
     content = fields.get("content", fields.get("value"))
     if isinstance(content, list):  # parts, of which pictures and tool calls have no text
-        parts = [part.get("text") or "" if isinstance(part, Mapping) else part for part in content]
+        parts = [(part.get("text") or "") if isinstance(part, Mapping) else part for part in content]
         content = "".join(parts) if all(isinstance(part, str) for part in parts) else content
     if not isinstance(content, str | None):
         raise TracemarkError(f"{place}: 'content' must be text, found {content!r:.40}")

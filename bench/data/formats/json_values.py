@@ -54,9 +54,10 @@ class _Cursor:
             if self.at < len(self.text) or not self._widen():
                 return self.text[self.at : self.at + 1]
 
-    def take(self, mark: str) -> bool:
-        found = self.peek() == mark
-        self.at += found
+    def take(self, character: str) -> bool:
+        found = self.peek() == character
+        if found:
+            self.at += 1
         return found
 
     def value(self) -> Any:

@@ -10,7 +10,7 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.bench.models.tiny import judge_folder
 from tracemark.evaluators.quality.perplexity import PerplexityModel
 
-JUDGE = PerplexityModel(path="tiny")
+MODEL = PerplexityModel(path="tiny")
 
 
 @torch.no_grad()
@@ -20,26 +20,26 @@ def test_the_loss_is_transformers_own_on_the_answer_alone(workspace):
         AutoTokenizer.from_pretrained(judge_folder()),
     )
     prompts, answers = ["x" * 200, "it", "a"], [" the" * 20, " is 12", ""]
-    found = JUDGE.losses(workspace, prompts, answers)
+    found = MODEL.losses(workspace, prompts, answers)
     assert found["tokens"].tolist() == [20, 2, 0]  # the prompt's 200 tokens are not counted
     for row in (0, 1):
         before, after = [1, *tokenizer.encode(prompts[row])], tokenizer.encode(answers[row])
         loss = network(torch.tensor([before + after]), labels=torch.tensor([[-100] * len(before) + after])).loss
         assert found["loss"][row] / len(after) == pytest.approx(loss.item(), rel=1e-4)
     assert found["loss"][2] == 0
-    JUDGE.losses(workspace, prompts, answers)
+    MODEL.losses(workspace, prompts, answers)
     assert workspace.cost.judge_passes == 3
 
 
 def test_a_long_prompt_loses_its_start_and_a_long_answer_is_refused(workspace):
-    losses = JUDGE.losses(workspace, ["y" * 500 + "x" * 1022, "x" * 1022], [" the"] * 2)["loss"]
+    losses = MODEL.losses(workspace, ["y" * 500 + "x" * 1022, "x" * 1022], [" the"] * 2)["loss"]
     np.testing.assert_allclose(losses[0], losses[1], rtol=1e-5)
     with pytest.raises(TracemarkError, match="exceeds the judge's context"):
-        JUDGE.losses(workspace, ["a"], ["x" * 1024])
+        MODEL.losses(workspace, ["a"], ["x" * 1024])
 
 
 @torch.no_grad()
-def test_a_sentencepiece_judge_puts_no_space_before_an_answer(workspace):
+def test_a_sentencepiece_model_puts_no_space_before_an_answer(workspace):
     shutil.copytree(judge_folder(), "judge")
     codec_of_words("sentencepiece").tokenizer.save_pretrained("judge")
     found = PerplexityModel(path="./judge").losses(workspace, ["the dog"] * 2, ["s cat", " cat"])
@@ -49,7 +49,7 @@ def test_a_sentencepiece_judge_puts_no_space_before_an_answer(workspace):
     assert found["loss"][0] / 2 == pytest.approx(loss.item(), rel=1e-4)
 
 
-def test_a_judge_that_overflows_is_named(workspace, monkeypatch):
+def test_a_model_that_overflows_is_named(workspace, monkeypatch):
     monkeypatch.setattr("transformers.models.llama.modeling_llama.LlamaRMSNorm.forward", lambda _, x: x * torch.inf)
     with pytest.raises(TracemarkError, match=r"the judge tiny .* in float16\. .* judge\.dtype=float32"):
         PerplexityModel(path="tiny", dtype="float16").losses(workspace, ["a"], [" the"])
