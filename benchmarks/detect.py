@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 import tracemark
-from tracemark.api.arguments import Reading
+from tracemark.api.arguments import TextReader
 from tracemark.api.detection import detect_each
 from tracemark.bench.execution.progress import log
 from tracemark.bench.models.tiny import Tiny, write_tokenizer
@@ -42,8 +42,8 @@ def seconds(file, mark, model, detector):
     pattern_tail.cache_clear()
     started = time.process_time()
     with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):
-        found = detect_each(file, mark, model, detector, 0.001, None, None, Reading(None, None, None), None)
-        emit(map(asdict, found), [], list)
+        found = detect_each(file, mark, model, detector, 0.001, None, None, TextReader(None, None, None), None)
+        emit(map(asdict, found), [])
     return time.process_time() - started
 
 

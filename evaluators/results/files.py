@@ -71,13 +71,8 @@ def _score_lines(outcome: Outcome) -> Iterator[dict[str, Any]]:
         if scores := row.scores:
             keys = [None] * len(scores.ids) if scores.keys is None else scores.keys.tolist()
             for name, label, value, key in zip(scores.ids, scores.labels, scores.values.tolist(), keys, strict=True):
-                yield {
-                    "row": index,
-                    "id": name,
-                    "label": int(label),
-                    "score": None if math.isnan(value) else value,
-                    **({} if key is None else {"key_index": key}),
-                }
+                line = {"row": index, "id": name, "label": int(label), "score": None if math.isnan(value) else value}
+                yield line if key is None else line | {"key_index": key}
 
 
 def _code_state() -> dict[str, Any]:

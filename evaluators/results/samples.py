@@ -16,7 +16,7 @@ class Coloured(NamedTuple):
     pieces: list[str]
     """Together they spell the text."""
     marks: list[int] | None
-    """For each piece: 1 for the mark, −1 against it, 0 not counted. None if the text was not scored."""
+    """For each piece: 1 for the watermark, −1 against it, 0 not counted. None if the text was not scored."""
 
 
 def colour(codec: Codec, text: str, evidence: Evidence | None, pieces: list[str] | None = None) -> Coloured:
@@ -30,7 +30,8 @@ def colour(codec: Codec, text: str, evidence: Evidence | None, pieces: list[str]
     if evidence is None:
         return Coloured(pieces, None)
     starts = list(accumulate(map(len, pieces), initial=0))[:-1]
-    return Coloured(pieces, np.append(evidence.marks, 0)[np.searchsorted(stops, starts, "right")].astype(int).tolist())
+    tokens = np.searchsorted(stops, starts, "right")
+    return Coloured(pieces, np.append(evidence.marks, 0)[tokens].astype(int).tolist())  # 0 for text past the last token
 
 
 def coloured_answer(generation: Generation, index: int, detector: Detector | None) -> tuple[Coloured, Evidence | None]:
@@ -42,8 +43,9 @@ def coloured_answer(generation: Generation, index: int, detector: Detector | Non
 
 def sample_lines(generation: Generation, detector: Detector | None = None) -> list[dict[str, Any]]:
     lines = [generation.sample(index) | {"generation": generation.name} for index in range(len(generation.examples))]
-    for line, key in zip(lines, generation.keys if generation.watermark != "none" else (), strict=False):
-        line["key_index"] = key.index
+    if generation.watermark != "none":
+        for line, key in zip(lines, generation.keys, strict=False):
+            line["key_index"] = key.index
     for index, line in enumerate(lines[:SHOWN]):
         line |= coloured_answer(generation, index, detector)[0]._asdict()
     return lines

@@ -1,4 +1,4 @@
-"""Rows as CSV and on the terminal."""
+"""Rows as CSV, as Markdown and on the terminal, and the titles of their metrics."""
 
 import re
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
@@ -54,7 +54,7 @@ LABELS = (
     "negatives",
     "step",
 )
-SETS_APART = (
+ABSENCE_MATTERS = {
     "drift",
     "confidence_digits",
     "confidence_noise",
@@ -64,7 +64,7 @@ SETS_APART = (
     "outsider",
     "strength",
     "top_k",
-)  # their absence says something
+}
 HEADLINES = {
     "task_accuracy": "task accuracy",
     "task_accuracy_change": "change",
@@ -196,10 +196,11 @@ def console() -> Console:
 def print_rows(rows: Rows) -> None:
     """One table per experiment. Labels that all its rows share go into the title."""
     screen = console()
-    for experiment in dict.fromkeys(row["experiment"] for row in rows):
-        own = [row for row in rows if row["experiment"] == experiment]
+    for experiment, own in grouped(rows, lambda row: row["experiment"]).items():
         present = [name for name in LABELS if any(row.get(name) is not None for row in own)]
-        levels = {name: {row.get(name) for row in own} - (set() if name in SETS_APART else {None}) for name in present}
+        levels = {name: {row.get(name) for row in own} for name in present}
+        for name in levels.keys() - ABSENCE_MATTERS:
+            levels[name].discard(None)
         varying = [name for name in present if len(levels[name]) > 1]
         metrics = [name for name in HEADLINES if any(row.get(name) is not None for row in own)]
         title = ", ".join(f"{name}={levels[name].pop()}" for name in present if name not in varying)

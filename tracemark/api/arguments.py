@@ -23,12 +23,13 @@ File = str | os.PathLike[str]
 def option(group: str, name: Any) -> str:
     """The override that chooses a group's option."""
     if not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name)):
-        hint = ". Give a folder or hub id as path=, after its family's name" * (group == "model")
+        hint = ". Give a folder or hub id as path=, after its family's name" if group == "model" else ""
         raise TracemarkError(f"{name!r:.60} is not the name of an option in conf/{group}{hint}")
     return f"{group}='{name}'" if name[0].isdigit() else f"{group}={name}"
 
 
-def is_one(texts: Any) -> bool:
+def is_one_text(texts: Any) -> bool:
+    """A string, or an answer from `generate`."""
     return isinstance(texts, str) or (hasattr(texts, "token_ids") and hasattr(texts, "text"))
 
 
@@ -48,7 +49,7 @@ def records(texts: Any, what: str, token_ids: bool = False) -> Iterator[Record]:
 
     With `token_ids`, a text may be given as those.
     """
-    if is_one(texts) or (token_ids and as_ids(texts)):
+    if is_one_text(texts) or (token_ids and as_ids(texts)):
         texts = [texts]
     if isinstance(texts, Mapping) and isinstance(texts.get(what), str) and "id" in texts:
         raise TracemarkError(f"this mapping is one record, and each of its fields would be a {what}. Give its '{what}'")
@@ -61,11 +62,13 @@ def records(texts: Any, what: str, token_ids: bool = False) -> Iterator[Record]:
         raise TracemarkError(f"expected a {what} or a list of them, not {type(texts).__name__}")
     for name, item in texts.items() if isinstance(texts, Mapping) else enumerate(texts):
         place = f"{what} {name}"
-        if is_one(item):
+        if is_one_text(item):
             fields = {what: str(item) if isinstance(item, str) else item.text}
             yield Record(name, text_field(fields, what, place), fields, place)
-        elif token_ids and ((ids := as_ids(item)) or _is_empty_sequence(item)):
-            yield Record(name, "", {}, place, within_limit(ids or [], place))
+        elif token_ids and _is_empty_sequence(item):
+            yield Record(name, "", {}, place, [])
+        elif token_ids and (ids := as_ids(item)):
+            yield Record(name, "", {}, place, within_limit(ids, place))
         else:
             wanted = "a string or token ids" if token_ids else "a string"
             raise TracemarkError(f"{place} must be {wanted}, found {item!r:.40}")
@@ -76,7 +79,7 @@ def _is_empty_sequence(value: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Reading:
+class TextReader:
     """How `detect` reads texts that are given as a file."""
 
     column: str | None
@@ -90,16 +93,27 @@ class Reading:
             return records(texts, "text", token_ids=True)
         return read_records(os.fspath(texts), self.column or "text", self.encoding, self.format, token_ids=True)
 
-    def calibration_records(self, texts: Any) -> Iterator[Record]:
+    def calibration_records(self, texts: Any) -> Iterator[Record] | None:
         """Their file is read as the texts' own is, as far as its format allows."""
         if not isinstance(texts, str | os.PathLike):
-            return self.records(texts)
+            if self.calibration_column or self.calibration_format:
+                raise TracemarkError(
+                    "a calibration column or format is for a calibration file. Give one, or leave them out"
+                )
+            return None if texts is None else self.records(texts)
         file = Path(texts)
         by_suffix = suffix_format(file)
         format = self.calibration_format or (self.format if by_suffix in (None, "text") else None)
         kind = format or by_suffix
         column = self.calibration_column or (None if kind in ("text", "lines") else self.column)
-        return Reading(column, None if kind == "parquet" else self.encoding, format).records(file)
+        return TextReader(column, None if kind == "parquet" else self.encoding, format).records(file)
+
+
+def refuse_replacing_data(out: Path, inputs: Iterable[Path] = ()) -> None:
+    """A page or table may take the place of an earlier one, but not of an input, a run's file or other data."""
+    holds_data = suffix_format(out) not in (None, "text") or out.suffix.lower() in (".gz", ".npz", ".yaml")
+    if out.is_file() and (holds_data or any(each.exists() and out.samefile(each) for each in inputs)):
+        raise TracemarkError(f"{out} holds data, which this output would replace. Give it another name")
 
 
 def fraction(name: str, value: Any) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, overload
 
-from tracemark.api.arguments import File, is_one, option, records, workspace
+from tracemark.api.arguments import File, is_one_text, option, records, workspace
 from tracemark.api.generation import Answer
 from tracemark.api.models import LoadedModel, loaded
 from tracemark.bench.attacks.base import Attack, Means
@@ -52,7 +52,7 @@ def attack(
     others = [record.text for record in records(donors, "donor") if record.text.strip()]
     means = Means(workspace(store, model.device), model.codec, seed, others)
     attacked = name.apply([record.text for record in records(texts, "text")], means)
-    return attacked[0] if is_one(texts) else attacked
+    return attacked[0] if is_one_text(texts) else attacked
 
 
 @lru_cache(maxsize=32)

@@ -93,7 +93,9 @@ def generate(
     mark = None if watermark is None else keyed(watermark)
     defaults = _defaults(loaded(model), watermarked=mark is not None, own_sampling="temperature" in decoding)
     asked = {name: size for name, size in (("tokens", tokens), ("block", block), ("steps", steps)) if size != "default"}
-    length = build(defaults["length"] | asked | ({} if commits is None else {"commits": commits}), "length", Length)
+    if commits is not None:
+        asked["commits"] = commits
+    length = build(defaults["length"] | asked, "length", Length)
     how = build(defaults["decoding"] | decoding, "decoding", Decoding)
     call = build(
         {"seed": seed, "batch_size": batch_size, "trajectories": trajectories, "stop_early": stop_early}, "", _Call

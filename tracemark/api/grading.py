@@ -4,7 +4,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from tracemark.api.arguments import is_one, option, workspace
+from tracemark.api.arguments import is_one_text, option, workspace
 from tracemark.api.generation import Answer
 from tracemark.bench.data.base import Example
 from tracemark.bench.errors import TracemarkError
@@ -29,7 +29,7 @@ def grade(task: str, answer: str | Answer, truth: Any, **settings: Any) -> bool:
     """
     config = _config(option("task", task), Path.cwd())
     grader = (config.updated("task", settings) if settings else config).task
-    if not is_one(answer):
+    if not is_one_text(answer):
         raise TracemarkError(f"the answer must be one text, not {answer!r:.40}")
     text = answer if isinstance(answer, str) else answer.text
     problem = Example(0, "", grader.answer_of(truth))

@@ -24,7 +24,7 @@ from tracemark.bench.settings import Dtype
 from tracemark.evaluators.config.run_config import RunConfig
 
 FAMILIES = {"llada": "llada", "Dream": "dream", "sdar": "sdar"}  # by the model_type of the authors' own configs
-OF_FILES = ("path", "revision", "adapter", "dtype", "weight_bits", "device")
+FILE_SETTINGS = ("path", "revision", "adapter", "dtype", "weight_bits", "device")
 
 
 class LoadedModel(Model):
@@ -32,7 +32,7 @@ class LoadedModel(Model):
 
     kind = "loaded"
     keeps_weights = True
-    _kept: InMemory = PrivateAttr()
+    _weights: InMemory = PrivateAttr()
     _config: RunConfig = PrivateAttr()
     _block: int | None = PrivateAttr(None)
 
@@ -43,12 +43,12 @@ class LoadedModel(Model):
     @property
     def device(self) -> torch.device:
         """Where its weights are, or will be."""
-        return self._kept.device
+        return self._weights.device
 
     @property
     def codec(self) -> Codec:
         """Its tokenizer and template. This needs no weights."""
-        return self._kept.codec
+        return self._weights.codec
 
     @property
     def defaults(self) -> RunConfig:
@@ -59,22 +59,22 @@ class LoadedModel(Model):
         return self.codec
 
     def make_denoiser(self, folder: Path, device: torch.device) -> Denoiser:
-        return self._kept.denoiser
+        return self._weights.denoiser
 
     def load(self, device: torch.device | str = "cpu", trainable: bool = False) -> Denoiser:
-        return self._kept.denoiser
+        return self._weights.denoiser
 
     def on(self, device: torch.device) -> Self:
-        return self.model_copy(update={"dtype": self._kept.dtype})
+        return self.model_copy(update={"dtype": self._weights.dtype})
 
     def shape(self) -> Shape | None:
-        return self._kept.shape
+        return self._weights.shape
 
     def is_local(self) -> bool:
-        return self._kept.is_local()
+        return self._weights.is_local()
 
     def fingerprint(self) -> str:
-        return self._kept.fingerprint()
+        return self._weights.fingerprint()
 
 
 @own_notices()
@@ -101,7 +101,8 @@ def load_model(
         **settings: Its `model.*` keys, such as `path`, `revision`, `adapter` and `dtype`.
     """
     if isinstance(name, torch.nn.Module) and network is None:
-        network, (name, settings) = name, _family(name, tokenizer, settings)
+        network = name
+        name, settings = _family(network, tokenizer, settings)
     if (network is None) != (tokenizer is None):
         raise TracemarkError("a network that is loaded already needs its tokenizer, and a tokenizer its network")
     if isinstance(name, Model):
@@ -118,29 +119,29 @@ def load_model(
         config = chosen.updated("model", settings)
         model = config.model
     if network is None:
-        model = _anchored(model)
-        kept: InMemory = FromFiles(model, choose_device(str(device or "auto")))
+        model = _with_absolute_paths(model)
+        weights: InMemory = FromFiles(model, choose_device(str(device or "auto")))
     else:
         given = model.model_dump(include={"adapter", "weight_bits"}) | settings | {"device": device}
-        if idle := [key for key in OF_FILES if given.get(key) is not None]:
+        if idle := [key for key in FILE_SETTINGS if given.get(key) is not None]:
             raise TracemarkError(f"{idle[0]}= does not apply to a network that is loaded already, which runs as it is")
         model = model.model_copy(update={"path": type(network).__name__})
-        kept = GivenByUser(model, _checked(network), _checked_tokenizer(tokenizer))
-        if kept.dtype in get_args(Dtype):
-            config = config.updated("model", {"dtype": kept.dtype})
+        weights = GivenByUser(model, _checked(network), _checked_tokenizer(tokenizer))
+        if weights.dtype in get_args(Dtype):
+            config = config.updated("model", {"dtype": weights.dtype})
     loaded = LoadedModel(name=model.name, path=model.path, dtype=model.dtype)
-    loaded._kept, loaded._config, loaded._block = kept, config, model.own_block
+    loaded._weights, loaded._config, loaded._block = weights, config, model.own_block
     return loaded
 
 
 def _nearest_option(model: Model) -> str:
-    """The option of `model=` whose suggestions, such as its sampling and its paraphraser, suit this object."""
+    """The option of `model=` whose recommended defaults, such as its sampling and its paraphraser, suit this object."""
     if isinstance(model, Tiny | TinyBlock):
         return "tiny"
     return "llada" if isinstance(model, Decoder) else "modernbert"
 
 
-def _anchored(model: Model) -> Model:
+def _with_absolute_paths(model: Model) -> Model:
     """Folders are checked now, and found again even if the caller moves elsewhere before they are read."""
     given = {key: getattr(model, key) for key in ("path", "adapter") if getattr(model, key)}
     folders = {key: hub.locate(path, weights=False) for key, path in given.items() if hub.is_folder(path)}

@@ -15,7 +15,7 @@ def main(arguments: list[str]) -> None:
     from tracemark.evaluators.checks.suite import run_checks  # it imports torch, which --help does without
 
     lines = run_checks(overrides)
-    emit(lines, FIELDS, lambda line: list(line.values()))
+    emit(lines, FIELDS)
     if failed := [line for line in lines if not line["passed"]]:
         raise TracemarkError(
             f"{len(failed)} of {len(lines)} checks failed. First, {failed[0]['check']}: {failed[0]['fix']}"

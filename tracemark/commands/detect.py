@@ -3,7 +3,7 @@
 from dataclasses import fields
 from pathlib import Path
 
-from tracemark.api.arguments import Reading
+from tracemark.api.arguments import TextReader
 from tracemark.bench.data.formats.sources import FORMATS
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import log, notice
@@ -20,7 +20,7 @@ OWN_HASHES = """It detects only text that tracemark watermarked. Our keyed hashe
 implementation, such as transformers' KGW, passes for unwatermarked even under the same key. Score that text with its
 own detector, and compare the scores with `tracemark run experiment=corpus`."""
 READ = ("model", "watermark", "detector", "key_index", "keys", "experiment", "scale")
-OF_THE_MAKING = (  # they may come with the overrides that made the texts, and cannot change what is found in them
+IGNORED = (  # they may come with the overrides that made the texts, and cannot change what is found in them
     *("model.dtype", "watermark.strength", "watermark.lookahead", "watermark.channel", "watermark.order"),
     *("seed", "length", "decoding", "sampling", "mode", "device", "batch_size", "logger"),
 )
@@ -55,7 +55,7 @@ def _named(keys: list[str]) -> list[str]:
 
 def _check_overrides(keys: list[str]) -> None:
     for key in keys:
-        if key == "data" or _is_inside(key, OF_THE_MAKING):
+        if key == "data" or _is_inside(key, IGNORED):
             notice(f"detect ignores {key}")
         elif not _is_inside(key, READ):
             fix = f"Give it as {FLAGS[key]}" if key in FLAGS else "Leave it out"
@@ -68,8 +68,8 @@ def _is_inside(key: str, groups: tuple[str, ...]) -> bool:
 
 def main(arguments: list[str]) -> None:
     options = _parser().parse_intermixed_args(arguments)
-    if stray := [each for each in options.overrides if "=" not in each and not each.startswith("~")]:
-        raise TracemarkError(f"{stray[0]} is not a KEY=VALUE override. To test several files, give their folder")
+    if unknown := [each for each in options.overrides if "=" not in each and not each.startswith("~")]:
+        raise TracemarkError(f"{unknown[0]} is not a KEY=VALUE override. To test several files, give their folder")
     if (Path(options.file) / "results.json").is_file():
         raise TracemarkError(f"{options.file} is a run. To test its texts, give its samples.jsonl")
     keys = keys_of(screened(options.overrides))
@@ -93,12 +93,14 @@ def main(arguments: list[str]) -> None:
 
     detector = mark.detector(config.general.detector, config.model.codec).name
     log.info("Testing for %s: detector %s, %s's tokenizer", mark.name, detector, config.model.name)
-    reading = Reading(
+    reader = TextReader(
         options.column, options.encoding, options.format, options.calibration_column, options.calibration_format
     )
-    flags = options.fpr, options.calibration, run, reading, options.html
+    flags = options.fpr, options.calibration, run, reader, options.html
     first = config.general.key_index
     indices = run.key_indices if run else range(first, first + config.general.keys)
     found = detect_each(Path(options.file), mark, config.model, detector, *flags, indices)
-    names = [field.name for field in fields(Detection)] + ["key_index"] * (len(indices) > 1)
-    emit(({name: getattr(each, name) for name in names} for each in found), names, lambda line: list(line.values()))
+    names = [field.name for field in fields(Detection)]
+    if len(indices) > 1:
+        names.append("key_index")
+    emit(({name: getattr(each, name) for name in names} for each in found), names)

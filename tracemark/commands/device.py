@@ -30,12 +30,8 @@ def main(arguments: list[str]) -> None:
         about = {"device": device_name(device), "small": checks.small, "torch": version("torch")}
         for line in checks.lines():  # written each time, so that a crash or a kill loses nothing
             lines.append(line)
-            log.info(
-                "%s %s: %s. %s",
-                "ok    " if line["passed"] else "FAILED",
-                *map(line.get, ("subject", "check")),
-                line["fix"] or "",
-            )
+            verdict = "ok    " if line["passed"] else "FAILED"
+            log.info("%s %s: %s. %s", verdict, line["subject"], line["check"], line["fix"] or "")
             write_json(options.out, about | {"seconds": time.monotonic() - started, "checks": lines} | checks.figures)
     print_rows(checks.figures["speed"])
     failed = [line for line in lines if not line["passed"]]

@@ -33,7 +33,7 @@ def rate(text: str) -> float:
 def emit(
     lines: Iterable[Mapping[str, Any]],
     header: Sequence[str],
-    cells: Callable[[Mapping[str, Any]], Sequence[Any]],
+    cells: Callable[[Mapping[str, Any]], Iterable[Any]] = lambda line: line.values(),
 ) -> None:
     """JSON lines, each as soon as it is known; a table on a terminal."""
     if not sys.stdout.isatty():
@@ -81,4 +81,6 @@ def _shown(value: Any) -> str:
         return "–"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return f"{value:.5g}" if isinstance(value, float) else "".join(c if c.isprintable() else "?" for c in str(value))
+    if isinstance(value, float):
+        return f"{value:.5g}"
+    return "".join(char if char.isprintable() else "?" for char in str(value))

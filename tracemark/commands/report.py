@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from tracemark.commands.output import Parser
-from tracemark.evaluators.report.folder import write_report
 from tracemark.evaluators.report.load.runs import finished_runs
 from tracemark.evaluators.report.rank.leaderboards import RANKABLE
+from tracemark.evaluators.report.write import write_report
 
 
 def _parser() -> Parser:

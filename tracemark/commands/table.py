@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import get_args
 
-from tracemark.bench.files import refuse_replacing_data, write_text
+from tracemark.api.arguments import refuse_replacing_data
+from tracemark.bench.files import write_text
 from tracemark.commands.output import Parser
 from tracemark.evaluators.report.paper import Format, paper_table
-from tracemark.evaluators.report.render.across import AXES
-from tracemark.evaluators.report.render.cells import Error
+from tracemark.evaluators.report.rank.groups import AXES
 from tracemark.evaluators.report.render.latex import NARROW, WIDE
+from tracemark.evaluators.report.render.table import Error
 
 
 def _parser() -> Parser:

@@ -34,7 +34,7 @@ OUR_WORDS = ("experiment", "threshold_source", "unscored_negatives", "negatives"
 
 
 class Secrets:
-    """Learns from every job first, and then hides. Each value has its own stand-in, so different names stay different.
+    """Learns from every job first, and then hides. Each value has its own placeholder, so distinct names stay so.
 
     A value is a secret if its setting is named like one, if it is TRACEMARK_KEY, or if it has the fingerprint of its
     run's key. It is then hidden wherever it appears. Any other added text or long number that no setting read may
@@ -42,9 +42,9 @@ class Secrets:
     """
 
     def __init__(self) -> None:
-        self._stand_ins: dict[str, str] = {}
+        self._placeholders: dict[str, str] = {}
         self._anywhere: dict[str, str] = {}
-        """By a secret's spelling, its stand-in."""
+        """By a secret's spelling, its placeholder."""
         self._settings: dict[tuple[str, str], str] = {}
         """The same, by a setting's name and the spelling."""
         self._read: set[tuple[str, str]] = set()
@@ -59,21 +59,21 @@ class Secrets:
         fingerprint = ((results or {}).get("provenance") or {}).get("key_fingerprint")
         for own in (config, *((results or {}).get("row_configs") or ())):
             for name, value in own.items():
-                if _named_like_one(name):
+                if _has_secret_name(name):
                     self._add(name, value, anywhere=True)
-                elif _is_stray(name) and _is_unread(value, config):
+                elif _is_unknown_key(name) and _is_unread(value, config):
                     self._add(name, value, anywhere=False)
                 else:
                     self._read.add((name, str(value)))
         for override in overrides:
-            if override.startswith(("+", "logger.")) or SECRET.search(override) or _named_like_one(_name(override)):
+            if override.startswith(("+", "logger.")) or SECRET.search(override) or _has_secret_name(_name(override)):
                 self._learn_override(override, config, fingerprint)
 
     def learn_path(self, path: str) -> None:
         """Hydra can name a folder after its job's overrides."""
         for part in re.split(r"[/,]", path):
             name, _, value = part.partition("=")
-            if _named_like_one(name.lstrip("+")) and len(value) >= RECOGNISABLE:
+            if _has_secret_name(name.lstrip("+")) and len(value) >= RECOGNISABLE:
                 self._add(name.lstrip("+"), value, anywhere=False)
 
     def hide(self, text: str) -> str:
@@ -88,7 +88,7 @@ class Secrets:
         own = [spelt for name, spelt in self._settings if name in names or name.rpartition(".")[0] in names]
         error = self.hide(error)
         for spelt in own:
-            error = re.sub(_alone(spelt), self._stand_ins[spelt], error)
+            error = re.sub(_whole_word(spelt), self._placeholders[spelt], error)
         ends = (end for spelt in (*own, *self._anywhere) for end in (spelt[:FRAGMENT], spelt[-FRAGMENT:]))
         return WITHHELD if any(len(end) == FRAGMENT and end in error for end in ends) else error
 
@@ -122,7 +122,7 @@ class Secrets:
         if SECRET.search(override) and "${" in override:  # it reads a variable that holds one
             self._add(name, config.get(name), anywhere=True)
         for setting, value, spelt in _given(override):
-            if _named_like_one(setting) or _is_the_key(value, fingerprint):
+            if _has_secret_name(setting) or _is_the_key(value, fingerprint):
                 self._add(setting, value, anywhere=True, spelt=spelt)
             elif override.startswith("+") and self._is_doubtful(setting, value):
                 self._add(setting, value, anywhere=False, spelt=spelt)
@@ -130,7 +130,7 @@ class Secrets:
     def _is_doubtful(self, setting: str, value: Any) -> bool:
         """Whether it is an added value that no finished run is known to have read."""
         chooses_option = setting in _settings_and_groups()
-        return _could_be_one(value) and not chooses_option and (setting, str(value)) not in self._read
+        return _could_be_secret(value) and not chooses_option and (setting, str(value)) not in self._read
 
     def _add(self, name: str, value: Any, anywhere: bool, spelt: str = "") -> None:
         """`spelt` is the value as an override had it, perhaps with escapes."""
@@ -142,17 +142,17 @@ class Secrets:
         text = str(value)
         if text.lower() in NO_VALUE or "${" in text:
             return
-        stand_in = self._stand_ins.setdefault(text, f"[hidden-{len(set(self._stand_ins.values())) + 1}]")
+        placeholder = self._placeholders.setdefault(text, f"[hidden-{len(set(self._placeholders.values())) + 1}]")
         for spelling in {text, repr(text)[1:-1], spelt or text}:
-            self._stand_ins.setdefault(spelling, stand_in)
-            self._settings[name, spelling] = stand_in
+            self._placeholders.setdefault(spelling, placeholder)
+            self._settings[name, spelling] = placeholder
             if anywhere and len(spelling) >= RECOGNISABLE:
-                self._anywhere[spelling] = stand_in
+                self._anywhere[spelling] = placeholder
         self._pattern = None
 
     def _compiled(self) -> re.Pattern[str]:
         """Longer spellings come first, since one may start with another."""
-        options = [(spelt, _alone(spelt)) for spelt in self._anywhere]
+        options = [(spelt, _whole_word(spelt)) for spelt in self._anywhere]
         for name, spelt in self._settings:
             last = re.escape(name.rpartition(".")[2])
             lead_ins = (f"{last}{sign}{quote}" for sign in ("=", ":", ": ") for quote in ("", "'", '"', r"\["))
@@ -162,11 +162,11 @@ class Secrets:
         return re.compile("|".join(pattern for _, pattern in options))
 
     def _replacement(self, found: re.Match[str]) -> str:
-        return self._stand_ins[found[0]]
+        return self._placeholders[found[0]]
 
 
-def _alone(spelt: str) -> str:
-    """A pattern for it. A short one is no match inside a longer word or number."""
+def _whole_word(spelt: str) -> str:
+    """A pattern for a secret. A short one is no match inside a longer word or number."""
     return re.escape(spelt) if len(spelt) >= UNMISTAKABLE else rf"(?<![^\W_]){re.escape(spelt)}(?![^\W_])"
 
 
@@ -188,7 +188,7 @@ def _given(override: str) -> Iterator[tuple[str, Any, str]]:
         yield name, override.partition("=")[2], ""
 
 
-def _named_like_one(name: str) -> bool:
+def _has_secret_name(name: str) -> bool:
     return bool(SECRET_NAME.search(name.rpartition(".")[2]))
 
 
@@ -204,21 +204,21 @@ def _fingerprint(secret: str) -> str:
     return Key(secret).fingerprint
 
 
-def _could_be_one(value: Any) -> bool:
+def _could_be_secret(value: Any) -> bool:
     if isinstance(value, list):
-        return any(map(_could_be_one, value))
+        return any(map(_could_be_secret, value))
     return isinstance(value, str) or (isinstance(value, int) and abs(value) >= LONG_NUMBER)
 
 
-def _is_stray(name: str) -> bool:
+def _is_unknown_key(name: str) -> bool:
     return name.partition(".")[0] not in _settings_and_groups()
 
 
 def _is_unread(value: Any, config: Values) -> bool:
     """Whether it could be a secret, and no setting of ours took it in."""
-    if not _could_be_one(value):
+    if not _could_be_secret(value):
         return False
-    return not any(str(value) in str(each) for name, each in config.items() if not _is_stray(name))
+    return not any(str(value) in str(each) for name, each in config.items() if not _is_unknown_key(name))
 
 
 @cache

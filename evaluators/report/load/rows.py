@@ -29,16 +29,18 @@ CONDITIONS = (
     "outsider",
     "n_seen",
 )
-"""Labels of a row that set it apart, besides the conditions of its arm."""
+"""Labels of a row that set it apart, besides the conditions in its `RowKey`."""
 ONCE_UNRECORDED = {
     "watermark": ("judge.revision", "judge.dtype"),
     "tasks": ("data.calibration_limit", "task.sandbox.seconds", "task.sandbox.memory_mb"),
 }
-"""Conditions that the first release left out of its arms. They are read from its configs."""
+"""Conditions that the first release left out of its rows' keys. They are read from its configs."""
 
 
 @dataclass(frozen=True)
 class Result:
+    """One row of a run, with its scores and the settings that it was measured under."""
+
     run: Run
     index: int
 
@@ -51,12 +53,16 @@ class Result:
         return self.run.scores.get(self.index)
 
     @property
+    def samples(self) -> list[Values]:
+        return self.run.samples.get(self.values.get("generation", ""), [])
+
+    @property
     def uncorrected(self) -> list[Correction]:
         return self.run.uncorrected[self.index]
 
     @cached_property
     def arm(self) -> dict[str, Values]:
-        """A row with no arm, such as a timing, is comparable with nothing outside its run."""
+        """Its `RowKey`, as stored. A row without one, such as a timing, is comparable with nothing outside its run."""
         alone = {"conditions": {"run": self.run.name}, "method": {"row": self.index}, "seeds": {}}
         return self.run.results.get("arms", {}).get(self.values.get("arm"), alone)
 
@@ -81,16 +87,14 @@ class Result:
     def outcomes(self, metric: str) -> tuple[list[str | int], np.ndarray]:
         """For a rate, each prompt's 0 or 1."""
         if metric == "task_accuracy":
-            lines = self.run.samples.get(self.values["generation"], [])
             unasked = [f"too long {number}" for number in range(self.values["n_too_long"])]
-            hits = [line["verdict"] == "correct" for line in lines] + [False] * len(unasked)
-            return [line["id"] for line in lines] + unasked, np.array(hits, float)
+            hits = [line["verdict"] == "correct" for line in self.samples] + [False] * len(unasked)
+            return [line["id"] for line in self.samples] + unasked, np.array(hits, float)
         assert self.scores is not None
         positives = np.flatnonzero(self.scores.labels)
         places = np.argsort(-self.scores.values[positives]).argsort()  # whatever the threshold, it flags the highest
-        return [self.scores.ids[i] for i in positives.tolist()], (
-            places < round(self.values[metric] * len(places))
-        ).astype(float)
+        flagged = places < round(self.values[metric] * len(places))
+        return [self.scores.ids[i] for i in positives.tolist()], flagged.astype(float)
 
     def key_of(self, prompt: str) -> tuple[str | None, int]:
         """Its secret's fingerprint, and its index."""
@@ -106,7 +110,7 @@ class Result:
 
     @property
     def keys(self) -> set[tuple[str | None, int]]:
-        """Those that marked its texts."""
+        """Those that watermarked its texts."""
         if "key" not in self.arm["seeds"]:
             return set()
         prompts = compress(self.scores.ids, self.scores.labels) if self.scores else [""]
@@ -128,14 +132,15 @@ class Result:
         conditions, seeds = self.conditions, self.arm["seeds"]
         if not any(key.startswith("trainer.") for key in conditions):
             return frozenset()
-        second = "independent" in conditions.get("scenario.variants", "") and not self.method["self"]
-        return frozenset((seeds["data.seed"], seeds["trainer.seed"] + step) for step in range(1 + second))
+        has_second = "independent" in conditions.get("scenario.variants", "") and not self.method["self"]
+        offsets = (0, 1) if has_second else (0,)
+        return frozenset((seeds["data.seed"], seeds["trainer.seed"] + offset) for offset in offsets)
 
     @property
     def content(self) -> str:
         """Its texts, or where the run keeps none, its scores and figures."""
-        if lines := self.run.samples.get(self.values.get("generation", "")):
-            return digest([sorted(line["digest"] for line in lines), sorted(self.models)])
+        if self.samples:
+            return digest([sorted(line["digest"] for line in self.samples), sorted(self.models)])
         figures = {name: value for name, value in self.values.items() if name not in ("seed", "arm", "control")}
         figures = {name: value for name, value in figures.items() if not name.startswith(("auc_over", "error_over"))}
         return digest([figures, self.scores.values.tobytes().hex() if self.scores else None])
@@ -143,7 +148,8 @@ class Result:
     def _completed(self, recorded: Values) -> Values:
         config, kind = flatten(self.run.results["config"]), self.values["experiment"]
         keys = ONCE_UNRECORDED.get(kind, ())
-        keys += ("meaning.path", "human_texts") if kind == "watermark" and self.values.get("detector") else ()
+        if kind == "watermark" and self.values.get("detector"):
+            keys += ("meaning.path", "human_texts")
         found = recorded | {key: config[key] for key in keys if key in config}
         device = self.run.results["provenance"].get("device")
         return found | {key: f"auto on {device}" for key, value in found.items() if value == "auto"}

@@ -36,6 +36,8 @@ RECOMMENDATION = re.compile(r"\.(recommended|suggests)\.")  # only another key's
 
 
 class Problem(NamedTuple):
+    """A job that left no whole run."""
+
     job: str
     status: str
     """failed, unfinished, missing or damaged."""
@@ -43,7 +45,7 @@ class Problem(NamedTuple):
     cause: str
 
 
-class _Fault(NamedTuple):
+class _RawProblem(NamedTuple):
     """A `Problem` as it was recorded, secrets and all."""
 
     folder: Path
@@ -54,6 +56,8 @@ class _Fault(NamedTuple):
 
 @dataclass
 class Run:
+    """A finished run. Its files other than results.json are read when first needed."""
+
     folder: Path
     """For reading alone: its name may hold a secret."""
     name: str
@@ -131,30 +135,30 @@ def find_runs(folders: Folders, whole: bool = False) -> tuple[list[Run], list[Pr
 
     All that a report or a frame shows comes through here, so this is where secrets are hidden.
     """
-    roots = [Path(each).expanduser() for each in ([folders] if isinstance(folders, str | os.PathLike) else folders)]
-    runs, faults, seen = list[Run](), list[_Fault](), set[Path]()
-    for root in roots:
+    given = [folders] if isinstance(folders, str | os.PathLike) else folders
+    runs, problems, seen = list[Run](), list[_RawProblem](), set[Path]()
+    for root in [Path(each).expanduser() for each in given]:
         if not root.is_dir():
-            name = _learnt([], [_Fault(root, "missing", [], "")]).hide(str(root))
+            name = _secrets_in([], [_RawProblem(root, "missing", [], "")]).hide(str(root))
             raise TracemarkError(f"{name} is not a folder. Give the folder of a run or a sweep, or one above them")
         for place, below, files in os.walk(root):
             folder = Path(place)
-            below[:] = [] if "stage.json" in files else sorted(set(below) - {"wandb", PENDING}, key=_natural)
+            below[:] = [] if "stage.json" in files else sorted(set(below) - {"wandb", PENDING}, key=_numeric_order)
             present = {name for name in files if (folder / name).exists()}  # a kill can leave links to nothing
             if folder.resolve() in seen:
                 continue
             seen.add(folder.resolve())
             if attempt := later_attempt(folder):
                 cause = f"It was to replace the run in {folder}, whose earlier results are the ones shown"
-                faults.append(_Fault(attempt, "unfinished", list(_status(attempt).get("overrides", ())), cause))
+                problems.append(_RawProblem(attempt, "unfinished", list(_status(attempt).get("overrides", ())), cause))
             if SWEEP in present:
-                faults += _missing(folder)
+                problems += _never_started(folder)
             if "results.json" in present or STATUS in present:
-                _take(folder, whole, runs, faults)
-    secrets = _learnt(runs, faults)
+                _read_job(folder, whole, runs, problems)
+    secrets = _secrets_in(runs, problems)
     for run in runs:
         run.name, run.results, run.secrets = secrets.hide(run.name), secrets.hide_results(run.results), secrets
-    return runs, [_problem(fault, secrets) for fault in faults]
+    return runs, [_redacted(problem, secrets) for problem in problems]
 
 
 def finished_runs(folders: Folders) -> tuple[list[Run], list[Problem]]:
@@ -207,7 +211,7 @@ def warn_of_corrections(runs: Iterable[Run]) -> list[Correction]:
     return list(rows)
 
 
-def _natural(name: str) -> tuple[int, str]:
+def _numeric_order(name: str) -> tuple[int, str]:
     return (len(name) if name.isdigit() else 0), name
 
 
@@ -218,30 +222,30 @@ def _status(folder: Path) -> dict[str, Any]:
         return {}
 
 
-def _learnt(runs: Iterable[Run], faults: Iterable[_Fault]) -> Secrets:
+def _secrets_in(runs: Iterable[Run], problems: Iterable[_RawProblem]) -> Secrets:
     secrets = Secrets()
     for run in runs:
         secrets.learn(_status(run.folder).get("overrides", ()), run.results)
         secrets.learn_path(run.name)
-    for fault in faults:
-        secrets.learn(fault.overrides)
-        secrets.learn_path(str(fault.folder))
+    for problem in problems:
+        secrets.learn(problem.overrides)
+        secrets.learn_path(str(problem.folder))
     return secrets
 
 
-def _problem(fault: _Fault, secrets: Secrets) -> Problem:
-    overrides = " ".join(map(secrets.hide, fault.overrides))
-    cause = secrets.hide_error(fault.cause, fault.overrides)
-    return Problem(secrets.hide(str(fault.folder)), fault.status, overrides, cause)
+def _redacted(problem: _RawProblem, secrets: Secrets) -> Problem:
+    overrides = " ".join(map(secrets.hide, problem.overrides))
+    cause = secrets.hide_error(problem.cause, problem.overrides)
+    return Problem(secrets.hide(str(problem.folder)), problem.status, overrides, cause)
 
 
-def _take(folder: Path, whole: bool, runs: list[Run], faults: list[_Fault]) -> None:
+def _read_job(folder: Path, whole: bool, runs: list[Run], problems: list[_RawProblem]) -> None:
     status = _status(folder)
     overrides = list(status.get("overrides", ()))
     if status.get("status") == "failed":
-        faults.append(_Fault(folder, "failed", overrides, status.get("error", "")))
+        problems.append(_RawProblem(folder, "failed", overrides, status.get("error", "")))
     elif status.get("status") == "running":
-        faults.append(_Fault(folder, "unfinished", overrides, "It is still running, or was killed"))
+        problems.append(_RawProblem(folder, "unfinished", overrides, "It is still running, or was killed"))
     if status.get("status") not in ("failed", "running") or (folder / "results.json").exists():
         try:
             run = Run(folder, str(folder), read_results(folder))
@@ -249,10 +253,10 @@ def _take(folder: Path, whole: bool, runs: list[Run], faults: list[_Fault]) -> N
                 run.verify()
             runs.append(run)
         except TracemarkError as error:
-            faults.append(_Fault(folder, "damaged", overrides, str(error)))
+            problems.append(_RawProblem(folder, "damaged", overrides, str(error)))
 
 
-def _missing(sweep: Path) -> list[_Fault]:
+def _never_started(sweep: Path) -> list[_RawProblem]:
     """The jobs that a sweep's overrides expand to, and that never started."""
     listed: list[str] = []
     try:
@@ -261,13 +265,13 @@ def _missing(sweep: Path) -> list[_Fault]:
         listed += hydra["overrides"]["task"]
         axes = {key: expand(override) for key, override in zip(keys_of(listed), listed, strict=True)}
     except (OSError, KeyError, TypeError, yaml.YAMLError, TracemarkError) as error:
-        return [_Fault(sweep, "damaged", listed, f"cannot tell which jobs it should have ({first_line(error)})")]
+        return [_RawProblem(sweep, "damaged", listed, f"cannot tell which jobs it should have ({first_line(error)})")]
     if "BasicSweeper" not in str(hydra["sweeper"].get("_target_")) or any("=glob(" in each for each in listed):
         return []  # its jobs cannot be known from its overrides
     statuses = (file for file in sweep.rglob(STATUS) if PENDING not in file.relative_to(sweep).parts)
     started = {frozenset(_status(file.parent).get("overrides", ())) for file in statuses}
     return [
-        _Fault(sweep / str(number), "missing", list(job), "It never started")
+        _RawProblem(sweep / str(number), "missing", list(job), "It never started")
         for number, job in enumerate(product(*axes.values()))
         if not (sweep / str(number) / STATUS).exists() and not any(map(set(job).issubset, started))
     ]

@@ -34,8 +34,11 @@ def note_on(note: str, metrics: Collection[str]) -> str:
     """What it says of those metrics, without its advice."""
     for phrase in ADVICE:
         note = note.replace(phrase, "")
-    idle = tuple(start for start, pattern in ABOUT.items() if not any(re.search(pattern, name) for name in metrics))
-    return "; ".join(clause for clause in note.split("; ") if not clause.startswith(idle))
+    clauses = note.split("; ")
+    for start, pattern in ABOUT.items():
+        if not any(re.search(pattern, name) for name in metrics):
+            clauses = [clause for clause in clauses if not clause.startswith(start)]
+    return "; ".join(clauses)
 
 
 def unbounded_at(why: str, metric: str) -> str | None:

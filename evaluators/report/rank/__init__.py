@@ -1,1 +1,1 @@
-"""Groups rows into leaderboards, ranks the methods, and says what the ranking shows."""
+"""Groups rows into leaderboards, and ranks and compares their methods."""

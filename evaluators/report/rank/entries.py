@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from tracemark.evaluators.report.load.rows import Result, Values
-from tracemark.evaluators.results.tables import grouped
 from tracemark.evaluators.stats.auc import Auc, auc, mean_auc
 from tracemark.evaluators.stats.comparison import Side
 from tracemark.evaluators.stats.intervals import Estimate, Pulls, between
@@ -30,7 +29,7 @@ class Entry:
     """Further seeds, which are left out since they share texts or models with these."""
     name: str = ""
     standing: Values = field(default_factory=dict)
-    """Its rank on its board, and its lead over the next."""
+    """Its rank on its leaderboard, and its lead over the next."""
     secondary: bool = False
     """Another entry stands for its method, so it has figures but no rank, and enters no comparison."""
 
@@ -40,37 +39,45 @@ class Entry:
 
     @property
     def competes(self) -> bool:
+        """It is a method under test, and no control."""
         values = self.first.values
         unmarked = values["experiment"] != "attribution" and values.get("watermark") == "none"
-        return not unmarked and values.get("control") != "self" and not self.words_alone
+        return not unmarked and values.get("control") != "self" and not self.text_only
 
     @property
-    def contends(self) -> bool:
+    def represents_method(self) -> bool:
         """It is the one entry by which its method is ranked."""
         return self.competes and not self.secondary
 
     @property
-    def stem(self) -> str:
+    def short_name(self) -> str:
         """Its name without its settings."""
         return self.name.removesuffix(UNCORRECTED).partition(" (")[0]
 
     @property
-    def words_alone(self) -> bool:
-        """The attribution control that needs no trajectory."""
+    def text_only(self) -> bool:
+        """It is attribution's text-only baseline, which needs no trajectory."""
         return self.first.values.get("attribution") == "bag_of_tokens" and self.first.values["control"] != "self"
 
     @property
-    def family(self) -> str:
+    def method_name(self) -> str:
         """Its method, whatever the detector and the settings."""
         values = self.first.values
         if values["experiment"] == "attribution":
             return " × ".join(filter(None, (values.get("feature"), values.get("attribution"))))
-        own = "unmarked" if values.get("watermark") == "none" else values.get("watermark") or values["experiment"]
-        return own + f", from {values.get('source')}" * bool(values.get("source"))
+        name = values.get("watermark") or values["experiment"]
+        if name == "none":
+            name = "unmarked"
+        return f"{name}, from {values['source']}" if values.get("source") else name
+
+    @property
+    def dagger(self) -> str:
+        """What follows its name if its rows predate a correction."""
+        return UNCORRECTED if self.first.uncorrected else ""
 
     @property
     def best(self) -> bool:
-        """It leads others on its board, or is not separated from the one that does."""
+        """It leads others on its leaderboard, or is not separated from the one that does."""
         standing = self.standing
         return standing.get("separated_from_best") is False or (standing.get("rank") == 1 and "lead" in standing)
 
@@ -78,7 +85,7 @@ class Entry:
     def aliases(self) -> set[str]:
         """What a user may call it: its name without settings, and its method alone."""
         values = self.first.values
-        return {self.stem, *filter(None, [values.get("attribution") or values.get("watermark")])}
+        return {self.short_name, *filter(None, [values.get("attribution") or values.get("watermark")])}
 
     @cached_property
     def means(self) -> Values:
@@ -96,17 +103,24 @@ class Entry:
     def values(self) -> Values:
         """`means`, with bounds that gain Student's error over keys or trained models, where those vary."""
         values, own = dict(self.means), [result.cluster for result in self.results]
-        spread = all(result.values.get("n_keys") for result in self.results)  # then their own bounds allow for keys
-        labels = [models if spread else (key, models) for key, models in own]
+        bounds_cover_keys = all(result.values.get("n_keys") for result in self.results)
+        labels = [models if bounds_cover_keys else (key, models) for key, models in own]
         clusters = np.array([labels.index(each) for each in labels])
-        for name in (name.removesuffix("_lo") for name in self.means if name.endswith("_lo") and clusters.any()):
-            if None not in (bounds := [values.get(name + end) for end in ("", "_lo", "_hi")]):
+        for name in (name.removesuffix("_lo") for name in self.means if name.endswith("_lo")):
+            bounds = [values.get(name + end) for end in ("", "_lo", "_hi")]
+            if clusters.any() and None not in bounds:
                 stated = Estimate(*np.array(bounds).tolist())
                 pulls = np.array([result.values[name] - stated.value for result in self.results]) / len(clusters)
                 reach, (least, most) = between(stated.value, pulls, clusters).up, _limits(name)
                 values[f"{name}_lo"] = max(stated.value - math.hypot(stated.down, reach), least)
                 values[f"{name}_hi"] = min(stated.value + math.hypot(stated.up, reach), most)
-        return values | ({"n_keys": len(keys)} if (keys := {key for r in self.results for key in r.keys}) else {})
+        if self.keys:
+            values["n_keys"] = len(self.keys)
+        return values
+
+    @cached_property
+    def keys(self) -> set[tuple[str | None, int]]:
+        return {key for result in self.results for key in result.keys}
 
     def side(self, metric: str) -> Side:
         """What each prompt and each cluster adds to the metric, on average over the seeds."""
@@ -126,21 +140,23 @@ class Entry:
             stated = Estimate(*(self.means[metric + end] for end in ("", "_lo", "_hi")))
             prompts = Outcomes({name: fmean(own) for name, own in by_prompt.items()}, stated)
         clusters: dict[Hashable, float] = defaultdict(float)
-        homes, mean = defaultdict(set), fmean(value for _, value, _ in parts)
+        clusters_of_prompt, mean = defaultdict(set), fmean(value for _, value, _ in parts)
         for result, value, own in parts:
             for name, pull in own.items():
-                homes[name].add(cluster := (result.key_of(name), result.models))
+                cluster = result.key_of(name), result.models
+                clusters_of_prompt[name].add(cluster)
                 clusters[cluster] += (pull + (value - mean) / len(own)) / len(parts)
-        return Side(prompts, dict(clusters), any(len(each) > 1 for each in homes.values()))
+        return Side(prompts, dict(clusters), any(len(each) > 1 for each in clusters_of_prompt.values()))
 
     def worst_key(self, metric: str) -> float | None:
         """The lowest of a rate among several keys."""
         if self.values.get("n_keys", 1) < 2 or self.values.get(metric) is None:
             return None
-        pairs = [
-            (r.key_of(str(name)), hit) for r in self.results for name, hit in zip(*r.outcomes(metric), strict=True)
-        ]
-        return min(fmean(hit for _, hit in own) for own in grouped(pairs, lambda pair: pair[0]).values())
+        by_key = defaultdict(list)
+        for result in self.results:
+            for name, hit in zip(*result.outcomes(metric), strict=True):
+                by_key[result.key_of(str(name))].append(hit)
+        return min(map(fmean, by_key.values()))
 
     def spread(self, metric: str) -> float | None:
         """The standard deviation over seeds."""

@@ -1,1 +1,1 @@
-"""Draws leaderboards as HTML, Markdown, LaTeX, figures and W&B views."""
+"""Presents leaderboards as sentences, tables and charts: in HTML, Markdown, LaTeX, figure files and W&B."""

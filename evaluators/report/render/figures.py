@@ -1,5 +1,6 @@
 """The report's charts as files, at the width of a page and of one of two columns."""
 
+import math
 import re
 import textwrap
 from collections.abc import Sequence
@@ -32,7 +33,7 @@ def remove_figures(folder: Path) -> None:
                 remove(stale)
 
 
-def reach(matrices: Sequence[Matrix]) -> float:
+def colour_limit(matrices: Sequence[Matrix]) -> float:
     """The one scale of all heat maps."""
     return max((float(np.abs(each.values).max()) for each in matrices if each.kind == "heatmap"), default=0) or 1
 
@@ -43,7 +44,7 @@ def write_figures(folder: Path, charts: Sequence[Chart], matrices: Sequence[Matr
     bare = (replace(each, boards=(), series=[replace(line, entries=[]) for line in each.series]) for each in charts)
     figures: list[Chart | Matrix] = [*bare, *matrices]
     workers = Parallel(min(cpu_count(), MOST_WORKERS, 1 + len(figures) // WORTH_A_WORKER), return_as="generator")
-    limit = reach(matrices)
+    limit = colour_limit(matrices)
     with progress("figures", len(figures), unit="charts") as bar:
         for _ in workers(delayed(_files)(folder.resolve(), *each, limit) for each in enumerate(figures, 1)):
             bar.update()
@@ -61,9 +62,10 @@ def _write(figure: Chart | Matrix, path: Path, inches: float, limit: float) -> N
     room = int(inches * CHARACTERS)
     title = textwrap.fill(figure.title, room)
     names = [textwrap.fill(each.name, room - 6) for each in figure.series] if isinstance(figure, Chart) else []
-    columns = 1 + all(len(name) < room / 2 - 6 for name in names)
+    columns = 2 if all(len(name) < room / 2 - 6 for name in names) else 1
     above = 0.12 + LINE * len(title.splitlines())
-    below = 0.5 + sum(LINE * len(name.splitlines()) + SPACING for name in names[: -(len(names) // -columns)])
+    first_column = names[: math.ceil(len(names) / columns)]
+    below = 0.5 + sum(LINE * len(name.splitlines()) + SPACING for name in first_column)
     height = above + PLOT[inches] + below
     with panels(path, size=(inches, height), png=inches == WIDE) as (axes,):
         axes.figure.suptitle(title, fontsize=8, **({"y": 1 - 0.04 / height} if names else {}))

@@ -1,6 +1,6 @@
 """The signs and terms of a report, each explained where it appears."""
 
-from tracemark.evaluators.report.render.cells import Sheet
+from tracemark.evaluators.report.render.table import Table
 
 SIGNS = {
     "[": "Brackets are 95% intervals.",
@@ -47,9 +47,13 @@ TERMS = {  # by name: a pattern for where it appears, and its meaning
 }  # fmt: skip
 
 
-def legend(sheet: Sheet) -> str:
+def legend(table: Table) -> str:
     """Of the signs that it uses."""
-    cells = [cell for row in sheet.rows for cell in row]
+    cells = [cell for row in table.rows for cell in row]
     used = {sign for cell in cells for sign in (cell.text, cell.bounds[:1], cell.mark)}
-    said = [text for sign, text in SIGNS.items() if sign in used] + [BOLD] * any(cell.bold for cell in cells)
-    return " ".join(said + [CONTROLS] * bool(sheet.first_control))
+    said = [text for sign, text in SIGNS.items() if sign in used]
+    if any(cell.bold for cell in cells):
+        said.append(BOLD)
+    if table.first_control:
+        said.append(CONTROLS)
+    return " ".join(said)

@@ -12,15 +12,15 @@ from tracemark.bench.watermarks.keys import public_key
 from tracemark.evaluators.figures.assets import LEGEND, asset
 from tracemark.evaluators.figures.styles import plotly_style
 from tracemark.evaluators.report.load.runs import Run
-from tracemark.evaluators.report.rank.conclusions import conclusions
 from tracemark.evaluators.report.rank.entries import Entry
-from tracemark.evaluators.report.rank.leaderboards import Board
-from tracemark.evaluators.report.rank.remarks import sample_sizes
-from tracemark.evaluators.report.render.cells import Cell, Sheet
+from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.report.render.charts import Chart
-from tracemark.evaluators.report.render.figures import reach
+from tracemark.evaluators.report.render.conclusions import conclusions
+from tracemark.evaluators.report.render.figures import colour_limit
+from tracemark.evaluators.report.render.footnotes import sample_sizes
 from tracemark.evaluators.report.render.glossary import TERMS, legend
 from tracemark.evaluators.report.render.latex import PREAMBLE, parts
+from tracemark.evaluators.report.render.table import Cell, Table
 from tracemark.evaluators.results.tables import grouped
 
 Json = dict[str, Any]
@@ -28,19 +28,21 @@ SCRIPTS = ("elements", "state", "tables", "charts", "samples", "views")
 MOST_CELLS, MOST_TOKENS = 500_000, 200_000  # of all heat maps, and of all samples; the runs' folders have the rest
 
 
-def page(runs: Sequence[Run], boards: Sequence[Board], sheets: dict[str, list[Sheet]], charts: Sequence[Chart]) -> str:
+def page(
+    runs: Sequence[Run], boards: Sequence[Leaderboard], tables: dict[str, list[Table]], charts: Sequence[Chart]
+) -> str:
     from plotly.offline import get_plotlyjs
 
     def own(name: str) -> str:
         return (files("tracemark.evaluators.report.render") / "assets" / name).read_text(encoding="utf-8")
 
-    numbered = Numbered(runs, boards)
+    numbered = PageData(runs, boards)
     data = {
         "runs": [{"name": run.name, "command": run.command, "commit": _commit(run)} for run in runs],
-        "boards": [{name: str(value) for name, value in board.labels.items()} for board in boards],
+        "leaderboards": [{name: str(value) for name, value in board.labels.items()} for board in boards],
         "entries": list(map(numbered.entry, numbered.entries)),
         "summary": [numbered.card(b.title, [b], b.entries) | own._asdict() for b, own in conclusions(boards).items()],
-        **{section: list(map(numbered.sheet, each)) for section, each in sheets.items()},
+        **{section: list(map(numbered.table, each)) for section, each in tables.items()},
         "charts": list(map(numbered.chart, charts)),
         **numbered.matrices(),
         **numbered.generations(),
@@ -56,10 +58,10 @@ def page(runs: Sequence[Run], boards: Sequence[Board], sheets: dict[str, list[Sh
     )
 
 
-class Numbered:
-    """The page's data, in which runs, boards and entries are named by number, so that one filter serves all."""
+class PageData:
+    """The page's data, in which runs, leaderboards and entries are named by number, so that one filter serves all."""
 
-    def __init__(self, runs: Sequence[Run], boards: Sequence[Board]) -> None:
+    def __init__(self, runs: Sequence[Run], boards: Sequence[Leaderboard]) -> None:
         self.runs, self.run_numbers = runs, {run.name: number for number, run in enumerate(runs)}
         self.boards = {board: number for number, board in enumerate(boards)}
         placed = [(entry, board) for board in boards for entry in board.entries]
@@ -68,21 +70,21 @@ class Numbered:
         self._by_run = grouped(results, lambda each: each[0].run.name)
         self._by_generation = grouped(results, lambda each: each[0].values.get("generation"))
 
-    def card(self, title: str, boards: Iterable[Board], entries: Iterable[Entry] = ()) -> Json:
-        numbers = {
-            "boards": {self.boards[each] for each in boards},
-            "entries": {self.entries[each] for each in entries},
+    def card(self, title: str, boards: Iterable[Leaderboard], entries: Iterable[Entry] = ()) -> Json:
+        return {
+            "title": title,
+            "leaderboards": sorted({self.boards[each] for each in boards}),
+            "entries": sorted({self.entries[each] for each in entries}),
         }
-        return {"title": title, **{name: sorted(own) for name, own in numbers.items()}}
 
     def entry(self, entry: Entry) -> Json:
-        secrets = grouped({key for result in entry.results for key in result.keys}, lambda key: key[0])
+        secrets = grouped(entry.keys, lambda key: key[0])
         keys = [
             f"{_key_name(name)}, key_index {_spans(index for _, index in own)}" for name, own in sorted(secrets.items())
         ]
         return {
             "name": entry.name,
-            "method": entry.family,
+            "method": entry.method_name,
             "detector": entry.values.get("detector"),
             "control": not entry.competes,
             "runs": sorted({self.run_numbers[result.run.name] for result in entry.results}),
@@ -91,14 +93,14 @@ class Numbered:
             "texts": entry.values.get("generation"),
         }
 
-    def sheet(self, sheet: Sheet) -> Json:
-        forms = {"all": sheet, "main": sheet.brief()} if sheet.boards else {}
-        return self.card(sheet.title, sheet.boards, (entry for own in sheet.entries for entry in own)) | {
-            "header": sheet.header,
-            "details": sheet.details,
-            "rows": [list(map(_cell, row)) for row in sheet.rows],
-            "behind": [[self.entries[entry] for entry in own] for own in sheet.entries],
-            "note": f"{sheet.note} {legend(sheet)}".strip(),
+    def table(self, table: Table) -> Json:
+        forms = {"all": table, "main": table.brief()} if table.boards else {}
+        return self.card(table.title, table.boards, table.all_entries) | {
+            "header": table.header,
+            "details": table.details,
+            "rows": [list(map(_cell, row)) for row in table.rows],
+            "behind": [[self.entries[entry] for entry in own] for own in table.entries],
+            "note": f"{table.note} {legend(table)}".strip(),
             "latex": {name: parts(form) for name, form in forms.items()},
         }
 
@@ -117,12 +119,13 @@ class Numbered:
         shown, cells = [], 0
         for own in found.values():
             matrix, behind = own[0][0], [each for _, run in own for each in self._by_run.get(run.name, ())]
-            if (cells := cells + np.size(matrix.values)) <= MOST_CELLS:
+            cells += np.size(matrix.values)
+            if cells <= MOST_CELLS:
                 values = [[float(f"{value:.3g}") for value in row] for row in matrix.values]
                 card = self.card(matrix.title, (each[2] for each in behind), (each[1] for each in behind))
                 shown.append(card | {"section": matrix.kind, "values": values, "names": matrix.names})
-        scale = reach([own[0][0] for own in found.values()])
-        return {"matrices": shown, "reach": scale, "matricesLeftOut": len(found) - len(shown)}
+        scale = colour_limit([own[0][0] for own in found.values()])
+        return {"matrices": shown, "colourLimit": scale, "matricesLeftOut": len(found) - len(shown)}
 
     def generations(self) -> Json:
         labels = ("watermark", "strength", "lookahead", "model", "data", "length", "decoding", "mode", "seed")
@@ -130,10 +133,11 @@ class Numbered:
         shown, left_out, tokens = [], 0, 0
         for name, own in self._by_generation.items():
             result = own[0][0]
-            lines = [line for line in result.run.samples.get(name or "", []) if "pieces" in line]
+            lines = [line for line in result.samples if "pieces" in line]
             tokens += sum(len(line["commit_step"]) + len(line["prompt"]) // 10 for line in lines)
-            left_out += bool(lines) and tokens > MOST_TOKENS
-            if lines and tokens <= MOST_TOKENS:
+            if lines and tokens > MOST_TOKENS:
+                left_out += 1
+            elif lines:
                 title = ", ".join(f"{key}={result.values[key]}" for key in labels if result.values.get(key) is not None)
                 card = self.card(title, (each[2] for each in own), (each[1] for each in own))
                 shown.append(card | {"name": name, "samples": [{key: e.get(key) for key in fields} for e in lines]})
@@ -152,7 +156,7 @@ def _commit(run: Run) -> str:
     provenance = run.results["provenance"]
     if not provenance.get("commit"):
         return f"none; tracemark {provenance.get('versions', {}).get('tracemark', 'of unknown version')}"
-    return provenance["commit"] + ", with uncommitted changes" * bool(provenance.get("dirty"))
+    return provenance["commit"] + (", with uncommitted changes" if provenance.get("dirty") else "")
 
 
 def _key_name(fingerprint: str | None) -> str:
@@ -160,5 +164,7 @@ def _key_name(fingerprint: str | None) -> str:
 
 
 def _spans(numbers: Iterable[int]) -> str:
-    runs = grouped(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0]).values()
-    return ", ".join(f"{own[0][1]}" + f" to {own[-1][1]}" * (len(own) > 1) for own in runs)
+    """Such as `0 to 3, 7`."""
+    stretches = grouped(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0]).values()
+    ends = ((own[0][1], own[-1][1]) for own in stretches)
+    return ", ".join(f"{first} to {last}" if first < last else str(first) for first, last in ends)

@@ -226,6 +226,7 @@ def samples(page):
     page.fill("#step", "5")
     assert "step=5" in page.url
     assert page.locator(".masked").count() == sum(step >= 5 for step in sample["commit_step"][: len(sample["pieces"])])
+    page.evaluate("() => { const every = setInterval; window.setInterval = (step) => every(step, 1); }")  # fast forward
     page.click("#play")
     page.wait_for_selector("text=step 24 of 24")
 

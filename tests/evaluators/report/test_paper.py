@@ -8,9 +8,9 @@ import tracemark
 from tests.evaluators.report.invented import NASTY, noisy
 from tests.evaluators.report.pdflatex import compiled
 from tracemark.bench.errors import TracemarkError
-from tracemark.evaluators.report.render.cells import Cell, Sheet, figure
 from tracemark.evaluators.report.render.latex import latex_tables
-from tracemark.evaluators.report.render.tex import escape
+from tracemark.evaluators.report.render.latex_text import escape
+from tracemark.evaluators.report.render.table import Cell, Table, figure
 
 TOOLS = ("pdffonts {}", "pdfinfo {}", "pdftotext {} -")
 NAMES = ["λ-mark", NASTY, "Żółć Ñandú ß", "水印 🙂 марка", "W" * 70, "[x] *y* `z` a--b", "m" * 12 + " ΩΩΩ≈≈ e\u0301"]
@@ -31,14 +31,14 @@ def test_any_names_and_any_number_of_rows_and_columns_fit(inches):
         values = {"x": value, "x_lo": value - 1, "x_hi": None if draw.random() < 0.1 else value + 1}
         return figure(values, "x", "≈" * draw.integers(2), draw.random() < 0.5)
 
-    sheets = []
+    tables = []
     for count, across in ((7, 1), (7, 2), (7, 3), (7, 7), (70, 4)):
         rows = [[Cell(NAMES[place % 7]), *(cell() for _ in range(across))] for place in range(count)]
         groups = ["", *(NAMES[place // 2] for place in range(across))] if across == 4 else ()
-        sheets.append(Sheet(" ".join(NAMES), ["Method", *NAMES[:across]], rows, NAMES, groups=groups))
-    text = compiled(latex_tables(sheets, inches), inches)
+        tables.append(Table(" ".join(NAMES), ["Method", *NAMES[:across]], rows, NAMES, groups=groups))
+    text = compiled(latex_tables(tables, inches), inches)
     assert "λ-mark" in text and "[U+6C34]" in text
-    figures = {each.text.removeprefix("-") for sheet in sheets for row in sheet.rows for each in row[1:]}
+    figures = {each.text.removeprefix("-") for table in tables for row in table.rows for each in row[1:]}
     assert all(each in text for each in figures)
 
 

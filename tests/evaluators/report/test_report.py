@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from functools import partial
 from pathlib import Path
@@ -13,11 +14,14 @@ from tests.test_release import FIXTURE
 from tracemark import load_results
 from tracemark.bench.errors import TracemarkError
 from tracemark.evaluators.report.load.runs import find_runs
-from tracemark.evaluators.report.rank.conclusions import conclusions
 from tracemark.evaluators.report.rank.leaderboards import leaderboards
 from tracemark.evaluators.report.render.charts import charts
-from tracemark.evaluators.report.render.tables import board_sheet
+from tracemark.evaluators.report.render.conclusions import conclusions
+from tracemark.evaluators.report.render.leaderboard_table import leaderboard_table
+from tracemark.evaluators.report.render.tables import published_sheets
 from tracemark.evaluators.results.corrections import CORRECTIONS, Correction
+from tracemark.evaluators.results.files import write_results
+from tracemark.evaluators.results.rows import Outcome, Row
 from tracemark.evaluators.stats.metrics import calibrated, evaluate
 from tracemark.evaluators.stats.scores import Scores, roc
 
@@ -43,7 +47,7 @@ def test_seeds_that_share_a_model_are_not_replicates(invent, variants, kept):
         invent("a", noisy(1, seed), conditions=conditions, seeds={"trainer.seed": seed, "data.seed": 0})
     (board,) = boards()
     assert [result.arm["seeds"]["trainer.seed"] for result in board.entries[0].results] == kept
-    assert ("share their texts or a trained model" in board_sheet(board).note) == (len(kept) < 3)
+    assert ("share their texts or a trained model" in leaderboard_table(board).note) == (len(kept) < 3)
 
 
 def test_keyed_noise_has_one_replicate_for_each_key(run, monkeypatch):
@@ -81,9 +85,9 @@ def test_a_nominal_fpr_is_never_ranked_against_a_measured_one(invent):
     assert [(e.values[board.metric], e.values["tpr_at_1pct"]) for e in board.entries] == [(0.6, 0.6), (0.2, 1)]
     assert [entry.standing.get("nominal_rank") for entry in board.entries] == [None, 1]
     assert not board.entries[0].standing["lead_separated"], "100 negatives bound neither threshold"
-    sheet = board_sheet(board)
-    assert [row[sheet.header.index("Own threshold")] for row in sheet.texts] == ["calibrated", "nominal"]
-    assert "needs 368 " in sheet.note
+    table = leaderboard_table(board)
+    assert [row[table.header.index("Own threshold")] for row in table.texts] == ["calibrated", "nominal"]
+    assert "needs 368 " in table.note
 
 
 def test_only_comparable_rows_share_a_board_and_no_setting_passes_for_a_seed(invent):
@@ -183,7 +187,7 @@ def test_a_drawn_roc_keeps_the_corners():
     assert np.trapezoid(tpr, fpr) == pytest.approx(roc_auc_score(scores.labels, scores.values))
 
 
-def test_the_words_alone_are_the_bar_on_every_board_and_never_ranked(invent):
+def test_the_text_only_baseline_is_the_bar_on_every_board_and_never_ranked(invent):
     words = noisy(1.5, 0)
     invent("bag_of_tokens", words, control="text")
     invent("sharp", words + 2 * (np.arange(120) < 60), access="confidence")
@@ -227,7 +231,7 @@ def test_a_forced_order_counts_in_the_cost(invent):
     (board,) = boards()
     found = [board.entries[0].values["ppl_ratio" + end] for end in ("", "_lo", "_hi")]
     assert found == pytest.approx([4, 4 / 2**2**0.5, 4 * 2**2**0.5])
-    assert "The perplexity ratio is to unmarked (order=confidence)." in board_sheet(board).note
+    assert "The perplexity ratio is to unmarked (order=confidence)." in leaderboard_table(board).note
 
 
 def test_a_roc_chart_is_the_mean_over_seeds_with_the_tables_auc(invent):
@@ -248,3 +252,37 @@ def test_a_lead_over_the_words_keeps_its_sign_over_trained_seeds(invent):
         seeds = {"trainer.seed": seed, "data.seed": 0}
         invent("a", noisy(1, seed), conditions={"trainer.max_steps": 8}, seeds=seeds, **lead)
     assert boards()[0].entries[0].values["auc_over_tokens_lo"] == pytest.approx(-0.2)
+
+
+def name_study(folder, name):
+    file = Path(folder, "results.json")
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"config": {"experiment": {"name": name}}}))
+
+
+@pytest.mark.parametrize(
+    ("kind", "stored_name", "name", "printed"),
+    [
+        ("watermark", "watermark_table1", "dgmark_table2", ["Table 2"]),
+        ("tasks", "watermark_table2", "dgmark_table3", ["Table 3"]),
+        ("watermark", "watermark_table8", "dgmark_table8", ["Table 2", "Table 8"]),
+    ],
+)
+def test_a_study_has_the_papers_tables_once_under_either_of_its_names(invent, kind, stored_name, name, printed):
+    for seed, study in enumerate((stored_name, name)):
+        invent("dgmark", noisy(1, seed), seed, experiment=kind, watermark="dgmark")
+        name_study(f"runs/{seed}", study)
+    for folder, seeds in (("runs/0", 1), ("runs/1", 1), ("runs", 2)):
+        (board,) = leaderboards(find_runs(folder)[0])
+        assert [entry.values["n_seeds"] for entry in board.entries] == [seeds]
+        assert [re.search(r"Table \d+", table.title)[0] for table in published_sheets([board])] == printed
+
+
+@pytest.mark.parametrize("name", ["calibration", "false_positives"])
+def test_false_positive_rates_are_reported_under_either_name(command, monkeypatch, name):
+    monkeypatch.setattr("plotly.offline.get_plotlyjs", str)
+    labels = {"experiment": name, "watermark": "kgw", "detector": "z", "n_texts": 50, "n_keys": 20}
+    row = Row(labels | {"fpr_at_1pct": 0.031, "worst_key_fpr": 0.25})
+    write_results(Path("runs"), Outcome([row]), [], {"experiment": {"name": name}}, {})
+    assert command("report", "runs", "--no-figures").code == 0
+    text = Path("runs/report/leaderboard.md").read_text()
+    assert f"### {name}\n" in text and "| watermark=kgw, detector=z | 1 | 20 | 50 | 0.031 | 0.250 |" in text

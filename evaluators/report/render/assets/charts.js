@@ -54,7 +54,7 @@ function lineCard(chart, wanted) {
 
 function matrixCard({ section, title, values: z, names }) {
   if (section === "heatmap") {
-    const map = { type: "heatmap", z, zmin: -data.reach, zmax: data.reach, colorscale: "Cividis" };
+    const map = { type: "heatmap", z, zmin: -data.colourLimit, zmax: data.colourLimit, colorscale: "Cividis" };
     return card(title, [plot([map], { title: "position" }, { title: "step", autorange: "reversed" })]);
   }
   const shares = { type: "heatmap", z, zmin: 0, zmax: 1, colorscale: [[0, "#f7fbff"], [1, "#08519c"]], texttemplate: "%{z:.2f}" };

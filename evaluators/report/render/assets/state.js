@@ -1,6 +1,6 @@
 // All that the reader has chosen lives in the URL, and every view is drawn from it.
 const state = () => new URLSearchParams(location.hash.slice(1));
-const LABELS = [...new Set(data.boards.flatMap(Object.keys))];
+const LABELS = [...new Set(data.leaderboards.flatMap(Object.keys))];
 
 function address(changes) {
   const next = state();
@@ -23,11 +23,11 @@ function menu(name, title, choices, chosen = state().get(name) ?? "", reset = {}
 function filter() {
   const chosen = state(), words = (chosen.get("find") ?? "").toLowerCase();
   const agrees = (values, names) => names.every((name) => !chosen.get(name) || values[name] === chosen.get(name));
-  const boards = data.boards.map((labels) => agrees(labels, LABELS));
+  const leaderboards = data.leaderboards.map((labels) => agrees(labels, LABELS));
   const asked = data.entries.map((entry) => agrees(entry, ["method", "detector"]) && entry.name.toLowerCase().includes(words));
   return {
     entry: (number) => asked[number] || data.entries[number].control,
-    card: (own) => !own.boards.length || (own.boards.some((number) => boards[number]) && own.entries.some((number) => asked[number])),
+    card: (own) => !own.leaderboards.length || (own.leaderboards.some((number) => leaderboards[number]) && own.entries.some((number) => asked[number])),
   };
 }
 
@@ -35,7 +35,7 @@ const FILTERS = ["find", "method", "detector", ...LABELS];
 
 function filterControls() {
   const menus = FILTERS.slice(1).flatMap((name) => {
-    const found = (LABELS.includes(name) ? data.boards : data.entries).map((each) => each[name]);
+    const found = (LABELS.includes(name) ? data.leaderboards : data.entries).map((each) => each[name]);
     const values = [...new Set([...found, state().get(name)].filter(Boolean))];
     values.sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
     return values.length > 1 ? [menu(name, name, [["", "all"], ...values.map((value) => [value, value])])] : [];

@@ -1,19 +1,19 @@
-// A sheet as the reader has filtered and sorted it, where each row came from, and the same view as CSV or LaTeX.
+// A table as the reader has filtered and sorted it, where each row came from, and the same view as CSV or LaTeX.
 const cellOf = ([text, bounds = "", mark = "", bold = false, value = null, low = null, high = null]) => ({ text, bounds, mark, bold, value, low, high });
 const isControl = (row) => row.behind.some((number) => data.entries[number].control);
 
-function currentView(sheet, id, wanted) {
+function currentView(table, id, wanted) {
   const form = state().get("columns") === "all" ? "all" : "main";
-  const columns = [...sheet.header.keys()].filter((column) => form === "all" || !sheet.details.includes(sheet.header[column]));
-  const every = sheet.rows.map((cells, place) => ({ place, cells: cells.map(cellOf), behind: sheet.behind[place] ?? [] }));
+  const columns = [...table.header.keys()].filter((column) => form === "all" || !table.details.includes(table.header[column]));
+  const every = table.rows.map((cells, place) => ({ place, cells: cells.map(cellOf), behind: table.behind[place] ?? [] }));
   const rows = every.filter((row) => !row.behind.length || row.behind.some(wanted.entry));
   const [, down, by] = /^(-?)(\d+)$/.exec(state().get(`sort-${id}`)) ?? [];
-  if (by in sheet.header) {
+  if (by in table.header) {
     const key = ({ cells: { [by]: cell } }) => cell.value ?? (["", "–"].includes(cell.text) ? null : isNaN(cell.text) ? cell.text : Number(cell.text));
     const compare = (a, b) => (typeof a === "number" && typeof b === "number" ? a - b : `${a}`.localeCompare(b, "en", { numeric: true }));
     rows.sort((a, b) => isControl(a) - isControl(b) || (key(a) === null) - (key(b) === null) || (down ? -1 : 1) * compare(key(a), key(b)));
   }
-  return { sheet, id, form, columns, rows, by: Number(by), down };
+  return { table, id, form, columns, rows, by: Number(by), down };
 }
 
 function cellNode({ text, bounds, mark, bold, value }, title) {
@@ -34,16 +34,16 @@ function source(numbers) {
   ]), texts && link("Read its samples", { view: "samples", texts: texts.name, sample: "", step: "" })];
 }
 
-function table({ sheet, id, form, columns, rows, by, down }) {
-  const sourced = sheet.behind.length > 0, wide = (className, ...children) => element("tr", { className }, element("td", { colSpan: columns.length + 1 }, ...children));
+function tableNode({ table, id, form, columns, rows, by, down }) {
+  const sourced = table.behind.length > 0, wide = (className, ...children) => element("tr", { className }, element("td", { colSpan: columns.length + 1 }, ...children));
   const heads = columns.map((column) => {
     const onclick = () => go({ [`sort-${id}`]: column === by && !down ? `-${column}` : column });
     const ariaSort = column === by ? (down ? "descending" : "ascending") : null;
-    return element("th", { scope: "col", ariaSort }, element("button", { id: `${id}-by-${column}`, onclick }, sheet.header[column] || "·"));
+    return element("th", { scope: "col", ariaSort }, element("button", { id: `${id}-by-${column}`, onclick }, table.header[column] || "·"));
   });
   const body = rows.flatMap((row, place) => {
     const name = `${id}-${row.place}`, open = state().get("source") === name;
-    const cells = columns.map((column) => cellNode(row.cells[column], sheet.header[column]));
+    const cells = columns.map((column) => cellNode(row.cells[column], table.header[column]));
     const toggle = link(open ? "hide" : "show", { source: open ? "" : name }, { id: `source-${name}` });
     return [
       isControl(row) && !(place && isControl(rows[place - 1])) && wide("divider", "Controls, not ranked"),
@@ -57,9 +57,9 @@ function table({ sheet, id, form, columns, rows, by, down }) {
 }
 
 // Figures are at full precision. Text that a spreadsheet would run as a formula gets a leading apostrophe.
-function csv({ sheet, columns, rows }) {
+function csv({ table, columns, rows }) {
   const fields = columns.flatMap((column) => {
-    const title = sheet.header[column], has = (part) => rows.some((row) => row.cells[column][part] !== cellOf([])[part]);
+    const title = table.header[column], has = (part) => rows.some((row) => row.cells[column][part] !== cellOf([])[part]);
     const extras = ["low", "high", "mark"].filter(has).map((part) => [`${title}, ${part}`, (cells) => cells[column][part]]);
     return [[title, ({ [column]: cell }) => cell.value ?? (cell.text === "–" ? "" : cell.text)], ...extras];
   });
@@ -68,8 +68,8 @@ function csv({ sheet, columns, rows }) {
   return `\ufeff${lines.map((line) => `${line.map(quoted).join(",")}\n`).join("")}`;
 }
 
-function latex({ sheet, form, rows }) {
-  const tables = sheet.latex[form].flatMap(([head, lines, foot, most]) => {
+function latex({ table, form, rows }) {
+  const tables = table.latex[form].flatMap(([head, lines, foot, most]) => {
     const pages = Object.values(Object.groupBy(rows, (_, place) => Math.floor(place / most)));
     const ruled = (row, place, own) => (place && isControl(row) && !isControl(own[place - 1]) ? "\\midrule\n" : "") + lines[row.place];
     return pages.map((own) => head + own.map(ruled).join("") + foot);
@@ -77,9 +77,9 @@ function latex({ sheet, form, rows }) {
   return data.preamble + tables.join("\n");
 }
 
-function sheetCard(sheet, id, wanted) {
-  const view = currentView(sheet, id, wanted);
+function tableCard(table, id, wanted) {
+  const view = currentView(table, id, wanted);
   const save = (title, name, write) => element("button", { onclick: () => download(name, write(view)) }, title);
-  const exports = element("div", { className: "controls" }, save("Save as CSV", "table.csv", csv), sheet.latex.all && save("Save as LaTeX", "table.tex", latex));
-  return card(sheet.title, [table(view), note(sheet.note), exports]);
+  const exports = element("div", { className: "controls" }, save("Save as CSV", "table.csv", csv), table.latex.all && save("Save as LaTeX", "table.tex", latex));
+  return card(table.title, [tableNode(view), note(table.note), exports]);
 }

@@ -14,8 +14,8 @@ function cards(items, wanted, make, className = "") {
   ];
 }
 
-function summaryCard({ title, headline, sentences, notices, boards }) {
-  const labels = Object.fromEntries(Object.entries(data.boards[boards[0]]).filter(([name]) => document.getElementById(name)));
+function summaryCard({ title, headline, sentences, notices, leaderboards }) {
+  const labels = Object.fromEntries(Object.entries(data.leaderboards[leaderboards[0]]).filter(([name]) => document.getElementById(name)));
   const links = ["tables", "charts"].map((view) => link(`Its ${view}`, { view, ...labels, most: "" }));
   return card(headline, [note(title), element("p", {}, sentences.join(" ")), ...notices.map((text) => element("p", { className: "notice" }, text)),
     element("div", { className: "controls" }, links)]);
@@ -29,7 +29,7 @@ function summaryView(wanted) {
 
 function tablesView(wanted) {
   const columns = menu("columns", "Columns", [["", "main"], ["all", "all"]]);
-  return [element("div", { className: "controls" }, columns), ...cards(data.tables, wanted, (sheet, place) => sheetCard(sheet, `t${place}`, wanted))];
+  return [element("div", { className: "controls" }, columns), ...cards(data.tables, wanted, (table, place) => tableCard(table, `t${place}`, wanted))];
 }
 
 function chartsView(wanted) {
@@ -41,14 +41,14 @@ function chartsView(wanted) {
   return [element("div", { className: "controls" }, menu("kind", "Charts", [["", "all"], ...kinds])), note([scale, rest].filter(Boolean).join("")), ...cards(chosen, wanted, make, "grid")];
 }
 
-const sheetsView = (name) => (wanted) => data[name].map((sheet, place) => sheetCard(sheet, `${name}${place}`, wanted));
+const textTablesView = (name) => (wanted) => data[name].map((table, place) => tableCard(table, `${name}${place}`, wanted));
 const VIEWS = Object.fromEntries([
   data.summary.length && ["summary", { title: "Conclusions", make: summaryView }],
   ["tables", { title: "Tables", make: tablesView }],
   figures.length && ["charts", { title: "Charts", make: chartsView }],
   data.generations.length && ["samples", { title: "Samples", make: samplesView }],
-  data.published.length && ["published", { title: "As published", make: sheetsView("published") }],
-  data.jobs.length && ["jobs", { title: "Failed jobs", make: sheetsView("jobs") }],
+  data.published.length && ["published", { title: "As published", make: textTablesView("published") }],
+  data.jobs.length && ["jobs", { title: "Failed jobs", make: textTablesView("jobs") }],
 ].filter(Boolean));
 const viewName = () => (Object.hasOwn(VIEWS, state().get("view")) ? state().get("view") : Object.keys(VIEWS)[0]);
 

@@ -1,18 +1,21 @@
-"""Which scorer and feature `attribute` runs, and which settings they read."""
+"""Sets up the attribution of a user's trajectories: the best method for their arrays, and the settings it reads."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from tracemark.bench.attribution.base import Scorer
+from tracemark.bench.attribution.decision import no_shared_array
 from tracemark.bench.attribution.gta import GTA
 from tracemark.bench.attribution.learned import FEWEST_TO_TUNE
-from tracemark.bench.attribution.trajectories import Trajectories
+from tracemark.bench.attribution.trajectories import Trajectories, require_alike, with_common_steps
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import notice
 from tracemark.bench.plugins.loading import is_foreign
+from tracemark.evaluators.config.compose import keys_of
 from tracemark.evaluators.config.run_config import RunConfig
 
-PAPERS = "attribution=gta feature=ddm"
-OF_THE_MODEL = ("model", "device", "batch_size")
+PAPERS_METHOD = "attribution=gta feature=ddm"
+MODEL_KEYS = ("model", "device", "batch_size")
 
 # Best first, as docs/results.md ranks them: the arrays that each reads, and the overrides that choose it.
 WITH_WEIGHTS = (
@@ -42,7 +45,9 @@ def best_method(
         return []
     for name in GTA.model_fields:
         if f"attribution.{name}" in keys:
-            raise TracemarkError(f"attribution.{name} is a setting of the paper's method. Choose that with {PAPERS}")
+            raise TracemarkError(
+                f"attribution.{name} is a setting of the paper's method. Choose that with {PAPERS_METHOD}"
+            )
     if weights:
         for arrays, overrides in WITH_WEIGHTS:
             if arrays <= observed.held:
@@ -62,11 +67,6 @@ def best_method(
     raise no_shared_array([observed, *references])
 
 
-def no_shared_array(sets: Sequence[Trajectories]) -> TracemarkError:
-    holdings = "; ".join(f"{each.source} has {', '.join(sorted(each.held))}" for each in sets)
-    return TracemarkError(f"no array of the answers is in every set ({holdings}). Save the same arrays in each")
-
-
 def refuse_unread(keys: Collection[str], config: RunConfig, scorer: Scorer, objects: Collection[str]) -> None:
     """Refuse a setting that this method would not read. The groups in `objects` came with their own settings."""
     foreign = is_foreign(type(scorer))
@@ -76,7 +76,7 @@ def refuse_unread(keys: Collection[str], config: RunConfig, scorer: Scorer, obje
         if "effects" in config.values["feature"]:
             read.add("effects")
     if foreign or scorer.runs_models:
-        read.update(OF_THE_MODEL)
+        read.update(MODEL_KEYS)
     if scorer.access in ("text", "confidence"):  # it may need the model's end tokens
         read.add("model")
 
@@ -84,8 +84,27 @@ def refuse_unread(keys: Collection[str], config: RunConfig, scorer: Scorer, obje
         group = key.partition(".")[0]
         if group in read and group not in objects:
             continue
-        if group in OF_THE_MODEL:  # true of the user's files and machine, whichever scorer runs
+        if group in MODEL_KEYS:  # true of the user's files and machine, whichever scorer runs
             notice(f"attribution={scorer.kind} runs no model, so it does not need {key}")
         else:
-            fix = f"Choose a method on the DDM, such as {PAPERS}" if group == "effects" else "Leave it out"
+            fix = f"Choose a method on the DDM, such as {PAPERS_METHOD}" if group == "effects" else "Leave it out"
             raise TracemarkError(f"attribute does not read {key} when attribution={scorer.kind} runs. {fix}")
+
+
+def prepared(sets: Sequence[Trajectories], references: Sequence[Trajectories], config: RunConfig) -> list[Trajectories]:
+    """The sets as a scorer reads them, once they are known to be comparable."""
+    sets = with_common_steps(sets, references)
+    require_alike([*sets[1:], sets[0]])
+    if sets[0].text is None:  # or a scorer of text might be fitted to words, and then be given token ids
+        sets = [each if each.token_ids is None else replace(each, text=None) for each in sets]
+    return [_with_ends(each, config).rounded(config.general.confidence_digits) for each in sets]
+
+
+def _with_ends(trajectories: Trajectories, config: RunConfig) -> Trajectories:
+    """A file that records no end tokens takes those of the model that the user names, if the tokenizer is its own."""
+    if "end_ids" in trajectories.settings or trajectories.token_ids is None or "model" not in keys_of(config.overrides):
+        return trajectories
+    codec = config.model.codec
+    if trajectories.settings.get("tokenizer", codec.fingerprint) != codec.fingerprint:
+        return trajectories
+    return replace(trajectories, settings=trajectories.settings | {"end_ids": list(codec.end_ids)})

@@ -1,4 +1,4 @@
-"""The files of a report."""
+"""Writes all the files of a report into one folder."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,16 +7,18 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.bench.files import write_text
 from tracemark.bench.hashing import digest
 from tracemark.evaluators.report.load.runs import Problem, Run
-from tracemark.evaluators.report.rank.conclusions import conclusions_markdown
 from tracemark.evaluators.report.rank.leaderboards import leaderboards
-from tracemark.evaluators.report.rank.remarks import advise
 from tracemark.evaluators.report.render.charts import charts
+from tracemark.evaluators.report.render.conclusions import conclusions_markdown
 from tracemark.evaluators.report.render.figures import remove_figures, write_figures
+from tracemark.evaluators.report.render.footnotes import advise
 from tracemark.evaluators.report.render.frontier import frontier_sheets
 from tracemark.evaluators.report.render.glossary import BOLD, SIGNS
 from tracemark.evaluators.report.render.latex import NARROW, WIDE, latex_tables
+from tracemark.evaluators.report.render.leaderboard_table import csv_records, leaderboard_table
 from tracemark.evaluators.report.render.page import page
-from tracemark.evaluators.report.render.tables import board_records, board_sheet, problem_sheet, published_sheets
+from tracemark.evaluators.report.render.table import text_table
+from tracemark.evaluators.report.render.tables import published_sheets
 from tracemark.evaluators.results.tables import write_csv
 from tracemark.evaluators.stats.metrics import CALIBRATED
 
@@ -37,16 +39,18 @@ def write_report(
     if rank_by and not any(board.metric in (rank_by, CALIBRATED + rank_by) for board in boards):
         raise TracemarkError(f"no method here has {rank_by} to rank by. Choose another, or leave --rank-by out")
     advise(entry for board in boards for entry in board.entries)
-    plots, sheets = charts(boards), [*frontier_sheets(boards), *map(board_sheet, boards)]
-    failed = [problem_sheet(problems)] * bool(problems)
-    sections = {"tables": sheets, "jobs": failed, "published": published_sheets(boards)}
+    plots, tables = charts(boards), [*frontier_sheets(boards), *map(leaderboard_table, boards)]
+    failed, warning = [], ""
+    if problems:
+        failed = [text_table("Failed or missing jobs", ["Job", "Status", "Overrides", "Cause"], problems)]
+        warning = f"% {len(problems)} jobs failed or are missing; leaderboard.md lists them.\n"
+    sections = {"tables": tables, "jobs": failed, "published": published_sheets(boards)}
     write_text(out / "report.html", page(runs, boards, sections, plots))
-    write_csv(out / "leaderboard.csv", [record for board in boards for record in board_records(board)])
-    text = [*(each.markdown() for each in failed), conclusions_markdown(boards), *(each.markdown() for each in sheets)]
+    write_csv(out / "leaderboard.csv", [record for board in boards for record in csv_records(board)])
+    text = [*(each.markdown() for each in failed), conclusions_markdown(boards), *(each.markdown() for each in tables)]
     write_text(out / "leaderboard.md", "\n".join([*filter(None, text), f"{LEGEND}\n"]))
-    warning = f"% {len(problems)} jobs failed or are missing; leaderboard.md lists them.\n" * bool(problems)
     for name, inches in (("leaderboard.tex", WIDE), ("leaderboard_narrow.tex", NARROW)):
-        write_text(out / name, warning + latex_tables([sheet.brief() for sheet in sheets], inches))
+        write_text(out / name, warning + latex_tables([table.brief() for table in tables], inches))
     remove_figures(out / "charts")
     if figures:
         matrices = {digest([each.title, each.values]): each for run in runs for each in run.matrices}

@@ -20,16 +20,16 @@ def set_aside_variants(entries: Sequence[Entry], own: Sequence[Result], baseline
     """Of the entries of one method under one set of conditions, all but one become secondary."""
     named = grouped(own, lambda result: result.identity)
 
-    def claim(entry: Entry) -> tuple[float, ...]:
+    def precedence(entry: Entry) -> tuple[float, ...]:
         jobs = named.get(entry.first.identity, [])
         by_default = any(job.run.results["config"].get("detector") == "default" for job in jobs)
-        asked_for = baseline in (entry.name, entry.stem)
+        asked_for = baseline in (entry.name, entry.short_name)
         corrected = not entry.first.uncorrected
         return asked_for, bool(jobs), corrected, by_default, len(entry.results), entry.values.get("val/auc") or 0
 
     rivals = (entry for entry in entries if entry.competes)
     for variants in grouped(rivals, _method).values():
-        chosen = max(variants, key=claim)
+        chosen = max(variants, key=precedence)
         for entry in variants:
             entry.secondary = entry is not chosen
 

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from tracemark.evaluators.report.rank.entries import Entry
-from tracemark.evaluators.report.rank.leaderboards import Board
+from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.results.tables import markdown, with_interval
 
 Error = Literal["interval", "pm", "none"]
 
 
 class Cell(NamedTuple):
+    """A figure as it is printed, with its interval and a sign such as * or ≈; or plain text."""
+
     text: str
     bounds: str = ""
     mark: str = ""
@@ -32,7 +34,7 @@ def figure(values: Mapping[str, Any], name: str, mark: str = "", bold: bool = Fa
     if error == "pm" and value is not None and low is not None:
         digits = len(text.partition(".")[2])
         bounds = "± ∞" if high is None else f"± {max(value - low, high - value):.{digits}f}"
-    return Cell(text, bounds * (error != "none"), mark, bold, value, low, high)
+    return Cell(text, "" if error == "none" else bounds, mark, bold, value, low, high)
 
 
 def count(number: int | None, mark: str = "") -> Cell:
@@ -40,12 +42,12 @@ def count(number: int | None, mark: str = "") -> Cell:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Table:
     title: str
     header: list[str]
     rows: list[list[Cell]]
     notes: list[str] = field(default_factory=list)
-    boards: Sequence[Board] = ()
+    boards: Sequence[Leaderboard] = ()
     entries: Sequence[Sequence[Entry]] = ()
     """Those behind each row. Controls come last."""
     details: Sequence[str] = ()
@@ -65,10 +67,14 @@ class Sheet:
         return [list(map(str, row)) for row in self.rows]
 
     @property
+    def all_entries(self) -> list[Entry]:
+        return [entry for own in self.entries for entry in own]
+
+    @property
     def first_control(self) -> int | None:
         return next((place for place, own in enumerate(self.entries) if not own[0].competes), None)
 
-    def brief(self) -> "Sheet":
+    def brief(self) -> "Table":
         kept = [place for place, name in enumerate(self.header) if name not in self.details]
         rows = [[row[place] for place in kept] for row in self.rows]
         notes = self.notes if self.brief_notes is None else self.brief_notes
@@ -76,10 +82,10 @@ class Sheet:
 
     def markdown(self) -> str:
         groups = self.groups or [""] * len(self.header)
-        header = [f"{group}: " * bool(group) + name for group, name in zip(groups, self.header, strict=True)]
+        header = [f"{group}: {name}" if group else name for group, name in zip(groups, self.header, strict=True)]
         bold = {(down, across) for down, row in enumerate(self.rows) for across, cell in enumerate(row) if cell.bold}
-        return markdown(self.title, [self.note] * bool(self.note), header, self.texts, bold)
+        return markdown(self.title, [self.note] if self.note else [], header, self.texts, bold)
 
 
-def plain_sheet(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], *notes: str) -> Sheet:
-    return Sheet(title, list(header), [list(map(Cell, row)) for row in rows], list(notes))
+def text_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], *notes: str) -> Table:
+    return Table(title, list(header), [list(map(Cell, row)) for row in rows], list(notes))

@@ -10,12 +10,12 @@ MATHS |= {"|": "|", "≤": r"\leq", "≥": r"\geq", "→": r"\to", "⟨": r"\lan
 MATHS |= {"~": r"\sim", "\\": r"\backslash", "{": r"\{", "}": r"\}", "µ": r"\mu", "ς": r"\varsigma"}
 GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi"
 MATHS |= dict(zip("αβγδεζηθικλμνξπρστυφχψω", (f"\\{name}" for name in f"{GREEK} omega".split()), strict=True))
-MATHS |= {mark: "\\" + MATHS[mark.lower()][1:].capitalize() for mark in "ΓΔΘΛΞΠΣΥΦΨΩ"}
+MATHS |= {char: "\\" + MATHS[char.lower()][1:].capitalize() for char in "ΓΔΘΛΞΠΣΥΦΨΩ"}
 LETTERS = {"ß": "ss", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L", "æ": "ae", "Æ": "AE", "œ": "oe", "Œ": "OE", "ı": "i"}
 SPELLINGS = {
-    **{mark: f"\\{mark}" for mark in "&%#_"},
-    **{mark: f"${{{command}}}$" for mark, command in MATHS.items()},
-    **{mark: f"\\{command}{{}}" for mark, command in LETTERS.items()},
+    **{char: f"\\{char}" for char in "&%#_"},
+    **{char: f"${{{command}}}$" for char, command in MATHS.items()},
+    **{char: f"\\{command}{{}}" for char, command in LETTERS.items()},
     **{"$": r"$\$$", "^": r"\^{}", "`": r"\`{}", "–": "{--}", "—": "{---}", "…": "..."},
     **{"\u2018": "{`}", "\u2019": "'", "“": "{``}", "”": "''"},
 }
@@ -29,12 +29,13 @@ OTHER_WIDTH, BOLDER = 7.2, 1.17
 
 def escape(text: str) -> str:
     """A character that the standard fonts lack is named, as [U+4E2D]."""
-    return " ".join(r"\allowbreak{}".join("".join(map(_spelt, piece)) for piece in word) for word in _words(text))
+    words = (["".join(map(_spelt, piece)) for piece in word] for word in _words(text))
+    return " ".join(r"\allowbreak{}".join(pieces) for pieces in words)
 
 
 def width(text: str) -> float:
     """On one line."""
-    return sum(_width(mark) for mark in _marks(text))
+    return sum(_width(char) for char in _settable(text))
 
 
 def least_width(text: str) -> float:
@@ -42,36 +43,36 @@ def least_width(text: str) -> float:
     return max((sum(map(_width, piece)) for word in _words(text) for piece in word), default=0)
 
 
-def _marks(text: str) -> str:
+def _settable(text: str) -> str:
     return "".join(map(_printable, unicodedata.normalize("NFC", " ".join(text.split()))))
 
 
 @cache
-def _printable(mark: str) -> str:
-    base, *accents = list(unicodedata.normalize("NFD", mark))
-    known = mark in SPELLINGS or (base.isascii() and base.isprintable() and set(accents) <= ACCENTS.keys())
-    return mark if known and len(accents) < 2 and (base.isalpha() or not accents) else f"[U+{ord(mark):04X}]"
+def _printable(char: str) -> str:
+    base, *accents = list(unicodedata.normalize("NFD", char))
+    known = char in SPELLINGS or (base.isascii() and base.isprintable() and set(accents) <= ACCENTS.keys())
+    return char if known and len(accents) < 2 and (base.isalpha() or not accents) else f"[U+{ord(char):04X}]"
 
 
 def _words(text: str) -> list[list[list[str]]]:
     """Each word's unbreakable pieces, as characters. A hyphen before another is kept from joining it into a dash."""
     found = []
-    for word in _marks(text).split():
+    for word in _settable(text).split():
         pieces = PIECE.findall(word)
         found.append(
-            [["-{}" if piece[p : p + 2] == "--" else mark for p, mark in enumerate(piece)] for piece in pieces]
+            [["-{}" if piece[p : p + 2] == "--" else char for p, char in enumerate(piece)] for piece in pieces]
         )
     return found
 
 
 @cache
-def _spelt(mark: str) -> str:
-    if mark in SPELLINGS or mark.isascii():
-        return SPELLINGS.get(mark, mark)
-    base, *accents = list(unicodedata.normalize("NFD", mark))
+def _spelt(char: str) -> str:
+    if char in SPELLINGS or char.isascii():
+        return SPELLINGS.get(char, char)
+    base, *accents = list(unicodedata.normalize("NFD", char))
     return f"\\{ACCENTS[accents[0]]}{{{base}}}" if accents else SPELLINGS.get(base, base)
 
 
 @cache
-def _width(mark: str) -> float:
-    return next((points for marks, points in WIDTHS.items() if mark[0] in marks), OTHER_WIDTH)
+def _width(char: str) -> float:
+    return next((points for chars, points in WIDTHS.items() if char[0] in chars), OTHER_WIDTH)

@@ -1,4 +1,4 @@
-"""What a reader must be told beside a table, and what only its author is told."""
+"""The notes under a table, and the advice that only its author gets, on the terminal."""
 
 import re
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping
@@ -7,12 +7,12 @@ from tracemark.bench.execution.progress import log
 from tracemark.evaluators.report.load.rows import Values
 from tracemark.evaluators.report.load.stored_notes import advice_in, note_on, unbounded_at
 from tracemark.evaluators.report.rank.entries import UNCORRECTED, Entry
-from tracemark.evaluators.report.rank.leaderboards import Board
+from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.results.tables import PUBLIC_KEY, counts, unscored
 from tracemark.evaluators.stats.metrics import CALIBRATED
 
-Shown = Mapping[Board, Collection[str]]
-"""The metrics that a table shows of each board."""
+Shown = Mapping[Leaderboard, Collection[str]]
+"""The metrics that a table shows of each leaderboard."""
 OF_SCORES = r"^auc|^accuracy|pr_at_"
 ONE_KEY = "One key: intervals and comparisons do not allow for the variation between keys."
 DEPENDENT = "Seeds that share their texts or a trained model with another are left out."
@@ -21,11 +21,13 @@ ENOUGH_KEYS, MOST_NAMED = 16, 6
 
 def listed(names: Iterable[str]) -> str:
     every = list(names)
-    return "; ".join(every[:MOST_NAMED]) + f"; and {len(every) - MOST_NAMED} more" * (len(every) > MOST_NAMED)
+    if len(every) > MOST_NAMED:
+        every[MOST_NAMED:] = [f"and {len(every) - MOST_NAMED} more"]
+    return "; ".join(every)
 
 
 def star(entry: Entry) -> str:
-    return "*" * bool(entry.standing.get("significant"))
+    return "*" if entry.standing.get("significant") else ""
 
 
 def sample_sizes(entries: Iterable[Entry]) -> str:
@@ -38,11 +40,16 @@ def sample_sizes(entries: Iterable[Entry]) -> str:
     def span(name: str, unit: str) -> str:
         if not (found := [values[name] for values in own if values.get(name)]):
             return ""
-        return f"{min(found)} to " * (min(found) < max(found)) + f"{max(found)} {unit}{'s' * (max(found) > 1)}"
+        least, most = min(found), max(found)
+        amount = f"{least} to {most}" if least < most else most
+        return f"{amount} {unit}s" if most > 1 else f"{amount} {unit}"
 
-    texts = [span("n_positive", "positive"), span("n_negative", "negative")]
-    sizes = [span("n_problems", "problem")] if "n_problems" in own[0] else texts
-    sizes = sizes if any(sizes) else [span("n_texts", "text"), span("n_examples", "example")]
+    if "n_problems" in own[0]:
+        sizes = [span("n_problems", "problem")]
+    else:
+        sizes = [span("n_positive", "positive"), span("n_negative", "negative")]
+    if not any(sizes):
+        sizes = [span("n_texts", "text"), span("n_examples", "example")]
     return f"Each figure rests on {', '.join(filter(None, [*sizes, span('n_keys', 'key'), span('n_seeds', 'seed')]))}."
 
 
@@ -60,14 +67,14 @@ def references(shown: Shown) -> list[str]:
     if baselines:
         whose = f"the baseline's entry in that column ({listed(baselines)})" if baselines[1:] else baselines[0]
         said.append(f"* marks a difference from {whose} at the 5% level, with Holm's correction.")
-    names = dict.fromkeys(control_name(control) for control in controls if not control.words_alone)
+    names = dict.fromkeys(control_name(control) for control in controls if not control.text_only)
     return said + [f"The perplexity ratio is to {name}." for name in names]
 
 
-def remarks(shown: Shown, only: Container[Entry] | None = None, intervals: bool = True) -> list[str]:
+def footnotes(shown: Shown, only: Container[Entry] | None = None, intervals: bool = True) -> list[str]:
     """About the figures that a table shows. Each comes once, with its entries unless it holds for all.
 
-    A remark is not repeated where a longer one says the same.
+    A note is not repeated where a longer one says the same.
     """
     about: dict[str, dict[str, None]] = {}
     everyone = set[str]()
@@ -77,12 +84,12 @@ def remarks(shown: Shown, only: Container[Entry] | None = None, intervals: bool 
                 continue
             if entry.competes:
                 everyone.add(entry.name)
-            for text in _said_of(entry, metrics, intervals):
+            for text in _notes_on(entry, metrics, intervals):
                 about.setdefault(text, {})[entry.name] = None
     for text in [text for text in about if any(other.startswith(text) and other != text for other in about)]:
         if not everyone.intersection(about[text]):
             del about[text]
-    return [text + f" (Of {listed(own)}.)" * (not everyone <= own.keys()) for text, own in about.items()]
+    return [text if everyone <= own.keys() else f"{text} (Of {listed(own)}.)" for text, own in about.items()]
 
 
 def advise(entries: Iterable[Entry]) -> None:
@@ -97,8 +104,8 @@ def advise(entries: Iterable[Entry]) -> None:
         log.warning("%s", message)
 
 
-def _said_of(entry: Entry, metrics: Collection[str], intervals: bool) -> Iterator[str]:
-    """Every seed's own are heard."""
+def _notes_on(entry: Entry, metrics: Collection[str], intervals: bool) -> Iterator[str]:
+    """Those of all its seeds."""
     of_scores = any(re.search(OF_SCORES, name) for name in metrics)
     for result in entry.results:
         values = result.values

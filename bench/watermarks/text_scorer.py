@@ -1,23 +1,42 @@
 """From a text as it was saved to a detector's evidence, or the reason why there is none."""
 
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
-from tracemark.api.keyring import Keyring
 from tracemark.bench.data.padding import ids_without_padding, without_padding
 from tracemark.bench.data.reader import Record
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import notice
+from tracemark.bench.hashing import digest
 from tracemark.bench.models.codec import Codec
 from tracemark.bench.watermarks.detectors import Detector, Evidence
-from tracemark.evaluators.results.samples import Coloured, colour
+from tracemark.bench.watermarks.keys import Key
 
 BATCH, BATCH_CHARACTERS = 32, 100_000  # a tokenizer takes about 100 bytes a character
 
 
 @dataclass(frozen=True)
-class Tested:
+class Keyring:
+    """The keys that a text is tested under."""
+
+    keys: Sequence[Key]
+    makers: dict[str, set[int]] = field(default_factory=dict)
+    """For texts that a run wrote, by their digests, the keys that watermarked them. No other is tried on those."""
+
+    def test(self, detector: Detector, text: str, ids: list[int]) -> tuple[Evidence | None, int | None]:
+        """The best evidence, with its p-value multiplied by the number of keys tried; and of several keys, which."""
+        known = self.makers.get(digest(text)) if self.makers else None
+        tried = [key for key in self.keys if known is None or key.index in known] or self.keys
+        found = {key.index: evidence for key in tried if (evidence := detector.test(key, ids))}
+        if not found or len(self.keys) == 1:
+            return next(iter(found.values()), None), None
+        best = max(found, key=lambda index: found[index].score)
+        return replace(found[best], p_value=min(found[best].p_value * len(tried), 1.0)), best
+
+
+@dataclass(frozen=True)
+class ScoredText:
     record: Record
     status: str
     evidence: Evidence | None = None
@@ -25,65 +44,59 @@ class Tested:
 
 
 @dataclass(frozen=True)
-class Scoring:
+class TextScorer:
     codec: Codec
     detector: Detector
     keys: Keyring
 
-    def test_each(self, records: Iterable[Record]) -> Iterator[Tested]:
+    def test_each(self, records: Iterable[Record]) -> Iterator[ScoredText]:
         vocabulary = range(self.codec.size)
         for batch in _batches(records):
-            texts = [self._text(record) for record in batch]
+            texts = [self.unpadded_text(record) for record in batch]
             for record, text, ids in zip(batch, texts, self.codec.encode_all(texts), strict=True):
                 if record.token_ids is None:
                     yield self._test_text(record, text, ids)
                 else:
                     yield self._test_ids(record, vocabulary)
 
-    def coloured(self, record: Record, evidence: Evidence | None) -> Coloured:
-        """What the detector saw of the record."""
-        if record.token_ids is None:
-            return colour(self.codec, self._text(record), evidence)
-        marks = evidence.marks.astype(int).tolist() if evidence else None
-        return Coloured(self.codec.pieces(self._ids(record)), marks)
-
-    def _text(self, record: Record) -> str:
+    def unpadded_text(self, record: Record) -> str:
         return without_padding(record.text, self.codec.padding_spellings)
 
-    def _ids(self, record: Record) -> list[int]:
+    def unpadded_ids(self, record: Record) -> list[int]:
         return ids_without_padding(record.token_ids or [], self.codec.padding_ids)
 
-    def _test_text(self, record: Record, text: str, ids: list[int]) -> Tested:
+    def _test_text(self, record: Record, text: str, ids: list[int]) -> ScoredText:
         if not text.strip():
-            return Tested(record, "empty")
+            return ScoredText(record, "empty")
         if self._unknown_share(text, ids) >= 0.5:  # the model cannot have written it
-            return Tested(record, "unknown_tokens")
+            return ScoredText(record, "unknown_tokens")
         return self._test(record, record.text, ids)
 
-    def _test_ids(self, record: Record, vocabulary: range) -> Tested:
-        ids = self._ids(record)
-        if (outside := next((each for each in ids if each not in vocabulary), None)) is not None:
+    def _test_ids(self, record: Record, vocabulary: range) -> ScoredText:
+        ids = self.unpadded_ids(record)
+        outside = next((each for each in ids if each not in vocabulary), None)
+        if outside is not None:
             raise TracemarkError(
                 f"{record.place}: the token id {outside} is outside the vocabulary, which is 0 to {vocabulary[-1]}. "
                 "Name the model that wrote these ids, or give the text"
             )
         if not ids:
-            return Tested(record, "empty")
+            return ScoredText(record, "empty")
         if ids.count(self.codec.tokenizer.unk_token_id) >= len(ids) / 2:
-            return Tested(record, "unknown_tokens")
+            return ScoredText(record, "unknown_tokens")
         return self._test(record, self.codec.decode(ids) if self.keys.makers else "", ids)
 
-    def _test(self, record: Record, text: str, ids: list[int]) -> Tested:
+    def _test(self, record: Record, text: str, ids: list[int]) -> ScoredText:
         """By its `text`, the keyring knows one that a run wrote."""
         evidence, key_index = self.keys.test(self.detector, text, ids)
         if evidence is None:
-            return Tested(record, "too_short")
+            return ScoredText(record, "too_short")
         if not evidence.tokens_scored and not evidence.p_value < 1:
-            return Tested(record, "nothing_to_count")
+            return ScoredText(record, "nothing_to_count")
         if not math.isfinite(evidence.score + evidence.p_value):
             cause = f"detector={self.detector.name} gave NaN or infinity"
             raise TracemarkError(f"{record.place}: {cause}. Fix the detector")
-        return Tested(record, "ok", evidence, key_index)
+        return ScoredText(record, "ok", evidence, key_index)
 
     def _unknown_share(self, text: str, ids: list[int]) -> float:
         """Of its characters, since a tokenizer may fuse a whole sentence into one unknown token."""

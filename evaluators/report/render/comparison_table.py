@@ -1,0 +1,81 @@
+"""Tables as papers lay them out: methods down the side, and attacks, budgets or scenarios across."""
+
+from collections.abc import Container, Mapping, Sequence
+from typing import NamedTuple
+
+from tracemark.evaluators.report.rank.groups import LeaderboardGroup
+from tracemark.evaluators.report.rank.leaderboards import Leaderboard
+from tracemark.evaluators.report.render.footnotes import footnotes, references, sample_sizes, star
+from tracemark.evaluators.report.render.table import Cell, Error, Table, figure
+from tracemark.evaluators.results.tables import TITLES, comparable
+
+ByMetric = Mapping[str, LeaderboardGroup]
+"""For each metric the same leaderboards, ranked by it where it can rank."""
+
+
+class Column(NamedTuple):
+    heading: str
+    """Its leaderboard's. Empty for a column that stands for all of them."""
+    metric_title: str
+    cells: list[Cell]
+
+
+def comparison_table(title: str, ranked: ByMetric, headings: Sequence[str], error: Error) -> Table:
+    first = next(iter(ranked.values()))
+    columns = list[Column]()
+    for metric, group in ranked.items():
+        own = [_column(group, heading, metric, list(first.rows), error) for heading in headings]
+        may_merge = len(ranked) > 1 and "auc" not in metric and "tpr" not in metric
+        if may_merge and all(column.cells == own[0].cells for column in own):
+            own = [own[0]._replace(heading="")]
+        columns += own
+    columns.sort(key=lambda column: [*headings, ""].index(column.heading))
+    boards, rows, entries = [first.columns[heading] for heading in headings], [], []
+    for place, (name, by_board) in enumerate(first.rows.items()):
+        cells = [column.cells[place] for column in columns]
+        behind = [entry for board, entry in by_board.items() if board in boards]
+        against_itself = any(entry.values.get("control") == "self" for entry in behind)
+        if behind and not against_itself and (behind[0].competes or any(cell.value is not None for cell in cells)):
+            rows.append([Cell(name), *cells])
+            entries.append(behind)
+    shown = [entry for own in entries for entry in own]
+    metrics = list(dict.fromkeys(column.metric_title for column in columns))
+    single = len(metrics) == 1
+    return Table(
+        f"{'; '.join(metrics)}, by {first.axis}: {title}",
+        ["Method", *(column.heading if single else column.metric_title for column in columns)],
+        rows,
+        _notes(ranked, headings, {entry.name for entry in shown}, error),
+        boards,
+        entries,
+        groups=() if single else ["", *(column.heading for column in columns)],
+        counts=sample_sizes(shown),
+    )
+
+
+def _notes(ranked: ByMetric, headings: Sequence[str], names: Container[str], error: Error) -> list[str]:
+    """About the chosen columns, and the entries of those names."""
+    shown: dict[Leaderboard, list[str]] = {}
+    for metric, group in ranked.items():
+        for board in (group.columns[heading] for heading in headings):
+            shown.setdefault(board, []).append(_as_ranked(board, metric))
+    entries = {entry for board in shown for entry in board.entries if entry.name in names and not entry.secondary}
+    return [*references(shown), *footnotes(shown, entries, intervals=error != "none")]
+
+
+def _as_ranked(board: Leaderboard, metric: str) -> str:
+    """A leaderboard's rates are at one kind of threshold."""
+    return comparable([entry.values for entry in board.entries if entry.represents_method], metric)
+
+
+def _column(group: LeaderboardGroup, heading: str, metric: str, rows: Sequence[str], error: Error) -> Column:
+    board = group.columns[heading]
+    metric, cells = _as_ranked(board, metric), []
+    for entry in (group.rows[row].get(board) for row in rows):
+        if entry is None:
+            cells.append(Cell("–"))
+        elif metric == board.metric:
+            cells.append(figure(entry.values, metric, star(entry), entry.best, error))
+        else:
+            cells.append(figure(entry.values, metric, error=error))
+    return Column(heading, TITLES[metric], cells)

@@ -1,0 +1,72 @@
+"""What a leaderboard shows, in words: who leads, by how much, and whether that is statistically significant."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tracemark.evaluators.report.rank.entries import Entry
+from tracemark.evaluators.report.rank.leaderboards import Leaderboard
+from tracemark.evaluators.report.render.footnotes import control_name, footnotes, listed, sample_sizes
+from tracemark.evaluators.results.tables import TITLES, plain, with_interval
+
+
+class Conclusion(NamedTuple):
+    headline: str
+    sentences: list[str]
+    notices: list[str]
+
+
+def conclusions(boards: Sequence[Leaderboard]) -> dict[Leaderboard, Conclusion]:
+    """Of the ranked leaderboards. Those at equal quality come first."""
+    ranked = sorted((board for board in boards if board.metric), key=lambda board: not board.conditions.get("budget"))
+    return {board: _conclusion(board) for board in ranked}
+
+
+def _conclusion(board: Leaderboard) -> Conclusion:
+    ranked = [entry for entry in board.entries if "rank" in entry.standing]
+    assert board.metric
+    best, *rest = ranked
+    headline, margin = _margin(best, [entry for entry in rest if entry.method_name != best.method_name] or rest)
+    said = [f"{TITLES[board.metric]}: {best.name} has {with_interval(best.values, board.metric)}.", margin]
+    if board.control and board.control.text_only:
+        said.append(_over_text_only(best, board.control, board.metric))
+        if not best.standing.get("beats_control"):
+            headline += " It is not shown to beat the words alone."
+    elif board.control and best.values.get("ppl_ratio") is not None:
+        ratio = with_interval(best.values, "ppl_ratio")
+        said.append(f"Its perplexity is {ratio} times that of {control_name(board.control)}.")
+        if not board.conditions.get("budget"):
+            said[-1] += " Quality is not held equal here."
+    if lacking := [entry.name for entry in board.entries if entry.represents_method and entry not in ranked]:
+        said.append(f"With no such figure, and not ranked: {listed(lacking)}.")
+    notices = footnotes({board: [board.metric, "ppl_ratio"]}, {*ranked, board.control or best})
+    return Conclusion(headline, list(filter(None, [*said, sample_sizes(ranked)])), notices)
+
+
+def _margin(best: Entry, rivals: list[Entry]) -> tuple[str, str]:
+    """The rivals are other methods where there are any, since one's own second strength says little."""
+    if not rivals:
+        return f"{best.name} is the only method ranked.", ""
+    second = rivals[0]
+    if "behind_best" not in second.standing:
+        return f"{best.name} is first, but its lead is not tested.", "Pools share responses, so they cannot be paired."
+    margin = f"Its lead over {second.name} is {with_interval(second.standing, 'behind_best')}."
+    if level := [entry.name for entry in rivals if not entry.standing["separated_from_best"]]:
+        first = "shares first place" if second.standing["rank"] == 1 else "is first"
+        return f"{best.name} {first}, but no lead is established.", f"{margin} Not separated from it: {listed(level)}."
+    scope = " under one key" if best.values.get("n_keys") == 1 else ""
+    return f"{best.name} leads, and that is established{scope}.", margin
+
+
+def _over_text_only(best: Entry, control: Entry, metric: str) -> str:
+    said = f"The words alone, the bar to beat, have {with_interval(control.values, metric)}."
+    if "over_control" in best.standing:
+        said += f" Its lead over them is {with_interval(best.standing, 'over_control')}."
+    return said
+
+
+def conclusions_markdown(boards: list[Leaderboard]) -> str:
+    lines = []
+    for board, conclusion in conclusions(boards).items():
+        details = " ".join([f"({board.title})", *conclusion.sentences])
+        lines.append(f"- **{plain(conclusion.headline)}** {plain(details)}")
+    return "\n".join(["### Conclusions", "", *lines, "", "Notices are printed with each table.", ""]) if lines else ""
