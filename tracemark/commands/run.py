@@ -49,7 +49,7 @@ def app(config: DictConfig) -> None:
 
 def main(arguments: list[str]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra does not hand exceptions on
-    os.environ["PYTHONSAFEPATH"] = "1"  # a launcher's `python -m` must not take the user's trainers/ for ours
+    os.environ["PYTHONSAFEPATH"] = "1"  # or a launcher's `python -m` lets the user's files shadow any library
     flags = get_args_parser().parse_intermixed_args(arguments)
     if sum(bool(getattr(flags, mode)) for mode in MODES) > 1:
         raise TracemarkError("Only one of --run, --multirun, --cfg, --info and --shell-completion can be given")
