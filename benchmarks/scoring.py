@@ -15,7 +15,7 @@ from tracemark.bench.attribution.gta import GTA
 from tracemark.bench.attribution.trajectories import Trajectories
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.attribution.candidates import CandidateSet
-from tracemark.evaluators.experiments.attribution.rows import compare, enter
+from tracemark.evaluators.experiments.attribution.rows import compare, measure
 
 
 def random_set(count, rng):
@@ -30,7 +30,7 @@ def main(count, settings):
     )
     started = time.perf_counter()
     features = [DDM(effects=Effects(alpha=alpha)) for alpha in np.linspace(5, 15, settings)]
-    compare([enter(config, contest, GTA(), feature, None) for feature in features])
+    compare([measure(config, contest, GTA(), feature, None) for feature in features])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(f"{settings} settings at {count} per model: {time.perf_counter() - started:.0f} s, peak {peak:.1f} GB")
 

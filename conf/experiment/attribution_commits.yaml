@@ -11,4 +11,13 @@ experiment:
     block: ["", "length.block=32,16,8"]
     commits: ${model.recommended.commit_sweep}
   views:
-    - _target_: tracemark.evaluators.experiments.attribution.outputs.Commits
+    - _target_: tracemark.TokensPerStepView
+    - _target_: tracemark.TableView
+      name: commits
+      labels: [mode, block]
+      metrics: [tokens_per_step, auc, tpr_at_5pct]
+    - _target_: tracemark.PlotView
+      name: commits
+      x: [tokens_per_step]
+      y: auc
+      along: [mode, steps]

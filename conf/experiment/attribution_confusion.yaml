@@ -11,4 +11,4 @@ experiment:
     length: ["length=t32_b16,t32_b32,t64_b64,t64_b32,t64_b16"]
     scorer: [attribution=gta, attribution=logistic]
   views:
-    - _target_: tracemark.evaluators.experiments.attribution.outputs.Confusion
+    - _target_: tracemark.ConfusionView

@@ -15,4 +15,4 @@ experiment:
       - effects.beta=0.1,0.2,0.3,0.4,0.5,0.6,0.7,0.8,0.9,1.0
       - effects.gamma=1.5,1.6,1.7,1.8,1.9,2.0,2.1,2.2,2.3,2.4,2.5
   views:
-    - _target_: tracemark.evaluators.experiments.attribution.table2.Table2
+    - _target_: tracemark.EffectSweepView

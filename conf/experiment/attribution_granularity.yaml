@@ -11,4 +11,8 @@ experiment:
     length: ["length=t32_b16,t32_b32,t64_b64,t64_b32,t64_b16"]
     scorer: [attribution=gta, attribution=gta_row, attribution=gta_column]
   views:
-    - _target_: tracemark.evaluators.experiments.attribution.outputs.Bars
+    - _target_: tracemark.PlotView
+      name: auc
+      x: [method]
+      y: auc
+      panels: [scenario, data]

@@ -11,4 +11,4 @@ experiment:
     scenario: [scenario=ira, scenario=cma]
     length: [length=t32_b16, length=t32_b32]
   views:
-    - _target_: tracemark.evaluators.experiments.attribution.outputs.Heatmaps
+    - _target_: tracemark.HeatmapView

@@ -10,4 +10,4 @@ experiment:
   grid:
     scorer: [attribution=gta, attribution=replay]
   views:
-    - _target_: tracemark.evaluators.experiments.attribution.open_set.OpenSet
+    - _target_: tracemark.OpenSetView

@@ -10,4 +10,5 @@ experiment:
     scenario: [scenario=ira, scenario=cca]
     scorer: [attribution=gta, attribution=logistic, attribution=blackbox]
   views:
-    - { _target_: tracemark.evaluators.experiments.attribution.pooling.Pooling, sizes: [1, 2, 4, 8, 16, 32] }
+    - _target_: tracemark.PoolingView
+      sizes: [1, 2, 4, 8, 16, 32]

@@ -13,4 +13,4 @@ experiment:
     scorer: [attribution=gta, attribution=distance, attribution=clustering, attribution=perplexity]
     feature: [feature=ddm, feature=filtered, feature=confidence]
   views:
-    - _target_: tracemark.evaluators.experiments.attribution.outputs.RocBands
+    - _target_: tracemark.RocBandView

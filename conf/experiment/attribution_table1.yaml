@@ -27,5 +27,14 @@ experiment:
       - attribution=likelihood
   self_controls: [logistic, boosted]
   views:
-    - _target_: tracemark.evaluators.experiments.attribution.table1.Table1
-    - _target_: tracemark.evaluators.experiments.attribution.outputs.Bars
+    - _target_: tracemark.TableView
+      name: table1
+      printed: every_step_table1
+      sections: [data, scenario, protocol, tokens, block, steps]
+      labels: [access]
+      metrics: [auc, tpr_at_5pct, tpr_at_1pct, accuracy]
+    - _target_: tracemark.PlotView
+      name: auc
+      x: [method]
+      y: auc
+      panels: [scenario, data]

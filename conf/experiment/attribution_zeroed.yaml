@@ -18,4 +18,8 @@ experiment:
       - effects.alpha=0 effects.gamma=0
       - effects.beta=0 effects.gamma=0
   views:
-    - { _target_: tracemark.evaluators.experiments.attribution.outputs.Bars, label: effects }
+    - _target_: tracemark.PlotView
+      name: auc
+      x: [method]
+      y: auc
+      panels: [scenario, data]

@@ -1,5 +1,5 @@
 # @package _global_
-# Texts or scores made elsewhere. The model lends its tokenizer and its judge, and decodes nothing.
+# Texts or scores made elsewhere. The model lends its tokenizer and its perplexity model, and decodes nothing.
 defaults:
   - override /model: modernbert
   - override /data: file

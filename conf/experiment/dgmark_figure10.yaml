@@ -12,13 +12,13 @@ experiment:
     method: ["watermark=dgmark watermark.lookahead=1,3,5,8"]
     attack: ${scale.dgmark.paraphrases}
   views:
-    - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Beside
+    - _target_: tracemark.TableView
       name: figure10
       printed: dgmark_figure10
-      detector: window
+      detectors: [window]
       metrics: [auc]
-    - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Curves
-      name: figure10
-      x: lookahead
-      detector: window
-      metrics: [auc]
+    - _target_: tracemark.PlotView
+      name: figure10_auc
+      detectors: [window]
+      x: [lookahead]
+      y: auc

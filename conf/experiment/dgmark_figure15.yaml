@@ -10,11 +10,12 @@ experiment:
     sampling: ["sampling=model,steady"]
     block: ${scale.dgmark.blocks}
   views:
-    - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Beside
+    - _target_: tracemark.TableView
       name: figure15
+      detectors: [z]
       metrics: [answer_tokens, ppl]
   distributions:
-    - _target_: tracemark.evaluators.experiments.watermark.dgmark.distributions.Boxes
+    - _target_: tracemark.BoxPlotView
       name: figure15
       of: answer_tokens
 

@@ -13,13 +13,13 @@ experiment:
       - attack=delete,insert,substitute attack.unit=id attack.rate=0.1,0.2,0.3,0.4
       - attack=paraphrase
   views:
-    - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Beside
+    - _target_: tracemark.TableView
       name: figure2
       printed: dgmark_figure2
-      detector: window
+      detectors: [window]
       metrics: [auc]
-    - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Curves
-      name: figure2
-      x: amount
-      detector: window
-      metrics: [auc]
+    - _target_: tracemark.PlotView
+      name: figure2_auc
+      detectors: [window]
+      x: [amount]
+      y: auc

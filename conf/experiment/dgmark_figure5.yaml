@@ -11,6 +11,6 @@ experiment:
       - attack=none
       - attack=delete,insert,substitute attack.unit=id attack.rate=0.1,0.2,0.3,0.4
   distributions:
-    - _target_: tracemark.evaluators.experiments.watermark.dgmark.distributions.MatchRates
+    - _target_: tracemark.MatchRateView
       name: figure5
       window: 32

@@ -12,6 +12,6 @@ experiment:
       - watermark=dgmark watermark.lookahead=1,3,5,8
       - watermark=kgw,pattern_mark watermark.strength=1,2,3
   distributions:
-    - _target_: tracemark.evaluators.experiments.watermark.dgmark.distributions.Boxes
+    - _target_: tracemark.BoxPlotView
       name: figure9
       of: perplexity

@@ -10,7 +10,8 @@ experiment:
     model: ${scale.dgmark.models}
     data: ["data=c4,writingprompts"]
   views:
-    - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Beside
+    - _target_: tracemark.TableView
       name: table1
       printed: dgmark_table1
+      detectors: [z]
       metrics: [ppl, tpr, fpr]

@@ -11,7 +11,8 @@ experiment:
     sampling: ["sampling=model,steady"]
     method: ["watermark=dgmark watermark.lookahead=1,3,5,8"]
   views:
-    - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Beside
+    - _target_: tracemark.TableView
       name: table11
       printed: dgmark_table11
+      detectors: [z]
       metrics: [ppl, tpr, fpr]

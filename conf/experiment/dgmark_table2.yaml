@@ -12,6 +12,11 @@ experiment:
       - watermark=dgmark watermark.lookahead=1,3,5,8
       - watermark=kgw,pattern_mark watermark.strength=1,2,3
   views:
-    - _target_: tracemark.evaluators.experiments.watermark.tables.Table1
+    - _target_: tracemark.TableView
+      name: table2
+      printed: dgmark_table2
+      detectors: [all]
+      labels: [order, detector]
+      metrics: [ppl, fpr, tnr, tpr, fnr, tpr_at_10pct, tpr_at_1pct, tpr_at_0p1pct, tpr_at_0p01pct]
 
 validate_marks: false

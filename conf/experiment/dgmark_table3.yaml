@@ -19,6 +19,10 @@ experiment:
       - watermark=dgmark watermark.lookahead=1,3
       - watermark=kgw,pattern_mark watermark.strength=3
   views:
-    - _target_: tracemark.evaluators.experiments.watermark.tables.Table2
+    - _target_: tracemark.TableView
+      name: table3
+      printed: dgmark_table3
+      labels: [order]
+      metrics: [task_accuracy, task_accuracy_change, tpr_at_1pct]
 
 validate_marks: false

@@ -10,7 +10,8 @@ experiment:
     sampling: ["sampling=model,steady"]
     block: ["", "length.block=32,16,8"]
   views:
-    - _target_: tracemark.evaluators.experiments.watermark.dgmark.views.Beside
+    - _target_: tracemark.TableView
       name: table4
       printed: dgmark_table4
+      detectors: [z]
       metrics: [ppl, nominal_tpr_at_10pct, nominal_tpr_at_1pct, nominal_tpr_at_0p1pct, nominal_tpr_at_0p01pct, nominal_fpr_at_1pct]

@@ -13,9 +13,11 @@ experiment:
       - watermark=dgmark watermark.lookahead=1,3
       - watermark=kgw,pattern_mark watermark.strength=1,2,3
   views:
-    - _target_: tracemark.evaluators.experiments.watermark.tables.Table1
+    - _target_: tracemark.TableView
       name: table8
       printed: dgmark_table8
-      printed_on: LLaDA 2.0-mini
+      detectors: [all]
+      labels: [order, detector]
+      metrics: [ppl, fpr, tnr, tpr, fnr, tpr_at_10pct, tpr_at_1pct, tpr_at_0p1pct, tpr_at_0p01pct]
 
 validate_marks: false

@@ -12,4 +12,13 @@ experiment:
     commits: ${model.recommended.commit_sweep}
     method: ["watermark=dgmark,kgw"]
   views:
-    - _target_: tracemark.evaluators.experiments.watermark.tables.Commits
+    - _target_: tracemark.TableView
+      name: commits
+      negatives: human
+      labels: [mode, block]
+      metrics: [tokens_per_step, tpr_at_1pct, auc, ppl]
+    - _target_: tracemark.PlotView
+      name: commits
+      negatives: human
+      x: [tokens_per_step]
+      along: [mode, steps]

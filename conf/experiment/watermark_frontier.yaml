@@ -1,5 +1,5 @@
 # @package _global_
-# Each mark at its strongest within each quality budget.
+# Each watermark at its strongest within each quality budget.
 defaults:
   - _watermark_study
   - _every_watermark
@@ -10,7 +10,7 @@ experiment:
   name: watermark_frontier
   budgets: [1.1, 1.25, 1.5] # times the unmarked perplexity
   bigram_drop: 0.03
-  strengths: # by a mark's name, or else by its channel; null is no limit
+  strengths: # by a watermark's name, or else by its channel; null is no limit
     order: [0.25, 0.5, 1, 2, null]
     bias: [0.5, 1, 2, 3, 5]
   grid:

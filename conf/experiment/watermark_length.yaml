@@ -11,4 +11,8 @@ experiment:
     preset: ["watermark=${experiment.watermarks}", "watermark=gumbel decoding.top_k=null"]
     tokens: [attack=none, "attack=truncate attack.tokens=8,16,24,32,48,64,128,256"]
   views:
-    - { _target_: tracemark.evaluators.experiments.watermark.tables.Plot, name: length, x: [amount] }
+    - _target_: tracemark.PlotView
+      name: length
+      detectors: [own, two_sided, window]
+      negatives: human
+      x: [amount]

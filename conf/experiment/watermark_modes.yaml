@@ -9,4 +9,7 @@ experiment:
   grid:
     mode: ["mode=exact,prefix,dual,parallel,dual_parallel"]
   views:
-    - _target_: tracemark.evaluators.experiments.watermark.tables.Modes
+    - _target_: tracemark.TableView
+      name: modes
+      labels: [mode]
+      metrics: [commit_steps, ppl, distinct_bigrams, tpr_at_1pct, tpr_at_0p01pct]

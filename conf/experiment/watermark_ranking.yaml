@@ -11,4 +11,10 @@ experiment:
     preset: ["watermark=${experiment.watermarks}", "watermark=gumbel decoding.top_k=null", watermark=dgmark_unkeyed]
     attack: ["attack=none,paraphrase,delete"]
   views:
-    - _target_: tracemark.evaluators.experiments.watermark.tables.Ranking
+    - _target_: tracemark.TableView
+      name: ranking
+      detectors: [all]
+      negatives: human
+      sections: [attack]
+      rank_by: tpr_at_1pct
+      metrics: [ppl, distinct_bigrams, tpr_at_1pct, fpr_at_1pct, meaning_kept]

@@ -16,5 +16,14 @@ experiment:
       - attack=crop,paste attack.rate=0.25,0.5,0.75
       - attack=paraphrase
   views:
-    - { _target_: tracemark.evaluators.experiments.watermark.tables.Plot, name: robustness, x: [amount] }
-    - { _target_: tracemark.evaluators.experiments.watermark.tables.Plot, name: robustness_auc, x: [amount], y: auc }
+    - _target_: tracemark.PlotView
+      name: robustness
+      detectors: [own, two_sided, window]
+      negatives: human
+      x: [amount]
+    - _target_: tracemark.PlotView
+      name: robustness_auc
+      detectors: [own, two_sided, window]
+      negatives: human
+      x: [amount]
+      y: auc

@@ -16,4 +16,9 @@ experiment:
       - watermark=gumbel decoding.top_k=null
     attack: ["attack=none,delete"]
   views:
-    - { _target_: tracemark.evaluators.experiments.watermark.tables.Plot, name: quality, x: [ppl, distinct_bigrams] }
+    - _target_: tracemark.PlotView
+      name: quality
+      detectors: [own, two_sided, window]
+      negatives: human
+      x: [ppl, distinct_bigrams]
+      along: [strength]

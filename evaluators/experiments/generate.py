@@ -1,4 +1,4 @@
-"""`experiment=generate`: decode one arm, and keep its texts."""
+"""`experiment=generate`: decode answers under one config, and keep them."""
 
 from tracemark.bench.attribution.trajectories import Trajectories
 from tracemark.bench.decoding.generate import Generation

@@ -17,7 +17,7 @@ class QuickstartExperiment(Experiment):
     watermark_half: str
     """The job's own config is the attribution half. These overrides turn it into the other."""
     beside: str = ""
-    """Overrides for a second mark, which samples. It is left out if the user sets a mark, a detector or no sampling."""
+    """Overrides for a second watermark, which samples. The user's own watermark, detector or greedy choice drops it."""
 
     def points(self, config: RunConfig) -> list[RunConfig]:
         """The attribution half comes first, and the watermark half's own point last."""

@@ -34,7 +34,7 @@ def panels(
     with matplotlib.rc_context(STYLE | {"axes.prop_cycle": f"cycler(color={list(COLOURS)})"}):
         figure = Figure((size[0] * columns, size[1] * rows), dpi=150, layout="constrained")
         yield [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
-        for file in [path, *[path.with_suffix(".png")] * png]:
+        for file in [path, path.with_suffix(".png")] if png else [path]:
             with atomic(file) as scratch:
                 figure.savefig(scratch)
             figure.set_layout_engine(None)

@@ -25,7 +25,7 @@ def _roc_frame(axes: Any, title: str) -> None:
 def roc_curves(curves: Mapping[str, Scores | None], title: str, path: Path) -> None:
     with panels(path) as (axes,):
         for number, (name, given) in enumerate(curves.items()):
-            scores = given and given.counted
+            scores = given.counted if given else None
             if scores and scores.positives and scores.negatives:
                 auc = sample_auc(scores.values, scores.labels)
                 label = f"{name}: AUC {auc:.3f}, n = {scores.positives}+{scores.negatives}"
@@ -39,34 +39,36 @@ def roc_bands(shown: Mapping[str, Mapping[str, Sequence[Scores]]], path: Path) -
     with panels(path, len(shown)) as frames:
         for axes, (title, curves) in zip(frames, shown.items(), strict=True):
             for method, settings in curves.items():
-                rates, style = (
-                    np.stack([np.interp(grid, *roc(each)) for each in settings]),
-                    line_style(methods.index(method)),
-                )
+                rates = np.stack([np.interp(grid, *roc(each)) for each in settings])
+                style = line_style(methods.index(method))
                 axes.plot(grid, rates.mean(0), label=f"{method} ({len(settings)} settings)", markevery=0.2, **style)
                 axes.fill_between(grid, rates.min(0), rates.max(0), color=style["color"], alpha=0.12, linewidth=0)
             _roc_frame(axes, title)
 
 
-def _with_errors(rows: Sequence[Values], metric: str = "auc") -> tuple[np.ndarray, np.ndarray]:
+def _with_errors(rows: Sequence[Values], metric: str) -> tuple[np.ndarray, np.ndarray]:
     value, low, high = np.array([[row.get(metric + end) for end in ("", "_lo", "_hi")] for row in rows], float).T
     return value, np.stack([value - low, high - value])
 
 
-def auc_points(shown: Mapping[str, Mapping[str, Mapping[str, Values]]], path: Path) -> None:
-    """Panel, then series, then label."""
-    with panels(path, len(shown), (6, 4.6)) as frames:
+def dots(
+    shown: Mapping[str, Mapping[str, Sequence[tuple[str, Values]]]], path: Path, metric: str, label: str, heading: str
+) -> None:
+    """Panel, then series, then its rows, each with the name that it stands beside."""
+    with panels(path, len(shown), (8, 4.6)) as frames:
         for axes, (title, series) in zip(frames, shown.items(), strict=True):
-            labels = list(dict.fromkeys(label for rows in series.values() for label in rows))
-            for number, (name, rows) in enumerate(series.items()):
-                auc, errors = _with_errors(list(rows.values()))
-                places = [labels.index(label) + 0.14 * (number - (len(series) - 1) / 2) for label in rows]
+            names = list(dict.fromkeys(name for points in series.values() for name, _ in points))
+            for number, (legend, points) in enumerate(series.items()):
+                values, errors = _with_errors([row for _, row in points], metric)
+                places = [names.index(name) + 0.14 * (number - (len(series) - 1) / 2) for name, _ in points]
                 style = line_style(number) | {"linestyle": "none"}
-                axes.errorbar(auc, places, xerr=errors, markersize=4, linewidth=1, label=name, **style)
-            axes.axvline(0.5, color="0.8", linewidth=1, zorder=0)
-            axes.set_yticks(range(len(labels)), labels)
-            axes.set(title=title, xlabel="AUC, with 95% interval", ylim=(len(labels) - 0.5, -0.5))
+                axes.errorbar(values, places, xerr=errors, markersize=4, linewidth=1, label=legend, **style)
+            if metric == "auc":
+                axes.axvline(0.5, color="0.8", linewidth=1, zorder=0)
+            axes.set_yticks(range(len(names)), names)
+            axes.set(title=title, xlabel=f"{label}, with 95% interval", ylim=(len(names) - 0.5, -0.5))
             axes.legend(frameon=True, loc="upper left", bbox_to_anchor=(1, 1))  # inside, its key would pass for a point
+        frames[0].figure.suptitle(heading, wrap=True)
 
 
 def lines(

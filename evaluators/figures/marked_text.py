@@ -24,7 +24,9 @@ def article(heading: str, text: Coloured, prompt: str = "", meaning: str = "") -
     body = "".join(
         f'<span class="{CLASSES[mark]}">{escape(piece)}</span>' for piece, mark in zip(text.pieces, marks, strict=True)
     )
-    head = f"<h2>{escape(heading)}</h2>" + f'<p class="meaning">{escape(meaning)}</p>' * bool(meaning)
+    head = f"<h2>{escape(heading)}</h2>"
+    if meaning:
+        head += f'<p class="meaning">{escape(meaning)}</p>'
     return f'<article>{head}<p class="text"><span class="prompt">{escape(prompt)}</span>{body}</p></article>'
 
 

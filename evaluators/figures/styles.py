@@ -24,5 +24,5 @@ def line_style(method: int, variant: int = 0) -> dict[str, str]:
 
 def plotly_style(method: int, variant: int) -> dict[str, str]:
     style = line_style(method, variant)
-    symbol = MARKERS[style["marker"]] + "-open" * (style["fillstyle"] == "none")
+    symbol = MARKERS[style["marker"]] + ("-open" if style["fillstyle"] == "none" else "")
     return {"color": style["color"], "symbol": symbol, "dash": DASHES[style["linestyle"]]}

@@ -1,1 +1,1 @@
-"""Which model wrote a response: the candidates, a row for each method, and the papers' tables and plots."""
+"""Which model wrote a response: the candidates, a row for each method, and the views of their trajectories."""

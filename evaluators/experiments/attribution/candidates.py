@@ -137,8 +137,10 @@ class CandidatePlan:
             trajectories = Trajectories.of(self.decoded[part][index].get(), f"{name}, {part}")
             noisy = trajectories.noisy(general.confidence_noise, general.seed)
             parts[part].append(noisy.rounded(general.confidence_digits))
-        tested = zip(self.models, self.decoded["test"], strict=True)
-        notices = [(found := announced(name, findings(each.get()))) and f"{name}: {found}" for name, each in tested]
+        notices: list[str | None] = []
+        for name, tested in zip(self.models, self.decoded["test"], strict=True):
+            found = announced(name, findings(tested.get()))
+            notices.append(f"{name}: {found}" if found else None)
         return CandidateSet(list(self.models), models, parts, self.fingerprint, notices)
 
     def _variant(self, config: RunConfig, base: Model, role: Role | None, name: str) -> Deferred[Model]:
@@ -169,7 +171,8 @@ def prompts_of(config: RunConfig, split: Split) -> dict[str, Sequence[Example]]:
         prompts["test"] = trained_on[: config.data.limit]
     else:
         raise TracemarkError("protocol=paper tests on fine-tuning prompts, and this scenario trains nothing")
-    if len(prompts["reference"]) < (needed := max(config.scorer.min_references, 1)):
+    needed = max(config.scorer.min_references, 1)
+    if len(prompts["reference"]) < needed:
         raise TracemarkError(f"{config.scorer.kind} needs {needed} references per model. Raise data.reference_limit")
     for model in config.scenario_models:
         template_prompts(model, [each for examples in prompts.values() for each in examples], config.length.tokens)

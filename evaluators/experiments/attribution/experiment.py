@@ -9,17 +9,28 @@ from tracemark.evaluators.config.points import METHOD_GROUPS
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.attribution.candidates import CandidatePlan
 from tracemark.evaluators.experiments.attribution.drift import drifted
-from tracemark.evaluators.experiments.attribution.outputs import Heatmaps, Output, Roc, SavedTrajectories, matrices_of
-from tracemark.evaluators.experiments.attribution.rows import compare, controls, enter
+from tracemark.evaluators.experiments.attribution.rows import compare, controls, measure
+from tracemark.evaluators.experiments.attribution.views import (
+    AttributionView,
+    HeatmapView,
+    RocView,
+    TrajectoryExport,
+    matrices_of,
+)
+from tracemark.evaluators.experiments.views.base import RowView
 from tracemark.evaluators.results.rows import Outcome
 from tracemark.evaluators.runtime.experiment import Job, Study, Work
 
 
 class AttributionExperiment(Study):
     attributes: ClassVar[bool] = True
-    views: tuple[Output, ...] = (Roc(), Heatmaps(), SavedTrajectories())
+    views: tuple[AttributionView | RowView, ...] = (RocView(), HeatmapView(), TrajectoryExport())
     self_controls: tuple[str, ...] = ()
     """Scorers, besides the first point's, that also face a model against itself."""
+
+    @property
+    def _own_views(self) -> list[AttributionView]:
+        return [view for view in self.views if isinstance(view, AttributionView)]
 
     def by_candidates(self, points: list[RunConfig]) -> list[list[RunConfig]]:
         """The grid's points, grouped by the trajectories that they share. The job's own config is the first."""
@@ -36,8 +47,8 @@ class AttributionExperiment(Study):
         drifted(config).sampler.check(record=True)
         if config.decoding.blockwise and config.scenario_models != [config.model]:
             notice(f"every candidate is decoded with the sampler, thresholds and block of model={config.model.name}")
-        for output in self.views:
-            output.check(config)
+        for view in self._own_views:
+            view.check(config)
 
     def prepare(self, points: list[RunConfig], job: Job) -> Work:
         plans = [CandidatePlan(own, job.plan) for own in self.by_candidates(points)]
@@ -49,16 +60,19 @@ class AttributionExperiment(Study):
         job.fetch()
         for plan in plans:
             candidates = plan.gather()
-            entries = [enter(point, candidates, point.scorer, point.feature, job.workspace) for point in plan.points]
-            entries += controls(entries, candidates, job.workspace, self.self_controls)
-            compare(entries)
-            outcome.rows += [entry.row for entry in entries]
-            suffix = "-{scenario}-{data}-{length}".format(**entries[0].row.values) if len(plans) > 1 else ""
-            job.matrices += matrices_of(candidates, entries)
-            for output in self.views:
-                outcome.rows += output.of_candidates(candidates, entries, job, suffix)
-            everything += entries
+            results = [measure(point, candidates, point.scorer, point.feature, job.workspace) for point in plan.points]
+            results += controls(results, candidates, job.workspace, self.self_controls)
+            compare(results)
+            outcome.rows += [result.row for result in results]
+            suffix = "-{scenario}-{data}-{length}".format(**results[0].row.values) if len(plans) > 1 else ""
+            job.matrices += matrices_of(candidates, results)
+            for own in self._own_views:
+                outcome.rows += own.of_candidates(candidates, results, job, suffix)
+            everything += results
             del candidates
-        for output in self.views:
-            output.of_study(everything, job)
+        for view in self.views:
+            if isinstance(view, RowView):
+                view.show([result.row.values for result in everything], job)
+            else:
+                view.of_study(everything, job)
         return outcome

@@ -1,37 +1,35 @@
 """How often a model outside the candidates is rejected, and how often a candidate is by mistake."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from tracemark.bench.attribution.conformal import calibration_needed, conformal_p_values
 from tracemark.bench.errors import TracemarkError
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.attribution.candidates import CandidateScores, CandidateSet
-from tracemark.evaluators.experiments.attribution.outputs import Output
-from tracemark.evaluators.experiments.attribution.rows import Entry
+from tracemark.evaluators.experiments.attribution.rows import Results
+from tracemark.evaluators.experiments.attribution.views import AttributionView
 from tracemark.evaluators.results.rows import Row
 from tracemark.evaluators.runtime.experiment import Job
 from tracemark.evaluators.stats.metrics import RATES, at_rates, evaluate, thresholds
 from tracemark.evaluators.stats.scores import Scores
 
 
-class OpenSet(Output):
+class OpenSetView(AttributionView):
     """The outsider is the positive class: TPR counts its rejections, and FPR those of true candidates."""
 
     def check(self, config: RunConfig) -> None:
         if config.scenario.size < 3 or config.general.protocol == "paper" or config.data.calibration_limit == 0:
             raise TracemarkError("leaving a model out needs three candidates or more, and calibration prompts")
 
-    def of_candidates(self, candidates: CandidateSet, entries: Sequence[Entry], job: Job, suffix: str) -> list[Row]:
+    def of_candidates(self, candidates: CandidateSet, results: Results, job: Job, suffix: str) -> list[Row]:
         rows = []
-        for entry in entries:
-            if entry["control"] != "self" and entry.scored:
+        for result in results:
+            if result["control"] != "self" and result.scored:
                 for outsider, name in enumerate(candidates.names):
-                    scored = candidates.score(entry.scorer, entry.feature, job.workspace, without=outsider)
+                    scored = candidates.score(result.scorer, result.feature, job.workspace, without=outsider)
                     known = ", ".join(each for each in candidates.names if each != name)
-                    labels = entry.labels | {"outsider": name, "candidates": known}
-                    rows.append(Row(*_rejections(labels, scored, outsider), entry.row.key))
+                    labels = result.labels | {"outsider": name, "candidates": known}
+                    rows.append(Row(*_rejections(labels, scored, outsider), result.row.key))
         job.table(f"open_set{suffix}", [row.values for row in rows])
         return rows
 

@@ -10,8 +10,8 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import generator
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.attribution.candidates import CandidateSet
-from tracemark.evaluators.experiments.attribution.outputs import Output, panel
-from tracemark.evaluators.experiments.attribution.rows import Entry
+from tracemark.evaluators.experiments.attribution.rows import Results
+from tracemark.evaluators.experiments.attribution.views import AttributionView, panel
 from tracemark.evaluators.figures.curves import lines
 from tracemark.evaluators.results.rows import Row
 from tracemark.evaluators.runtime.experiment import Job
@@ -53,26 +53,26 @@ def pooled_auc(test: Scores, scale: float, sizes: Sequence[int]) -> tuple[list[S
     return [Scores(names, labels, column) for column in pooled.T], np.array(draws)
 
 
-class Pooling(Output):
+class PoolingView(AttributionView):
     sizes: tuple[PositiveInt, ...]
 
     def check(self, config: RunConfig) -> None:
         if config.scenario.size != 2 or config.general.protocol == "paper" or config.data.calibration_limit == 0:
             raise TracemarkError("pooling needs two candidates, and calibration prompts to set its scale")
 
-    def of_candidates(self, candidates: CandidateSet, entries: Sequence[Entry], job: Job, suffix: str) -> list[Row]:
+    def of_candidates(self, candidates: CandidateSet, results: Results, job: Job, suffix: str) -> list[Row]:
         rows, series = [], dict[str, list]()
-        for entry in entries:
-            test, calibration = entry.row.scores, entry.scored and entry.scored.binary("calibration")
-            if entry["auc"] is None or not test or not calibration:
+        for result in results:
+            test, calibration = result.row.scores, result.scored.binary("calibration") if result.scored else None
+            if result["auc"] is None or not test or not calibration:
                 continue
             pools, draws = pooled_auc(test, 2 * float(np.nanmedian(np.abs(calibration.values))) or 1.0, self.sizes)
             blind = unseen(min(test.positives, test.negatives))  # a perfect sample resamples perfectly
             for size, scores, column in zip(self.sizes, pools, draws.T, strict=True):
                 counts = {"pooled": size, "n_positive": test.positives, "n_negative": test.negatives}
                 found = percentiles(column).spanning(1 - blind, blind)
-                rows.append(Row(entry.labels | counts | fields("auc", found), scores, entry.row.key))
-                series.setdefault(entry.method, []).append((size, rows[-1].values))
-        shown = {f"responses pooled ({panel(entries[0])})": series}
+                rows.append(Row(result.labels | counts | fields("auc", found), scores, result.row.key))
+                series.setdefault(result.method, []).append((size, rows[-1].values))
+        shown = {f"responses pooled ({panel(results[0])})": series}
         job.draw(f"pooling{suffix}.png", partial(lines, shown, doubling=True))
         return rows

@@ -1,5 +1,6 @@
 """Rows of an attribution table: one method's metrics, the controls, and paired differences."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from tracemark.bench.attribution.learned import BagOfTokens
 from tracemark.bench.workspace import Workspace
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.attribution.candidates import CandidateScores, CandidateSet
+from tracemark.evaluators.experiments.views.labels import method_name
 from tracemark.evaluators.results.rows import Row, RowKey
 from tracemark.evaluators.runtime.conditions import marking, row_key, training
 from tracemark.evaluators.stats.auc import auc, auc_difference, error_ratio
@@ -18,8 +20,8 @@ from tracemark.evaluators.stats.metrics import evaluate, validation
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A row, with what figures need beside it."""
+class MethodResult:
+    """One method's row on one set of candidates, with what figures need beside it."""
 
     row: Row
     labels: dict[str, Any]
@@ -33,8 +35,10 @@ class Entry:
 
     @property
     def method(self) -> str:
-        name = " × ".join(filter(None, [self["feature"], self["attribution"]]))
-        return f"{name}, model against itself" if self["control"] == "self" else name
+        return method_name(self.row.values)
+
+
+Results = Sequence[MethodResult]
 
 
 def method_labels(config: RunConfig, scorer: Scorer, feature: Feature) -> dict[str, Any]:
@@ -51,7 +55,7 @@ def method_labels(config: RunConfig, scorer: Scorer, feature: Feature) -> dict[s
         "scenario": config.scenario.name,
         "protocol": config.general.protocol,
         "confidence_digits": config.general.confidence_digits,
-        **_hardships(config),
+        **_perturbations(config),
         "feature": name,
         "effects": effects,
         "attribution": scorer.kind + by,
@@ -59,7 +63,7 @@ def method_labels(config: RunConfig, scorer: Scorer, feature: Feature) -> dict[s
     }
 
 
-def _hardships(config: RunConfig) -> dict[str, Any]:
+def _perturbations(config: RunConfig) -> dict[str, Any]:
     return config.general.model_dump(include={"confidence_noise", "drift"}, exclude_none=True)
 
 
@@ -68,7 +72,7 @@ def _key(config: RunConfig, candidates: CandidateSet, scorer: Scorer, feature: F
         "scenario": {"variants": "+".join(config.scenario.variants)},
         "trainer": training(config) if config.scenario.variants else {},
         "confidence_digits": config.general.confidence_digits,
-        **_hardships(config),
+        **_perturbations(config),
         **marking(config),
     }
     method = {"attribution": scorer.identity(), "feature": {} if scorer.access else feature.identity()}
@@ -76,14 +80,14 @@ def _key(config: RunConfig, candidates: CandidateSet, scorer: Scorer, feature: F
     return row_key(config, candidates.data, conditions, method, config.scenario_models)
 
 
-def enter(
+def measure(
     config: RunConfig,
     candidates: CandidateSet,
     scorer: Scorer,
     feature: Feature,
     workspace: Workspace,
     control: str | None = None,
-) -> Entry:
+) -> MethodResult:
     labels = method_labels(config, scorer, feature) | {
         "control": control,
         "candidates": ", ".join(candidates.names),
@@ -93,7 +97,8 @@ def enter(
     labels["n_reference"] = references = min(map(len, candidates.parts.get("reference", [[]])))
     if control and (references < max(scorer.min_references, 1) or "test" not in candidates.parts):
         note = f"too few prompts for the {control} control; raise data.limit"
-        return Entry(Row(labels | fields("auc") | {"note": note}, key=key), labels, config, scorer, feature, None)
+        row = Row(labels | fields("auc") | {"note": note}, key=key)
+        return MethodResult(row, labels, config, scorer, feature, None)
     scored = candidates.score(scorer, feature, workspace)
     test, calibration = scored.binary("test"), scored.binary("calibration")
     assert test is not None
@@ -103,7 +108,8 @@ def enter(
     if len(candidates.names) > 2 and metrics["auc"] is not None:
         metrics |= _top_choice(scored, "test", "accuracy")
         metrics |= _top_choice(scored, "calibration", "val/accuracy") if calibration else {}
-    return Entry(Row(labels | metrics | {"note": scored.note}, test, key), labels, config, scorer, feature, scored)
+    row = Row(labels | metrics | {"note": scored.note}, test, key)
+    return MethodResult(row, labels, config, scorer, feature, scored)
 
 
 def _top_choice(scored: CandidateScores, part: str, name: str) -> Metrics:
@@ -111,27 +117,28 @@ def _top_choice(scored: CandidateScores, part: str, name: str) -> Metrics:
 
 
 def controls(
-    entries: list[Entry], candidates: CandidateSet, workspace: Workspace, for_self: tuple[str, ...]
-) -> list[Entry]:
+    results: list[MethodResult], candidates: CandidateSet, workspace: Workspace, for_self: tuple[str, ...]
+) -> list[MethodResult]:
     """The bag of tokens, and a model against itself under the first method and those in `for_self`.
 
     Replay and likelihood would tie every score against the same weights, so GTA stands in for them.
     """
-    config = entries[0].config
-    chosen = [entries[0], *(entry for entry in entries[1:] if entry["attribution"] in for_self)]
+    config = results[0].config
+    chosen = [results[0], *(result for result in results[1:] if result["attribution"] in for_self)]
     methods = [(GTA(), DDM()) if e.scorer.runs_models else (e.scorer, e.feature) for e in chosen]
-    found = [enter(config, candidates.against_itself(), *method, workspace, "self") for method in methods]
-    if not any(isinstance(entry.scorer, BagOfTokens) for entry in entries):
-        found.append(enter(config, candidates, BagOfTokens(), DDM(), workspace, "text"))
+    found = [measure(config, candidates.against_itself(), *method, workspace, "self") for method in methods]
+    if not any(isinstance(result.scorer, BagOfTokens) for result in results):
+        found.append(measure(config, candidates, BagOfTokens(), DDM(), workspace, "text"))
     return found
 
 
-def compare(entries: list[Entry]) -> None:
+def compare(results: list[MethodResult]) -> None:
     """Add paired comparisons with the bag of tokens, and with GTA on the DDM where it ran."""
-    rivals = [entry for entry in entries if entry["control"] != "self" and entry["auc"] is not None]
-    aucs = [auc(entry.row.scores) for entry in rivals if entry.row.scores]
-    methods = [(entry["feature"], entry["attribution"]) for entry in rivals]
-    tokens, gta = (aucs[methods.index(m)] if m in methods else None for m in ((None, "bag_of_tokens"), ("ddm", "gta")))
-    for entry, own in zip(rivals, aucs, strict=True):
-        entry.row.values |= fields("auc_over_tokens", auc_difference(own, tokens) if own and tokens else None)
-        entry.row.values |= fields("error_over_gta", error_ratio(own, gta) if own and gta else None)
+    rivals = [result for result in results if result["control"] != "self" and result["auc"] is not None]
+    aucs = [auc(result.row.scores) for result in rivals if result.row.scores]
+    methods = [(result["feature"], result["attribution"]) for result in rivals]
+    first_of = dict(zip(reversed(methods), reversed(aucs), strict=True))
+    tokens, gta = first_of.get((None, "bag_of_tokens")), first_of.get(("ddm", "gta"))
+    for result, own in zip(rivals, aucs, strict=True):
+        result.row.values |= fields("auc_over_tokens", auc_difference(own, tokens) if own and tokens else None)
+        result.row.values |= fields("error_over_gta", error_ratio(own, gta) if own and gta else None)

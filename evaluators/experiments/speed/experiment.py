@@ -32,7 +32,9 @@ PLAIN = "plain"
 MOST_ROWS = 4096  # in the timed batch, which is always filled
 
 
-class Contender(Settings):
+class TimedDecoder(Settings):
+    """One entry of `experiment.contenders`: a loop, and the settings that it is timed under."""
+
     overrides: str = ""
     loop: Literal["ours", "plain", "plain_batched"] = "ours"
     record: bool = False
@@ -45,7 +47,7 @@ class Contender(Settings):
 class SpeedExperiment(Experiment):
     """A ratio is that of the total times, and its brackets span its values in the single rounds."""
 
-    contenders: dict[str, Contender]
+    contenders: dict[str, TimedDecoder]
     only: tuple[str, ...] | None = None
     """Time just these, and the plain loop."""
     rounds: PositiveInt = 3
@@ -130,7 +132,7 @@ class SpeedExperiment(Experiment):
         running, held = 0, 0
         for name, point in points.items():
             size, block = self.prompt_tokens + point.length.tokens, point.length.effective()["block"]
-            everywhere = 12 * size * shape.vocabulary * (self.contenders[name].loop == "plain_batched")
+            everywhere = 12 * size * shape.vocabulary if self.contenders[name].loop == "plain_batched" else 0
             running = max(
                 running, (point.tuning()["lookahead"] or 1) * shape.row_bytes(size, block, False) + everywhere
             )
@@ -140,7 +142,7 @@ class SpeedExperiment(Experiment):
 
     def _points(self, config: RunConfig) -> dict[str, RunConfig]:
         chosen = (name for name in self.contenders if name == PLAIN or name in (self.only or self.contenders))
-        whole = ["decoding.eos=ban"] * config.decoding.blockwise  # or an answer would stop early, and seem fast
+        whole = ["decoding.eos=ban"] if config.decoding.blockwise else []  # an answer that stops early seems fast
         composer = PointComposer(config)
         points = {name: composer.point([*whole, *shlex.split(self.contenders[name].overrides)]) for name in chosen}
         if not whole:
@@ -163,7 +165,7 @@ class SpeedExperiment(Experiment):
         return prompts
 
     def _start(
-        self, own: Contender, point: RunConfig, denoiser: Denoiser, prompts: list[list[int]]
+        self, own: TimedDecoder, point: RunConfig, denoiser: Denoiser, prompts: list[list[int]]
     ) -> Callable[[], Steps]:
         if own.loop != "ours":
             prompts = prompts[:1] if own.loop == PLAIN else prompts

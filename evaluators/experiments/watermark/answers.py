@@ -14,7 +14,9 @@ from tracemark.evaluators.runtime.conditions import marking, row_key, scoring
 from tracemark.evaluators.runtime.plan import Deferred, Plan
 
 
-class Answers:
+class AnswerPlan:
+    """The decoding that one grid point needs, and the labels of the rows that come of it."""
+
     def __init__(self, config: RunConfig, plan: Plan, control: RunConfig | None = None) -> None:
         """The unmarked answers are decoded as `control` says; by default as the marked ones are."""
         self.config, self.plan, self.control = config, plan, control or config

@@ -1,4 +1,4 @@
-"""`experiment=corpus`: texts or scores made elsewhere, through the same attacks, judge and metrics."""
+"""`experiment=corpus`: texts or scores made elsewhere, through the same attacks, perplexity model and metrics."""
 
 import math
 from functools import partial
@@ -12,8 +12,8 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.bench.files import write_jsonl
 from tracemark.evaluators.config.compose import keys_of
 from tracemark.evaluators.config.run_config import RunConfig
-from tracemark.evaluators.experiments.watermark.outside import OutsideEval, fingerprint
-from tracemark.evaluators.experiments.watermark.saved import ATTACKED
+from tracemark.evaluators.experiments.watermark.exports import ATTACKED
+from tracemark.evaluators.experiments.watermark.from_file import FileEval, fingerprint
 from tracemark.evaluators.figures.curves import roc_curves
 from tracemark.evaluators.results.rows import Outcome
 from tracemark.evaluators.results.tables import grouped
@@ -54,7 +54,7 @@ class CorpusExperiment(Experiment):
                 "watermark= needs the tokenizer of the model that wrote the texts. Name it with model="
             )
         whole = fingerprint(lines)
-        evals = [OutsideEval(config, job.plan, config.data.path, whole, own) for own in groups.values()]
+        evals = [FileEval(config, job.plan, config.data.path, whole, own) for own in groups.values()]
         keyed = [each for each in evals if each.detector]
         if not keyed and (config.watermark or config.general.detector != "default"):
             raise TracemarkError(_nothing_to_detect(config))
@@ -65,12 +65,12 @@ class CorpusExperiment(Experiment):
             about = {"source": f"file: {evals[0].path}", "authors": "unknown", "fingerprint": whole, "rows": len(lines)}
             outcome = Outcome(provenance={"data": {"file": about}})
             if keyed:
-                indices = {each.key(line).index for each in keyed for line in each.lines}
+                indices = {passage.key.index for each in keyed for passage in each.given if passage.key}
                 outcome.provenance |= config.marking() | {"key_indices": sorted(indices)}
             for each in evals:
                 outcome.extend(each.outcome())
             if not isinstance(config.attack, NoAttack):
-                write_jsonl(job.file(ATTACKED), (line for each in evals for line in each.attacked_lines()))
+                write_jsonl(job.file(ATTACKED), (line for each in evals for line in each.attacked_lines(each.name)))
             curves = {each.title: row.scores for each, row in zip(evals, outcome.rows, strict=True)}
             if any(curves.values()):
                 job.draw("watermark_roc.png", partial(roc_curves, curves, evals[0].origin))

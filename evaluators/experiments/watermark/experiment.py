@@ -5,9 +5,10 @@ from typing import ClassVar
 
 from tracemark.bench.watermarks.base import Watermark
 from tracemark.evaluators.config.run_config import RunConfig
-from tracemark.evaluators.experiments.watermark.detection import SIDES, DetectionEval
-from tracemark.evaluators.experiments.watermark.saved import save_texts
-from tracemark.evaluators.experiments.watermark.tables import RowOutput
+from tracemark.evaluators.experiments.views.base import RowView
+from tracemark.evaluators.experiments.watermark.decoded import DecodedEval
+from tracemark.evaluators.experiments.watermark.detection import SIDES
+from tracemark.evaluators.experiments.watermark.exports import save_texts
 from tracemark.evaluators.figures.curves import roc_curves
 from tracemark.evaluators.figures.marked_text import marked_text
 from tracemark.evaluators.results.rows import Outcome, Row
@@ -17,7 +18,7 @@ from tracemark.evaluators.runtime.experiment import Job, Study, Work
 
 class WatermarkExperiment(Study):
     attacks: ClassVar[bool] = True
-    views: tuple[RowOutput, ...] = ()
+    views: tuple[RowView, ...] = ()
 
     def check(self, config: RunConfig) -> None:
         super().check(config)
@@ -28,30 +29,32 @@ class WatermarkExperiment(Study):
 
     def prepare_points(self, points: list[RunConfig], job: Job, draw: bool) -> Work:
         """With `draw`, the last point gets its figures."""
-        evals = [DetectionEval(point, job.plan) for point in points]
+        evals = [DecodedEval(point, job.plan) for point in points]
         job.downloads += [each.fetch for each in evals]
         return partial(self._run, evals, job, draw)
 
-    def _detection_rows(self, evaluation: DetectionEval, watermark: Watermark) -> list[Row]:
+    def _detection_rows(self, evaluation: DecodedEval, watermark: Watermark) -> list[Row]:
         return evaluation.detection_rows(watermark)
 
-    def _run(self, evals: list[DetectionEval], job: Job, draw: bool) -> Outcome:
+    def _run(self, evals: list[DecodedEval], job: Job, draw: bool) -> Outcome:
         outcome = Outcome(provenance={"data": {each.split.label: each.split.provenance() for each in evals}})
         job.fetch()
-        for each in evals:  # all decoding first, so that the model is not swapped for the judge and back
+        for each in evals:  # all decoding first, so that the model is not swapped out and back
             each.decode()
         seen = set()
         for each in evals:
             outcome.extend(Outcome(provenance=each.config.marking()))
             watermark, detector = each.config.watermark, None
             if watermark:
-                outcome.rows += (rows := self._detection_rows(each, watermark))
+                rows = self._detection_rows(each, watermark)
+                outcome.rows += rows
                 detector = watermark.detector(each.config.general.detector, each.codec)
             for generation in map(each.tested, SIDES):
                 if generation.name not in seen:
                     seen.add(generation.name)
                     outcome.samples += sample_lines(generation, detector)
-                    outcome.rows += [each.control_row()] if generation.watermark == "none" else []
+                    if generation.watermark == "none":
+                        outcome.rows.append(each.control_row())
         if draw and watermark and detector:
             curves = {
                 f"{row.values['detector']}, against {row.values['negatives']}": row.scores for row in rows if row.scores
@@ -61,6 +64,6 @@ class WatermarkExperiment(Study):
             job.draw("marked_text.html", partial(marked_text, each.tested("marked"), each.tested("unmarked"), detector))
         save_texts(job, (each.split for each in evals), evals)
         outcome.drop_repeats()
-        for output in self.views:
-            output.show(outcome.table, job)
+        for view in self.views:
+            view.show(outcome.table, job)
         return outcome

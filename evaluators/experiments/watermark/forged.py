@@ -12,7 +12,7 @@ from tracemark.bench.hashing import digest, generator
 from tracemark.bench.store.stages import Pending
 from tracemark.bench.watermarks.base import ANY_KEY, Watermark
 from tracemark.bench.watermarks.detectors import Detector, Evidence
-from tracemark.evaluators.experiments.watermark.answers import Answers
+from tracemark.evaluators.experiments.watermark.answers import AnswerPlan
 from tracemark.evaluators.quality.answers import perplexity, text_statistics
 from tracemark.evaluators.quality.notices import announced, answer_findings
 from tracemark.evaluators.results.rows import Outcome, Row
@@ -25,10 +25,10 @@ from tracemark.evaluators.stats.scores import Scores
 Forger = Literal["chain", "bias"]
 
 
-class Forged:
+class ForgedTexts:
     """One forger's answers to the test prompts, once it has seen `count` marked texts and as many unmarked."""
 
-    def __init__(self, answers: Answers, watermark: Watermark, forger: Forger, strength: float, count: int) -> None:
+    def __init__(self, answers: AnswerPlan, watermark: Watermark, forger: Forger, strength: float, count: int) -> None:
         self.answers, self.watermark, self.forger, self.count = answers, watermark, forger, count
         self.strength = strength if forger == "bias" else None
         config, plan = answers.config, answers.plan
@@ -68,7 +68,7 @@ class Forged:
         key = replace(key, conditions=key.conditions | how)
         detectors = self.watermark.detectors(config.general.detector, self.codec)
         tokens, names, rows = list(map(self.codec.encode, texts.texts)), [each.id for each in texts.examples], []
-        genuine = self.codec.encode_all(self.shown[0].get().texts)  # a mark that is never found is never forged
+        genuine = self.codec.encode_all(self.shown[0].get().texts)  # a watermark that is never detected is never forged
         for detector in detectors:
             evidence = [detector.test(config.key, ids) for ids in tokens]
             scores = np.array([each.score if each else np.nan for each in evidence])
@@ -95,9 +95,9 @@ class Forged:
         return Generation(self.examples, prompts, arrays, self.codec, "forged", {"watermark": None}, name, keys)
 
     def _biased(self) -> Generation:
-        config, mark = self.config, self._seen()[0].bias(self.strength or 0)
+        config, guessed = self.config, self._seen()[0].bias(self.strength or 0)
         how = config.length, config.decoding, config.general.seed
-        decoded = generate(self.plan.workspace, config.model, self.examples, *how, mark, ANY_KEY, label=self.label)
+        decoded = generate(self.plan.workspace, config.model, self.examples, *how, guessed, ANY_KEY, label=self.label)
         return replace(decoded, keys=config.keys_for(self.examples)).at_least(config.general.min_tokens)
 
     def _judged(self) -> Metrics:

@@ -14,9 +14,9 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.bench.watermarks.base import Rule
 from tracemark.bench.watermarks.detectors import Cells, first_uses
 from tracemark.evaluators.config.run_config import RunConfig
-from tracemark.evaluators.experiments.watermark.answers import Answers
-from tracemark.evaluators.experiments.watermark.forged import Forged, Forger
-from tracemark.evaluators.experiments.watermark.tables import Values, pool
+from tracemark.evaluators.experiments.views.labels import Values, softmax_note
+from tracemark.evaluators.experiments.watermark.answers import AnswerPlan
+from tracemark.evaluators.experiments.watermark.forged import ForgedTexts, Forger
 from tracemark.evaluators.figures.curves import lines
 from tracemark.evaluators.quality.notices import announced, findings
 from tracemark.evaluators.results.rows import Outcome, Row
@@ -72,36 +72,37 @@ class ForgeryExperiment(Study):
 
         def work() -> Outcome:
             job.fetch()
-            for _, forgeries in planned:  # all decoding first, so that the model is not swapped for the judge and back
+            for _, forgeries in planned:  # all decoding first, so that the model is not swapped out and back
                 for each in forgeries:
                     each.texts.get()
             outcome = Outcome(provenance=points[0].marking())
-            for learning, forgeries in planned:
-                outcome.extend(learning.outcome(forgeries))
+            for recovered, forgeries in planned:
+                outcome.extend(recovered.outcome(forgeries))
             outcome.drop_repeats()
             _draw(outcome.table, job)
             return outcome
 
         return work
 
-    def _plan(self, point: RunConfig, job: Job) -> tuple["Learning", list[Forged]]:
+    def _plan(self, point: RunConfig, job: Job) -> tuple["RuleRecovery", list[ForgedTexts]]:
         assert point.watermark
-        answers = Answers(point, job.plan)
-        learning, most = Learning(answers, point.watermark.rule), len(answers.split.take("reference"))
+        answers = AnswerPlan(point, job.plan)
+        recovered, most = RuleRecovery(answers, point.watermark.rule), len(answers.split.take("reference"))
         counts = sorted({min(count, most) for count in self.seen}, reverse=True)
-        job.downloads += [point.judge.fetch] * bool(self.forgers)
+        if self.forgers:
+            job.downloads.append(point.judge.fetch)
         forgeries = product(dict.fromkeys(self.forgers), counts)
-        return learning, [Forged(answers, point.watermark, forger, self.strength, n) for forger, n in forgeries]
+        return recovered, [ForgedTexts(answers, point.watermark, forger, self.strength, n) for forger, n in forgeries]
 
 
-class Learning:
-    """One grid point's rows."""
+class RuleRecovery:
+    """How well one grid point's rule is guessed from each number of watermarked texts."""
 
-    def __init__(self, answers: Answers, rule: Rule) -> None:
+    def __init__(self, answers: AnswerPlan, rule: Rule) -> None:
         self.answers, self.rule = answers, rule
         self.texts = answers.to("reference", True), answers.to("reference", False), answers.to("test", False)
 
-    def outcome(self, forgeries: Sequence[Forged]) -> Outcome:
+    def outcome(self, forgeries: Sequence[ForgedTexts]) -> Outcome:
         answers, texts = self.answers, [each.get() for each in self.texts]
         *seen, fresh = (_cells(self.rule, each) for each in texts)
         marked, plain = ([text.cell for text in each] for each in seen)
@@ -124,8 +125,8 @@ class Learning:
 
 def _draw(table: Rows, job: Job) -> None:
     def series(rows: Iterable[Values]) -> dict[str, list[tuple[float, Values]]]:
-        """Each mark's own detector comes first."""
-        named = grouped(rows, lambda row: row["watermark"] + pool(row, table))
+        """Each watermark's own detector comes first."""
+        named = grouped(rows, lambda row: row["watermark"] + softmax_note(row, table))
         return {
             name: [(row["n_seen"], row) for row in own if row.get("detector") == own[0].get("detector")]
             for name, own in named.items()

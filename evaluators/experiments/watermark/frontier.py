@@ -1,4 +1,4 @@
-"""`experiment=watermark_frontier`: marks compared at equal quality."""
+"""`experiment=watermark_frontier`: watermarks compared at equal quality."""
 
 import math
 from collections.abc import Sequence
@@ -18,11 +18,12 @@ from tracemark.bench.watermarks.detectors import Detector
 from tracemark.evaluators.config.compose import keys_of
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.config.search_path import CONF, user_folders
-from tracemark.evaluators.experiments.watermark.answers import Answers
-from tracemark.evaluators.experiments.watermark.budgets import Trial
-from tracemark.evaluators.experiments.watermark.detection import DetectionEval
-from tracemark.evaluators.experiments.watermark.saved import save_texts
-from tracemark.evaluators.experiments.watermark.sizes import size
+from tracemark.evaluators.experiments.watermark.answers import AnswerPlan
+from tracemark.evaluators.experiments.watermark.decoded import DecodedEval
+from tracemark.evaluators.experiments.watermark.exports import save_texts
+from tracemark.evaluators.experiments.watermark.passages import Kind
+from tracemark.evaluators.experiments.watermark.strength_trial import StrengthTrial
+from tracemark.evaluators.experiments.watermark.tokens_needed import tokens_needed
 from tracemark.evaluators.results.rows import Outcome, Row
 from tracemark.evaluators.results.samples import sample_lines
 from tracemark.evaluators.results.tables import grouped
@@ -35,23 +36,23 @@ Budgets = Annotated[
     Field(min_length=1),
     BeforeValidator(lambda given: [given] if isinstance(given, int | float) else given),
 ]
-Ladder = Annotated[tuple[PositiveFloat | None, ...], Field(min_length=1)]
+Strengths = Annotated[tuple[PositiveFloat | None, ...], Field(min_length=1)]
 SCALED = (0.125, 0.25, 0.5, 1, 2)  # of its own strength, for a channel whose units are unknown
 UNLIMITED = (0.25, 0.5, 1, 2, None)
 
 
 @dataclass
-class Contender:
-    """One mark, under each attack."""
+class StrengthSweep:
+    """One watermark's points, one for each attack, and the strengths that are tried for it."""
 
     points: list[RunConfig]
     reference: RunConfig
-    trials: list[Trial]
+    trials: list[StrengthTrial]
     """Weakest first."""
 
-    def at(self, trial: Trial, plan: Plan) -> list[DetectionEval]:
+    def at(self, trial: StrengthTrial, plan: Plan) -> list[DecodedEval]:
         strength = {"strength": trial.config.values["watermark"]["strength"]}
-        return [DetectionEval(point.updated("watermark", strength), plan, self.reference) for point in self.points]
+        return [DecodedEval(point.updated("watermark", strength), plan, self.reference) for point in self.points]
 
 
 class FrontierExperiment(Study):
@@ -62,8 +63,8 @@ class FrontierExperiment(Study):
     """Perplexities, as multiples of the unmarked reference's."""
     bigram_drop: Annotated[float, Field(ge=0, le=1)] = 0.03
     """How far the share of distinct bigrams may fall below the reference's."""
-    strengths: dict[str, Ladder] = Field(default_factory=dict)
-    """To try, by a mark's name, or else by its channel's kind. None is no limit."""
+    strengths: dict[str, Strengths] = Field(default_factory=dict)
+    """To try, by a watermark's name, or else by its channel's kind. None is no limit."""
 
     def check(self, config: RunConfig) -> None:
         super().check(config)
@@ -72,66 +73,67 @@ class FrontierExperiment(Study):
 
     def resolve(self, config: RunConfig) -> list[RunConfig]:
         points = super().resolve(config)
-        for own in _by_mark(points):
-            for each in self._ladder(own[0]):
+        for own in _by_watermark(points):
+            for each in self._at_each_strength(own[0]):
                 each.check()
         known = {name for p in points if p.watermark for name in (p.watermark.name, p.watermark.channel.kind)}
         known |= _watermarks() | {"order", "bias"}  # another job of the sweep may be the one that reads it
         for key in keys_of(config.overrides):
-            if (name := key.removeprefix("experiment.strengths.")) != key and name not in known:
+            if key.startswith("experiment.strengths.") and key.removeprefix("experiment.strengths.") not in known:
                 raise TracemarkError(f"{key} names no watermark or channel. Choose from {', '.join(sorted(known))}")
         return points
 
     def prepare(self, points: list[RunConfig], job: Job) -> Work:
-        contenders = []
-        for own in _by_mark(points):
+        sweeps = []
+        for own in _by_watermark(points):
             reference = own[0].updated("watermark", {"order": None})  # so that a forced order counts as a cost
-            trials = [Trial(each, reference, job.plan) for each in self._ladder(own[0])]
-            contenders.append(Contender(own, reference, trials))
+            trials = [StrengthTrial(each, reference, job.plan) for each in self._at_each_strength(own[0])]
+            sweeps.append(StrengthSweep(own, reference, trials))
             job.downloads += [fetch for p in own for fetch in (p.judge.fetch, p.attack.fetch, p.similarity.fetch)]
-        for each in contenders if job.workspace.store.dry else ():
-            try:
-                chosen = [trial for trial in self._choices(each).values() if trial]
-            except Pending:
-                notice(
-                    "the strengths for the test prompts are not chosen yet, so this lists the most that they can cost"
-                )
-                chosen = each.trials[-len(self.budgets) :]
-            for trial in chosen:
-                each.at(trial, job.plan)
-        return partial(self._run, contenders, job)
+        if job.workspace.store.dry:
+            for each in sweeps:
+                for trial in self._to_estimate(each):
+                    each.at(trial, job.plan)
+        return partial(self._run, sweeps, job)
 
-    def _ladder(self, point: RunConfig) -> list[RunConfig]:
-        """The mark at each strength, weakest first. One that reads none, or whose user fixed it, has its own alone."""
+    def _to_estimate(self, sweep: StrengthSweep) -> list[StrengthTrial]:
+        """The strengths whose test prompts a dry run lists."""
+        try:
+            return [trial for trial in self._choices(sweep).values() if trial]
+        except Pending:
+            notice("the strengths for the test prompts are not chosen yet, so this lists the most that they can cost")
+            return sweep.trials[-len(self.budgets) :]
+
+    def _at_each_strength(self, point: RunConfig) -> list[RunConfig]:
+        """Weakest first. A watermark that reads no strength, or whose user fixed it, has its own alone."""
         assert point.watermark
         own = point.values["watermark"].get("strength")
         listed = self.strengths.get(point.watermark.name) or self.strengths.get(point.watermark.channel.kind)
-        strengths = sorted(
-            {*(listed or ([own * f for f in SCALED] if own else UNLIMITED))}, key=lambda s: s or math.inf
-        )
+        usual = [own * factor for factor in SCALED] if own else UNLIMITED
+        strengths = sorted(set(listed or usual), key=lambda strength: strength or math.inf)
         if "watermark.strength" in keys_of(point.overrides) or not point.reads_strength:
             return [point]
         return [point.updated("watermark", {"strength": strength}) for strength in strengths]
 
-    def _choices(self, contender: Contender) -> dict[float, Trial | None]:
-        strongest = contender.trials[::-1]
+    def _choices(self, sweep: StrengthSweep) -> dict[float, StrengthTrial | None]:
+        strongest = sweep.trials[::-1]
         return {b: next((each for each in strongest if each.fits(b, self.bigram_drop)), None) for b in self.budgets}
 
-    def _run(self, contenders: list[Contender], job: Job) -> Outcome:
+    def _run(self, sweeps: list[StrengthSweep], job: Job) -> Outcome:
         job.fetch()
-        for trial in (trial for each in contenders for trial in each.trials):  # so that the models change places seldom
+        for trial in (trial for each in sweeps for trial in each.trials):  # so that the models change places seldom
             for answers in trial.decoded:
                 answers.get()
-        choices = [self._choices(each) for each in contenders]
+        choices = [self._choices(each) for each in sweeps]
         tested = {
             trial: each.at(trial, job.plan)
-            for each, own in zip(contenders, choices, strict=True)
+            for each, own in zip(sweeps, choices, strict=True)
             for trial in dict.fromkeys(filter(None, own.values()))
         }
         for evals in tested.values():
             evals[0].decode()
         outcome, tried = Outcome(), []
-        for each, own in zip(contenders, choices, strict=True):
+        for each, own in zip(sweeps, choices, strict=True):
             measured = {trial: _measured(tested[trial]) for trial in each.trials if trial in tested}
             for budget, best in own.items():
                 labels = {"budget": budget, "bigram_drop": self.bigram_drop, "choice": _choice(each, best)}
@@ -144,7 +146,7 @@ class FrontierExperiment(Study):
                 tried.append(trial.row(within, [budget for budget in own if own[budget] is trial]))
             split = each.trials[0].answers.split
             outcome.extend(Outcome(provenance={"data": {split.label: split.provenance()}, **each.points[0].marking()}))
-        save_texts(job, (each.trials[0].answers.split for each in contenders), chain(*tested.values()))
+        save_texts(job, (each.trials[0].answers.split for each in sweeps), chain(*tested.values()))
         outcome.drop_repeats()
         outcome.rows += tried
         log.info("For a table of each budget: tracemark report %s --baseline METHOD", job.home)
@@ -171,7 +173,7 @@ def _watermarks() -> set[str]:
     return {file.stem for folder in (CONF, *user_folders()) for file in folder.glob("watermark/[!_]*.yaml")} - {"none"}
 
 
-def _by_mark(points: Sequence[RunConfig]) -> list[list[RunConfig]]:
+def _by_watermark(points: Sequence[RunConfig]) -> list[list[RunConfig]]:
     """Points that differ only in their attack."""
 
     def rest(point: RunConfig) -> str:
@@ -180,20 +182,20 @@ def _by_mark(points: Sequence[RunConfig]) -> list[list[RunConfig]]:
     return list(grouped(points, rest).values())
 
 
-def _choice(contender: Contender, trial: Trial | None) -> str:
+def _choice(sweep: StrengthSweep, trial: StrengthTrial | None) -> str:
     if trial is None:
         return "none within budget"
-    if len(contender.trials) == 1:
+    if len(sweep.trials) == 1:
         return "fixed" if trial.config.reads_strength else "no strength"
-    return "strongest tried" if trial is contender.trials[-1] and trial.config.tuning()["strength"] else "chosen"
+    return "strongest tried" if trial is sweep.trials[-1] and trial.config.tuning()["strength"] else "chosen"
 
 
-def _negatives(point: RunConfig, answers: Answers) -> str:
+def _negatives(point: RunConfig, answers: AnswerPlan) -> Kind:
     """Human texts where there are any: they are many, so they resolve low rates."""
     return "human" if answers.split.corpus.authors == "human" and point.general.human_texts else "unmarked"
 
 
-def _best_detector(evals: Sequence[DetectionEval], negatives: str) -> Detector:
+def _best_detector(evals: Sequence[DecodedEval], negatives: Kind) -> Detector:
     """By TPR at a measured 1% FPR, on average over the attacks, and then by AUC. One serves for all attacks.
 
     Where the negatives are too few to measure that, only an exact detector has a threshold.
@@ -214,23 +216,23 @@ def _best_detector(evals: Sequence[DetectionEval], negatives: str) -> Detector:
     return max(options, key=merit)
 
 
-def _measured(evals: Sequence[DetectionEval]) -> Outcome:
+def _measured(evals: Sequence[DecodedEval]) -> Outcome:
     """A chosen strength on the test prompts, with a row for each attack."""
     first, watermark = evals[0], evals[0].config.watermark
     assert watermark
     negatives = _negatives(first.config, first.answers)
     detector, sides = _best_detector(evals, negatives), (first.tested("marked"), first.tested("unmarked"))
-    shared = size(first, detector, negatives)
+    shared = tokens_needed(first, detector, negatives)
     rows = [row for each in evals for row in each.detection_rows(watermark, detector)]
     kept = [Row(row.values | shared, row.scores, row.key) for row in rows if row.values["negatives"] == negatives]
     return Outcome(kept, [line for generation in sides for line in sample_lines(generation, detector)])
 
 
-def _absent(contender: Contender, plan: Plan) -> list[Row]:
-    """Rows without figures, which keep a mark on its boards."""
+def _absent(sweep: StrengthSweep, plan: Plan) -> list[Row]:
+    """Rows without figures, which keep a watermark on its leaderboards."""
     rows = []
-    for point in contender.points:
-        answers = Answers(point, plan)
+    for point in sweep.points:
+        answers = AnswerPlan(point, plan)
         blank: dict[str, Any] = dict.fromkeys(("strength", "detector", "threshold_source"))
         rows.append(Row(answers.labels() | blank | {"negatives": _negatives(point, answers)}, key=answers.row_key()))
     return rows

@@ -13,9 +13,11 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import notice
 from tracemark.bench.hashing import digest
 from tracemark.bench.watermarks.base import Watermark
+from tracemark.bench.watermarks.detectors import Detector
 from tracemark.evaluators.config.run_config import RunConfig
-from tracemark.evaluators.experiments.watermark.detection import against, detection_row, score_all, tokens_of
-from tracemark.evaluators.experiments.watermark.tables import RowOutput
+from tracemark.evaluators.experiments.views.base import RowView
+from tracemark.evaluators.experiments.watermark.detection import detection_metrics
+from tracemark.evaluators.experiments.watermark.passages import passages_of, scored, scores_of, tokenised
 from tracemark.evaluators.quality.answers import key_indices, text_statistics
 from tracemark.evaluators.quality.notices import announced, findings
 from tracemark.evaluators.results.rows import UNMARKED, Outcome, Row
@@ -24,6 +26,7 @@ from tracemark.evaluators.runtime.conditions import marking, row_key, solving
 from tracemark.evaluators.runtime.experiment import Job, Study, Work
 from tracemark.evaluators.runtime.plan import Deferred, Plan
 from tracemark.evaluators.stats.intervals import Estimate, Metrics, fields, over_keys, paired, rate
+from tracemark.evaluators.stats.scores import Scores
 from tracemark.evaluators.tasks.base import CORRECT, TOO_LONG, Task, fitted
 
 
@@ -66,47 +69,42 @@ class TaskEval:
             tuned = plan.training(config, config.model, pairs, config.recipe.seed)
             variant = Deferred(tuned.key, lambda: tuned.get().final.model)
         self._answers = {
-            (bool(mark), part): plan.decoding(config, self._label(mark, part), problems, mark, variant=variant)
-            for mark in (config.watermark, None)
+            (bool(watermark), part): plan.decoding(
+                config, self._label(watermark, part), problems, watermark, variant=variant
+            )
+            for watermark in (config.watermark, None)
             for part, problems in self.asked.items()
-            if part == "test" or not mark or config.general.validate_marks
+            if part == "test" or not watermark or config.general.validate_marks
         }
 
     def outcome(self) -> Outcome:
         """The marked row first, if there is a watermark, then its control's."""
         config, watermark = self.config, self.config.watermark
-        marked = (
-            {part: self._grade(True, part) for part in self.asked if (True, part) in self._answers}
-            if watermark
-            else None
-        )
+        marked = {part: self._grade(True, part) for part in self.asked if (True, part) in self._answers}
         control = {part: self._grade(False, part) for part in self.asked}
         about = describe(self.corpus, {"rows": len(self.corpus.examples)})
         key = partial(row_key, config, None, solving(config, about["fingerprint"]))
         rows = [Row(self._values(control) | UNMARKED, key=key(marking(config, marked=False)))]
         detector = watermark.detector(config.general.detector, config.model.codec) if watermark else None
         if marked and detector:
-            scores = {}
-            for part, asked in self.asked.items():
-                keys = dict(zip((each.id for each in asked), config.keys_for(asked), strict=True))
-                tested = (
-                    score_all(detector, tokens_of(each[part].generation) if part in each else {}, keys)
-                    for each in (marked, control)
-                )
-                scores[part] = against(next(tested), next(tested), keys)
+            scores = {part: self._scores(detector, part, marked.get(part), control[part]) for part in self.asked}
             changes = marked["test"].correct - control["test"].correct
             change = fields("task_accuracy_change", marked["test"].over_keys(paired(changes), changes, -1))
-            labels = (
-                self._values(marked, control["test"].generation)
-                | change
-                | {"detector": detector.name, "negatives": "unmarked"}
-            )
-            rows.insert(0, detection_row(labels, detector, scores, key(marking(config))))
+            values = self._values(marked, control["test"].generation) | change
+            values |= {"detector": detector.name, "negatives": "unmarked"} | detection_metrics(detector, scores)
+            rows.insert(0, Row(values, scores["test"], key(marking(config))))
         samples = []
         for graded in [marked["test"], control["test"]] if marked else [control["test"]]:
             lines = sample_lines(graded.generation, detector)
             samples += [line | {"task": self.task.name, "verdict": graded.verdicts[line["id"]]} for line in lines]
         return Outcome(rows, samples, {"data": {self.task.name: about}, **config.marking()})
+
+    def _scores(self, detector: Detector, part: Part, marked: Graded | None, control: Graded) -> Scores:
+        asked = self.asked[part]
+        keys = dict(zip((each.id for each in asked), self.config.keys_for(asked), strict=True))
+        passages = passages_of(marked.generation, "marked", part, keys) if marked else []
+        passages += passages_of(control.generation, "unmarked", part, keys)
+        return scores_of(scored(detector, tokenised(passages, self.config.model.codec)))
 
     def _some(self, problems: Sequence[Example], limit: int | None) -> list[Example]:
         """A hashed order, since MMLU's own goes subject by subject. A larger limit keeps the smaller one's."""
@@ -160,7 +158,7 @@ class TaskEval:
 
 class TaskExperiment(Study):
     prompts_from = "task"
-    views: tuple[RowOutput, ...] = ()
+    views: tuple[RowView, ...] = ()
 
     def check(self, config: RunConfig) -> None:
         super().check(config)
@@ -176,6 +174,6 @@ class TaskExperiment(Study):
         for each in evals:
             outcome.extend(each.outcome())
         outcome.drop_repeats()
-        for output in self.views:
-            output.show(outcome.table, job)
+        for view in self.views:
+            view.show(outcome.table, job)
         return outcome

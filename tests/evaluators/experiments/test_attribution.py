@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.conftest import quick
 from tests.evaluators.experiments.test_jobs import assert_aucs_follow_from_scores
 from tracemark.bench.attribution.learned import Boosted
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.config.search_path import CONF
 
-# Each study's arms at the paper's scale, and a file that it leaves.
+# Each study's points at the paper's scale, and a file that it leaves.
 STUDIES = {
     "table1": (2 * 3 * 15, "tables/table1.md"),
     "roc": (2 * 3 * 5 * 10, "figures/roc_bands.png"),
@@ -30,16 +31,13 @@ def test_every_study_is_listed_here():
     assert {file.stem.removeprefix("attribution_") for file in CONF.glob("experiment/attribution_*")} == set(STUDIES)
 
 
-@pytest.mark.parametrize("name", STUDIES)
-def test_a_study_has_its_arms_and_starts_with_its_own_config(name):
+@pytest.mark.parametrize("name", quick(STUDIES, *(name for name in STUDIES if name not in ("roc", "zeroed"))))
+def test_a_study_has_its_points_and_starts_with_its_own_config(name):
     config = RunConfig.compose([f"experiment=attribution_{name}"])
-    arms = [
-        arm
-        for contest in config.group("experiment").by_candidates(config.group("experiment").points(config))
-        for arm in contest
-    ]
-    assert len(arms) == STUDIES[name][0]
-    assert arms[0].values == config.values
+    experiment = config.group("experiment")
+    points = [point for own in experiment.by_candidates(experiment.points(config)) for point in own]
+    assert len(points) == STUDIES[name][0]
+    assert points[0].values == config.values
 
 
 @pytest.fixture
@@ -60,7 +58,7 @@ def study(run, monkeypatch, tmp_path_factory):
 @pytest.mark.parametrize(
     ("name", "methods"), [("zeroed", 7), ("granularity", 3), ("blackbox", 2), ("heatmaps", 1), ("roc", 7)]
 )
-def test_studies_give_a_distinct_score_for_each_arm(study, name, methods):
+def test_studies_give_a_distinct_score_for_each_method(study, name, methods):
     result = study(name, "scenario=ira", "length=t16_b8")
     first = {line["row"]: line["score"] for line in result.jsonl("scores")}
     assert len({first[i] for i, row in enumerate(result.rows) if not row["control"]} - {None}) == methods
@@ -75,12 +73,11 @@ def test_bands_span_several_lengths(command, tmp_path):
     assert (tmp_path / "run" / "figures" / "roc_bands.png").exists()
 
 
-def test_the_users_own_length_collapses_that_axis(run):
-    axis = "experiment.grid.length=['length=t16_b8','length=t32_b16']"
-    pinned = "scenario=cca", "attribution=gta", "feature=ddm", "length.tokens=16"
-    result = run("experiment=attribution_roc", "scale=cpu", "data=builtin", axis, *pinned, "length.block=4")
-    assert len(result.rows) == 3  # the user's own tokens and block make both lengths one arm
-    assert (result.folder / "figures" / "roc_bands.png").exists()
+def test_the_users_own_length_collapses_that_axis():
+    pinned = "scenario=cca", "attribution=gta", "feature=ddm", "data=builtin", "length.tokens=16", "length.block=4"
+    config = RunConfig.compose(["experiment=attribution_roc", *pinned])
+    experiment = config.group("experiment")
+    assert [len(own) for own in experiment.by_candidates(experiment.points(config))] == [1]
 
 
 def test_table_1_covers_all_scenarios_and_says_what_it_could_not_score(study, monkeypatch):
@@ -103,7 +100,10 @@ def test_table_1_covers_all_scenarios_and_says_what_it_could_not_score(study, mo
 def test_the_papers_figures_stand_beside_their_own_setting(run, public_data):
     pinned = "scenario=ira", "attribution=gta", "feature=ddm", "length.tokens=32", "length.block=16"
     table = (run("experiment=attribution_table1", "scale=cpu", *pinned).folder / "tables" / "table1.md").read_text()
-    assert table.count("| 0.8175 / 0.3822 / 0.0384 / 0.7400 |") == 1
+    lines = [line.split(" | ") for line in table.splitlines() if line.startswith("|")]
+    theirs = [place for place, heading in enumerate(lines[0]) if heading.startswith("The paper's")]
+    found = [[line[place].strip(" |") for place in theirs] for line in lines[2:]]
+    assert found == [["0.8175", "0.3822", "0.0384", "0.7400"], [""] * 4, [""] * 4]  # its controls have none
 
 
 def test_table_2_is_the_spread_of_its_rows(study):

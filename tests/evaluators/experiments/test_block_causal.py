@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tracemark
+from tests.evaluators.experiments.test_dgmark import table
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.quality.answers import tokens_per_step
 
@@ -101,7 +102,9 @@ def test_the_commit_studies_sweep_quotas_on_a_stand_in(run, study):
     own = ["watermark=dgmark", "human_texts=0"] if "watermark" in study else ["scenario=cma"]
     result = run(f"experiment={study}", "scale=cpu", "data=builtin", "data.limit=4", "decoding.eos=ban", *own)
     assert sorted({row["tokens_per_step"] for row in result.rows}) == [1, 2, 4, 8]
-    assert (result.folder / "tables/commits.md").read_text().count("t16_b8_s2") >= 1
+    header, _, *lines = table(result, "commits")
+    steps, a_step = header.index("Steps"), header.index("Tokens committed a step")
+    assert {line[a_step][:4] for line in lines if line[steps] == "2"} == {"8.00"}
 
 
 def test_the_commit_study_sweeps_thresholds_on_a_block_causal_model():
@@ -113,8 +116,9 @@ def test_the_commit_study_sweeps_thresholds_on_a_block_causal_model():
 
 def test_table_8_stands_beside_the_published_figures(run):
     job = "experiment=dgmark_table8", "scale=cpu", *SMALL, "data=builtin", "watermark=dgmark", "human_texts=0"
-    table = (run(*job).folder / "tables/table8.md").read_text()
-    assert "on LLaDA 2.0-mini" in table and "8.15 / 0.980 / 1.0000" in table
+    result = run(*job)
+    assert "LLaDA 2.0-mini" in (result.folder / "tables/table8.md").read_text()
+    assert any({"dgmark k=3", "4+4", "8.15", "0.980", "1.0000"} <= set(line) for line in table(result, "table8"))
 
 
 def test_a_dry_run_of_table_8_tells_its_stages_apart(command):

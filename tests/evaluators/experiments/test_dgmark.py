@@ -12,7 +12,7 @@ from tracemark.bench.watermarks.keys import Key, environment_key
 from tracemark.bench.watermarks.parity import Parity, UnkeyedParity
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.config.search_path import CONF
-from tracemark.evaluators.experiments.watermark.dgmark.labels import labels_of
+from tracemark.evaluators.experiments.views.labels import labels_of
 from tracemark.evaluators.experiments.watermark.dgmark.windows import window_detector
 from tracemark.evaluators.report.load.runs import find_runs
 from tracemark.evaluators.report.rank.leaderboards import leaderboards
@@ -37,7 +37,8 @@ def test_a_study_dry_runs_at_the_papers_scale_with_a_point_for_each_published_li
     monkeypatch.setattr("tracemark.bench.models.hub._download", fetch)
     monkeypatch.setattr("tracemark.bench.models.hub.is_local", lambda *_: False)
     monkeypatch.setattr("tracemark.evaluators.runtime.plan.decoding_need", lambda *_: None)
-    assert {file.stem for file in CONF.glob("experiment/dgmark_*")} == {f"dgmark_{each}" for each in POINTS}
+    found = {file.stem.removeprefix("dgmark_") for file in CONF.glob("experiment/dgmark_*")}
+    assert found == {*POINTS, "table2", "table3", "table8"}
     config = RunConfig.compose([f"experiment=dgmark_{name}", "human_texts=0", "data.calibration_limit=0"])
     study, job = config.group("experiment"), Job(Path(), Plan(config.workspace(dry=True)))
     points = study.points(config)

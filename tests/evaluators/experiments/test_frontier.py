@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import tracemark
-from tracemark.evaluators.experiments.watermark.sizes import lengths, needed
+from tracemark.evaluators.experiments.watermark.tokens_needed import lengths, needed
 from tracemark.evaluators.quality.perplexity import PerplexityModel
 from tracemark.evaluators.report.load.runs import find_runs
 from tracemark.evaluators.report.rank.leaderboards import leaderboards

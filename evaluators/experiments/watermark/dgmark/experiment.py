@@ -6,9 +6,9 @@ from scipy.special import ndtri
 from tracemark.bench.watermarks.base import Watermark
 from tracemark.bench.watermarks.parity import WINDOW
 from tracemark.evaluators.config.run_config import RunConfig
-from tracemark.evaluators.experiments.watermark.detection import DetectionEval
-from tracemark.evaluators.experiments.watermark.dgmark.distributions import TextOutput
-from tracemark.evaluators.experiments.watermark.dgmark.views import NOMINAL
+from tracemark.evaluators.experiments.views.base import NOMINAL
+from tracemark.evaluators.experiments.watermark.decoded import DecodedEval
+from tracemark.evaluators.experiments.watermark.dgmark.distributions import DistributionView
 from tracemark.evaluators.experiments.watermark.dgmark.windows import parity_of, window_detector
 from tracemark.evaluators.experiments.watermark.experiment import WatermarkExperiment
 from tracemark.evaluators.results.rows import Outcome, Row
@@ -21,16 +21,16 @@ NORMAL_THRESHOLDS = {name: float(-ndtri(level)) for name, level in RATES.items()
 class DgmarkExperiment(WatermarkExperiment):
     windows: tuple[PositiveInt, ...] = ()
     """Sizes of the window detector that get rows, besides its own."""
-    distributions: tuple[TextOutput, ...] = ()
+    distributions: tuple[DistributionView, ...] = ()
 
     def check(self, config: RunConfig) -> None:
         super().check(config)
         if self.windows:
             parity_of(config.watermark)
-        for output in self.distributions:
-            output.check(config)
+        for view in self.distributions:
+            view.check(config)
 
-    def _detection_rows(self, evaluation: DetectionEval, watermark: Watermark) -> list[Row]:
+    def _detection_rows(self, evaluation: DecodedEval, watermark: Watermark) -> list[Row]:
         """A few hundred negatives cannot set the paper's lowest rates, so `z` is also read against the normal."""
         rows = evaluation.detection_rows(watermark)
         for size in sorted(set(self.windows) - {WINDOW}):
@@ -43,8 +43,8 @@ class DgmarkExperiment(WatermarkExperiment):
                 }
         return rows
 
-    def _run(self, evals: list[DetectionEval], job: Job, draw: bool) -> Outcome:
+    def _run(self, evals: list[DecodedEval], job: Job, draw: bool) -> Outcome:
         outcome = super()._run(evals, job, draw)
-        for output in self.distributions:
-            output.show(evals, job)
+        for view in self.distributions:
+            view.show(evals, job)
         return outcome

@@ -1,10 +1,10 @@
-"""A mark's size: how many tokens it needs before it is found in 90% of texts at 1% FPR."""
+"""How many tokens a watermark needs before it is detected in 90% of texts at 1% FPR."""
 
 from collections.abc import Sequence
 
-from tracemark.bench.data.base import Part
 from tracemark.bench.watermarks.detectors import MIN_TOKENS, Detector
-from tracemark.evaluators.experiments.watermark.detection import DetectionEval, against, score_all
+from tracemark.evaluators.experiments.watermark.detection import DetectionEval, select
+from tracemark.evaluators.experiments.watermark.passages import Kind, scored, scores_of, tokenised
 from tracemark.evaluators.stats.intervals import Metrics
 from tracemark.evaluators.stats.metrics import CALIBRATED, at_rates, thresholds
 
@@ -17,20 +17,14 @@ def lengths(tokens: int) -> list[int]:
     return [*(length for length in steps if length < tokens), tokens]
 
 
-def size(evaluation: DetectionEval, detector: Detector, negatives: str) -> Metrics:
+def tokens_needed(evaluation: DetectionEval, detector: Detector, negatives: Kind) -> Metrics:
     """From prefixes of the unattacked test answers. Each length has its own threshold, from as long negatives."""
-    sides: list[tuple[str, Part]] = [("marked", "test"), (negatives, "calibration")]
-    tokens = []
-    for kind, part in sides:
-        texts = evaluation.given[kind, part].get().texts
-        tokens.append(
-            (dict(zip(texts, evaluation.codec.encode_all([*texts.values()]), strict=True)), evaluation.keys(part))
-        )
+    given = select(evaluation.given, "test", "marked") + select(evaluation.given, "calibration", negatives)
+    passages = tokenised(given, evaluation.config.model.codec)
     tried, own, calibrated = lengths(evaluation.config.length.tokens), [], []
     for length in tried:
         cut = length if length < tried[-1] else None  # read afresh, a whole answer may have a few more tokens
-        found = [score_all(detector, {name: ids[:cut] for name, ids in each.items()}, keys) for each, keys in tokens]
-        scores = against(found[0], found[1], tokens[1][1] | tokens[0][1])
+        scores = scores_of(scored(detector, passages, cut))
         calibrated.append(at_rates(scores, scores, thresholds(scores, "calibration")))
         own.append(at_rates(scores, None, thresholds(None, "exact")) if detector.exact else calibrated[-1])
     return needed(NAME, tried, own) | needed(CALIBRATED + NAME, tried, calibrated)

@@ -1,14 +1,14 @@
 """Table 2: the spread of AUC while one effect value is swept and the others stay put."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from tracemark.bench.attribution.features import Effects
-from tracemark.evaluators.experiments.attribution.outputs import Output, grouped, panel
-from tracemark.evaluators.experiments.attribution.rows import Entry
+from tracemark.evaluators.experiments.attribution.rows import MethodResult, Results
+from tracemark.evaluators.experiments.attribution.views import AttributionView, panel
 from tracemark.evaluators.figures.curves import lines
+from tracemark.evaluators.results.tables import grouped
 from tracemark.evaluators.runtime.experiment import Job
 from tracemark.evaluators.stats.bootstrap import auc_draws, percentiles
 from tracemark.evaluators.stats.intervals import fields
@@ -21,22 +21,24 @@ PUBLISHED = {
 }
 
 
-def _sweep(entries: Sequence[Entry], name: str) -> dict[float, Entry]:
-    """The entries that differ from the first in that effect value alone."""
-    effects = [entry.config.group("effects", Effects).model_dump() for entry in entries]
-    pairs = zip(entries, effects, strict=True)
-    return {own[name]: entry for entry, own in pairs if own | {name: 0} == effects[0] | {name: 0}}
+def _sweep(results: Results, name: str) -> dict[float, MethodResult]:
+    """The results that differ from the first in that effect value alone."""
+    effects = [result.config.group("effects", Effects).model_dump() for result in results]
+    pairs = zip(results, effects, strict=True)
+    return {own[name]: result for result, own in pairs if own | {name: 0} == effects[0] | {name: 0}}
 
 
-class Table2(Output):
-    def of_study(self, entries: Sequence[Entry], job: Job) -> None:
-        panels = grouped([entry for entry in entries if not entry["control"] and entry["auc"] is not None], panel)
+class EffectSweepView(AttributionView):
+    """tables/table2.csv, whose intervals resample the scores, and figures/effect_sweeps.png."""
+
+    def of_study(self, results: Results, job: Job) -> None:
+        panels = grouped([result for result in results if not result["control"] and result["auc"] is not None], panel)
         sweeps = {name: {title: _sweep(own, name) for title, own in panels.items()} for name in PUBLISHED}
         rows = []
         for name, series in sweeps.items():
             for sweep in series.values():
                 first = next(iter(sweep.values()))
-                draws = np.stack([auc_draws(entry.row.scores) for entry in sweep.values() if entry.row.scores])
+                draws = np.stack([auc_draws(result.row.scores) for result in sweep.values() if result.row.scores])
                 comparable = (first["data"], first["length"]) == ("gsm8k", "t64_b64")
                 rows.append(
                     {
@@ -49,7 +51,7 @@ class Table2(Output):
                 )
         job.table("table2", rows)
         shown = {
-            name: {title: [(x, entry.row.values) for x, entry in sweep.items()] for title, sweep in series.items()}
+            name: {title: [(x, result.row.values) for x, result in sweep.items()] for title, sweep in series.items()}
             for name, series in sweeps.items()
         }
         job.draw("effect_sweeps.png", partial(lines, shown))

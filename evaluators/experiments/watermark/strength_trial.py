@@ -1,22 +1,22 @@
-"""What a mark costs against the unmarked reference, and which of its strengths a budget allows."""
+"""What one strength of a watermark costs against the unwatermarked reference, and which budgets allow it."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from tracemark.evaluators.config.run_config import RunConfig
-from tracemark.evaluators.experiments.watermark.answers import Answers
-from tracemark.evaluators.experiments.watermark.detection import against, score_all, tokens_of
+from tracemark.evaluators.experiments.watermark.answers import AnswerPlan
+from tracemark.evaluators.experiments.watermark.passages import passages_of, scored, scores_of, tokenised
 from tracemark.evaluators.quality.answers import cost
 from tracemark.evaluators.results.rows import Row
 from tracemark.evaluators.runtime.plan import Deferred, Plan
 from tracemark.evaluators.stats.metrics import Source, validation
 
 
-class Trial:
-    """One strength of one mark, on the calibration prompts."""
+class StrengthTrial:
+    """One strength of one watermark, on the calibration prompts."""
 
     def __init__(self, config: RunConfig, reference: RunConfig, plan: Plan) -> None:
-        self.config, self.plan, self.answers = config, plan, Answers(config, plan, reference)
+        self.config, self.plan, self.answers = config, plan, AnswerPlan(config, plan, reference)
         self.decoded = [self.answers.to("calibration", marked) for marked in (True, False)]
         judged = Deferred(
             self.decoded[0].key, lambda: cost(plan.workspace, config.judge, *(e.get() for e in self.decoded))
@@ -33,8 +33,8 @@ class Trial:
         config, (marked, unmarked) = self.config, (each.get() for each in self.decoded)
         assert config.watermark
         detector = config.watermark.detector(config.general.detector, marked.codec)
-        keys = {e.id: key for each in (marked, unmarked) for e, key in zip(each.examples, each.keys, strict=True)}
-        tested = [score_all(detector, tokens_of(each), keys) for each in (marked, unmarked)]
+        passages = passages_of(marked, "marked", "calibration") + passages_of(unmarked, "unmarked", "calibration")
+        scores = scores_of(scored(detector, tokenised(passages, marked.codec)))
         values: dict[str, Any] = {
             **self.answers.labels(),
             **{"experiment": "strengths", "attack": None, "amount": None, "detector": detector.name},
@@ -42,7 +42,7 @@ class Trial:
             **{f"val/{name}": value for name, value in self.cost.get().items()},
         }
         source: Source = "exact" if detector.exact else "calibration"
-        return Row(values | validation(against(tested[0], tested[1], keys), source, detector.threshold))
+        return Row(values | validation(scores, source, detector.threshold))
 
 
 def _listed(budgets: Sequence[float]) -> str:
