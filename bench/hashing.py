@@ -17,7 +17,15 @@ WORTH_NOTING = 1 << 27  # bytes
 
 def digest(value: Any) -> str:
     """128 bits of the SHA-256 of a JSON value. The order of a mapping's keys does not count."""
-    text = json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return json_digest(canonical_json(value))
+
+
+def canonical_json(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+
+
+def json_digest(text: str) -> str:
+    """`digest`, of a value that is already in `canonical_json`."""
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 

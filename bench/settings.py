@@ -38,15 +38,21 @@ class Method(Settings):
             cls.kind = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
 
     def identity(self) -> dict[str, Any]:
-        source: dict[str, Any] = {"source": found} if (found := source_digest(type(self))) else {}
-        if found and (inner := [each.identity() for each in held(self)]):  # a dump names neither class nor settings
-            source["holds"] = inner
-        return {**self.model_dump(mode="json"), "kind": self.kind, "version": self.version, **source}
+        identity = {**self.model_dump(mode="json"), "kind": self.kind, "version": self.version}
+        if code := source_digest(type(self)):
+            identity["source"] = code
+            if inner := inner_methods(self):  # a dump names neither their classes nor their settings
+                identity["holds"] = [each.identity() for each in inner]
+        return identity
 
 
-def held(value: Any) -> list[Method]:
+def inner_methods(value: Any) -> list[Method]:
     """The methods among the fields, at any depth, as in a rule that wraps another."""
     if isinstance(value, Settings):
         value = [getattr(value, name) for name in type(value).model_fields]
-    items = value if isinstance(value, list | tuple) else ()
-    return [found for each in items for found in [each] * isinstance(each, Method) + held(each)]
+    found = []
+    for each in value if isinstance(value, list | tuple) else ():
+        if isinstance(each, Method):
+            found.append(each)
+        found += inner_methods(each)
+    return found

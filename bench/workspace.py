@@ -18,7 +18,7 @@ from tracemark.bench.hashing import digest
 from tracemark.bench.models import adapters, hub
 from tracemark.bench.models.base import Denoiser, Model
 from tracemark.bench.models.shape import Shape
-from tracemark.bench.store.collection import Missing
+from tracemark.bench.store.collection import MissingRows
 from tracemark.bench.store.stages import Arrays, Batches, Pending, Store
 
 T = TypeVar("T")
@@ -169,22 +169,25 @@ class Workspace:
         """
         size = size or self.fitting_size(len(lengths))
         own = self.plan(indices, lengths, size * pooled, vary)[self.group.rank :: self.group.size][::-1]
-        claim = indices.claim if isinstance(indices, Missing) else list
+        claim = indices.claim if isinstance(indices, MissingRows) else list
         done, most, too_long = 0, size, 0
         with progress(label, sum(map(len, own)), unit="texts", shown=self.group.leads) as bar:
             while own:
-                most = size if lengths[own[-1][0]] < too_long * SHORTER else most
-                batch = claim(planned := own[-1][: most * pooled])
+                if lengths[own[-1][0]] < too_long * SHORTER:
+                    most = size
+                planned = own[-1][: most * pooled]
+                batch = claim(planned)
                 self.on_progress, self.rows_at_once = partial(_show, bar, done, len(planned)), most
-                if (arrays := self._attempt(work, batch) if batch else {}) is None:
+                arrays = self._attempt(work, batch) if batch else {}
+                if arrays is None:
                     most, too_long = min(len(batch), most) // 2, lengths[batch[0]]
                     self.rounds_differently(f"The device ran out of memory; going on with batches of {most}")
                     reclaim()
                     continue
                 self.on_progress(1)
                 done += len(planned)
-                rest = own.pop()[len(planned) :]
-                own += [rest] * bool(rest)
+                if rest := own.pop()[len(planned) :]:
+                    own.append(rest)
                 if batch:
                     yield batch, arrays
 
@@ -216,8 +219,11 @@ class Workspace:
 
 
 def _show(bar: tqdm, done: int, batch: int, share: float) -> None:
-    bar.update(done + share * batch - bar.n if share < 1 else 0)
-    bar.n = done + batch if share == 1 else bar.n
+    if share < 1:
+        bar.update(done + share * batch - bar.n)
+    else:
+        bar.update(0)
+        bar.n = done + batch
 
 
 def reclaim() -> None:

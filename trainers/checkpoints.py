@@ -45,8 +45,9 @@ class Checkpoints:
         if step > self.furthest():
             older = self._resume_points()
             self._write(self.folder / f"resume-{step}", lambda folder: write(folder / "state.ckpt"), curve)
-            for folder in older.values() if self.group.leads else ():
-                remove(folder)
+            if self.group.leads:
+                for folder in older.values():
+                    remove(folder)
 
     def furthest(self) -> int:
         return max(self._resume_points(), default=0)

@@ -125,7 +125,8 @@ def finetune(
         behind = {step for step in missing if step <= checkpoints.furthest()}  # these need a run from the start
         spared = set() if need_early else {early} - recipe.kept_steps(len(pairs))
         if stage.dry and missing - spared:
-            raise Pending("train", max(missing - spared) - (0 if behind - spared else checkpoints.furthest()))
+            resumed_at = 0 if behind - spared else checkpoints.furthest()
+            raise Pending("train", max(missing - spared) - resumed_at)
         for steps in (behind, missing - behind):
             if steps - spared:
                 from tracemark.trainers.fit import fit  # Lightning takes seconds to import

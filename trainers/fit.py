@@ -10,7 +10,7 @@ from lightning.pytorch import Callback, Trainer
 
 from tracemark.bench.errors import TracemarkError, first_line
 from tracemark.bench.execution.progress import progress
-from tracemark.bench.execution.signals import Postponed
+from tracemark.bench.execution.signals import PostponedSignals
 from tracemark.bench.models.base import Denoiser, Model
 from tracemark.bench.workspace import Workspace
 from tracemark.trainers.checkpoints import Checkpoints
@@ -63,7 +63,8 @@ def fit(
             step = trainer.global_step
             if step == len(curve):
                 return  # still accumulating
-            workspace.cost.train_steps += group.leads
+            if group.leads:
+                workspace.cost.train_steps += 1
             rate = trainer.optimizers[0].param_groups[0]["lr"]
             loss = sum(group.gather(module.step_loss)) / group.size
             curve.append({"step": step, "train_loss": loss, "learning_rate": rate})
@@ -93,12 +94,13 @@ def fit(
         enable_progress_bar=False,
         enable_model_summary=False,
     )
-    with progress(f"train {name}", max(steps), len(curve), "steps", group.leads) as bar, Postponed() as stop:
+    with progress(f"train {name}", max(steps), len(curve), "steps", group.leads) as bar, PostponedSignals() as stop:
         trainer.fit(module, ckpt_path=state, weights_only=True)
     trainer.optimizers = []
     module.zero_grad()
-    for weight in module.parameters() if not module.sharded else ():  # whatever of Lightning's still holds them
-        weight.data = weight.new_empty(0)
+    if not module.sharded:
+        for weight in module.parameters():  # whatever of Lightning's still holds them
+            weight.data = weight.new_empty(0)
 
 
 def _gathered(network: Any, tuned_only: bool, keep: bool) -> dict[str, torch.Tensor]:

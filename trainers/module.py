@@ -33,8 +33,8 @@ class FineTuning(LightningModule):
     ) -> None:
         super().__init__()
         self.group, self.row_shares = group, group.size if recipe.splits_rows(group.size) else 1
-        self.turns = group.size // self.row_shares
-        self.accumulate = recipe.accumulate // self.turns  # this member's batches in a step
+        self.batch_shares = group.size // self.row_shares
+        self.accumulate = recipe.accumulate // self.batch_shares  # this member's batches in a step
         self.sharded = group.size > 1 and recipe.strategy == "fsdp"
         self.denoiser, self.recipe, self.pairs, self.held_out = denoiser, recipe, pairs, held_out
         self.pad_to = min(recipe.pad_to or 0, denoiser.codec.context)
@@ -67,7 +67,7 @@ class FineTuning(LightningModule):
         """This member's numbered batches, cut from an endless row of shuffled epochs."""
         size, seed = self.recipe.batch_size, self.recipe.seed
         shuffled = -1
-        for number in count(first + self.group.rank % self.turns, self.turns):
+        for number in count(first + self.group.rank % self.batch_shares, self.batch_shares):
             places, pairs = range(number * size, (number + 1) * size), []
             for epoch, offset in (divmod(place, len(self.pairs)) for place in places):
                 if epoch != shuffled:
@@ -85,12 +85,13 @@ class FineTuning(LightningModule):
     def training_step(self, numbered: tuple[int, Batch]) -> Tensor:
         number, batch = numbered
         recipe, share = self.recipe, self.group.rank % self.row_shares
-        seed_torch("dropout", recipe.seed, number, *[share] * (share > 0))
+        own = [share] if share else []  # the first share's dropout is that of a single device
+        seed_torch("dropout", recipe.seed, number, *own)
         rows = slice(share, None, self.row_shares)  # the members' gradients are averaged
         loss = diffusion_loss(self.denoiser, batch, recipe.weighting, recipe.per_masked, rows) * self.row_shares
         if not loss.isfinite():
             raise TracemarkError(f"the loss is not finite at step {self.global_step + 1}. Lower trainer.learning_rate")
-        earlier = self.step_loss if number // self.turns % self.accumulate else 0.0
+        earlier = self.step_loss if number // self.batch_shares % self.accumulate else 0.0
         self.step_loss = earlier + loss.item() / self.accumulate
         return loss
 
@@ -112,10 +113,7 @@ class FineTuning(LightningModule):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         tuned = [weight for weight in self.parameters() if weight.requires_grad]
         groups = [
-            {
-                "params": [weight for weight in tuned if weight.ndim > 1],
-                "weight_decay": self.recipe.weight_decay,
-            },
+            {"params": [weight for weight in tuned if weight.ndim > 1], "weight_decay": self.recipe.weight_decay},
             {"params": [weight for weight in tuned if weight.ndim <= 1], "weight_decay": 0.0},
         ]
         # Lightning cannot clip gradients for a fused optimiser under mixed precision.

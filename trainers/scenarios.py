@@ -58,9 +58,8 @@ class Scenario(Settings):
         """Of the run with `seed_of` that role. For a `checkpoint`, `finetune` must be told to keep its early one."""
         variant = tuned.early if role == "checkpoint" else tuned.final
         assert variant is not None
-        return variant.model.model_copy(
-            update={"name": name} | ({"weight_bits": self.bits} if role == "quantised" else {})
-        )
+        rounding = {"weight_bits": self.bits} if role == "quantised" else {}
+        return variant.model.model_copy(update={"name": name, **rounding})
 
 
 def alike(models: Sequence[Model], workspace: Workspace) -> list[Model]:
@@ -70,4 +69,4 @@ def alike(models: Sequence[Model], workspace: Workspace) -> list[Model]:
 
 
 def seed_of(role: Role, recipe: Recipe) -> int:
-    return recipe.seed + (role == "independent")
+    return recipe.seed + 1 if role == "independent" else recipe.seed

@@ -8,11 +8,11 @@ from tracemark.bench.decoding.blockwise.canvas import AlignedCanvas
 from tracemark.bench.decoding.blockwise.recorders import BlockRecorder, BlockTrajectoryRecorder
 from tracemark.bench.decoding.blockwise.samplers import BlockSampler
 from tracemark.bench.decoding.canvas import Canvas
+from tracemark.bench.decoding.hook_runner import HookRunner
 from tracemark.bench.decoding.loop import Steps, denoise
 from tracemark.bench.decoding.recorders import Arrays, Recorder, TrajectoryRecorder
 from tracemark.bench.decoding.samplers import check_model, sampler_for
 from tracemark.bench.decoding.settings import Decoding, Length
-from tracemark.bench.decoding.steerer import Steerer
 from tracemark.bench.decoding.steering import Steering
 from tracemark.bench.models.base import Denoiser
 from tracemark.bench.models.block_reader import BlockReader
@@ -46,7 +46,7 @@ def decode_steps(
             canvas.stops, canvas.at_once = True, stop_at_once
         reader = denoiser.reader(canvas.attention, length.tokens, decoding.guidance, canvas.padded, decoding.cache)
         recorder = (TrajectoryRecorder if record else Recorder)(canvas)
-    return denoise(canvas, reader, sampler, Steerer(steering, canvas, sampler.decoding.temperature), recorder)
+    return denoise(canvas, reader, sampler, HookRunner(steering, canvas, sampler.decoding.temperature), recorder)
 
 
 def _aligned(

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tracemark.bench.decoding.step_types import Block, Turn, Writes
+from tracemark.bench.decoding.step_types import Block, StepPlan, Writes
 from tracemark.bench.hashing import generator
 from tracemark.bench.models.base import Denoiser
 
@@ -45,7 +45,9 @@ class Canvas:
     def cohorts(self, block: Block) -> Sequence[Tensor]:
         """The rows that take the block, batch by batch. Nothing is cached across blocks, so these are made anew."""
         rows = self.unsettled(self.rows) if block.start else self.rows
-        return rows.split(self.at_once) if len(rows) > self.at_once else [rows] * bool(len(rows))
+        if len(rows) > self.at_once:
+            return rows.split(self.at_once)
+        return [rows] if len(rows) else []
 
     def unsettled(self, rows: Tensor) -> Tensor:
         """An answer is settled once it has an end token with no mask before it. This waits for the device."""
@@ -62,12 +64,12 @@ class Canvas:
             self._drawn = {block.start: torch.from_numpy(draws).to(self.ids.device)}
         return self._drawn[block.start]
 
-    def turn(self, block: Block, number: int, rows: Tensor, left: int, uniforms: Tensor) -> Turn:
+    def plan_step(self, block: Block, number: int, rows: Tensor, left: int, uniforms: Tensor) -> StepPlan:
         """At the block's masked positions, of which no row has more than `left`."""
         offsets = masked_positions(self.masked[rows, block.start : block.stop], left)
         for_token, for_order = (each.gather(1, offsets) for each in uniforms[rows, number].unbind(1))
         done = (block.stop - left + (block.steps[number].commits or 0)) / self.tokens
-        return Turn(block, number, rows, offsets + block.start, for_token, for_order, done)
+        return StepPlan(block, number, rows, offsets + block.start, for_token, for_order, done)
 
     def horizon(self, block: Block) -> int:
         """`Step.stop`."""

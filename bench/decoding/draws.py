@@ -10,13 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from tracemark.bench.decoding.drawing import columns, rank
+from tracemark.bench.decoding.sampling import columns, rank
 
 if TYPE_CHECKING:
+    from tracemark.bench.decoding.base_sampler import Sampler
     from tracemark.bench.decoding.canvas import Canvas
-    from tracemark.bench.decoding.samplers import Sampler
-    from tracemark.bench.decoding.steering import Step
-    from tracemark.bench.decoding.step_types import Proposal, Turn
+    from tracemark.bench.decoding.step_types import Proposal, Step, StepPlan
 
 HEAD = 1024  # tokens of each position that are sorted
 Pick = Callable[[Tensor, Tensor, Tensor], Tensor]
@@ -26,43 +25,45 @@ class Draws:
     """A step as the sampler drew it, and the means to draw it again."""
 
     def __init__(
-        self, sampler: Sampler, canvas: Canvas, turn: Turn, step: Step, proposal: Proposal, chosen: Tensor
+        self, sampler: Sampler, canvas: Canvas, plan: StepPlan, step: Step, proposal: Proposal, chosen: Tensor
     ) -> None:
-        assert proposal.field and proposal.field.pool
+        assert proposal.distributions and proposal.distributions.pool
         self.candidates = proposal.candidates
         """[B, M] as the sampler drew them."""
         self.chosen = chosen
         """[B, M] those that it would write."""
-        self._sampler, self._canvas, self._turn, self._step, self._proposal = sampler, canvas, turn, step, proposal
-        self._tokens, self._weights = proposal.field.pool
-        self._rate = partial(sampler.rate, canvas, turn, step, proposal.field)
-        self._quota, self._fixed = sampler.quota(turn, proposal), sampler.fixed_writes(turn)
-        self._tokens_rank = proposal.field.reward is None or sampler.ends_last
+        self._sampler, self._canvas, self._plan, self._step, self._proposal = sampler, canvas, plan, step, proposal
+        self._tokens, self._weights = proposal.distributions.pool
+        self._rate = partial(sampler.rate, canvas, plan, step, proposal.distributions)
+        self._quota, self._fixed = sampler.quota(plan, proposal), sampler.fixed_writes(plan)
+        self._tokens_rank = proposal.distributions.reward is None or sampler.ends_last
         self._last_token = step.vocabulary - 1  # ids past the tokenizer have weight 0
 
     def of_rows(self, rows: slice, step: Step) -> Draws:
         """For a `step` that holds only those rows."""
-        turn, proposal = _sliced(self._turn, rows), _sliced(self._proposal, rows)
-        return Draws(self._sampler, self._canvas, turn, step, proposal, self.chosen[rows])
+        plan, proposal = _sliced(self._plan, rows), _sliced(self._proposal, rows)
+        return Draws(self._sampler, self._canvas, plan, step, proposal, self.chosen[rows])
 
     def again(self, pick: Pick) -> tuple[Tensor, Tensor]:
         """New `candidates` and `chosen`, in which `pick` has drawn the written tokens, one after another.
 
         `pick(tokens, chances, running)` returns [B, 1] indices into the [B, N] tokens, which may repeat. Only the
-        [B, 1] `running` rows count. If it draws by the chances, the step keeps its law.
+        [B, 1] `running` rows count. If it draws by the chances, the step is distortion-free.
         """
         proposal = self._proposal
         forced = self._forced(proposal)
         if not self._tokens_rank:
             free = (rank(proposal.priority, proposal.reward).argsort(1) < self._quota) & (proposal.priority > 0)
             return self._in_place(pick, self.chosen, free), self.chosen
-        candidates = self.candidates if self._fixed is not None else self._in_place(pick, forced, forced & False)
+        candidates = self.candidates
+        if self._fixed is None:
+            candidates = self._in_place(pick, forced, free=torch.zeros_like(forced))
         return self._by_rank(pick, candidates, forced)
 
     def _forced(self, rated: Proposal) -> Tensor:
         """The candidates that a threshold writes or an edit, whatever the quota."""
         sure = self._sampler.sure(rated) & (rated.priority > 0)
-        return sure | self._sampler.edited(self._turn, self._step, rated)
+        return sure | self._sampler.edited(self._plan, self._step, rated)
 
     def _in_place(self, pick: Pick, slots: Tensor, free: Tensor) -> Tensor:
         """Draw the [B, M] `slots` again: the `free` ones among all tokens, the others among the forced ones."""
@@ -83,7 +84,8 @@ class Draws:
         slots = (columns(tokens) // (tokens.shape[1] // candidates.shape[1])).gather(1, order)
         tokens, priority, hazard = (each.gather(1, order) for each in (tokens, priority, hazard))
         quota = self._quota.minimum((self._proposal.priority > 0).sum(1, keepdim=True))
-        in_quota, top = forced & False, self._rate(columns(candidates), candidates).priority.amax(1, keepdim=True)
+        in_quota = torch.zeros_like(forced)
+        top = self._rate(columns(candidates), candidates).priority.amax(1, keepdim=True)
         places = order.argsort(1)
         for number in range(self._most(quota)):
             running = quota > number
@@ -92,17 +94,18 @@ class Draws:
             slot = slots.gather(1, won)
             candidates = candidates.where((columns(candidates) != slot) | ~running, tokens.gather(1, won))
             in_quota = in_quota | ((columns(candidates) == slot) & running)
-            top = top if number else priority.gather(1, won).where(running, top)
+            if number == 0:
+                top = priority.gather(1, won).where(running, top)
             hazard = hazard * ((columns(hazard) > won) & (slots != slot))
         rated = self._rate(columns(candidates), candidates)
-        return candidates, self._sampler.written(self._turn, self._step, rated, in_quota, top)
+        return candidates, self._sampler.written(self._plan, self._step, rated, in_quota, top)
 
     def _pairs(self, candidates: Tensor, forced: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """[B, M × K] for pairs of position and token: the token, its priority, its hazard; and their order, best first.
 
         A hazard is the chance that a pair is its position's draw, given that no better one is. A position whose draw
         was forced, or fell outside its likeliest tokens, keeps it; the others are drawn among tokens that are neither.
-        That conditions on where each draw fell, so it keeps the law, and spares a sort of whole vocabularies.
+        That conditions on where each draw fell, so it distorts nothing, and spares a sort of whole vocabularies.
         """
         tokens, weights, drawn = self._tokens, self._weights, candidates[..., None]
         if tokens.shape[2] > HEAD:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tracemark.bench.data.base import Example
 from tracemark.bench.decoding.batch import decode_steps, finish
-from tracemark.bench.decoding.mixed import Mixed
+from tracemark.bench.decoding.per_key_steering import PerKeySteering
 from tracemark.bench.decoding.recorders import stopped, unrecorded
 from tracemark.bench.decoding.samplers import check_model, sampler_for
 from tracemark.bench.decoding.settings import Decoding, Length
@@ -111,9 +111,10 @@ def generate(
     key = key or (environment_key() if watermark else ())
     keys = [key] * len(examples) if isinstance(key, Key) else list(key)
     distinct = [key] if isinstance(key, Key) else list(dict.fromkeys(keys))
-    marks = {each: watermark.identity(each) for each in distinct} if watermark else {}
+    identities = {each: watermark.identity(each) for each in distinct} if watermark else {}
     steerings = {each: watermark.steering(each) for each in distinct} if watermark else {}
-    steering, spread = next(iter(steerings.values()), Steering()), len(marks) > 1 and any(marks.values())
+    steering = next(iter(steerings.values()), Steering())
+    by_key = len(identities) > 1 and any(identities.values())
     sampler = sampler_for(length, decoding)
     sampler.check(steering.lookahead, record)
     check_model(decoding, model.name, model.own_block is not None)
@@ -125,20 +126,20 @@ def generate(
         "length": length.effective(),
         "decoding": decoding.identity(),
         "seed": seed if is_random else None,
-        "watermark": next(iter(marks.values()), None),
+        "watermark": next(iter(identities.values()), None),
     }
 
     def compute(missing: list[int]) -> Batches:
         denoiser = workspace.denoiser(model)
 
         def work(batch: list[int]) -> Arrays:
-            order = np.argsort([keys[i].index if spread else 0 for i in batch], kind="stable")
+            order = np.argsort([keys[i].index if by_key else 0 for i in batch], kind="stable")
             rows = [batch[place] for place in order]
             asked, ids = [prompts[i] for i in rows], [names[i] for i in rows]
-            own = Mixed([steerings[keys[i]] for i in rows]) if spread else steering
+            own = PerKeySteering([steerings[keys[i]] for i in rows]) if by_key else steering
             how = length, decoding, seed, own, record, workspace.rows_at_once if stop else None
             found = finish(decode_steps(denoiser, asked, ids, *how), workspace.on_progress)
-            return {name: array[order.argsort()] for name, array in found.items()} if spread else found
+            return {name: array[order.argsort()] for name, array in found.items()} if by_key else found
 
         return workspace.in_batches(f"decode {label or model.name}", missing, lengths, work, record, size(), pooled)
 
@@ -154,26 +155,33 @@ def generate(
     items = [digest([name if is_random else None, ids]) for name, ids in zip(names, prompts, strict=True)]
     end_ids = model.codec.end_ids if stop else None
     lengths, stage = list(map(len, prompts)), _stage(workspace.store, identity, end_ids)
-    others = {k: _stage(workspace.store, identity | {"watermark": marks[k]}, end_ids) for k in distinct[1:] if spread}
-    stages = [others.get(each, stage) for each in keys] if spread else [stage] * len(items)
+    others = {
+        k: _stage(workspace.store, identity | {"watermark": identities[k]}, end_ids) for k in distinct[1:] if by_key
+    }
+    stages = [others.get(each, stage) for each in keys] if by_key else [stage] * len(items)
     arrays = collect_across(stages, items, compute) if items else {}
     if items and (identity["device"], identity["dtype"]) != ("cpu", "float32"):  # there, a row rounds as it does alone
         firsts = sorted({(stages[i], items[i]): i for i in reversed(range(len(items)))}.values())
         batches = workspace.plan(firsts, lengths, size() * pooled, record)
-        for own in set(stages):
-            if not {tuple(items[i] for i in batch if stages[i] is own) for batch in batches}.issuperset(own.served):
-                cause = f"Texts of {model.name} were decoded in other batches than this command makes"
-                workspace.rounds_differently(cause)
+        if not all(_served_as_planned(own, batches, stages, items) for own in set(stages)):
+            workspace.rounds_differently(f"Texts of {model.name} were decoded in other batches than this command makes")
     mark = watermark.name if watermark else "none"
-    name = digest([identity, items, mark, *(each.fingerprint for each in keys if spread)])[:16]
+    name = digest([identity, items, mark, *(each.fingerprint for each in keys if by_key)])[:16]
     return Generation(examples, prompts, arrays, model.codec, mark, settings, name, keys)
+
+
+def _served_as_planned(stage: Stage, batches: list[list[int]], stages: list[Stage], items: list[str]) -> bool:
+    planned = {tuple(items[i] for i in batch if stages[i] is stage) for batch in batches}
+    return planned.issuperset(stage.served)
 
 
 def _stage(store: Store, identity: dict[str, Any], end_ids: Sequence[int] | None) -> Stage:
     """With `end_ids`, that of rows which stop. A stage that kept more of the same texts stands in for it."""
     stage = store.stage("generate", identity | ({"stop": True} if end_ids else {}))
-    fuller = [identity] * bool(end_ids) + [identity | {"record": True}] * (not identity["record"])
+    fuller = [identity] if end_ids else []
+    if not identity["record"]:
+        fuller.append(identity | {"record": True})
     convert = partial(stopped, end_ids=end_ids) if end_ids else unrecorded
     found = (each for each in fuller if Stage(store, "generate", each).exists)
-    stage.stand_ins = [(store.stage("generate", each), convert) for each in found]
+    stage.substitutes = [(store.stage("generate", each), convert) for each in found]
     return stage

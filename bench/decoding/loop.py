@@ -5,34 +5,34 @@ from functools import partial
 
 import torch
 
+from tracemark.bench.decoding.base_sampler import Sampler
 from tracemark.bench.decoding.canvas import Canvas
+from tracemark.bench.decoding.hook_runner import HookRunner
 from tracemark.bench.decoding.recorders import Arrays, Recorder
-from tracemark.bench.decoding.samplers import Sampler
-from tracemark.bench.decoding.steerer import Steerer
 from tracemark.bench.models.reader import Reader
 
 Steps = Generator[float, None, Arrays]
 
 
 @torch.inference_mode()
-def denoise(canvas: Canvas, reader: Reader, sampler: Sampler, steerer: Steerer, recorder: Recorder) -> Steps:
+def denoise(canvas: Canvas, reader: Reader, sampler: Sampler, hooks: HookRunner, recorder: Recorder) -> Steps:
     """Yields the share that is done after each step, and returns what was recorded."""
     for block, rows in ((each, rows) for each in sampler.blocks for rows in canvas.cohorts(each)):
         canvas.active = rows
         reader.open(block.start, block.stop)
-        span = recorder.span(block.start, block.stop + steerer.steering.reach)
-        for turn in sampler.turns(block, canvas):
-            reader.keep(turn.rows)
-            step = steerer.step(turn, reader.read(canvas.ids[turn.rows], *span))
-            log_probs = step.prediction.log_probs(turn.positions)  # [B, M, V]
-            recorder.observe(turn, step, log_probs)
-            proposal = sampler.propose(canvas, turn, step, log_probs, steerer)
-            select = partial(sampler.select, turn, step, proposal)
-            writes = select(steerer.order(turn, step, proposal, reader, select))
-            writes = steerer.rewrite(turn, step, sampler, proposal, writes)
-            steerer.commit(step, writes)
+        span = recorder.span(block.start, block.stop + hooks.steering.reach)
+        for plan in sampler.step_plans(block, canvas):
+            reader.keep(plan.rows)
+            step = hooks.step(plan, reader.read(canvas.ids[plan.rows], *span))
+            log_probs = step.prediction.log_probs(plan.positions)  # [B, M, V]
+            recorder.observe(plan, step, log_probs)
+            proposal = hooks.propose(plan, step, sampler, log_probs)
+            select = partial(sampler.select, plan, step, proposal)
+            writes = select(hooks.order(plan, step, proposal, reader, select))
+            writes = hooks.rewrite(plan, step, sampler, proposal, writes)
+            hooks.commit(step, writes)
             recorder.record(writes, log_probs)
             canvas.write(writes)
-            yield turn.done
+            yield plan.done
         reader.finish(canvas.ids)
     return recorder.result(reader)

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from tracemark.bench.decoding.canvas import Canvas, masked_positions
-from tracemark.bench.decoding.drawing import at
-from tracemark.bench.decoding.steering import Step
-from tracemark.bench.decoding.step_types import Turn, Writes
+from tracemark.bench.decoding.sampling import at
+from tracemark.bench.decoding.step_types import Step, StepPlan, Writes
 from tracemark.bench.models.reader import Reader, require_finite
 from tracemark.bench.store.batch_files import Arrays
 
@@ -44,7 +43,7 @@ class Recorder:
         """The positions that each pass must predict, given those that decoding itself reads."""
         return start, stop
 
-    def observe(self, turn: Turn, step: Step, log_probs: Tensor) -> None:
+    def observe(self, plan: StepPlan, step: Step, log_probs: Tensor) -> None:
         """Sees a step's prediction before the sampler does."""
 
     def record(self, writes: Writes, log_probs: Tensor) -> None:
@@ -68,7 +67,7 @@ class TrajectoryRecorder(Recorder):
     def span(self, start: int, stop: int) -> tuple[int, int]:
         return 0, self.canvas.tokens
 
-    def observe(self, turn: Turn, step: Step, log_probs: Tensor) -> None:
+    def observe(self, plan: StepPlan, step: Step, log_probs: Tensor) -> None:
         row = torch.zeros_like(step.decoded, dtype=torch.float32).scatter_(1, step.positions, log_probs.amax(-1).exp())
         unread = torch.ones_like(step.decoded).scatter_(1, step.positions, False)
         if (rest := masked_positions(unread, row.shape[1] - step.positions.shape[1])).numel():

@@ -87,11 +87,8 @@ class AlignedLength(Length):
     """Blocks count from the prompt's first token, so one that is longer than the answer still decides what is seen."""
 
     def effective(self) -> dict[str, int]:
-        return (
-            super().effective()
-            | {"block": self.block or self.tokens}
-            | self.model_dump(include={"commits"}, exclude_none=True)
-        )
+        commits = {"commits": self.commits} if self.commits else {}
+        return {**super().effective(), "block": self.block or self.tokens, **commits}
 
     @classmethod
     def of(cls, length: Length) -> Self:
@@ -163,10 +160,13 @@ class Decoding(Settings):
     @property
     def mode(self) -> str:
         """`exact`, or the lossy shortcuts in use."""
-        parts = [f"{self.cache} cache"] * (self.cache != "none") + [f"threshold {self.threshold}"] * bool(
-            self.threshold
-        )
-        parts += [f"edits {self.edit_threshold}"] * (self.edit_threshold is not None)
+        parts = []
+        if self.cache != "none":
+            parts.append(f"{self.cache} cache")
+        if self.threshold:
+            parts.append(f"threshold {self.threshold}")
+        if self.edit_threshold is not None:
+            parts.append(f"edits {self.edit_threshold}")
         return " + ".join(parts) or "exact"
 
     def identity(self) -> dict[str, Any]:

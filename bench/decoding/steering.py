@@ -2,78 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tracemark.bench.decoding.step_types import Step
 from tracemark.bench.errors import TracemarkError
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from tracemark.bench.decoding.draws import Draws
-    from tracemark.bench.models.reader import Prediction
-
-
-@dataclass(frozen=True)
-class Step:
-    """What a hook may see. Positions count from the answer's first token; the prompt is hidden.
-
-    B counts the samples that take part in this step. It can change from one step to the next.
-    """
-
-    answer: Tensor
-    """[B, L] tokens so far."""
-    decoded: Tensor
-    """[B, L] true where a token is committed."""
-    positions: Tensor
-    """[B, M] the masked positions of the current block, from the left.
-
-    Where rows have unequal numbers of them, decoded positions fill up the shorter rows. A block-causal
-    model's first block may be filled up with position 0 again, and with edits every position of a block is listed.
-    """
-    prediction: Prediction
-    stop: int
-    """The position just after the block. It is L for a block-causal model, which predicts no such position."""
-    temperature: float
-    state: dict[str, Tensor] = field(default_factory=dict)
-    """What `Steering.start` gave, each [B, ...]. What a hook leaves here is there at each sample's next step."""
-    streams: Callable[[], Sequence[np.random.Generator]] | None = field(default=None, repr=False)
-    memo: dict[Any, Any] = field(default_factory=dict, repr=False)
-    """Lasts for a batch. It is for saving work, so what it holds must change no result."""
-
-    @property
-    def vocabulary(self) -> int:
-        """The number of tokens that the tokenizer has."""
-        return self.prediction.denoiser.codec.size
-
-    def beside(self, values: Tensor, offset: int) -> Tensor:
-        """[B, L, ...] values at `positions` + `offset`; zero or false outside the answer."""
-        import torch
-
-        places = self.positions + offset
-        inside = (places >= 0) & (places < values.shape[1])
-        found = values[torch.arange(len(places), device=places.device)[:, None], places * inside]
-        return found * inside.view(*inside.shape, *[1] * (values.ndim - 2))
-
-    def random(self, *shape: int) -> Tensor:
-        """[B, *shape] new uniform numbers, from the seed and each sample's id. M varies with the batch; L does not."""
-        import torch
-
-        if self.streams is None:
-            raise TracemarkError("a Steering that calls step.random must set `random = True`")
-        return torch.from_numpy(np.stack([stream.random(shape) for stream in self.streams()])).to(self.answer.device)
-
-    @staticmethod
-    def holds(items: Tensor, row_items: Tensor, valid: Tensor) -> Tensor:
-        """Whether each of [B, M, K] items is among the valid ones of its own row's [B, n]."""
-        import torch
-
-        held = torch.nn.functional.pad(row_items.masked_fill(~valid, -1), (1, 0), value=-1).sort().values
-        flat = items.flatten(1).contiguous()
-        return (held.gather(1, torch.searchsorted(held, flat, right=True) - 1) == flat).view(items.shape)
 
 
 class Steering:
@@ -148,5 +88,5 @@ def checked_pair(steering: Steering, found: Any, like: Tensor) -> tuple[Tensor, 
 
 
 def same_names(state: dict[str, Tensor], names: Iterable[str]) -> None:
-    if strays := state.keys() ^ set(names):
-        raise TracemarkError(f"step.state must keep the names that `start` gave, and '{strays.pop()}' differs")
+    if differing := state.keys() ^ set(names):
+        raise TracemarkError(f"step.state must keep the names that `start` gave, and '{differing.pop()}' differs")

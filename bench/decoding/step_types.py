@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from tracemark.bench.decoding.settings import ScheduledStep
+from tracemark.bench.errors import TracemarkError
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from tracemark.bench.models.reader import Prediction
 
 
 class Block(NamedTuple):
@@ -17,8 +24,8 @@ class Block(NamedTuple):
     """Where the sampler settles their number as it goes, the most that it can need."""
 
 
-class Turn(NamedTuple):
-    """A step at which something may be written."""
+class StepPlan(NamedTuple):
+    """A step at which something may be written, before its pass: its rows, positions and random numbers."""
 
     block: Block
     number: int
@@ -40,7 +47,66 @@ class Turn(NamedTuple):
         return self.block.steps[self.number]
 
 
-class Field(NamedTuple):
+@dataclass(frozen=True)
+class Step:
+    """What a hook may see. Positions count from the answer's first token; the prompt is hidden.
+
+    B counts the samples that take part in this step. It can change from one step to the next.
+    """
+
+    answer: Tensor
+    """[B, L] tokens so far."""
+    decoded: Tensor
+    """[B, L] true where a token is committed."""
+    positions: Tensor
+    """[B, M] the masked positions of the current block, from the left.
+
+    Where rows have unequal numbers of them, decoded positions fill up the shorter rows. A block-causal
+    model's first block may be filled up with position 0 again, and with edits every position of a block is listed.
+    """
+    prediction: Prediction
+    stop: int
+    """The position just after the block. It is L for a block-causal model, which predicts no such position."""
+    temperature: float
+    state: dict[str, Tensor] = field(default_factory=dict)
+    """What `Steering.start` gave, each [B, ...]. What a hook leaves here is there at each sample's next step."""
+    streams: Callable[[], Sequence[np.random.Generator]] | None = field(default=None, repr=False)
+    memo: dict[Any, Any] = field(default_factory=dict, repr=False)
+    """Lasts for a batch. It is for saving work, so what it holds must change no result."""
+
+    @property
+    def vocabulary(self) -> int:
+        """The number of tokens that the tokenizer has."""
+        return self.prediction.denoiser.codec.size
+
+    def beside(self, values: Tensor, offset: int) -> Tensor:
+        """[B, L, ...] values at `positions` + `offset`; zero or false outside the answer."""
+        import torch
+
+        places = self.positions + offset
+        inside = (places >= 0) & (places < values.shape[1])
+        found = values[torch.arange(len(places), device=places.device)[:, None], places * inside]
+        return found * inside.view(*inside.shape, *[1] * (values.ndim - 2))
+
+    def random(self, *shape: int) -> Tensor:
+        """[B, *shape] new uniform numbers, from the seed and each sample's id. M varies with the batch; L does not."""
+        import torch
+
+        if self.streams is None:
+            raise TracemarkError("a Steering that calls step.random must set `random = True`")
+        return torch.from_numpy(np.stack([stream.random(shape) for stream in self.streams()])).to(self.answer.device)
+
+    @staticmethod
+    def holds(items: Tensor, row_items: Tensor, valid: Tensor) -> Tensor:
+        """Whether each of [B, M, K] items is among the valid ones of its own row's [B, n]."""
+        import torch
+
+        held = torch.nn.functional.pad(row_items.masked_fill(~valid, -1), (1, 0), value=-1).sort().values
+        flat = items.flatten(1).contiguous()
+        return (held.gather(1, torch.searchsorted(held, flat, right=True) - 1) == flat).view(items.shape)
+
+
+class Distributions(NamedTuple):
     """What a step's candidates are drawn from, and rated by."""
 
     pool: tuple[Tensor, Tensor] | None
@@ -63,7 +129,7 @@ class Proposal(NamedTuple):
     reward: Tensor
     slots: Tensor
     """Which of the step's M positions each candidate is for. `Sampler.rate` may list one many times."""
-    field: Field | None = None
+    distributions: Distributions | None = None
     """Kept only for a watermark that rewrites, since it is large."""
 
 

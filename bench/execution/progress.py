@@ -17,7 +17,7 @@ delay = ContextVar("seconds before a bar appears", default=1.0)  # so that a qui
 
 @cache
 def notice(message: str) -> None:
-    """A warning that is given once in a call, however many of a study's arms would give it."""
+    """A warning that is given once in a call, however many of a study's conditions would give it."""
     log.warning("%s", message)
 
 

@@ -35,7 +35,7 @@ def terminable() -> Iterator[None]:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
-class Postponed:
+class PostponedSignals:
     """Holds Ctrl-C and SIGTERM back until `deliver`, or the end of the block. A second Ctrl-C does not wait."""
 
     def __init__(self) -> None:

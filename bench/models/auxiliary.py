@@ -1,4 +1,4 @@
-"""A judge, paraphraser or encoder: a plain transformers model that takes its turn on the device."""
+"""A perplexity model, paraphraser or encoder: a plain transformers model that takes its turn on the device."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -25,7 +25,7 @@ from tracemark.bench.models.packed import pack_linears
 from tracemark.bench.models.quantise import Bits, round_weights
 from tracemark.bench.models.reader import Reader
 from tracemark.bench.models.shape import Shape
-from tracemark.bench.plugins.digests import sourced_digest
+from tracemark.bench.plugins.digests import digest_with_forms
 from tracemark.bench.settings import Dtype, Method
 
 NO_CACHE = "decoding.cache works with LLaDA, Dream, ModernBERT, Llama and Qwen networks only. Use mode=exact"
@@ -211,10 +211,11 @@ class Model(Method):
     def fingerprint(self) -> str:
         """All that decides the model's function. Its name and location do not."""
         placement = {"name", "path", "revision", "adapter", "dtype", "lora_targets"}
-        placement |= set() if self.weight_bits else {"weight_bits"}  # stores from before it stay valid
+        if not self.weight_bits:  # stores from before that setting stay valid
+            placement.add("weight_bits")
         settings = {key: value for key, value in self.identity().items() if key not in placement}
         adapter = self.adapter and hub.fingerprint(hub.locate(self.adapter))
-        return sourced_digest([settings, hub.fingerprint(self.folder()), adapter])
+        return digest_with_forms([settings, hub.fingerprint(self.folder()), adapter])
 
     def load(self, device: torch.device | str = "cpu", trainable: bool = False) -> Denoiser:
         """Read the weights."""

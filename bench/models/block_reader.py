@@ -1,19 +1,15 @@
 """Reads a block-causal model one block at a time, with an exact cache of the finished ones."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import torch
 from torch import Tensor
 
 from tracemark.bench.errors import TracemarkError
+from tracemark.bench.models.base import Denoiser
 from tracemark.bench.models.cached_forward import CachedForward, additive, attend, attend_apart, worth_apart
 from tracemark.bench.models.reader import Prediction, Reader
-
-if TYPE_CHECKING:
-    from tracemark.bench.models.base import Denoiser
 
 
 class BlockReader(Reader):
@@ -21,6 +17,8 @@ class BlockReader(Reader):
 
     The first pass of a block also runs whatever the cache lacks, so filling it takes no pass of its own.
     """
+
+    denoiser: Denoiser
 
     def __init__(self, denoiser: Denoiser, attention: Tensor, tokens: int, size: int) -> None:
         super().__init__(denoiser, attention, tokens)

@@ -43,11 +43,11 @@ class Cache:
 
     def shared(self, rows: Tensor, attention: Tensor) -> "Cache":
         """For sequences that each continue one of the `rows`, whose own mask is `attention`. Nothing is copied."""
-        seen, turns = Counter[int](), defaultdict(list)
+        seen, rounds = Counter[int](), defaultdict(list)
         for branch, row in enumerate(rows.tolist()):
-            turns[seen[row]].append(branch)
+            rounds[seen[row]].append(branch)
             seen[row] += 1
-        own = [torch.tensor(each, device=rows.device) for each in turns.values()]
+        own = [torch.tensor(each, device=rows.device) for each in rounds.values()]
         return Cache(self.renewed, self.layers, Branches(attention, [(each, rows[each]) for each in own]))
 
 
@@ -55,8 +55,8 @@ class Branches(NamedTuple):
     """A row's branches take turns at its place in the cache. Every pass renews the columns that they write."""
 
     attention: Tensor
-    turns: list[tuple[Tensor, Tensor]]
-    """The branches of each turn, and their rows."""
+    rounds: list[tuple[Tensor, Tensor]]
+    """The branches of each round, and their rows."""
 
 
 class CachedForward(ABC):
@@ -292,7 +292,7 @@ def _attend_stored(
             kept[:, :, cache.renewed] = fresh
         return attends(queries, *stored)
     attended = queries.new_empty(len(queries), queries.shape[2], queries.shape[1] * queries.shape[3])
-    for branches, rows in cache.branches.turns:
+    for branches, rows in cache.branches.rounds:
         for kept, fresh in zip(stored, new, strict=True):
             kept[rows, :, cache.renewed] = fresh[branches]
         asked = queries.new_zeros(len(stored[0]), *queries.shape[1:]).index_copy_(0, rows, queries[branches])
@@ -321,7 +321,9 @@ def unpadded(attention: Tensor) -> list[tuple[slice, int]]:
         return _RUNS[attention]
     runs, start = [], 0
     for pad, rows in groupby((attention == 0).sum(1).tolist()):
-        runs.append((slice(start, start := start + len(list(rows))), pad))
+        stop = start + len(list(rows))
+        runs.append((slice(start, stop), pad))
+        start = stop
     return _RUNS.setdefault(attention, runs)
 
 

@@ -72,7 +72,7 @@ class Codec:
 
     @cached_property
     def _framed(self) -> Callable[[tuple[str, ...]], array]:
-        """A study frames the same prompts for each of its arms. This holds all of MMLU."""
+        """A study frames the same prompts for each of its conditions. This holds all of MMLU."""
         return lru_cache(1 << 15)(lambda turns: array("i", self.frame(turns)))
 
     def running_text(self, turns: Sequence[str]) -> list[int]:

@@ -1,4 +1,4 @@
-"""Weights that stay in memory from call to call: read from a model's files once, or lent by the user."""
+"""Weights that stay in memory from call to call: read from a model's files once, or given by the user."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -124,5 +124,6 @@ class GivenByUser(InMemory):
         switches = ("scaling", "disable_adapters", "active_adapter")  # peft's, which lie in no tensor
         adapters = [[repr(getattr(each, n)) for n in switches] for each in network.modules() if hasattr(each, "lora_A")]
         tokens: tuple[Any, ...] = codec.fingerprint, codec.mask_id, codec.end_ids, codec.barred_ids
-        tokens += (self._denoiser.block,) * bool(self._denoiser.block)
+        if self._denoiser.block:
+            tokens += (self._denoiser.block,)
         return digest([weights.hexdigest(), network.config.to_json_string(), adapters, tokens, self._denoiser.shifted])

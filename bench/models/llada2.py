@@ -63,10 +63,9 @@ class LLaDA2(BlockDecoder):
     def _read_own(self, folder: Path, config: Any, device: torch.device) -> Any:
         index = hub.stored_json(folder / "model.safetensors.index.json")
         shards = sorted(set(index["weight_map"].values())) if index else ["model.safetensors"]
+        tensors = _tensors(folder / name for name in shards)
         try:
-            return _filled(
-                config, _tensors(folder / name for name in shards), getattr(torch, self.dtype), device, folder
-            )
+            return _filled(config, tensors, getattr(torch, self.dtype), device, folder)
         except (OSError, SafetensorError) as error:
             raise TracemarkError(f"cannot load {folder}: {first_line(error)}") from error
 

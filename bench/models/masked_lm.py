@@ -1,4 +1,4 @@
-"""Encoder masked LMs used as diffusion models: the CPU-scale stand-ins."""
+"""Encoder masked LMs used as diffusion models: small proxy models for a CPU."""
 
 from pathlib import Path
 from typing import Any

@@ -29,7 +29,10 @@ class OwnKeys:
         for key, value in config.items():
             if key in self.followed.split() or HARMLESS.fullmatch(key) or value == plain_rope:
                 continue
-            if value not in self.only[key] if key in self.only else value and OF_A_NETWORK.search(key):
+            changes_network = value and OF_A_NETWORK.search(key)
+            if key in self.only:
+                changes_network = value not in self.only[key]
+            if changes_network:
                 raise TracemarkError(
                     f"the config of {path} sets {key}={value!r}, which the native network does not follow. "
                     "Convert the checkpoint to a Llama or Qwen one, or bring your own model class"

@@ -4,18 +4,26 @@ from __future__ import annotations
 
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import Protocol, Self
 
 import torch
 from torch import Tensor
 
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.models.cached_forward import Cache
-
-if TYPE_CHECKING:
-    from tracemark.bench.models.base import Denoiser
+from tracemark.bench.models.codec import Codec
 
 HEAD_ROWS = 256  # positions per head call where only a summary is kept; bounds memory
+
+
+class Readable(Protocol):
+    """What a reader needs of a `Denoiser`."""
+
+    codec: Codec
+
+    def read(self, ids: Tensor, attention: Tensor, padded: bool, wanted: slice, cache: Cache | None) -> Tensor: ...
+
+    def logits(self, states: Tensor) -> Tensor: ...
 
 
 class Reader:
@@ -26,20 +34,15 @@ class Reader:
 
     def __init__(
         self,
-        denoiser: Denoiser,
+        denoiser: Readable,
         attention: Tensor,
         tokens: int,
         guidance: float = 0.0,
         padded: bool = True,
         caching: str = "none",
     ) -> None:
-        self.denoiser, self.tokens, self.guidance, self.padded, self.caching = (
-            denoiser,
-            tokens,
-            guidance,
-            padded,
-            caching,
-        )
+        self.denoiser, self.tokens = denoiser, tokens
+        self.guidance, self.padded, self.caching = guidance, padded, caching
         self._whole_batch = attention
         self._attend(attention)
         self.prompt = attention.shape[1] - tokens
@@ -100,7 +103,7 @@ class Reader:
 class Prediction:
     """Hidden states of a stretch of the answer, from which logits are read on demand."""
 
-    denoiser: Denoiser
+    denoiser: Readable
     states: Tensor
     """[B, C, stretch, H]. C is 2 under guidance: with the prompt, then with the prompt masked."""
     guidance: float

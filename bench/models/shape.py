@@ -36,9 +36,8 @@ class Shape:
         stacks = (weight for name, weight in body.named_parameters() if ".experts." in name and weight.ndim == 3)
         matrices += sum(stack[0].numel() * text.num_experts_per_tok for stack in stacks)
         width, heads = text.hidden_size, text.num_attention_heads
-        key_width = (getattr(text, "num_key_value_heads", None) or heads) * (
-            getattr(text, "head_dim", None) or width // heads
-        )
+        key_heads = getattr(text, "num_key_value_heads", None) or heads
+        key_width = key_heads * (getattr(text, "head_dim", None) or width // heads)
         head = 0 if getattr(config, "tie_word_embeddings", True) else text.vocab_size * width
         return cls(body.num_parameters() + head, matrices, text.num_hidden_layers, width, key_width, text.vocab_size)
 
@@ -61,5 +60,6 @@ class Shape:
 
     def row_bytes(self, tokens: int, read: int, cached: bool) -> int:
         """A generous guess at the memory that decoding one sequence needs, beside the weights."""
-        states = 24 * self.width + cached * 2 * self.layers * self.key_width
+        cache = 2 * self.layers * self.key_width if cached else 0
+        states = 24 * self.width + cache
         return 4 * (tokens * states + 14 * read * self.vocabulary)

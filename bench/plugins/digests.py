@@ -2,9 +2,9 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from tracemark.bench.plugins.live_code import live_digest
 from tracemark.bench.plugins.loading import PREFIX, is_foreign, origin
 from tracemark.bench.plugins.notebook_code import compiled_methods, surroundings
 
-FORMS = 6
+FORMS = 6  # live, exact, and exact with bystanders; each in both spellings
 Spelling = Callable[[bytes], bytes]
 
 
@@ -21,6 +21,7 @@ def _as_it_is(code: bytes) -> bytes:
     return code
 
 
+@cache
 def _before_upgrade(code: bytes) -> bytes:
     """A file as it read while it imported our names from `bench`, when it may have stored stages."""
     return re.sub(rb"(?:(?<=from )|(?<=import ))tracemark(?:\.bench)?\b|\btracemark(?=\.[A-Za-z])", b"bench", code)
@@ -29,110 +30,111 @@ def _before_upgrade(code: bytes) -> bytes:
 SPELLINGS = (_as_it_is, _before_upgrade)
 
 
-class Source(str):
+class CodeDigest(str):
     """A digest of a user's files, byte for byte. The store reads its `forms` instead."""
 
     forms: tuple[str, ...]
     """The digest of the live code; then those under which earlier releases may have stored the same files."""
 
     @classmethod
-    def of(cls, forms: Sequence[str]) -> "Source":
-        source = cls(forms[len(SPELLINGS)])
-        source.forms = tuple(forms)
-        return source
+    def of(cls, forms: Sequence[str]) -> "CodeDigest":
+        exact = cls(forms[len(SPELLINGS)])
+        exact.forms = tuple(forms)
+        return exact
 
 
-def source_digest(kind: type) -> Source | None:
+def source_digest(kind: type) -> CodeDigest | None:
     """Of the user's code that defines a class and its parents; None for one of ours."""
     if not (classes := _foreign([kind])):
         return None
-    live = [_live([kind], spelling) for spelling in SPELLINGS]
-    exact = [_exact(classes, spelling, bystanders) for bystanders in (False, True) for spelling in SPELLINGS]
-    return Source.of([*live, *exact])
+    codes = _codes(classes)
+    exact = [_exact(classes, codes, spelling, bystanders) for bystanders in (False, True) for spelling in SPELLINGS]
+    return CodeDigest.of([*_live(classes, codes), *exact])
 
 
-def _exact(classes: list[type], spelling: Spelling, bystanders: bool) -> str:
-    """As the first release made it, and with the rest added where that one left out some of the code."""
-    listed = [_listed(each, spelling, bystanders) for each in classes]
-    covered = {part for parts in listed if parts for part in ([parts] if isinstance(parts, str) else parts)}
-    rest = sorted({_sha(spelling(code)) for each in classes for code in _codes(each) if code.strip()} - covered)
-    rest += [digest(found) for each in classes if not origin(each) and (found := surroundings(each))]
-    parts: list[Any] = [
-        [each.__qualname__, compiled_methods(each) if parts is None else _named(parts)]
-        for each, parts in zip(classes, listed, strict=True)
-    ]
-    return digest(parts + rest)
-
-
-def narrowed(identity: dict[str, Any], kinds: Sequence[type], base: type, unused: set[str]) -> dict[str, Any]:
+def without_unused(identity: dict[str, Any], kinds: Sequence[type], base: type, unused: set[str]) -> dict[str, Any]:
     """For a stage in which `kinds` work together, and which never calls the `unused` methods of a `base`."""
-    if not _foreign(kinds):
+    if not (classes := _foreign(kinds)):
         return identity
-    closed = [kind for kind in kinds if issubclass(kind, base)]
-    live = [_live(kinds, spelling, closed, unused) for spelling in SPELLINGS]
-    return _each_source(identity, lambda source: Source.of([*live, *source.forms[len(live) :]]))
+    subclasses = [kind for kind in kinds if issubclass(kind, base)]
+    ours = [each for kind in subclasses for each in kind.__mro__ if not is_foreign(each)]
+    called = {name for each in ours for name in vars(each)} - unused
+    whole = _foreign([kind for kind in kinds if kind not in subclasses])
+    by_method = [each.__name__ for each in _foreign(subclasses) if each not in whole]
+    live = _live(classes, _codes(classes), called, by_method)
+    return _each_digest(identity, lambda found: CodeDigest.of([*live, *found.forms[len(live) :]]))
 
 
 def stage_forms(identity: Any) -> list[Any]:
     """An identity as the store hashes it, and then as earlier releases did."""
-    return [_each_source(identity, partial(_form, form)) for form in range(FORMS)]
+    return [_each_digest(identity, partial(_form, form)) for form in range(FORMS)]
 
 
-def sourced_digest(value: Any) -> str:
-    """`digest`, which stays a `Source` if the value holds one."""
+def digest_with_forms(value: Any) -> str:
+    """`digest`, which is itself a `CodeDigest` if the value holds one."""
     forms = [digest(form) for form in stage_forms(value)]
-    return Source.of(forms) if len(set(forms)) > 1 else forms[0]
+    return CodeDigest.of(forms) if len(set(forms)) > 1 else forms[0]
 
 
-def _form(form: int, source: Source) -> str:
-    return source.forms[form]
+def _form(form: int, found: CodeDigest) -> str:
+    return found.forms[form]
 
 
-def _each_source(value: Any, change: Callable[[Source], str]) -> Any:
+def _each_digest(value: Any, change: Callable[[CodeDigest], str]) -> Any:
     if isinstance(value, Mapping):
-        return {key: _each_source(each, change) for key, each in value.items()}
+        return {key: _each_digest(each, change) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [_each_source(each, change) for each in value]
-    return change(value) if isinstance(value, Source) else value
+        return [_each_digest(each, change) for each in value]
+    return change(value) if isinstance(value, CodeDigest) else value
 
 
 def _foreign(kinds: Sequence[type]) -> list[type]:
     return list(dict.fromkeys(each for kind in kinds for each in kind.__mro__ if is_foreign(each)))
 
 
-def _live(
-    kinds: Sequence[type], spelling: Spelling, closed: Sequence[type] = (), unused: set[str] | None = None
-) -> str:
-    classes = _foreign(kinds)
-    loose = [[compiled_methods(each), surroundings(each)] for each in classes if not origin(each)]
-    roots = {name for each in classes for name in each.__qualname__.split(".")}
-    called = {name for kind in closed for each in kind.__mro__ if not is_foreign(each) for name in vars(each)}
-    roots |= called - (unused or set())
-    whole = _foreign([kind for kind in kinds if kind not in closed])
-    opened = set() if loose else {each.__name__ for each in _foreign(closed) if each not in whole}
-    codes = tuple(dict.fromkeys(spelling(code) for each in classes for code in _codes(each)))
-    names = [each.__qualname__ for each in classes]
-    return digest([names, live_digest(codes, frozenset(roots), frozenset(opened)), loose])
-
-
-def _codes(kind: type) -> Iterator[bytes]:
+def _codes(classes: list[type]) -> list[bytes]:
     """A file that has changed since it was imported may have been reloaded or not, so both versions count."""
-    if found := origin(kind):
-        yield found.code
+    codes = []
+    for found in filter(None, map(origin, classes)):
+        codes.append(found.code)
         for file, code in found.neighbours.values():
-            yield from (code, _read(file))
+            codes += code, _read(file)
+    return codes
 
 
-def _listed(kind: type, spelling: Spelling, bystanders: bool) -> list[str] | str | None:
-    found = origin(kind)
-    if not found or found.bystanders is None:
-        return _sha(spelling(found.code)) if found else None
-    beside = map(_read, found.bystanders) if bystanders else (code for _, code in found.neighbours.values())
-    return [_sha(spelling(code)) for code in (found.code, *beside)]
+def _live(
+    classes: list[type], codes: list[bytes], called: Iterable[str] = (), by_method: Iterable[str] = ()
+) -> list[str]:
+    """The digest of the live code, in each spelling."""
+    names = [each.__qualname__ for each in classes]
+    fileless = [[compiled_methods(each), surroundings(each)] for each in classes if not origin(each)]
+    roots = frozenset(called).union(*(name.split(".") for name in names))
+    by_method = frozenset(() if fileless else by_method)  # code with no file may call any method
+    spelt = (tuple(dict.fromkeys(map(spelling, codes))) for spelling in SPELLINGS)
+    return [digest([names, live_digest(each, roots, by_method), fileless]) for each in spelt]
 
 
-def _named(listed: list[str] | str) -> Any:
-    return listed if isinstance(listed, str) else [PREFIX + listed[0][:32], *listed[1:]]
+def _exact(classes: list[type], codes: list[bytes], spelling: Spelling, bystanders: bool) -> str:
+    """As the first release made it, and with the rest added where that one left out some of the code."""
+    parts: list[Any] = []
+    covered, fileless = set[str](), []
+    for each in classes:
+        found = origin(each)
+        if not found:
+            parts.append([each.__qualname__, compiled_methods(each)])
+            fileless.append(surroundings(each))
+            continue
+        own = _sha(spelling(found.code))
+        covered.add(own)
+        if found.bystanders is None:
+            parts.append([each.__qualname__, own])
+            continue
+        files = map(_read, found.bystanders) if bystanders else (code for _, code in found.neighbours.values())
+        beside = [_sha(spelling(code)) for code in files]
+        covered.update(beside)
+        parts.append([each.__qualname__, [PREFIX + own[:32], *beside]])
+    rest = {_sha(spelling(code)) for code in codes if code.strip()} - covered
+    return digest([*parts, *sorted(rest), *(digest(each) for each in fileless if each)])
 
 
 def _read(file: Path) -> bytes:

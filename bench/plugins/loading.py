@@ -7,7 +7,7 @@ import os
 import sys
 import traceback
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache
 from importlib import invalidate_caches
 from pathlib import Path
 from types import ModuleType
@@ -60,6 +60,7 @@ def load_class(file: Path, name: str) -> Any:
 
 
 def is_foreign(kind: type) -> bool:
+    """Whether the class is a user's own."""
     return kind.__module__.partition(".")[0] not in OURS
 
 
@@ -102,38 +103,46 @@ def _forget(names: list[str]) -> None:
     """So that the next import reads them again. A library that has a neighbour's name stays."""
     for name in names:
         if name in _imported and getattr(sys.modules.get(name), "__file__", None) == str(_imported[name][0]):
-            del sys.modules[name]
+            module = sys.modules.pop(name)
+            package, _, attribute = name.rpartition(".")
+            if getattr(sys.modules.get(package), attribute, None) is module:  # a folder with no __init__.py stays
+                delattr(sys.modules[package], attribute)
 
 
 def _neighbours(file: Path, code: bytes, root: Path, only: str | None = None) -> Files:
     """From the import statements, wherever they stand, so that it does not matter what is loaded already."""
     found: Files = {}
-    waiting = [(file, code)]
+    waiting, seen = [(file, code)], set[str]()
     while waiting:
         importer, text = waiting.pop()
-        for name in _imports(text, importer.relative_to(root).parts[:-1]):
-            for parts in _modules(name, root):
-                path = root.joinpath(*parts, "__init__.py")
-                path = path if path.is_file() else root.joinpath(*parts[:-1], f"{parts[-1]}.py")
-                wanted = parts[0] not in OURS and only in (None, parts[0]) and ".".join(parts) not in found
-                if wanted and path != file and path.is_file():
-                    found[".".join(parts)] = path, path.read_bytes()
-                    waiting.append(found[".".join(parts)])
+        names = _imports(text, importer.relative_to(root).parts[:-1]) - seen
+        seen |= names
+        for parts in {parts for name in names for parts in _modules(name, root)}:
+            module = ".".join(parts)
+            if module in found or parts[0] in OURS or only not in (None, parts[0]):
+                continue
+            path = root.joinpath(*parts, "__init__.py")
+            if not path.is_file():
+                path = root.joinpath(*parts[:-1], f"{parts[-1]}.py")
+            if path != file and path.is_file():
+                found[module] = path, path.read_bytes()
+                waiting.append(found[module])
     return dict(sorted(found.items()))
 
 
 def _modules(name: str, root: Path) -> list[tuple[str, ...]]:
     """A module and the packages above it. `*` is any module, for an import whose name is computed."""
-    if name == "*":
-        files = (*root.glob("*.py"), *(each for top in root.glob("*/__init__.py") for each in top.parent.rglob("*.py")))
-        return [
-            (each.parent if each.stem == "__init__" else each.with_suffix("")).relative_to(root).parts for each in files
-        ]
-    parts = tuple(name.split("."))
-    return [parts[:count] for count in range(1, len(parts) + 1)]
+    if name != "*":
+        parts = tuple(name.split("."))
+        return [parts[:count] for count in range(1, len(parts) + 1)]
+    files = list(root.glob("*.py"))
+    for package in root.glob("*/__init__.py"):
+        files += package.parent.rglob("*.py")
+    modules = (each.parent if each.stem == "__init__" else each.with_suffix("") for each in files)
+    return [each.relative_to(root).parts for each in modules if each != root]
 
 
-@lru_cache(maxsize=256)
+@cache
 def _imports(code: bytes, package: tuple[str, ...]) -> set[str]:
     try:
         nodes = list(ast.walk(ast.parse(code)))
@@ -154,11 +163,10 @@ def _imports(code: bytes, package: tuple[str, ...]) -> set[str]:
 def _imported_from(folder: Path) -> tuple[Path, ...]:
     found = []
     for name, module in sorted(sys.modules.items()):
-        top, file = name.partition(".")[0], vars(module).get("__file__") if isinstance(module, ModuleType) else None
-        if (
-            file
-            and top not in OURS
-            and (file == str(folder / f"{top}.py") or file.startswith(f"{folder / top}{os.sep}"))
-        ):
+        top = name.partition(".")[0]
+        file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+        if not file or top in OURS:
+            continue
+        if file == f"{folder / top}.py" or file.startswith(f"{folder / top}{os.sep}"):
             found.append(Path(file))
     return tuple(found)

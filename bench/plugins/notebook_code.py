@@ -42,7 +42,8 @@ def surroundings(kind: type) -> list[Any]:
                 if value.__module__ == kind.__module__:
                     members(value, False)
             elif inspect.isfunction(value) and value.__module__ == kind.__module__:
-                found.extend([] if known else [_compiled(value.__code__)])
+                if not known:
+                    found.append(_compiled(value.__code__))
                 used = [value.__globals__[name] for name in _globals(value.__code__) if name in value.__globals__]
                 cells = [cell.cell_contents for cell in value.__closure__ or ()]
                 for each in (*used, *cells, *(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()):

@@ -46,6 +46,6 @@ def read_batch(file: Path, wanted: Container[str], tidy: bool) -> tuple[list[str
 def _batch(handle: IO[bytes], wanted: Container[str]) -> tuple[list[str], Arrays]:
     stored = np.load(handle, allow_pickle=False)  # every member of a zip has a checksum, so damage raises
     found = stored["key"].tolist()
-    return found, {name: stored[name] for name in stored.files if name != "key"} if any(
-        k in wanted for k in found
-    ) else {}
+    if not any(key in wanted for key in found):
+        return found, {}
+    return found, {name: stored[name] for name in stored.files if name != "key"}

@@ -1,4 +1,4 @@
-"""What running processes hold: a job's stages, or a batch's keys. The system frees the lease of a killed one."""
+"""What running processes hold: a job's stages, or a batch's keys. The system frees the claim of a killed one."""
 
 import uuid
 from contextlib import suppress
@@ -11,7 +11,7 @@ from tracemark.bench.errors import TracemarkError
 FOLDER = ".jobs"
 
 
-class Lease:
+class Claim:
     """A list of names beside a lock, in a store's folder or in a stage's."""
 
     def __init__(self, place: Path) -> None:
@@ -19,11 +19,11 @@ class Lease:
         self.lock = FileLock(self.file.with_suffix(".lock"), thread_local=False)
 
     def hold(self, *names: str) -> None:
-        """Lease a stage before taking its lock, under which a pruner reads the leases; and keys under that lock."""
+        """Claim a stage before taking its lock, under which a pruner reads the claims; and keys under that lock."""
         try:
             if not self.lock.is_locked:
                 self.file.parent.mkdir(parents=True, exist_ok=True)
-                with suppress(OSError):  # whoever may write to a shared store may lease from it
+                with suppress(OSError):  # whoever may write to a shared store may claim from it
                     self.file.parent.chmod(self.file.parents[1].stat().st_mode)
                 self.lock.acquire()
             with self.file.open("a", encoding="utf-8") as file:
@@ -38,7 +38,7 @@ class Lease:
         _discard(self.file)
 
 
-def leased(place: Path) -> set[str]:
+def claimed(place: Path) -> set[str]:
     """The names that living processes hold."""
     names = set()
     for file in (place / FOLDER).glob("*.stages"):

@@ -1,24 +1,19 @@
 """Gathers a request's rows from stages. Jobs claim a batch at a time, so they share work and wait only for theirs."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tracemark.bench.execution.progress import log
 from tracemark.bench.store.batch_files import Arrays
-from tracemark.bench.store.claims import Lease, leased
-
-if TYPE_CHECKING:
-    from tracemark.bench.store.stages import Stage
+from tracemark.bench.store.claims import Claim, claimed
+from tracemark.bench.store.stage_folder import StageFolder
 
 POLL = 0.2  # seconds between looks at others' claims
 Batches = Iterable[tuple[Sequence[int], Arrays]]
-Compute = Callable[["Missing"], Batches]
+Compute = Callable[["MissingRows"], Batches]
 
 
 class Pending(Exception):
@@ -28,12 +23,12 @@ class Pending(Exception):
         self.kind, self.missing = kind, missing
 
 
-class Missing(list[int]):
+class MissingRows(list[int]):
     """The indices that a stage lacks. Claim each batch of them just before computing it, to share it with no one."""
 
-    def __init__(self, indices: Iterable[int], stages: Sequence[Stage], keys: Sequence[str]) -> None:
+    def __init__(self, indices: Iterable[int], stages: Sequence[StageFolder], keys: Sequence[str]) -> None:
         super().__init__(indices)
-        self.stages, self.keys, self.leases = stages, keys, list[Lease]()
+        self.stages, self.keys, self.claims = stages, keys, list[Claim]()
         self.claimed = set[int]()
         self.passed_over = False
 
@@ -42,19 +37,19 @@ class Missing(list[int]):
         self.release()
         free = {}
         for stage in dict.fromkeys(self.stages[index] for index in batch if self.stages[index].keeps):
-            free[stage], lease = stage.claim([self.keys[index] for index in batch if self.stages[index] is stage])
-            self.leases.append(lease)
+            free[stage], claim = stage.claim([self.keys[index] for index in batch if self.stages[index] is stage])
+            self.claims.append(claim)
         own = [index for index in batch if not free or self.keys[index] in free[self.stages[index]]]
         self.claimed = set(own)
         self.passed_over |= len(own) < len(batch)
         return own
 
     def release(self) -> None:
-        while self.leases:
-            self.leases.pop().end()
+        while self.claims:
+            self.claims.pop().end()
 
 
-def collect_across(stages: Sequence[Stage], keys: Sequence[str], compute: Compute) -> Arrays:
+def collect_across(stages: Sequence[StageFolder], keys: Sequence[str], compute: Compute) -> Arrays:
     """`Stage.collect`, where each key has a stage of its own kind. A batch that is computed may span several."""
     rows, first, waited = _Rows(stages, keys), stages[0], False
     while missing := rows.read():
@@ -76,7 +71,7 @@ def collect_across(stages: Sequence[Stage], keys: Sequence[str], compute: Comput
 class _Rows:
     """One request's rows, as they arrive."""
 
-    def __init__(self, stages: Sequence[Stage], keys: Sequence[str]) -> None:
+    def __init__(self, stages: Sequence[StageFolder], keys: Sequence[str]) -> None:
         self.owners = {stage.path.name: stage for stage in reversed(stages)}
         self.stages, self.keys, self.group = [self.owners[each.path.name] for each in stages], keys, stages[0].group
         self.wanted: dict[str, dict[str, list[int]]] = {name: {} for name in self.owners}
@@ -89,8 +84,9 @@ class _Rows:
 
     def read(self) -> list[int]:
         """Take what is stored, and return what is still missing."""
-        for name, stage in self.owners.items() if self.group.leads and self.stages[0].keeps else ():
-            sources: list[tuple[Stage, Callable[[Arrays], Arrays]]] = [(stage, dict), *stage.stand_ins]
+        readable = self.owners if self.group.leads and self.stages[0].keeps else {}
+        for name, stage in readable.items():
+            sources: list[tuple[StageFolder, Callable[[Arrays], Arrays]]] = [(stage, dict), *stage.substitutes]
             for source, convert in sources:
                 if self.wanted[name]:
                     for found, arrays in source.stored(self.wanted[name]):
@@ -100,11 +96,11 @@ class _Rows:
 
     def compute(self, indices: list[int], compute: Compute) -> bool:
         """Returns whether some were left to other jobs."""
-        missing, own, keeps = Missing(indices, self.stages, self.keys), [], self.stages[0].keeps
-        lease = Lease(self.stages[0].path.parents[1])
+        missing, own, keeps = MissingRows(indices, self.stages, self.keys), [], self.stages[0].keeps
+        claim = Claim(self.stages[0].path.parents[1])
         try:
             for name, stage in self.owners.items() if keeps else ():
-                lease.hold(name)
+                claim.hold(name)
                 with stage.locked():
                     pass
             for batch, arrays in compute(missing):
@@ -118,19 +114,21 @@ class _Rows:
                     if keeps:
                         self.owners[name].put(found, part)
                     self._take(name, found, part)
-                    own += [(name, found, part)] * (self.group.size > 1)
+                    if self.group.size > 1:
+                        own.append((name, found, part))
         finally:
             missing.release()
-            lease.end()
+            claim.end()
         for shared in chain(*self.group.gather(own)):
             self._take(*shared)
         return any(self.group.gather(missing.passed_over))
 
     def all_claimed(self) -> bool:
-        return all(not own or own.keys() <= leased(self.owners[name].path) for name, own in self.wanted.items())
+        return all(not own or own.keys() <= claimed(self.owners[name].path) for name, own in self.wanted.items())
 
     def _take(self, owner: str, found: Sequence[str], arrays: Arrays) -> None:
-        self.owners[owner].served += [tuple(found)] * any(key in self.wanted[owner] for key in found)
+        if any(key in self.wanted[owner] for key in found):
+            self.owners[owner].served.append(tuple(found))
         for row, key in enumerate(found):
             for index in self.wanted[owner].pop(key, ()):
                 for name, array in arrays.items():

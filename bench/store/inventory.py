@@ -11,8 +11,8 @@ from filelock import FileLock, Timeout
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import log
 from tracemark.bench.files import reading, remove
-from tracemark.bench.store.claims import leased
-from tracemark.bench.store.stages import DESCRIPTION, LOCK
+from tracemark.bench.store.claims import claimed
+from tracemark.bench.store.stage_folder import DESCRIPTION, LOCK
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Stored:
         """False if a job uses the stage. The lock file stays, so that a job waiting on it still excludes others."""
         try:
             with FileLock(self.path / LOCK, timeout=0):
-                if self.name not in leased(self.path.parents[1]):
+                if self.name not in claimed(self.path.parents[1]):
                     for entry in sorted(self.path.iterdir(), key=lambda entry: entry.name == DESCRIPTION):
                         if entry.name != LOCK:
                             remove(entry)

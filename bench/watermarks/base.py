@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from inspect import signature
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
@@ -10,10 +11,11 @@ from pydantic import Field
 
 from tracemark.bench.decoding.samplers import sampler_for
 from tracemark.bench.decoding.settings import Decoding, Length, PositionOrder
-from tracemark.bench.decoding.steering import Steering, Step
+from tracemark.bench.decoding.steering import Steering
+from tracemark.bench.decoding.step_types import Step
 from tracemark.bench.errors import TracemarkError
-from tracemark.bench.plugins.digests import narrowed, source_digest
-from tracemark.bench.settings import Method, Settings, held
+from tracemark.bench.plugins.digests import source_digest, without_unused
+from tracemark.bench.settings import Method, Settings, inner_methods
 from tracemark.bench.watermarks.detectors import Cells, Detector
 from tracemark.bench.watermarks.keys import Key
 
@@ -32,6 +34,15 @@ class Rule(Method):
     detection_only: ClassVar[tuple[str, ...]] = ()
     """Settings that change no text, so that changing them decodes nothing again."""
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        super().__pydantic_init_subclass__(**options)
+        if hasattr(cls, "detectors_for"):
+            raise TracemarkError(
+                f"{cls.__name__}.detectors_for is no longer called. Rename it to detectors(self, codec), "
+                "in place of detectors(self)"
+            )
+
     def green(self, key: Key, step: Step, tokens: Tensor) -> Tensor:
         """The evidence that each of [B, M, K] tokens would add at its masked position.
 
@@ -46,22 +57,21 @@ class Rule(Method):
 
     @abstractmethod
     def detectors(self) -> list[Detector]:
-        """The default comes first."""
-
-    def detectors_for(self, codec: Codec) -> list[Detector]:
-        """Override it where a detector must know how tokens are spelt."""
-        return self.detectors()
+        """The default comes first. Where one must know how tokens are spelt, add an argument named `codec`."""
 
     def green_everywhere(self, key: Key, step: Step, log_probs: Tensor) -> Tensor:
         """`green` for the whole vocabulary. A rule may use the [B, M, V] predictions to look past masks."""
         return self.green(key, step, every_token(log_probs))
+
+    def check_green_everywhere(self) -> None:
+        """Refuse settings that `green_everywhere` cannot honour."""
 
 
 class Channel(Method):
     """How decoding favours a rule's tokens. Its annotated fields are its settings."""
 
     keeps_law: ClassVar[bool] = False
-    """A claim, which `tracemark check` tests: over keys, a text has exactly the unmarked law."""
+    """A claim, which `tracemark check` tests: it is distortion-free, so over keys it changes no text's chance."""
 
     @abstractmethod
     def steering(self, rule: Rule, key: Key) -> Steering:
@@ -103,7 +113,9 @@ class Watermark(Settings):
         """As this watermark and its control are decoded. Refuses a decoding that would leave no mark."""
         decoding = asked.model_copy(update={"order": self.order or asked.order})
         self.channel.check(self.rule, decoding.effective())
-        if (hooks := self._hooks()) and hooks <= {"draw", "rewrite"} and not decoding.effective().temperature:
+        hooks = self._hooks()
+        needs_sampling = hooks and hooks <= {"draw", "rewrite"}
+        if needs_sampling and not decoding.effective().temperature:
             raise TracemarkError(
                 f"{self.name} marks the sampling noise, and greedy decoding has none. Raise decoding.temperature"
             )
@@ -126,7 +138,7 @@ class Watermark(Settings):
         own = {"steering": found} if (found := source_digest(steering)) else {}
         rule = {name: value for name, value in self.rule.identity().items() if name not in self.rule.detection_only}
         whole = {"rule": rule, "channel": self.channel.identity(), "key": key.fingerprint, **own}
-        return narrowed(whole, [*map(type, held(self)), steering], Rule, unused={"cells", "detectors", "detectors_for"})
+        return without_unused(whole, [*map(type, inner_methods(self)), steering], Rule, {"cells", "detectors"})
 
     def steering(self, key: Key) -> Steering:
         """The channel's hooks under that key."""
@@ -137,7 +149,7 @@ class Watermark(Settings):
 
     def detector(self, name: str = "default", codec: Codec | None = None) -> Detector:
         """One of the rule's, by name. Some can score only with the model's `codec`."""
-        detectors = self.rule.detectors_for(codec) if codec else self.rule.detectors()
+        detectors = self._rule_detectors(codec)
         choices = [*detectors, *(each.over_keys for each in detectors if each.over_keys)]
         for detector in choices:
             if name in ("default", detector.name):
@@ -147,11 +159,18 @@ class Watermark(Settings):
 
     def detectors(self, first: str, codec: Codec) -> list[Detector]:
         """All the rule's, with the one of that name in front. An `over_keys` one takes the place of its twin."""
-        own, others = self.detector(first, codec), self.rule.detectors_for(codec)
+        own, others = self.detector(first, codec), self._rule_detectors(codec)
         if own.name in (each.name for each in others):
             return [own, *(each for each in others if each.name != own.name)]
         twin = next(each for each in others if each.over_keys and each.over_keys.name == own.name)
         return [own, *(each for each in others if each is not twin)]
+
+    def _rule_detectors(self, codec: Codec | None) -> list[Detector]:
+        asked = signature(self.rule.detectors).parameters.get("codec")
+        if asked and codec is None and asked.default is asked.empty:
+            raise TracemarkError(f"{self.name}'s detectors need the tokenizer. Call detector(codec=model.codec)")
+        given = {"codec": codec} if asked and codec else {}
+        return self.rule.detectors(**given)
 
 
 def every_token(log_probs: Tensor) -> Tensor:

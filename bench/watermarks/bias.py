@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import NonNegativeFloat
 
-from tracemark.bench.decoding.steering import Steering, Step
+from tracemark.bench.decoding.settings import Decoding
+from tracemark.bench.decoding.steering import Steering
+from tracemark.bench.decoding.step_types import Step
 from tracemark.bench.watermarks.base import GreenChannel, Rule
 from tracemark.bench.watermarks.keys import Key
 
@@ -29,6 +31,11 @@ class Bias(GreenChannel):
     @property
     def idle(self) -> bool:
         return self.strength == 0
+
+    def check(self, rule: Rule, decoding: Decoding) -> None:
+        super().check(rule, decoding)
+        if not self.idle:
+            rule.check_green_everywhere()
 
     def steering(self, rule: Rule, key: Key) -> Steering:
         return _BiasSteering(rule, key, self.strength, self.order_by == "biased")

@@ -43,10 +43,7 @@ class Clocks(Rule):
         """Under the first subkey: a forger needs only one."""
         return Cells(ids, self.uniforms(key, np.arange(1), ids)[0] < 0.5)
 
-    def detectors(self) -> list[Detector]:
-        return self.detectors_for(None)
-
-    def detectors_for(self, codec: Codec | None) -> list[Detector]:
+    def detectors(self, codec: Codec | None = None) -> list[Detector]:
         exact, scan = (Detector.with_exact_null(partial(each, codec)) for each in (self._exact, self._scan))
         return [per_key(exact), per_key(scan, name="scan")]
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import NonNegativeFloat, PositiveInt
 
-from tracemark.bench.decoding.steering import Steering, Step
+from tracemark.bench.decoding.steering import Steering
+from tracemark.bench.decoding.step_types import Step
 from tracemark.bench.watermarks.base import GreenChannel, Rule
 from tracemark.bench.watermarks.keys import Key
 

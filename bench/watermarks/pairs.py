@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import PositiveInt
 
-from tracemark.bench.decoding.drawing import compact, pieces
-from tracemark.bench.decoding.steering import Step
+from tracemark.bench.decoding.sampling import compact, pieces
+from tracemark.bench.decoding.step_types import Step
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.watermarks.base import Rule, Share, every_token, signed
 from tracemark.bench.watermarks.detectors import NO_CELL, Cells, Detector, distinct_binomial, published_z
@@ -60,17 +60,20 @@ class Pairs(Rule):
 
     def _beside(self, key: Key, step: Step, tokens: Tensor, answer: Tensor, known: Tensor) -> Tensor:
         total = known.new_zeros(tokens.shape).char()
-        held = step.answer[:, :-1], step.answer[:, 1:], step.decoded[:, :-1] & step.decoded[:, 1:]
+        lefts, rights, held = step.answer[:, :-1], step.answer[:, 1:], step.decoded[:, :-1] & step.decoded[:, 1:]
         for offset in (-1, 1) if self.bidirectional else (-1,):
             neighbour, present = step.beside(answer, offset), step.beside(known, offset)
-            if tokens.shape[-1] == step.vocabulary and compact(tokens).shape[:2] == (1, 1) and _in_order(tokens[0, 0]):
+            if _is_whole_vocabulary(tokens, step.vocabulary):
                 evidence = self._for_every_token(key, step, neighbour.where(present, -1), offset)
-                own, other = held[:2][::-offset]
-                total += _without_held(evidence, neighbour, own, other, held[2]) if self.fresh else evidence
-                continue
-            pair = (neighbour[..., None], tokens)[::-offset]
-            evidence = signed(self.is_green(key, pair[0], pair[1], step.vocabulary)) * present[..., None]
-            total += evidence * ~step.holds(pair_code(*pair), pair_code(*held[:2]), held[2]) if self.fresh else evidence
+                if self.fresh:
+                    own, other = (lefts, rights) if offset < 0 else (rights, lefts)
+                    evidence = _without_held(evidence, neighbour, own, other, held)
+            else:
+                left, right = _in_text_order(neighbour[..., None], tokens, offset)
+                evidence = signed(self.is_green(key, left, right, step.vocabulary)) * present[..., None]
+                if self.fresh:
+                    evidence = evidence * ~step.holds(pair_code(left, right), pair_code(lefts, rights), held)
+            total += evidence
         return total
 
     def _for_every_token(self, key: Key, step: Step, neighbours: Tensor, offset: int) -> Tensor:
@@ -83,16 +86,22 @@ class Pairs(Rule):
         new = [each for each in distinct.tolist() if each not in before and each >= 0]
         for start in range(0, len(new), HASHED_AT_ONCE):
             some = new[start : start + HASHED_AT_ONCE]
-            pair = (tokens.new_tensor(some)[:, None], tokens)[::-offset]
-            rows |= dict(zip(some, signed(self.is_green(key, pair[0], pair[1], step.vocabulary)), strict=True))
+            left, right = _in_text_order(tokens.new_tensor(some)[:, None], tokens, offset)
+            rows |= dict(zip(some, signed(self.is_green(key, left, right, step.vocabulary)), strict=True))
         known = {-1: torch.zeros_like(tokens, dtype=torch.int8)} | before | rows
         table = torch.stack([known[each] for each in distinct.tolist()])
         step.memo[id(self), key, offset] = dict(zip(distinct.tolist(), table, strict=True))
         return table[places]
 
 
-def _in_order(tokens: Tensor) -> bool:
-    return bool((tokens.diff() == 1).all())
+def _in_text_order(neighbour: Tensor, token: Tensor, offset: int) -> tuple[Tensor, Tensor]:
+    return (neighbour, token) if offset < 0 else (token, neighbour)
+
+
+def _is_whole_vocabulary(tokens: Tensor, size: int) -> bool:
+    """Whether every position lists all the ids, in order."""
+    shared = compact(tokens).shape[:2] == (1, 1)
+    return shared and tokens.shape[-1] == size and bool((tokens[0, 0].diff() == 1).all())
 
 
 def _without_held(evidence: Tensor, neighbours: Tensor, own: Tensor, other: Tensor, valid: Tensor) -> Tensor:
@@ -109,17 +118,20 @@ class ExpectedPairs(Pairs):
     gamma: Share = 0.25
     top_k: PositiveInt = 50
 
-    def green_everywhere(self, key: Key, step: Step, log_probs: Tensor) -> Tensor:
+    def check_green_everywhere(self) -> None:
         if self.fresh or self.predictive:
             raise TracemarkError(
                 "under the bias channel, this rule cannot honour watermark.rule.fresh or .predictive. Leave them out"
             )
+
+    def green_everywhere(self, key: Key, step: Step, log_probs: Tensor) -> Tensor:
+        self.check_green_everywhere()  # a user's channel may not have asked
         tokens, weights = likeliest(step, log_probs, min(self.top_k, log_probs.shape[-1]), step.temperature)
         own = step.beside(tokens, 0)[..., :, None]  # [B, M, K, 1]
         expected = log_probs.new_zeros(own.shape[:-1])
         for offset in (-1, 1) if self.bidirectional else (-1,):
             neighbours = step.beside(tokens, offset)[..., None, :]
-            left, right = (neighbours, own) if offset < 0 else (own, neighbours)
+            left, right = _in_text_order(neighbours, own, offset)
             green = self.is_green(key, left, right, step.vocabulary)
             expected += (green * step.beside(weights, offset)[..., None, :]).sum(-1)
         return log_probs.new_zeros(log_probs.shape).scatter_(-1, own[..., 0], expected)

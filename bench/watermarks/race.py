@@ -1,6 +1,6 @@
 """racemark's channel: the sampler's draws become races between the tokens' keyed clocks.
 
-A race is an ordinary draw, and leaves the clocks as random as it found them. So the text keeps its law.
+A race is an ordinary draw, and leaves the clocks as random as it found them. So it is distortion-free.
 """
 
 from __future__ import annotations
@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tracemark.bench.decoding.settings import Decoding
-from tracemark.bench.decoding.steering import Steering, Step
+from tracemark.bench.decoding.steering import Steering
+from tracemark.bench.decoding.step_types import Step
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.watermarks.base import Channel, Rule
 from tracemark.bench.watermarks.clocks import Clocks

@@ -12,9 +12,9 @@ from scipy import stats
 import tracemark
 from tests.stubs import Fixed, codec_of_words, decode
 from tracemark.bench.decoding.batch import decode_steps
-from tracemark.bench.decoding.drawing import rank
+from tracemark.bench.decoding.hook_runner import HookRunner
+from tracemark.bench.decoding.sampling import rank
 from tracemark.bench.decoding.settings import Decoding, Length
-from tracemark.bench.decoding.steerer import Steerer
 from tracemark.bench.decoding.steering import Steering
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.models.tiny import TinyBlock
@@ -105,19 +105,19 @@ def test_a_step_drawn_again_is_one_that_the_sampler_could_write(denoiser, monkey
     """Against the sampler's own choice, in a batch whose rows differ. The unwritten draws are set to their worst."""
     changed = []
 
-    def rewrite(steerer, turn, step, sampler, proposal, writes, real=Steerer.rewrite):
-        found, (tokens, weights) = real(steerer, turn, step, sampler, proposal, writes), proposal.field.pool
-        rate = partial(sampler.rate, steerer.canvas, turn, step, proposal.field)
+    def rewrite(hooks, plan, step, sampler, proposal, writes, real=HookRunner.rewrite):
+        found, (tokens, weights) = real(hooks, plan, step, sampler, proposal, writes), proposal.distributions.pool
+        rate = partial(sampler.rate, hooks.canvas, plan, step, proposal.distributions)
         every = rate(proposal.slots.repeat_interleave(tokens.shape[2], 1), tokens.flatten(1))
-        standing = every.priority * 1e6 + every.reward.double() + 1e9 * sampler.edited(turn, step, every)
+        standing = every.priority * 1e6 + every.reward.double() + 1e9 * sampler.edited(plan, step, every)
         worst = tokens.gather(2, standing.view_as(tokens).where(weights > 0, np.inf).argmin(2, keepdim=True))[..., 0]
         rated = rate(proposal.slots, found.tokens.where(found.chosen, worst))
-        assert sampler.select(turn, step, rated, rank(rated.priority, rated.reward)).chosen.equal(found.chosen)
+        assert sampler.select(plan, step, rated, rank(rated.priority, rated.reward)).chosen.equal(found.chosen)
         assert ((tokens == found.tokens[..., None]) & (weights > 0)).any(2)[found.chosen].all()
         changed.append(not found.tokens.equal(writes.tokens))
         return found
 
-    monkeypatch.setattr(Steerer, "rewrite", rewrite)
+    monkeypatch.setattr(HookRunner, "rewrite", rewrite)
     how = Decoding(temperature=1, **settings)
     model = TinyBlock(name="tiny_block", block=4).load() if how.blockwise else denoiser
     length = LENGTH.model_copy(update={} if how.threshold else {"commits": 2})

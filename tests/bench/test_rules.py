@@ -1,6 +1,7 @@
 """Every preset in conf/, against naive forms of its definition."""
 
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from tests.conftest import quick
 from tests.stubs import Fixed, decode
 from tracemark.bench.decoding.settings import Decoding, Length
 from tracemark.bench.decoding.steering import Step
+from tracemark.bench.errors import TracemarkError
 from tracemark.bench.watermarks.bias import Bias
 from tracemark.bench.watermarks.checksum import Checksum, colour
 from tracemark.bench.watermarks.gumbel import PositionNoise
@@ -67,7 +69,7 @@ def test_mixing_is_splitmix64_in_numpy_and_torch():
 def test_each_preset_leaves_a_mark_that_all_its_detectors_see(denoiser, name):
     watermark = preset(name)
     texts = write(denoiser, watermark)
-    for detector in watermark.rule.detectors_for(denoiser.codec):
+    for detector in watermark.detectors("default", denoiser.codec):
         test = (detector.over_keys or detector).test  # the texts are too short for the margin of one key
         assert np.median([test(KEY, ids).p_value for ids in texts]) < 0.01, detector.name
 
@@ -203,3 +205,12 @@ def test_fresh_rules_give_nothing_for_evidence_already_used(step):
     for rule in (TokenList, Pairs):
         assert rule(fresh=True).green(KEY, step, tokens).abs().tolist() == [[[0, 1]]]
         assert rule(fresh=False).green(KEY, step, tokens).abs().tolist() == [[[1, 1]]]
+
+
+@pytest.mark.parametrize("setting", ["fresh", "predictive"])
+def test_what_eth_cannot_honour_is_refused_before_decoding_and_still_detected(command, setting):
+    overrides = "model=tiny", "watermark=eth", f"++watermark.rule.{setting}=true"
+    with pytest.raises(TracemarkError, match="cannot honour"):
+        RunConfig.compose(overrides).check()
+    Path("a.txt").write_text("the box is in a day and so are all the others")
+    assert command("detect", "a.txt", *overrides).lines[0]["status"] == "ok"

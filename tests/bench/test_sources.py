@@ -1,11 +1,14 @@
 """Which edits of a user's code start a new stage."""
 
+import ast
 import sys
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
 import pytest
 
+from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import digest
 from tracemark.bench.plugins.loading import load_class
 from tracemark.bench.store.stages import Store
@@ -52,6 +55,7 @@ class Own(Channel):
     "near_c.py": "X = 1\n",
 }
 KEY = Key("any")
+COMMON_PACKAGES = ("bench", "trainers", "evaluators")
 
 
 @pytest.fixture(autouse=True)
@@ -59,8 +63,9 @@ def files(isolated):
     for name, text in FILES.items():
         Path(name).write_text(text)
     yield
-    for name in ("near_a", "near_b", "near_c"):
-        sys.modules.pop(name, None)
+    for name in list(sys.modules):
+        if name.partition(".")[0] in ("near_a", "near_b", "near_c", *COMMON_PACKAGES):
+            del sys.modules[name]
 
 
 def edit(old, new):
@@ -141,11 +146,43 @@ def test_an_edited_neighbour_is_run_as_it_is_hashed():
     assert rule().shared(0) == 11 + 280 + 30
 
 
-def test_a_module_that_is_imported_by_a_computed_name_counts():
+@pytest.mark.parametrize("has_init", [True, False], ids=["package", "bare folder"])
+@pytest.mark.parametrize("package", COMMON_PACKAGES)
+def test_a_package_of_the_users_with_one_of_our_folders_names_is_run_and_hashed(package, has_init, monkeypatch):
+    monkeypatch.setattr(sys, "path", [each for each in sys.path if not Path(each, package).is_dir()])  # our checkout
+    Path(package).mkdir()
+    if has_init:
+        Path(package, "__init__.py").touch()
+    Path(package, "steps.py").write_text("STEP = 300\n")
+    edit("import near_b\n", f"from {package} import steps as near_b\n")
+    before = stage().path
+    assert rule().shared(0) == 11 + 380 + 30
+    Path(package, "steps.py").write_text("STEP = 400\n")
+    assert stage().path != before and rule().shared(0) == 11 + 480 + 30
+
+
+def import_by_a_computed_name():
     edit("import near_b\n", "import importlib\nnear_b = importlib.import_module('near_' + 'b')\n")
+
+
+@pytest.mark.parametrize("in_a_package", [False, True])
+def test_a_module_that_is_imported_by_a_computed_name_counts(in_a_package):
+    if in_a_package:
+        Path("__init__.py").touch()
+    import_by_a_computed_name()
     before = stage().path
     edit("STEP = 100", "STEP = 101")
     assert stage().path != before
+
+
+def test_a_large_project_is_not_parsed_again_for_an_edit_to_one_file(monkeypatch):
+    import_by_a_computed_name()
+    for number in range(300):
+        Path(f"module_{number}.py").write_text(f"def link_{number}():\n    return link_{number + 1}()\n")
+    before, parsed = stage().path, []
+    monkeypatch.setattr(ast, "parse", lambda code, *_, real=ast.parse, **__: parsed.append(code) or real(code))
+    Path("module_7.py").write_text("ONLY_THIS = 7\n")
+    assert stage().path != before and set(parsed) == {b"ONLY_THIS = 7\n"}
 
 
 @pytest.mark.parametrize("others", [[], ["near_c.py"]], ids=["alone", "in a sweep"])
@@ -178,3 +215,31 @@ def test_a_rule_that_wraps_another_covers_its_settings():
     edit("class Mine(Rule):", "class Mine(Rule):\n    inner: Rule")
     wrapper = load_class(Path("mine.py").resolve(), "Mine")
     assert wrapper(inner=TokenList(gamma=0.5)).identity() != wrapper(inner=TokenList(gamma=0.25)).identity()
+
+
+def test_a_notebooks_steering_enters_the_store_by_its_code():
+    def marked(line):
+        cell = {"__name__": "a_notebook"}
+        mine = f"class Mine(Steering):\n    def favour(self, step, candidates, shortfall):\n        {line}\n"
+        exec(FILES["channel.py"].replace("return Steering()", "return made()") + mine, cell)
+        cell["made"] = partial(cell["Mine"])  # hides the steering from the channel's own digest
+        return Watermark(name="own", rule=rule(), channel=cell["Own"]()).identity(KEY)
+
+    assert marked("return candidates % 2") == marked("return candidates % 2") != marked("return candidates % 3")
+
+
+def test_detectors_that_ask_for_the_codec_get_it_and_keep_their_stage(tiny):
+    before = stage().path
+    edit("def detectors(self):", "def detectors(self, codec):")
+    edit("[distinct_binomial(self.cells, LEVEL)]", "[Detector(f'of {codec.size}', None, None)]")
+    edit("import Rule,", "import Detector, Rule,")
+    watermark = Watermark(name="mine", rule=rule(), channel=Order())
+    assert watermark.detector(codec=tiny.codec).name == f"of {tiny.codec.size}" and stage().path == before
+    with pytest.raises(TracemarkError, match="mine's detectors need the tokenizer"):
+        watermark.detector()
+
+
+def test_a_rule_with_a_second_list_of_detectors_is_told_the_upgrade_step():
+    edit("    def detectors(self):", "    def detectors_for(self, codec):\n        return []\n    def detectors(self):")
+    with pytest.raises(TracemarkError, match=r"mine.py, line \d+: .* Rename it to detectors\(self, codec\)"):
+        rule()

@@ -6,7 +6,7 @@ import torch
 
 from tests.bench.test_loop import IDS, PROMPTS, dgmark
 from tests.stubs import Fixed, decode
-from tracemark import Channel, Key, Steering, TracemarkError, Watermark
+from tracemark import Channel, Key, Rule, Steering, TracemarkError, Watermark
 from tracemark.bench.data.base import Example
 from tracemark.bench.decoding.generate import generate
 from tracemark.bench.decoding.settings import Decoding, Length
@@ -123,23 +123,7 @@ def test_private_randomness_enters_the_store_even_under_greedy_decoding(workspac
     assert workspace.cost.forward_passes == 4 * 12
 
 
-def test_a_steering_defined_in_a_notebook_enters_the_store_by_its_code():
-    def identity(line):
-        cell = {"__name__": "notebook", "Steering": Steering}
-        exec(f"class Mine(Steering):\n    def favour(self, step, candidates, shortfall):\n        {line}", cell)
-
-        class Own(Channel):
-            def steering(self, rule, key):
-                return cell["Mine"]()
-
-        return Watermark(name="own", rule=Parity(), channel=Own()).identity(Key("k"))
-
-    assert identity("return candidates % 2") == identity("return candidates % 2") != identity("return candidates % 3")
-
-
 def test_a_rule_without_green_is_refused_by_the_channels_that_need_it():
-    from tracemark import Rule
-
     class Bare(Rule):
         def detectors(self):
             return []

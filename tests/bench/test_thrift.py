@@ -11,9 +11,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tracemark.bench.data.base import Example
 from tracemark.bench.decoding.batch import decode_steps, finish
-from tracemark.bench.decoding.drawing import pool
 from tracemark.bench.decoding.generate import REFILLED, generate
 from tracemark.bench.decoding.recorders import stopped
+from tracemark.bench.decoding.sampling import pool
 from tracemark.bench.decoding.settings import Decoding, Length
 from tracemark.bench.models.cached_forward import Cache
 from tracemark.bench.models.reader import Prediction
@@ -130,7 +130,7 @@ def test_lookahead_copies_no_cache(denoiser, monkeypatch):
 
 @pytest.mark.parametrize("mark", ["kgw", "dmark", "eth", "unigram", "pattern_mark", "tango", "gumbel", "none"])
 def test_no_mark_and_no_cut_holds_64_bits_for_every_logit(denoiser, monkeypatch, mark):
-    monkeypatch.setattr("tracemark.bench.decoding.drawing.PIECE", 1)
+    monkeypatch.setattr("tracemark.bench.decoding.sampling.PIECE", 1)
     cut = {"gumbel": ["decoding.top_k=null"], "none": ["decoding.top_k=null", "decoding.top_p=0.9"]}.get(mark, [])
     made = watched(denoiser, f"watermark={mark}", *cut, *["watermark.rule.top_k=4"] * (mark == "eth"))
     wide = (torch.int64,) if mark == "gumbel" else (torch.int64, torch.float64)
@@ -144,7 +144,7 @@ def test_remembered_neighbours_give_the_tokens_of_hashing_them_all(denoiser, mon
     )
     job = denoiser, [[1, 9], [1, 7, 7]], ["a", "b"], config.length, config.decoding, 0, config.watermark.steering(KEY)
     ours = finish(decode_steps(*job))
-    monkeypatch.setattr(pairs, "_in_order", lambda tokens: False)
+    monkeypatch.setattr(pairs, "_is_whole_vocabulary", lambda tokens, size: False)
     np.testing.assert_equal(ours, finish(decode_steps(*job)))
 
 

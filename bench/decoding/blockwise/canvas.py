@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from tracemark.bench.decoding.canvas import Canvas
-from tracemark.bench.decoding.step_types import Block, Turn
+from tracemark.bench.decoding.step_types import Block, StepPlan
 from tracemark.bench.models.base import Denoiser
 
 
@@ -47,14 +47,14 @@ class AlignedCanvas(Canvas):
         draws = [stream.random((len(block.steps), 2, self.size)) for stream in self._streams]
         return torch.from_numpy(np.stack(draws)).to(self.ids.device)
 
-    def turn(self, block: Block, number: int, rows: Tensor, left: int, uniforms: Tensor) -> Turn:
+    def plan_step(self, block: Block, number: int, rows: Tensor, left: int, uniforms: Tensor) -> StepPlan:
         """At `left` positions: the masks, then decoded ones, then position 0 in place of the prompt's."""
         wanted = self._masks(block, rows).char() + self.inside(block, rows)
         slots = wanted.argsort(dim=1, descending=True, stable=True)[:, :left]
         for_token, for_order = (each.gather(1, slots) for each in uniforms[rows, number].unbind(1))
         places = self.places(block, rows).gather(1, slots)
         done = min((block.start + self.size * (number + 1) / len(block.steps)) / self.asked, 0.99)
-        return Turn(block, number, rows, places.clamp(min=0), for_token, for_order, done, places >= 0)
+        return StepPlan(block, number, rows, places.clamp(min=0), for_token, for_order, done, places >= 0)
 
     def horizon(self, block: Block) -> int:
         return self.tokens

@@ -5,8 +5,7 @@ from torch import Tensor
 
 from tracemark.bench.decoding.blockwise.canvas import AlignedCanvas
 from tracemark.bench.decoding.recorders import Arrays, Recorder
-from tracemark.bench.decoding.steering import Step
-from tracemark.bench.decoding.step_types import Turn, Writes
+from tracemark.bench.decoding.step_types import Step, StepPlan, Writes
 from tracemark.bench.models.reader import Reader, require_finite
 
 
@@ -32,8 +31,8 @@ class BlockTrajectoryRecorder(BlockRecorder):
         self.block_start = canvas.ids.new_full((len(canvas.rows), steps), canvas.asked)
         self.writes = canvas.ids.new_full((len(canvas.rows), steps, canvas.size), -1)
 
-    def observe(self, turn: Turn, step: Step, log_probs: Tensor) -> None:
-        rows, places = turn.rows, self.canvas.places(turn.block, turn.rows)
+    def observe(self, plan: StepPlan, step: Step, log_probs: Tensor) -> None:
+        rows, places = plan.rows, self.canvas.places(plan.block, plan.rows)
         now, seen = self.canvas.steps[rows, 0], places.clamp(min=0)
         Writes(rows, seen, seen, places >= 0).into(self.latest, step.prediction.top(seen)[0])
         self.confidence[rows, now] = self.latest[rows, : self.canvas.asked]

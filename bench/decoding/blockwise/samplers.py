@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from tracemark.bench.decoding.drawing import DrawHook
-from tracemark.bench.decoding.samplers import Sampler
+from tracemark.bench.decoding.base_sampler import Sampler
+from tracemark.bench.decoding.sampling import DrawHook
 from tracemark.bench.decoding.settings import AlignedLength, Decoding, Length, ScheduledStep, even_quotas
-from tracemark.bench.decoding.steering import Step
-from tracemark.bench.decoding.step_types import Block, Field, Proposal, Turn
+from tracemark.bench.decoding.step_types import Block, Distributions, Proposal, Step, StepPlan
 from tracemark.bench.errors import TracemarkError
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ class BlockSampler(Sampler):
         super().__init__(AlignedLength.of(length), decoding)
         self.tokens, self.size, self.steps, *_ = self.length.effective().values()
         self.edits = self.decoding.edit_threshold is not None
-        self.edit_steps = self.decoding.edit_steps * self.edits
+        self.edit_steps = self.decoding.edit_steps if self.edits else 0
 
     def steps_per_block(self) -> int:
         return min(max(round(self.steps * self.size / self.tokens), 1), self.size)
@@ -67,7 +66,7 @@ class BlockSampler(Sampler):
         if self.decoding.guidance:
             raise TracemarkError("the block-causal samplers have no guidance. Set decoding.guidance=0")
 
-    def turns(self, block: Block, canvas: AlignedCanvas) -> Iterator[Turn]:  # type: ignore[override]
+    def step_plans(self, block: Block, canvas: AlignedCanvas) -> Iterator[StepPlan]:  # type: ignore[override]
         """A row stays until its block is full; with edits, until a later pass changes nothing, or they run out."""
         rows, uniforms = canvas.unfinished(block), canvas.uniforms(block)
         spare = canvas.rows.new_full(canvas.rows.shape, self.edit_steps)
@@ -76,23 +75,25 @@ class BlockSampler(Sampler):
                 return
             before, left = canvas.answer[rows], canvas.left(block, rows)
             count = canvas.inside(block, rows).sum(1) if self.edits else left
-            yield canvas.turn(block, number, rows, int(count.max()), uniforms)
+            yield canvas.plan_step(block, number, rows, int(count.max()), uniforms)
             canvas.tick(rows)
             spare[rows] -= (left == 0).long()
             editing = (canvas.answer[rows] != before).any(1) & (spare[rows] > 0)
             rows = rows[(canvas.left(block, rows) > 0) | editing]
 
-    def draw(self, canvas: Canvas, turn: Turn, log_probs: Tensor, hook: DrawHook) -> tuple[Tensor, Field]:
-        return self._draw_from_cut(canvas, turn, log_probs, hook)
+    def draw(self, canvas: Canvas, plan: StepPlan, log_probs: Tensor, hook: DrawHook) -> tuple[Tensor, Distributions]:
+        return self._draw_from_cut(canvas, plan, log_probs, hook)
 
     def sure(self, proposal: Proposal) -> Tensor:
         return proposal.log_prob.exp() > (self.decoding.threshold or 1)
 
-    def edited(self, turn: Turn, step: Step, proposal: Proposal) -> Tensor | bool:
+    def edited(self, plan: StepPlan, step: Step, proposal: Proposal) -> Tensor | bool:
         if (threshold := self.decoding.edit_threshold) is None:
             return False
-        differs = proposal.candidates != step.answer.gather(1, turn.positions.gather(1, proposal.slots))
-        decoded = step.decoded.gather(1, turn.positions) & (turn.real is None or turn.real)
+        differs = proposal.candidates != step.answer.gather(1, plan.positions.gather(1, proposal.slots))
+        decoded = step.decoded.gather(1, plan.positions)
+        if plan.real is not None:
+            decoded &= plan.real
         return decoded.gather(1, proposal.slots) & differs & (proposal.log_prob.exp() > threshold)
 
 

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tracemark.bench.decoding.base_sampler import Sampler
 from tracemark.bench.decoding.canvas import Canvas, masked_positions
-from tracemark.bench.decoding.drawing import DrawHook, compact, rank
 from tracemark.bench.decoding.draws import Draws
-from tracemark.bench.decoding.mixed import ROW, Mixed
-from tracemark.bench.decoding.samplers import Sampler
-from tracemark.bench.decoding.steering import Steering, Step, checked, checked_pair, same_names
-from tracemark.bench.decoding.step_types import Proposal, Turn, Writes
+from tracemark.bench.decoding.per_key_steering import ROW, PerKeySteering
+from tracemark.bench.decoding.sampling import compact, rank
+from tracemark.bench.decoding.steering import Steering, checked, checked_pair, same_names
+from tracemark.bench.decoding.step_types import Proposal, Step, StepPlan, Writes
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import generator
 from tracemark.bench.models.reader import Prediction, Reader
@@ -22,11 +22,11 @@ from tracemark.bench.models.reader import Prediction, Reader
 Select = Callable[[Tensor], Writes]  # what the sampler would write, given an order
 
 
-class Steerer:
+class HookRunner:
     def __init__(self, steering: Steering, canvas: Canvas, temperature: float) -> None:
         self.steering, self.canvas, self.temperature = steering, canvas, temperature
         self.memo: dict[Any, Any] = {}
-        rows = steering.rows if isinstance(steering, Mixed) else [steering] * len(canvas.names)
+        rows = steering.rows if isinstance(steering, PerKeySteering) else [steering] * len(canvas.names)
         if steering.uses("rewrite") and (steering.uses("favour") or not steering.bias_orders):
             raise TracemarkError(
                 f"{type(rows[0]).__name__}.rewrite sees the sampler's own order, so it cannot be joined with "
@@ -34,25 +34,35 @@ class Steerer:
             )
         streams = (generator("steering", canvas.seed, name) if steering.random else None for name in canvas.names)
         states = [own.start(canvas.tokens, canvas.vocabulary, each) for own, each in zip(rows, streams, strict=True)]
-        if isinstance(steering, Mixed):
+        if isinstance(steering, PerKeySteering):
             states = [state | {ROW: row} for row, state in enumerate(states)]
         self.state = {
             name: torch.stack([torch.as_tensor(each[name]) for each in states]).to(canvas.ids.device)
             for name in states[0]
         }
 
-    def step(self, turn: Turn, prediction: Prediction) -> Step:
-        answer, decoded = self.canvas.answer[turn.rows], ~self.canvas.masked[turn.rows]
-        state = {name: values[turn.rows] for name, values in self.state.items()}
-        streams, stop = self._streams(turn, turn.rows, "step"), self.canvas.horizon(turn.block)
-        return Step(answer, decoded, turn.positions, prediction, stop, self.temperature, state, streams, self.memo)
+    def step(self, plan: StepPlan, prediction: Prediction) -> Step:
+        answer, decoded = self.canvas.answer[plan.rows], ~self.canvas.masked[plan.rows]
+        state = {name: values[plan.rows] for name, values in self.state.items()}
+        streams, stop = self._streams(plan, plan.rows, "step"), self.canvas.horizon(plan.block)
+        return Step(answer, decoded, plan.positions, prediction, stop, self.temperature, state, streams, self.memo)
 
-    def bias(self, step: Step, log_probs: Tensor) -> Tensor | None:
+    def propose(self, plan: StepPlan, step: Step, sampler: Sampler, log_probs: Tensor) -> Proposal:
+        """The sampler's candidates under the `bias` and `draw` hooks, from the model's own log-probabilities."""
+        steering, canvas = self.steering, self.canvas
         known = log_probs[..., : step.vocabulary]  # the head may be wider than the tokenizer
-        return checked(self.steering, "bias", self.steering.bias(step, known), known)
-
-    def draw_hook(self, step: Step) -> DrawHook:
-        return partial(self._draw, step) if self.steering.uses("draw") or self.steering.uses("rewrite") else None
+        bias = checked(steering, "bias", steering.bias(step, known), known)
+        hook = partial(self._draw, step) if steering.uses("draw") or steering.uses("rewrite") else None
+        biased = sampler.adjusted(canvas, step, log_probs, bias)
+        orders_by_biased = bias is None or steering.bias_orders
+        del bias
+        if orders_by_biased:
+            proposal = sampler.propose(canvas, plan, step, biased, hook)
+            return proposal if steering.uses("rewrite") else proposal._replace(distributions=None)
+        candidates = sampler.draw(canvas, plan, biased, hook)[0]
+        del biased
+        unbiased = sampler.propose(canvas, plan, step, sampler.adjusted(canvas, step, log_probs, None), None)
+        return unbiased._replace(candidates=candidates, distributions=None)
 
     def _draw(self, step: Step, tokens: Tensor, weights: Tensor) -> Tensor | None:
         if not self.steering.uses("draw"):
@@ -61,7 +71,7 @@ class Steerer:
         drawn = self.steering.draw(step, known, weights / weights.sum(-1, keepdim=True))
         return checked(self.steering, "draw", drawn, step.positions)
 
-    def order(self, turn: Turn, step: Step, proposal: Proposal, reader: Reader, select: Select) -> Tensor:
+    def order(self, plan: StepPlan, step: Step, proposal: Proposal, reader: Reader, select: Select) -> Tensor:
         """Each row's slots, best first."""
         order = rank(proposal.priority, proposal.reward)
         tier = self._favour(step, proposal.candidates, proposal.log_prob.gather(1, order[:, :1]) - proposal.log_prob)
@@ -69,13 +79,13 @@ class Steerer:
             return order
         order = rank(proposal.priority, tier, proposal.reward)
         if self.steering.lookahead > 1 and order.shape[1] > 1:
-            return self._look_ahead(turn, step, proposal, order, tier, reader, select)
+            return self._look_ahead(plan, step, proposal, order, tier, reader, select)
         return order
 
-    def rewrite(self, turn: Turn, step: Step, sampler: Sampler, proposal: Proposal, writes: Writes) -> Writes:
-        if proposal.field is None or proposal.field.pool is None:
+    def rewrite(self, plan: StepPlan, step: Step, sampler: Sampler, proposal: Proposal, writes: Writes) -> Writes:
+        if proposal.distributions is None or proposal.distributions.pool is None:
             return writes
-        found = self.steering.rewrite(step, Draws(sampler, self.canvas, turn, step, proposal, writes.chosen))
+        found = self.steering.rewrite(step, Draws(sampler, self.canvas, plan, step, proposal, writes.chosen))
         found = checked_pair(self.steering, found, step.positions)
         return writes._replace(tokens=found[0], chosen=found[1]) if found else writes
 
@@ -88,11 +98,11 @@ class Steerer:
     def _favour(self, step: Step, candidates: Tensor, shortfall: Tensor) -> Tensor | None:
         return checked(self.steering, "favour", self.steering.favour(step, candidates, shortfall), candidates)
 
-    def _streams(self, turn: Turn, rows: Tensor, purpose: str) -> Callable[[], list[np.random.Generator]] | None:
+    def _streams(self, plan: StepPlan, rows: Tensor, purpose: str) -> Callable[[], list[np.random.Generator]] | None:
         """Named by the step's place in its block, which is the same for a sample in any batch."""
         if not self.steering.random:
             return None
-        canvas, place = self.canvas, (purpose, turn.block.start, turn.number)
+        canvas, place = self.canvas, (purpose, plan.block.start, plan.number)
 
         @cache
         def streams() -> list[np.random.Generator]:
@@ -102,7 +112,14 @@ class Steerer:
         return streams
 
     def _look_ahead(
-        self, turn: Turn, step: Step, proposal: Proposal, order: Tensor, tier: Tensor, reader: Reader, select: Select
+        self,
+        plan: StepPlan,
+        step: Step,
+        proposal: Proposal,
+        order: Tensor,
+        tier: Tensor,
+        reader: Reader,
+        select: Select,
     ) -> Tensor:
         """Put each of the best favoured slots first, and return the order that leaves most favoured tokens.
 
@@ -119,8 +136,9 @@ class Steerer:
             torch.arange(len(rows), device=rows.device), step.positions[rows], proposal.candidates[rows], chosen
         )
 
-        ids, decoded = canvas.ids[turn.rows[rows]], step.decoded[rows]
-        writes.into(answer := ids[:, -canvas.tokens :], writes.tokens)
+        ids, decoded = canvas.ids[plan.rows[rows]], step.decoded[rows]
+        answer = ids[:, -canvas.tokens :]
+        writes.into(answer, writes.tokens)
         writes.into(decoded, True)
         waiting = (proposal.priority[rows] > 0) & ~chosen
         slots = masked_positions(waiting, order.shape[1] - 1)
@@ -128,11 +146,12 @@ class Steerer:
         future = reader.branches(rows).read(ids, *step.prediction.span)
         guesses = future.top(others)[1]
         state = {name: values[rows] for name, values in step.state.items()}
-        streams = self._streams(turn, turn.rows[rows], "branch")
+        streams = self._streams(plan, plan.rows[rows], "branch")
         branch = Step(answer, decoded, others, future, step.stop, step.temperature, state, streams)
         no_shortfall = torch.zeros_like(guesses, dtype=torch.float32)
         favoured = self._favour(branch, guesses.clamp(max=canvas.vocabulary - 1), no_shortfall)
-        counted = ~canvas.is_end(guesses) & ~canvas.is_barred(guesses) & (favoured is not None and favoured > 0)
+        counted = ~canvas.is_end(guesses) & ~canvas.is_barred(guesses)
+        counted &= False if favoured is None else favoured > 0
 
         counts, branch_of = torch.full_like(options, -1), torch.zeros_like(options)
         counts[rows, columns] = (counted & waiting.gather(1, slots)).sum(1) + (chosen & (tier[rows] > 0)).sum(1)

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from tracemark.bench.decoding.steering import Steering, Step, checked, checked_pair, same_names
+from tracemark.bench.decoding.steering import Steering, checked, checked_pair, same_names
+from tracemark.bench.decoding.step_types import Step
 from tracemark.bench.errors import TracemarkError
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 ROW = " row"  # in the state, each sample's place in the whole batch
 
 
-class Mixed(Steering):
+class PerKeySteering(Steering):
     """`rows` has each sample's steering, all from one channel. Equal neighbours share a call."""
 
     def __init__(self, rows: Sequence[Steering]) -> None:
@@ -69,7 +70,8 @@ class Mixed(Steering):
         names = [name for name in step.state if name != ROW]
         for _, alike in groupby(self.rows if everyone else [self.rows[row] for row in places.tolist()], id):
             own = list(alike)
-            rows, start = slice(start, start + len(own)), start + len(own)
+            rows = slice(start, start + len(own))
+            start = rows.stop
             part = replace(
                 step,
                 **{name: getattr(step, name)[rows] for name in ("answer", "decoded", "positions")},

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from tracemark.bench.decoding.settings import Decoding
-from tracemark.bench.decoding.step_types import Turn
+from tracemark.bench.decoding.step_types import StepPlan
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -102,7 +102,7 @@ def sample(tokens: Tensor, weights: Tensor, uniform: Tensor, hook: DrawHook = No
     return at(tokens, drawn)
 
 
-def position_reward(order: str, log_probs: Tensor, turn: Turn) -> Tensor | None:
+def position_reward(order: str, log_probs: Tensor, plan: StepPlan) -> Tensor | None:
     """[B, M] rewards of the orders that ignore the candidate; None for `confidence`, which does not."""
     import torch
 
@@ -112,9 +112,9 @@ def position_reward(order: str, log_probs: Tensor, turn: Turn) -> Tensor | None:
         first, second = log_probs.topk(2).values.exp().unbind(-1)
         return first - second
     if order == "random":
-        return turn.for_order
+        return plan.for_order
     if order == "left_to_right":
-        return -turn.positions.float()
+        return -plan.positions.float()
     return None
 
 
