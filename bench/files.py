@@ -13,7 +13,6 @@ import numpy as np
 
 from tracemark.bench.errors import TracemarkError
 
-DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".gz", ".npz", ".yaml")
 PARTIAL = ".partial-"
 
 
@@ -82,11 +81,3 @@ def check_format(found: Any, supported: int, path: Path) -> None:
         raise TracemarkError(
             f"{path} has format version {found}, and this tracemark reads up to {supported}. Upgrade tracemark"
         )
-
-
-def refuse_replacing_data(out: Path, inputs: Iterable[Path] = ()) -> None:
-    """A page or table may take the place of an earlier one, but not of an input, a run's file or other data."""
-    if not out.is_file():
-        return
-    if out.suffix.lower() in DATA_SUFFIXES or any(each.exists() and out.samefile(each) for each in inputs):
-        raise TracemarkError(f"{out} holds data, which this output would replace. Give it another name")

@@ -1,7 +1,6 @@
 """Weights that stay in memory from call to call: read from a model's files once, or given by the user."""
 
 import hashlib
-from abc import ABC, abstractmethod
 from copy import deepcopy
 from functools import cached_property
 from typing import Any
@@ -16,35 +15,9 @@ from tracemark.bench.models.codec import Codec
 from tracemark.bench.models.shape import Shape
 
 
-class InMemory(ABC):
+class FromFiles:
     """Once `denoiser` has been read, nothing but `fingerprint` touches the disk."""
 
-    device: torch.device
-
-    @property
-    @abstractmethod
-    def codec(self) -> Codec: ...
-
-    @property
-    @abstractmethod
-    def denoiser(self) -> Denoiser: ...
-
-    @property
-    @abstractmethod
-    def dtype(self) -> str: ...
-
-    @property
-    @abstractmethod
-    def shape(self) -> Shape | None: ...
-
-    @abstractmethod
-    def is_local(self) -> bool: ...
-
-    @abstractmethod
-    def fingerprint(self) -> str: ...
-
-
-class FromFiles(InMemory):
     def __init__(self, model: Model, device: torch.device) -> None:
         self.model, self.device = model, device
         self._read: tuple[Denoiser, list[Any]] | None = None
@@ -83,47 +56,43 @@ class FromFiles(InMemory):
         return [hub.stamp(folder) for folder in (self.model.folder(), *adapter)]
 
 
-class GivenByUser(InMemory):
+class GivenByUser:
     """Runs a copy of the user's modules that shares their tensors: that takes no memory, and leaves theirs alone."""
 
     def __init__(self, family: Model, network: Any, tokenizer: Any) -> None:
         inner = network.get_base_model() if hasattr(network, "peft_type") else network
         shared = {id(tensor): tensor for tensor in (*inner.parameters(), *inner.buffers())}
-        self._denoiser = family.adopt(deepcopy(inner, shared).eval(), tokenizer).eval()
-        self._denoiser.speed_up()
+        self.denoiser = family.adopt(deepcopy(inner, shared).eval(), tokenizer).eval()
+        self.denoiser.speed_up()
+        self.codec = self.denoiser.codec
 
     @property
-    def device(self) -> torch.device:  # type: ignore[override]
-        return self._denoiser.device
-
-    @property
-    def codec(self) -> Codec:
-        return self._denoiser.codec
-
-    @property
-    def denoiser(self) -> Denoiser:
-        return self._denoiser
+    def device(self) -> torch.device:
+        return self.denoiser.device
 
     @property
     def dtype(self) -> str:
-        return str(self._denoiser.network.dtype).removeprefix("torch.")
+        return str(self.denoiser.network.dtype).removeprefix("torch.")
 
     @cached_property
     def shape(self) -> Shape | None:
-        return Shape.of(self._denoiser.network.config)
+        return Shape.of(self.denoiser.network.config)
 
     def is_local(self) -> bool:
         return True
 
     def fingerprint(self) -> str:
         """Of the weights as they are now, since their owner may go on training them."""
-        network, codec, weights = self._denoiser.network, self.codec, hashlib.sha256()
+        network, codec, weights = self.denoiser.network, self.codec, hashlib.sha256()
         for name, tensor in network.state_dict().items():
             weights.update(name.encode())
             weights.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
         switches = ("scaling", "disable_adapters", "active_adapter")  # peft's, which lie in no tensor
         adapters = [[repr(getattr(each, n)) for n in switches] for each in network.modules() if hasattr(each, "lora_A")]
         tokens: tuple[Any, ...] = codec.fingerprint, codec.mask_id, codec.end_ids, codec.barred_ids
-        if self._denoiser.block:
-            tokens += (self._denoiser.block,)
-        return digest([weights.hexdigest(), network.config.to_json_string(), adapters, tokens, self._denoiser.shifted])
+        if self.denoiser.block:
+            tokens += (self.denoiser.block,)
+        return digest([weights.hexdigest(), network.config.to_json_string(), adapters, tokens, self.denoiser.shifted])
+
+
+InMemory = FromFiles | GivenByUser

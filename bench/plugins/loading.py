@@ -84,7 +84,9 @@ def origin(kind: type) -> Origin | None:
 def _execute(module_name: str, file: Path, code: bytes) -> None:
     module = sys.modules[module_name] = ModuleType(module_name)
     module.__file__ = str(file)
-    sys.path.append(str(file.parent))  # last, and only for now: the file may import its neighbours
+    borrowed = str(file.parent) not in sys.path
+    if borrowed:
+        sys.path.append(str(file.parent))  # last, and only for now: the file may import its neighbours
     caching, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # a .pyc misses an edit within its second
     invalidate_caches()
     try:
@@ -95,7 +97,8 @@ def _execute(module_name: str, file: Path, code: bytes) -> None:
         line = lines[-1] if lines else getattr(error, "lineno", "?")
         raise TracemarkError(f"{file}, line {line}: {type(error).__name__}: {first_line(error)}") from error
     finally:
-        sys.path.remove(str(file.parent))
+        if borrowed:
+            sys.path.remove(str(file.parent))
         sys.dont_write_bytecode = caching
 
 

@@ -161,6 +161,15 @@ def test_a_package_of_the_users_with_one_of_our_folders_names_is_run_and_hashed(
     assert stage().path != before and rule().shared(0) == 11 + 480 + 30
 
 
+@pytest.mark.parametrize("on_the_path", [False, True])
+def test_loading_a_file_leaves_the_import_path_as_it_was(on_the_path, monkeypatch):
+    if on_the_path:
+        monkeypatch.syspath_prepend(Path.cwd().resolve())
+    before = list(sys.path)
+    rule()
+    assert sys.path == before
+
+
 def import_by_a_computed_name():
     edit("import near_b\n", "import importlib\nnear_b = importlib.import_module('near_' + 'b')\n")
 
