@@ -14,7 +14,7 @@ import torch
 import wandb
 from threadpoolctl import threadpool_limits
 
-from tests.shortcuts import shortcuts  # noqa: F401
+from tests.shortcuts import real_hydra, shortcuts  # noqa: F401
 from tracemark import cli
 from tracemark.bench.execution.progress import notice
 from tracemark.bench.models.tiny import Tiny
@@ -30,8 +30,7 @@ torch.set_num_threads(1)
 threadpool_limits(1)
 
 
-@pytest.fixture(autouse=True)
-def isolated(monkeypatch, tmp_path):
+def isolate(monkeypatch, folder):
     """No test sees the user's key, data, store or W&B login, or writes outside its own folder.
 
     The key is set, to the public benchmark key. A test of what happens without one takes `no_key`.
@@ -40,12 +39,17 @@ def isolated(monkeypatch, tmp_path):
         if name.startswith(("TRACEMARK_", "WANDB_")) and name not in QUIET:
             monkeypatch.delenv(name)
     monkeypatch.setenv("TRACEMARK_KEY", DEMO_KEY)
-    monkeypatch.setenv("TRACEMARK_STORE", str(tmp_path / "store"))
+    monkeypatch.setenv("TRACEMARK_STORE", str(folder / "store"))
     for name in ("NETRC", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
-        monkeypatch.setenv(name, str(tmp_path / "home" / name))
+        monkeypatch.setenv(name, str(folder / "home" / name))
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    monkeypatch.chdir(tmp_path)
+    monkeypatch.chdir(folder)
     notice.cache_clear()
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path):
+    isolate(monkeypatch, tmp_path)
 
 
 @pytest.fixture

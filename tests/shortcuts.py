@@ -1,4 +1,7 @@
-"""Keeps the suite quick by sparing libraries work that they repeat. Tests of the real command run without these."""
+"""Keeps the suite quick by sparing libraries work that they repeat.
+
+A test that takes the `real_hydra` fixture, and any process that is started afresh, has Hydra as users do.
+"""
 
 import gc
 import pickle
@@ -65,9 +68,8 @@ def _mode(hydra, config_name, overrides, real=Hydra.get_mode):
 _merge, _parse = ConfigLoaderImpl._compose_config_from_defaults_list, cache(grammar_parser.parse)
 
 
-@pytest.fixture(autouse=True)
-def shortcuts(monkeypatch):
-    """For each job Hydra parses every file anew and composes twice, and each change of model collects garbage."""
+def shorten_hydra(monkeypatch):
+    """For each job Hydra parses every file anew and composes twice."""
     monkeypatch.setattr(ConfigRepository, "load_config", _file)
     monkeypatch.setattr(ConfigRepository, "__deepcopy__", lambda repository, _: copy(repository), raising=False)
     monkeypatch.setattr(ConfigLoaderImpl, "_load_single_config", _part)
@@ -76,6 +78,17 @@ def shortcuts(monkeypatch):
     monkeypatch.setattr(Hydra, "get_mode", _mode)
     for module in (_utils, base):
         monkeypatch.setattr(module, "parse", _parse)
-    gc.collect()
+
+
+@pytest.fixture
+def real_hydra():
+    """Leaves Hydra and OmegaConf unpatched."""
+
+
+@pytest.fixture(autouse=True)
+def shortcuts(monkeypatch, request):
+    if "real_hydra" not in request.fixturenames:
+        shorten_hydra(monkeypatch)
+    gc.collect()  # once for a test, and not at each change of model
     gc.freeze()
     monkeypatch.setattr(gc, "collect", lambda *_: 0)

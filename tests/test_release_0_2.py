@@ -1,4 +1,4 @@
-"""What release 0.2 stored and offered must go on working. Its runs use the first release's model and judge."""
+"""What release 0.2 stored must go on working. Its runs use the first release's model and judge."""
 
 import json
 import shutil
@@ -8,7 +8,7 @@ import pytest
 
 import tracemark
 from tests.conftest import Run
-from tests.test_release import FIXTURE, assert_same_figures, overrides
+from tests.releases import FIXTURE, assert_same_figures, overrides
 
 KEPT = FIXTURE.with_name("release_0_2")
 RUNS = ["racemark", "frontier", "quantised", "corpus"]

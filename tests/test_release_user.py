@@ -1,7 +1,6 @@
 """A user's folder as the first release left it: a store, runs, copied YAML files and methods."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -9,10 +8,9 @@ import pytest
 
 import tracemark
 from tests.conftest import Run
-from tests.test_release import FIXTURE, assert_same_figures, its_detector, overrides
+from tests.releases import FIXTURE, KEPT, assert_same_figures, its_detector, overrides, upgraded
 from tracemark.bench.store.stages import Store
 
-KEPT = FIXTURE.with_name("release_0_1_user")
 RUNS = sorted(folder.name for folder in (KEPT / "runs").iterdir())
 CASES = [json.loads(line) for line in (KEPT / "tokens.jsonl").read_text().splitlines()]
 for case in CASES:
@@ -20,22 +18,6 @@ for case in CASES:
     case["marking"] = then | case["marking"]
 AS_IT_WAS = {"eth": ["watermark.strength=2.0"], "dmark": ["watermark.channel.order_by=biased"]}
 """The changelog's steps for the presets that departed from their papers."""
-UPGRADE = {
-    r"from bench import": "from tracemark import",
-    r"evaluators\.experiments\.watermark\.Watermarking": "tracemark.WatermarkExperiment",
-    r"evaluators\.experiments\.tasks\.Tasks": "tracemark.TaskExperiment",
-    r"evaluators\.studies\.pooling\.": "tracemark.evaluators.experiments.attribution.pooling.",
-    r"evaluators\.studies\.watermark_views\.": "tracemark.evaluators.experiments.watermark.tables.",
-    r"\bsuggests\b": "recommended",
-    r"_target_: bench(\.[a-z_]+)*\.": "_target_: tracemark.",
-}
-
-
-def upgraded(text):
-    """The changelog's steps for a user's own Python files, YAML files and overrides."""
-    for old, new in UPGRADE.items():
-        text = re.sub(old, new, text)
-    return text
 
 
 @pytest.fixture(autouse=True)

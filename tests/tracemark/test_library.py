@@ -1,10 +1,8 @@
-"""`import tracemark` as a guest in someone else's program."""
+"""`import tracemark` in someone else's program. tests/test_install.py has a whole script."""
 
 import inspect
 import re
 import runpy
-import subprocess
-import sys
 from pathlib import Path
 
 import hydra
@@ -14,46 +12,6 @@ import tracemark
 from tracemark.bench.execution.progress import delay
 
 ROOT = Path(__file__).parents[2]
-GUEST = """
-import logging, os, sys, warnings
-
-import tracemark
-
-tracemark.load_watermark("dgmark", key="k"), tracemark.TracemarkError
-assert "torch" not in sys.modules
-
-import lightning, numpy, peft, random, torch  # what their imports do is their own
-
-
-def state():
-    loggers = [logging.getLogger(name) for name in ("", "tracemark", "lightning.pytorch", "lightning.fabric")]
-    return {
-        "logging": [(each.level, list(each.handlers), each.disabled, each.propagate) for each in loggers],
-        "place": (os.getcwd(), list(sys.argv), list(sys.path)),
-        "environment": {name: value for name, value in os.environ.items() if name.startswith(("HYDRA", "HF_", "TRA"))},
-        "random": (torch.get_rng_state().tolist(), numpy.random.get_state()[1].tolist(), random.getstate()),
-        "torch": (torch.is_grad_enabled(), torch.is_inference_mode_enabled(), torch.get_default_dtype()),
-        "kernels": (torch.get_num_threads(), torch.are_deterministic_algorithms_enabled()),
-    }
-
-
-logging.basicConfig(level=logging.ERROR)
-before = state()
-job = "model=tiny logger=none experiment=train trainer.max_steps=1 trainer.lora_rank=2".split()
-tracemark.run(*job, "dry_run=true")
-model = tracemark.load_model("tiny", adapter=tracemark.run(*job, "seed=0,1").checkpoint[0])
-tracemark.detect(tracemark.generate(model, ["a"], temperature=1.0), tracemark.load_watermark("kgw", "k"), model)
-assert not (changed := [name for name, value in state().items() if value != before[name]]), changed
-"""
-
-
-def test_it_loads_no_torch_changes_no_global_state_and_is_not_shadowed():
-    for name in ("bench", "trainers", "conf"):
-        Path(name).mkdir()
-    Path("trainers/__init__.py").write_text("raise SystemExit('shadowed')")
-    Path("guest.py").write_text(GUEST)
-    done = subprocess.run([sys.executable, "guest.py"], capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (0, ""), done.stderr
 
 
 def test_it_works_inside_the_users_own_hydra_app_and_leaves_that_alone(tmp_path):

@@ -1,4 +1,4 @@
-"""A user's own folder: the worked examples, and methods with one fault each."""
+"""A user's own folder: the worked examples, and a method of each other kind."""
 
 import json
 import shutil
@@ -10,42 +10,10 @@ import pandas as pd
 import pytest
 
 import tracemark
-from tests.bench.test_rules import PRESETS
-from tests.conftest import Run, quick
+from tests.conftest import Run
+from tests.evaluators.checks.conftest import edit, failures
 from tracemark.bench.models.tiny import judge_folder
 from tracemark.evaluators.config.run_config import RunConfig
-
-DOCS = Path(__file__).parents[3] / "docs"
-ONE_KEY = "false alarms under one key"
-BINOMIAL_TEST = """
-    def test(self, key, ids):
-        cell, green = self.cells(key, ids)
-        first = np.unique(cell[2:], return_index=True)[1]
-        return tracemark.Evidence.of(bdtrc(green[2:][first].sum() - 1, len(first), self.gamma), np.ones(len(ids)))
-
-
-import tracemark
-from scipy.special import bdtrc
-"""
-
-
-@pytest.fixture(autouse=True)
-def own_folder(isolated, tmp_path):
-    shutil.copytree(DOCS / "examples", tmp_path, dirs_exist_ok=True)
-
-
-def edit(file, old, new):
-    text = Path(file).read_text()
-    assert old in text
-    Path(file).write_text(text.replace(old, new))
-
-
-def failures(command, *overrides):
-    reply = command("check", "length.tokens=48", *overrides)
-    lines = [json.loads(line) for line in reply.out.splitlines()]
-    failed = {line["check"]: line["fix"] for line in lines if not line["passed"]}
-    assert lines and reply.code == (2 if failed else 0), reply.err
-    return failed
 
 
 def test_the_example_watermark_gets_the_store_detect_and_the_report(run, command):
@@ -77,58 +45,6 @@ def test_the_example_scorer_from_a_folder_elsewhere(run, command, tmp_path, monk
     assert command("run", "--config-dir", tmp_path / "conf", *job, *given).code == 0
     row = json.loads(Path("run/results.json").read_text())["rows"][0]
     assert (row["attribution"], row["access"], row["n_positive"]) == ("nearest", "confidence", 6)
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "check"),
-    [
-        ("return left + right", "return left + right + tokens.clone().random_(3)", "determinism"),
-        ("return left + right", "return (left + right).roll(1, 0)", "batch invariance"),
-        ("return left + right", "return -left - right", "detects its own mark"),
-        ("lookup(key,", "lookup(Key('fixed'),", "wrong key"),
-        ("(first << 32) + second,", "np.arange(len(first)),", "null calibration"),
-        ("first, second = ids[:-2], ids[2:]", "first, second, _ = ids[:-2], ids[2:], ids[10]", "short input"),
-    ],
-)
-def test_check_names_a_watermarks_fault(command, old, new, check):
-    edit("skipmark.py", old, new)
-    failed = failures(command, "watermark=skipmark")
-    assert check in failed
-    assert check != "short input" or failed[check].startswith("IndexError at skipmark.py, line 2")
-
-
-def test_check_finds_a_p_value_that_holds_only_over_keys_and_its_advice_mends_it(command):
-    own = "Detector.with_exact_null(self.test)"
-    edit("skipmark.py", "distinct_binomial(self.cells, self.gamma)", own)
-    with Path("skipmark.py").open("a") as file:
-        file.write(BINOMIAL_TEST)
-    failed = failures(command, "watermark=skipmark")
-    assert list(failed) == [ONE_KEY] and "tracemark.per_key" in failed[ONE_KEY]
-    edit("skipmark.py", own, f"tracemark.per_key({own})")
-    assert not failures(command, "watermark=skipmark")
-
-
-def test_check_blames_a_looping_model_and_not_the_watermark(command):
-    (cause,) = failures(command, "watermark=listmark", "sampling=greedy").values()
-    assert "model=tiny loops" in cause and "strength" not in cause
-
-
-@pytest.mark.parametrize(
-    ("new", "check"),
-    [
-        ("[np.random.random(len(each)) - np.sort(each)", "determinism"),
-        ("[each.mean() - np.sort(each)", "batch invariance"),
-        ("[1e6 * (trajectories.source == candidates[0].name) * each[:, 0] - np.sort(each)", "null calibration"),
-        ("[trajectories.confidence[:, 3, 0] - np.sort(each)", "short input"),
-    ],
-)
-def test_check_names_a_scorers_fault(command, new, check):
-    edit("nearest.py", "[-np.sort(each)", new)
-    if check == "null calibration":
-        edit(
-            "nearest.py", "* each[:, 0] -", "* (each.sum() == cdist(feature.flat(trajectories), references[0]).sum()) -"
-        )
-    assert check in failures(command, "attribution=nearest")
 
 
 OTHERS = """
@@ -203,14 +119,6 @@ def test_a_broken_file_is_named_with_its_line(command):
     assert "nearest.py is not in the working folder" in command("check", "attribution=nearest").error
 
 
-@pytest.mark.parametrize("name", quick(PRESETS, "dgmark", "dgmark_unkeyed", "dmark", "racemark"))
-def test_our_keyed_presets_pass(command, name, monkeypatch):
-    monkeypatch.setattr("tracemark.evaluators.checks.distortion.MARKED", 150)
-    monkeypatch.setattr("tracemark.evaluators.checks.distortion.UNMARKED", 1000)
-    failed = failures(command, f"watermark={name}", "length.block=16")
-    assert "wrong key" in failed if name == "dgmark_unkeyed" else not failed, failed
-
-
 def test_the_example_channel_gets_check_sweeps_the_store_and_detect(command):
     assert not failures(command, "watermark=quotamark")
     job = "model=tiny logger=none experiment=generate watermark=quotamark sampling=top3 data.limit=4 length.tokens=48"
@@ -230,12 +138,6 @@ def test_the_example_channel_gets_check_sweeps_the_store_and_detect(command):
     assert [each.cost["forward_passes"] for each in sweep("again")] == [0] * 4
     edit("quotamark.py", "<= self.settings.share", "< self.settings.share")
     assert all(each.cost["forward_passes"] for each in sweep("edited"))
-
-
-def test_check_finds_state_that_a_steering_keeps_on_itself(command):
-    edit("quotamark.py", 'step.state["greens"] += (green & chosen).sum(1)', "self.seen = getattr(self, 'seen', 0) + 1")
-    edit("quotamark.py", 'step.state["greens"] <=', "getattr(self, 'seen', 0) / 9 <=")
-    assert "step.state" in failures(command, "watermark=quotamark")["determinism"]
 
 
 def test_a_detector_that_needs_the_tokenizer_can_be_named(command):

@@ -8,7 +8,7 @@ import pytest
 
 import tracemark
 from tests.conftest import Run
-from tests.test_release import FIXTURE
+from tests.releases import FIXTURE
 from tracemark.evaluators.config.compose import Config
 from tracemark.evaluators.config.overrides import screened
 from tracemark.evaluators.runtime.folders import delete, job_files

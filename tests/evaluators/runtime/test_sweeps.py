@@ -49,14 +49,13 @@ def test_a_sweep_and_its_twin_expand_to_the_same_commands_which_all_compose(name
         config.group("experiment").resolve(config)
 
 
-def test_a_twin_runs_beneath_the_command_line(command):
+def test_a_twin_runs_beneath_the_command_line(command, no_pictures):
     small = "model=tiny", "logger=none", "data=builtin", "data.limit=4", "length.tokens=4", "trainer.max_steps=1"
     reply = command("run", "multirun=effect_values", "effects.alpha=3", "effects.beta=1", *small, "hydra.sweep.dir=s")
     assert reply.code == 0, reply.err
     assert [Run(job).rows[0]["effects"] for job in sorted(Path("s").glob("[0-9]"))] == [
         f"α=3 β=1 γ={gamma}" for gamma in (0.5, 2, 8)
     ]
-    assert "0 jobs failed or are missing" in command("report", "s", "--no-figures").out
 
 
 @pytest.mark.parametrize("name", quick(["effect_values", "attacks", "tasks"], "attacks"))

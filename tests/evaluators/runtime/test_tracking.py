@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -61,21 +60,3 @@ def test_a_failure_of_wandb_loses_no_result(monkeypatch):
     assert done.returncode == 0
     assert "W&B failed" in done.stderr
     assert json.loads(Path("run/results.json").read_text())["rows"][0]["n_positive"] == 12
-
-
-@pytest.mark.parametrize(
-    ("arguments", "said"),
-    [
-        ("run --cfg job", "name: quickstart"),
-        ("run --help", "dgmark_table2"),
-        ("run decoding.temperature=-1", "greater than or equal to 0"),
-        ("run experiment=watermark watermark=gumbel decoding.temperature=0", "greedy decoding has none"),
-        ("run experiment=watermark attack=delete attack.rate=2", "attack.rate=2"),
-        ("report .", "no finished run"),
-    ],
-)
-def test_help_config_errors_and_reports_need_no_torch(arguments, said):
-    code = "import sys, atexit, tracemark.cli as c; atexit.register(lambda: print('torch' in sys.modules)); c.main()"
-    done = subprocess.run([sys.executable, "-c", code, *arguments.split()], capture_output=True, text=True)
-    assert done.stdout.endswith("False\n")
-    assert said in done.stdout + done.stderr

@@ -15,7 +15,7 @@ from tests.conftest import BIN, Run, in_a_process, quick
 SMALL = ["model=tiny", "logger=none", "length.tokens=16", "length.block=8", "data.limit=5", "batch_size=2"]
 
 
-def test_two_processes_decode_each_sample_once_as_one_does(run, monkeypatch, forked_members):
+def test_two_spawned_processes_decode_each_sample_once_as_one_does(run, monkeypatch):
     job = "experiment=watermark", "attack=paraphrase", "data.calibration_limit=1", *SMALL
     alone = run(*job)
     monkeypatch.setenv("TRACEMARK_STORE", "shared")
@@ -28,8 +28,7 @@ def test_two_processes_decode_each_sample_once_as_one_does(run, monkeypatch, for
     assert run(*job).cost["forward_passes"] == 0
 
 
-@pytest.mark.slow
-def test_torchrun_starts_the_team_as_it_would_across_nodes(run):
+def test_torchrun_starts_the_group_as_it_would_across_nodes(run):
     earlier = run("experiment=generate").folder.rename("group")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

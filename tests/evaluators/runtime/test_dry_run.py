@@ -1,13 +1,14 @@
+"""What a dry run foretells: stages, passes, time and memory."""
+
 import json
 from pathlib import Path
 
 import pytest
 
 import tracemark
-from tracemark.evaluators.checks.device import DeviceChecks
 from tracemark.trainers import finetune
 
-JOB = ["model=tiny", "logger=none", "length.tokens=8", "data.limit=4", "batch_size=2"]
+JOB = ["model=tiny", "logger=none", "length.tokens=8", "data.limit=4", "trainer.max_steps=2", "batch_size=2"]
 LARGE = [
     "experiment=generate",
     "model=llada_shape",
@@ -27,6 +28,41 @@ def small_vocabulary(monkeypatch):
     monkeypatch.setattr(random_shape, "write_tokenizer", lambda folder, size: real(folder))
     yield
     random_shape._folder.cache_clear()
+
+
+def plan(command, *overrides):
+    reply = command("run", *JOB, *overrides, "dry_run=true", "hydra.run.dir=dry")
+    assert reply.code == 0 and "Nothing was run" in reply.out, reply.err
+    assert not Path("dry/status.json").exists()
+    return json.loads(Path("dry/plan.json").read_text())
+
+
+@pytest.mark.parametrize("job", ["experiment=quickstart", "experiment=tasks", "experiment=watermark attack=paraphrase"])
+def test_a_dry_run_foretells_the_work_and_does_none(command, run, job):
+    before = plan(command, *job.split())
+    assert not Path("store").exists()
+    assert all(line["missing"] == line["items"] for line in before)
+    assert all(line["seconds"] > 0 for line in before if line["stage"] in ("train", "generate"))
+    cost = run(*JOB, *job.split()).cost
+
+    def foretold(kind):
+        return sum(line["missing"] for line in before if line["stage"] == kind)
+
+    assert [foretold("train"), 8 * foretold("generate")] == [cost["train_steps"], cost["forward_passes"]]
+    assert [foretold("judge"), foretold("attack")] == [cost["judge_passes"], cost["paraphrases"]]
+    assert {line["state"] for line in plan(command, *job.split())} == {"stored"}
+    larger = plan(command, *job.split(), "data.limit=7")
+    assert {line["missing"] for line in larger if line["stage"] == "generate"} == {3}
+
+
+def test_a_dry_run_downloads_no_weights(command, tiny, monkeypatch):
+    def fetch(repo, revision, weights):
+        assert not weights
+        return tiny.folder()
+
+    monkeypatch.setattr("tracemark.bench.models.hub._download", fetch)
+    (line,) = plan(command, "experiment=generate", "model.path=nobody/nothing")
+    assert (line["state"], line["missing"]) == ("to do, after download", 4)
 
 
 def test_a_sweep_counts_shared_stages_once(command):
@@ -74,14 +110,3 @@ def test_a_dry_run_prepares_each_training_set_once(monkeypatch):
     monkeypatch.setattr(finetune, "encode_pairs", lambda *given: seen.append(given[2].seed) or real(*given))
     lines = tracemark.run("experiment=attribution", "model=tiny", "scenario=ira", "logger=none", "dry_run=true")
     assert len(lines) > 2 and sorted(seen) == [0, 1]
-
-
-def test_the_device_command_records_every_check_and_goes_on_after_a_failure(command, monkeypatch):
-    monkeypatch.setattr("tracemark.bench.models.hub._download", lambda *_: pytest.fail("a download"))
-    monkeypatch.setattr(DeviceChecks, "hashes", lambda self: 1 / 0)
-    assert "1 checks failed. First, equal to the detector's: ZeroDivisionError" in command("device", "cpu").error
-    found = json.loads(Path("outputs/device.json").read_text())
-    assert [line["passed"] for line in found["checks"]] == [False] + [True] * 23
-    assert len(found["speed"]) == 16 and found["lora"]["bytes"] > 0 and len(found["peak_memory"]) == 3
-    monkeypatch.undo()
-    assert DeviceChecks("cpu", True, Path()).hashes() is None

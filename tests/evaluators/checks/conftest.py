@@ -1,0 +1,28 @@
+"""Each test here works in a copy of the manual's examples."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+DOCS = Path(__file__).parents[3] / "docs"
+
+
+@pytest.fixture(autouse=True)
+def own_folder(isolated, tmp_path):
+    shutil.copytree(DOCS / "examples", tmp_path, dirs_exist_ok=True)
+
+
+def edit(file, old, new):
+    text = Path(file).read_text()
+    assert old in text
+    Path(file).write_text(text.replace(old, new))
+
+
+def failures(command, *overrides):
+    reply = command("check", "length.tokens=48", *overrides)
+    lines = [json.loads(line) for line in reply.out.splitlines()]
+    failed = {line["check"]: line["fix"] for line in lines if not line["passed"]}
+    assert lines and reply.code == (2 if failed else 0), reply.err
+    return failed
