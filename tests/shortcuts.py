@@ -19,6 +19,7 @@ from hydra.core.object_type import ObjectType
 from omegaconf import _utils, base, grammar_parser
 
 from tracemark.evaluators.config.search_path import CONF
+from tracemark.evaluators.runtime import hardware
 
 _files, _copies = {}, {}
 
@@ -66,6 +67,7 @@ def _mode(hydra, config_name, overrides, real=Hydra.get_mode):
 
 
 _merge, _parse = ConfigLoaderImpl._compose_config_from_defaults_list, cache(grammar_parser.parse)
+_RATES = {name: cache(getattr(hardware, name)) for name in ("matmul_rate", "copy_rate")}
 
 
 def shorten_hydra(monkeypatch):
@@ -89,6 +91,8 @@ def real_hydra():
 def shortcuts(monkeypatch, request):
     if "real_hydra" not in request.fixturenames:
         shorten_hydra(monkeypatch)
+    for name, rate in _RATES.items():  # or each dry run times this machine anew
+        monkeypatch.setattr(hardware, name, rate)
     gc.collect()  # once for a test, and not at each change of model
     gc.freeze()
     monkeypatch.setattr(gc, "collect", lambda *_: 0)
