@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import BaseModel, ConfigDict
 
 from tracemark.bench.plugins.digests import source_digest
-from tracemark.bench.plugins.loading import is_foreign
+from tracemark.bench.plugins.loading import is_users_class
 
 Dtype = Literal["auto", "float32", "bfloat16", "float16"]
 
@@ -34,7 +34,7 @@ class Method(Settings):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
-        if is_foreign(cls) and "kind" not in vars(cls):
+        if is_users_class(cls) and "kind" not in vars(cls):
             cls.kind = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
 
     def identity(self) -> dict[str, Any]:

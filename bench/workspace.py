@@ -17,9 +17,10 @@ from tracemark.bench.execution.progress import log, notice, progress
 from tracemark.bench.hashing import digest
 from tracemark.bench.models import adapters, hub
 from tracemark.bench.models.base import Denoiser, Model
-from tracemark.bench.models.shape import Shape
-from tracemark.bench.store.collection import MissingRows
-from tracemark.bench.store.stages import Arrays, Batches, Pending, Store
+from tracemark.bench.models.network_size import NetworkSize
+from tracemark.bench.store.batch_files import Arrays
+from tracemark.bench.store.collection import Batches, MissingRows, Pending
+from tracemark.bench.store.stages import Store
 
 T = TypeVar("T")
 LARGEST_BATCH = {"cuda": 64, "cpu": 16}  # past these, the matmuls get no faster
@@ -82,7 +83,7 @@ class Workspace:
             self._overwritten.add(model.path)
         return numerics | {"sharing": 2} if suspect else numerics
 
-    def before_download(self, path: str, size: Callable[[], tuple[Shape | None, str]]) -> None:
+    def before_download(self, path: str, size: Callable[[], tuple[NetworkSize | None, str]]) -> None:
         if self.store.dry:
             raise Pending("download")
         shape, dtype = size()
@@ -90,7 +91,7 @@ class Workspace:
         if shape and shape.parameters > SLOW_ON_A_CPU and self.device.type == "cpu":
             log.warning("%s is meant for a GPU, and will be very slow on this CPU. %s", path, SMALLER)
 
-    def require_room(self, path: str, shape: Shape | None, dtype: str) -> None:
+    def require_room(self, path: str, shape: NetworkSize | None, dtype: str) -> None:
         needed = shape.weight_bytes(dtype) if shape else 0
         if needed > (room := total_memory(self.device)):
             raise TracemarkError(

@@ -16,8 +16,8 @@ from tokenizers import Tokenizer, decoders, models
 
 from tracemark.bench.data.base import Example
 from tracemark.bench.data.builtin import NAMES, THINGS
-from tracemark.bench.decoding.generate import generate
 from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.generation import generate
 from tracemark.bench.models.block_causal import BlockDecoder
 from tracemark.bench.store.stages import Store
 from tracemark.bench.workspace import Workspace

@@ -85,7 +85,7 @@ def times(folder, model):
     }
     for preset in sys.argv[1:] or PRESETS:
         mark = tracemark.load_watermark(preset, "a key")
-        for detector in mark.rule.detectors_for(model.codec):
+        for detector in mark.detectors("default", model.codec):
             cells = []
             for kind, pair in files.items():
                 # Ten short runs take turns with a long one, so that both meet the same load on the machine.

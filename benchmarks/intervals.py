@@ -16,8 +16,8 @@ from tracemark.bench.hashing import generator
 from tracemark.evaluators.quality.answers import perplexity_of
 from tracemark.evaluators.stats.auc import auc, auc_difference, error_ratio
 from tracemark.evaluators.stats.intervals import Estimate, fields, numbered, paired, rate
-from tracemark.evaluators.stats.leads import Outcomes, rate_lead
 from tracemark.evaluators.stats.metrics import RATES, at_rates, evaluate, thresholds
+from tracemark.evaluators.stats.rate_difference import Outcomes, rate_difference
 from tracemark.evaluators.stats.scores import Scores
 
 SIZES, PLENTY, FEW = (32, 128, 700), 2000, 100
@@ -135,7 +135,7 @@ def tpr_leads(negatives, rng, size):
         used = thresholds(basis, "calibration")["1pct"] if basis else -ndtri(0.01)
         stated = Estimate(*figure(at_rates(test, basis, {"1pct": used}), "tpr_at_1pct", None)[:3])
         outcomes.append(Outcomes(dict(enumerate((test.values[:size] > used).astype(float).tolist())), stated))
-    return {"d′ = 3 over 2.5": of(rate_lead(*outcomes), true_tpr(3, "1pct") - true_tpr(2.5, "1pct"))}
+    return {"d′ = 3 over 2.5": of(rate_difference(*outcomes), true_tpr(3, "1pct") - true_tpr(2.5, "1pct"))}
 
 
 CASES = {

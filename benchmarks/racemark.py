@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 from scipy import stats
 
-from tracemark.bench.decoding.generate import generate
+from tracemark.bench.generation import generate
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.runtime.process import prepare_process
 from tracemark.evaluators.stats.intervals import rate

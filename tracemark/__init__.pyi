@@ -2,9 +2,7 @@
 
 # The calls, and what they return
 from .api.attacks import attack as attack
-from .api.attribution import Attribution as Attribution
 from .api.attribution import attribute as attribute
-from .api.detection import Detection as Detection
 from .api.detection import detect as detect
 from .api.generation import Answer as Answer
 from .api.generation import Answers as Answers
@@ -15,6 +13,8 @@ from .api.models import load_model as load_model
 from .api.runs import run as run
 from .api.watermarks import KeyedWatermark as KeyedWatermark
 from .api.watermarks import load_watermark as load_watermark
+from .bench.attribution.decision import Attribution as Attribution
+from .evaluators.identify.watermark import Detection as Detection
 
 # isort: split
 # What a user's own method is built from, and the readers of results

@@ -11,7 +11,7 @@ from tracemark.bench.execution.progress import log
 from tracemark.bench.hashing import digest
 from tracemark.bench.models import adapters, hub
 from tracemark.bench.models.base import Model
-from tracemark.bench.store.stages import Pending
+from tracemark.bench.store.collection import Pending
 from tracemark.bench.workspace import Workspace, reclaim
 from tracemark.trainers.checkpoints import Checkpoints, Curve
 from tracemark.trainers.loss import Pair

@@ -14,7 +14,7 @@ from pydantic import Field
 from tracemark.bench.hashing import digest, generator
 from tracemark.bench.models.codec import Codec
 from tracemark.bench.settings import Method
-from tracemark.bench.store.stages import Arrays
+from tracemark.bench.store.batch_files import Arrays
 
 if TYPE_CHECKING:
     from tracemark.bench.workspace import Workspace

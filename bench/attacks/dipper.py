@@ -10,12 +10,12 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from tracemark.bench.attacks.base import Attack, Means, stored
 from tracemark.bench.attacks.paraphrase import finite
-from tracemark.bench.data.words import sentences
+from tracemark.bench.auxiliary import AuxiliaryModel
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import notice
 from tracemark.bench.models import tiny
-from tracemark.bench.models.auxiliary import Auxiliary
 from tracemark.bench.settings import Dtype
+from tracemark.bench.words import sentences
 from tracemark.bench.workspace import Workspace
 
 Diversity = Annotated[int, Field(ge=0, le=100)]
@@ -65,9 +65,9 @@ class Dipper(Attack):
         identity["seed"] = means.seed if self.top_p else None
         return stored(identity, texts, means, partial(self._rewrite, model, means))
 
-    def _model(self, workspace: Workspace) -> Auxiliary:
+    def _model(self, workspace: Workspace) -> AuxiliaryModel:
         path = str(tiny.seq2seq_folder()) if self.path == tiny.PATH else self.path
-        return Auxiliary(workspace, path, self.revision, self.dtype, spare_tokenizer=T5, pickled=True)
+        return AuxiliaryModel(workspace, path, self.revision, self.dtype, spare_tokenizer=T5, pickled=True)
 
     def _prompt(self, before: Sequence[str], passage: str) -> str:
         """The model's codes are similarities: 100 less the diversity."""
@@ -78,7 +78,7 @@ class Dipper(Attack):
         each = sentences(" ".join(text.split()))[1::2]
         return [" ".join(each[start : start + self.sentences]) for start in range(0, len(each), self.sentences)]
 
-    def _rewrite(self, model: Auxiliary, means: Means, texts: list[str]) -> list[str]:
+    def _rewrite(self, model: AuxiliaryModel, means: Means, texts: list[str]) -> list[str]:
         network, tokenizer = model.load(self._loader)
         passages, streams = list(map(self._passages, texts)), list(map(means.stream, texts))
         written: list[list[str]] = [[] for _ in texts]

@@ -9,9 +9,9 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from tracemark.bench.attacks.base import Attack, Means, Rate
-from tracemark.bench.data.words import after_a_word, is_unspaced, sentences, words
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.models.codec import Codec
+from tracemark.bench.words import after_a_word, is_unspaced, sentences, words
 
 T = TypeVar("T")
 

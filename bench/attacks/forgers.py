@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import InstanceOf
 
-from tracemark.bench.decoding.steering import Step
+from tracemark.bench.decoding.step_types import Step
 from tracemark.bench.hashing import digest, generator
 from tracemark.bench.watermarks.base import ANY_KEY, Rule, Watermark
 from tracemark.bench.watermarks.bias import Bias
@@ -35,7 +35,7 @@ TRIES = 16  # draws for a token that is new evidence and survives tokenising
 
 
 @dataclass(frozen=True)
-class Shape:
+class WindowShape:
     """What decides a token's colour, besides the key."""
 
     lags: tuple[int, ...]
@@ -44,7 +44,7 @@ class Shape:
     """Of the position; 1 where that does not count."""
 
     @classmethod
-    def of(cls, rule: Rule, vocabulary: int, tokens: int) -> Shape:
+    def of(cls, rule: Rule, vocabulary: int, tokens: int) -> WindowShape:
         """By trying the rule under a key that is not the secret one, so that a user's own need declare nothing."""
         size, stream, reached = max(tokens, PROBE_TOKENS), generator("probe"), set[int]()
         for ids in stream.integers(vocabulary, size=(PROBES, size)):
@@ -69,14 +69,16 @@ def excess(marked: Iterable[Iterable[Any]], plain: Iterable[Iterable[Any]]) -> d
 
 
 @dataclass(frozen=True, eq=False)
-class Guess:
+class GuessedGreenList:
     """The windows that a forger takes for green, each with its excess."""
 
-    shape: Shape
+    shape: WindowShape
     favoured: dict[Window, float]
 
     @classmethod
-    def learn(cls, shape: Shape, marked: Sequence[Sequence[int]], plain: Sequence[Sequence[int]]) -> Guess:
+    def learn(
+        cls, shape: WindowShape, marked: Sequence[Sequence[int]], plain: Sequence[Sequence[int]]
+    ) -> GuessedGreenList:
         found = excess(map(shape.windows, marked), map(shape.windows, plain))
         return cls(shape, {window: found[window] for window in sorted(found) if found[window] > 0})
 
@@ -145,7 +147,7 @@ def _starts_word(codec: Codec, token: int) -> bool:
 
 class _GuessedRule(Rule):
     kind = "guessed"
-    guess: InstanceOf[Guess]
+    guess: InstanceOf[GuessedGreenList]
 
     def identity(self) -> dict[str, Any]:
         shape, windows = self.guess.shape, list(self.guess.favoured)

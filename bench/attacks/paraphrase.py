@@ -8,8 +8,8 @@ import torch
 from pydantic import PositiveFloat
 
 from tracemark.bench.attacks.base import Attack, Means, stored
+from tracemark.bench.auxiliary import AuxiliaryModel
 from tracemark.bench.errors import TracemarkError
-from tracemark.bench.models.auxiliary import Auxiliary
 from tracemark.bench.settings import Dtype
 from tracemark.bench.workspace import Workspace
 
@@ -27,10 +27,10 @@ class Paraphrase(Attack):
     """The paraphrase may be this many times as long as the text."""
 
     def fetch(self, workspace: Workspace) -> None:
-        _ = Auxiliary(workspace, self.path, self.revision, self.dtype).numerics
+        _ = AuxiliaryModel(workspace, self.path, self.revision, self.dtype).numerics
 
     def apply(self, texts: Sequence[str], means: Means) -> list[str]:
-        model = Auxiliary(means.workspace, self.path, self.revision, self.dtype)
+        model = AuxiliaryModel(means.workspace, self.path, self.revision, self.dtype)
 
         def rewrite(batch: list[str]) -> list[str]:
             network, tokenizer = model.load(_loader)

@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 from tracemark.bench.attribution.base import Candidate, Fitted, Scorer, answer_cells, by_chunks
 from tracemark.bench.attribution.features import Feature
 from tracemark.bench.attribution.trajectories import Trajectories
-from tracemark.bench.data.words import spaced_out
+from tracemark.bench.words import spaced_out
 
 FOLDS = 3
 FEWEST_TO_TUNE = 2 * FOLDS

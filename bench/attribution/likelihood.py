@@ -14,7 +14,8 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import digest, generator
 from tracemark.bench.models.base import Denoiser, Model
 from tracemark.bench.models.reader import HEAD_ROWS, require_finite
-from tracemark.bench.store.stages import Arrays, Batches
+from tracemark.bench.store.batch_files import Arrays
+from tracemark.bench.store.collection import Batches
 from tracemark.bench.workspace import Workspace
 
 

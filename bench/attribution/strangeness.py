@@ -10,7 +10,7 @@ from scipy.special import logit
 
 from tracemark.bench.attribution.summaries import CLIP, QUANTILES, Summaries
 from tracemark.bench.attribution.trajectories import Trajectories
-from tracemark.bench.data.words import spaced_out
+from tracemark.bench.words import spaced_out
 
 RIDGE = 0.3
 PRIOR_ROWS = 4  # each column's variance is drawn to the typical one, or a column that is steady by chance would decide

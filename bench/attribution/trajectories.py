@@ -16,7 +16,7 @@ from tracemark.bench.files import check_format, write_arrays
 from tracemark.bench.hashing import generator
 
 if TYPE_CHECKING:
-    from tracemark.bench.decoding.generate import Generation
+    from tracemark.bench.generation import Generation
 
 FORMAT_VERSION = 2  # a file without `writes` is still written as format 1
 CHUNK_CELLS = 1 << 20  # features are derived this many cells at a time, so memory stays flat

@@ -9,14 +9,14 @@ from typing import Literal, Self
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from tracemark.bench.data.words import words
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import digest
 from tracemark.bench.models.codec import Codec
 from tracemark.bench.settings import Settings
+from tracemark.bench.words import words
 
-Part = Literal["finetune", "reference", "calibration", "test"]
-PARTS: tuple[Part, ...] = ("finetune", "reference", "calibration", "test")
+SplitPart = Literal["finetune", "reference", "calibration", "test"]
+PARTS: tuple[SplitPart, ...] = ("finetune", "reference", "calibration", "test")
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Corpus:
+class PromptSet:
     """A prompt set as it was read, before any split."""
 
     examples: tuple[Example, ...]
@@ -69,7 +69,7 @@ class Data(Settings):
         return self
 
     @abstractmethod
-    def read(self) -> Corpus: ...
+    def read(self) -> PromptSet: ...
 
     def split(self, codec: Codec, answer_tokens: int = 0) -> "Split":
         corpus = self.read()
@@ -86,8 +86,8 @@ class Split:
     """A prompt set, divided into its four disjoint parts."""
 
     data: Data
-    corpus: Corpus
-    pools: dict[Part, list[Example]]
+    corpus: PromptSet
+    pools: dict[SplitPart, list[Example]]
     counts: dict[str, int]
 
     @property
@@ -95,7 +95,7 @@ class Split:
         subset = getattr(self.data, "subset", None)
         return f"{self.data.name}/{subset}" if subset else self.data.name
 
-    def take(self, part: Part) -> list[Example]:
+    def take(self, part: SplitPart) -> list[Example]:
         """The start of a part's pool, so that a larger limit keeps the smaller one's prompts."""
         key = "limit" if part == "test" else f"{part}_limit"
         limit, pool = getattr(self.data, key, None), self.pools[part]
@@ -113,12 +113,12 @@ class Split:
         return describe(self.corpus, {**self.counts, **{part: len(self.pools[part]) for part in PARTS}})
 
 
-def describe(corpus: Corpus, counts: dict[str, int]) -> dict[str, object]:
+def describe(corpus: PromptSet, counts: dict[str, int]) -> dict[str, object]:
     return {"source": corpus.source, "authors": corpus.authors, "fingerprint": _fingerprint(corpus), **counts}
 
 
 @lru_cache(maxsize=4)
-def _fingerprint(corpus: Corpus) -> str:
+def _fingerprint(corpus: PromptSet) -> str:
     return digest(sorted((example.prompt, example.answer) for example in corpus.examples))
 
 
@@ -130,7 +130,7 @@ def head_of(text: str, characters: int) -> str:
     return text[: max((end for end in ends if end <= characters), default=characters)]
 
 
-def prepare(corpus: Corpus, examples: list[Example], codec: Codec, tokens: int | None) -> tuple[list[Example], int]:
+def prepare(corpus: PromptSet, examples: list[Example], codec: Codec, tokens: int | None) -> tuple[list[Example], int]:
     """Cut the prompts and add the instruction. Also returns how many were cut."""
     spans = codec.spans([example.prompt for example in examples]) if tokens else []
     prepared, cut = [], 0
@@ -147,8 +147,8 @@ def prepare(corpus: Corpus, examples: list[Example], codec: Codec, tokens: int |
 
 @lru_cache(maxsize=4)
 def _pools(
-    corpus: Corpus, codec: Codec, seed: int, shares: tuple[float, ...], tokens: int | None
-) -> tuple[dict[Part, list[Example]], dict[str, int]]:
+    corpus: PromptSet, codec: Codec, seed: int, shares: tuple[float, ...], tokens: int | None
+) -> tuple[dict[SplitPart, list[Example]], dict[str, int]]:
     """Order by a hash of the prompt, so that the split does not depend on the source's row order.
 
     Prompts that become equal once cut are kept only once: greedy decoding would otherwise put

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from tracemark.bench.data.base import Corpus, Data, Example
+from tracemark.bench.data.base import Data, Example, PromptSet
 from tracemark.bench.data.public import named
 from tracemark.bench.hashing import generator
 
@@ -33,12 +33,12 @@ THINGS = ("apples", "books", "cards", "coins", "eggs", "nails", "pens", "plums",
 class BuiltinPrompts(Data):
     subset: Literal["problems", "prose"] = "problems"
 
-    def read(self) -> Corpus:
+    def read(self) -> PromptSet:
         if self.subset == "problems":
-            return Corpus(word_problems(), "builtin: word problems generated from templates", "model")
+            return PromptSet(word_problems(), "builtin: word problems generated from templates", "model")
         lines = (files("tracemark.bench.data") / "prose.txt").read_text(encoding="utf-8").splitlines()
         examples = tuple(named("prose", line, "") for line in lines if not line.startswith("#"))
-        return Corpus(examples, "builtin: model-written prose prompts", "model", prose=True)
+        return PromptSet(examples, "builtin: model-written prose prompts", "model", prose=True)
 
 
 @cache

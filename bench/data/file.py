@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import compress
 
-from tracemark.bench.data.base import Corpus, Data, Example, Split, describe, prepare
+from tracemark.bench.data.base import Data, Example, PromptSet, Split, describe, prepare
 from tracemark.bench.data.formats.lines import fold
 from tracemark.bench.data.reader import read_records, text_field
 from tracemark.bench.errors import TracemarkError
@@ -18,7 +18,7 @@ class PromptFile(Data):
     encoding: str | None = None
     format: str | None = None
 
-    def read(self) -> Corpus:
+    def read(self) -> PromptSet:
         examples, places, answered = [], dict[str, str](), False
         answer = fold(self.answer_column)
         for record in read_records(self.path, self.column, self.encoding, self.format, "prompt", paired=answer):
@@ -34,7 +34,7 @@ class PromptFile(Data):
                 f"{self.path} has no '{self.answer_column}' field. Name the answers' field with data.answer_column, "
                 "or leave that out"
             )
-        return Corpus(tuple(examples), f"file: {self.path}")
+        return PromptSet(tuple(examples), f"file: {self.path}")
 
     def split(self, codec: Codec, answer_tokens: int = 0) -> Split:
         """Prompts that are too long leave after the split, so the others keep their parts at any length."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tracemark.bench.data.base import Part
+from tracemark.bench.data.base import SplitPart
 from tracemark.bench.data.file import PromptFile
 from tracemark.bench.data.formats.lines import fold
 from tracemark.bench.data.padding import without_padding
@@ -23,7 +23,7 @@ MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(frozen=True)
-class Line:
+class LabelledText:
     """A text or its score, and whether it is watermarked."""
 
     place: str
@@ -34,7 +34,7 @@ class Line:
     """NaN where it has none."""
     prompt: str
     method: str
-    part: Part
+    part: SplitPart
     key_index: int | None
     attack: str
     """What was done to the text before it came, or `none`."""
@@ -44,7 +44,7 @@ class Line:
     """It is a line of a run's attacked.jsonl, and has another text now."""
 
 
-def read_lines(data: PromptFile, column: str) -> list[Line]:
+def read_labelled(data: PromptFile, column: str) -> list[LabelledText]:
     """`column` holds the texts. Each fault is refused with its line."""
     records = list(read_records(data.path, column, data.encoding, data.format, others=("score", "label")))
     if not any(fold(column) in record.fields or "score" in record.fields for record in records):
@@ -68,7 +68,7 @@ def read_lines(data: PromptFile, column: str) -> list[Line]:
     return lines
 
 
-def _line(record: Record, score: float, folders: list[str]) -> Line:
+def _line(record: Record, score: float, folders: list[str]) -> LabelledText:
     def field(name: str) -> str:
         value = record.fields.get(name)
         if isinstance(value, int | float):
@@ -95,7 +95,7 @@ def _line(record: Record, score: float, folders: list[str]) -> Line:
     method = field("method")
     if fold(method) in ("none", "unmarked"):
         raise TracemarkError(f"{record.place}: '{method}' is no method. Give each method its own lines of label 0")
-    return Line(
+    return LabelledText(
         place=record.place,
         id=record.id,
         marked=LABELS[label],

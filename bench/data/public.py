@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import PositiveInt
 
-from tracemark.bench.data.base import Corpus, Data, Example, head_of
+from tracemark.bench.data.base import Data, Example, PromptSet, head_of
 from tracemark.bench.errors import TracemarkError, first_line
 from tracemark.bench.hashing import digest
 
@@ -75,12 +75,12 @@ class GSM8K(Data):
     instruction: str | None = None
     """Put before each question. None is our own wording where `tagged`, and else nothing."""
 
-    def read(self) -> Corpus:
+    def read(self) -> PromptSet:
         rows, source = load_rows("gsm8k-train", ("question", "answer"), "openai/gsm8k", "main", "train")
         examples = (named("gsm8k", question, _tag(answer) if self.tagged else answer) for question, answer in rows)
         own = TAGGED_INSTRUCTION if self.tagged else ""
         instruction = own if self.instruction is None else self.instruction
-        return Corpus(tuple(examples), source, "human", instruction=instruction)
+        return PromptSet(tuple(examples), source, "human", instruction=instruction)
 
 
 def _tag(answer: str) -> str:
@@ -91,7 +91,7 @@ def _tag(answer: str) -> str:
 class CodeAlpaca(Data):
     """Rows without an output are dropped. The outputs were written by a language model."""
 
-    def read(self) -> Corpus:
+    def read(self) -> PromptSet:
         fields = ("instruction", "input", "output")
         rows, source = load_rows("code_alpaca", fields, "sahil2801/CodeAlpaca-20k", None, "train")
         examples = (
@@ -99,7 +99,7 @@ class CodeAlpaca(Data):
             for task, given, output in rows
             if output.strip()
         )
-        return Corpus(tuple(examples), source, "model")
+        return PromptSet(tuple(examples), source, "model")
 
 
 class C4(Data):
@@ -109,9 +109,9 @@ class C4(Data):
     pages: PositiveInt = 2000
     prompt_characters: PositiveInt = 300
 
-    def read(self) -> Corpus:
+    def read(self) -> PromptSet:
         rows, source = load_rows(f"c4-{self.subset}", ("text",), "allenai/c4", self.subset, "validation", self.pages)
-        return Corpus(_opened(tuple(rows), self.prompt_characters), source, "human", prose=True)
+        return PromptSet(_opened(tuple(rows), self.prompt_characters), source, "human", prose=True)
 
 
 @lru_cache(maxsize=2)  # a study's points share them
@@ -128,7 +128,7 @@ class WaterBench(Data):
 
     subset: Literal["all", "longform_qa", "finance_qa", "alpacafarm"] = "all"
 
-    def read(self) -> Corpus:
+    def read(self) -> PromptSet:
         examples, sources = [], []
         for name in WATERBENCH if self.subset == "all" else [self.subset]:
             number, request = WATERBENCH[name]
@@ -140,8 +140,8 @@ class WaterBench(Data):
                 examples.append(replace(example, instruction=instruction))
             sources.append(source)
         if self.subset == "all":
-            return Corpus(tuple(examples), "; ".join(sources), "unknown")
-        return Corpus(tuple(examples), sources[0], "model" if self.subset == "alpacafarm" else "human")
+            return PromptSet(tuple(examples), "; ".join(sources), "unknown")
+        return PromptSet(tuple(examples), sources[0], "model" if self.subset == "alpacafarm" else "human")
 
 
 class WritingPrompts(Data):
@@ -149,11 +149,11 @@ class WritingPrompts(Data):
 
     rows: PositiveInt = 2000
 
-    def read(self) -> Corpus:
+    def read(self) -> PromptSet:
         rows, source = load_rows(
             "writingprompts", ("prompt",), "euclaise/writingprompts", None, "validation", self.rows
         )
-        return Corpus(tuple(named("writingprompts", _as_posted(prompt or ""), "") for (prompt,) in rows), source)
+        return PromptSet(tuple(named("writingprompts", _as_posted(prompt or ""), "") for (prompt,) in rows), source)
 
 
 def _as_posted(prompt: str) -> str:

@@ -10,13 +10,14 @@ from tracemark.bench.decoding.blockwise.samplers import BlockSampler
 from tracemark.bench.decoding.canvas import Canvas
 from tracemark.bench.decoding.hook_runner import HookRunner
 from tracemark.bench.decoding.loop import Steps, denoise
-from tracemark.bench.decoding.recorders import Arrays, Recorder, TrajectoryRecorder
+from tracemark.bench.decoding.recorders import Recorder, TrajectoryRecorder
 from tracemark.bench.decoding.samplers import check_model, sampler_for
 from tracemark.bench.decoding.settings import Decoding, Length
 from tracemark.bench.decoding.steering import Steering
 from tracemark.bench.models.base import Denoiser
 from tracemark.bench.models.block_reader import BlockReader
 from tracemark.bench.models.reader import Reader
+from tracemark.bench.store.batch_files import Arrays
 
 
 @torch.inference_mode()

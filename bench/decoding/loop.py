@@ -8,8 +8,9 @@ import torch
 from tracemark.bench.decoding.base_sampler import Sampler
 from tracemark.bench.decoding.canvas import Canvas
 from tracemark.bench.decoding.hook_runner import HookRunner
-from tracemark.bench.decoding.recorders import Arrays, Recorder
+from tracemark.bench.decoding.recorders import Recorder
 from tracemark.bench.models.reader import Reader
+from tracemark.bench.store.batch_files import Arrays
 
 Steps = Generator[float, None, Arrays]
 

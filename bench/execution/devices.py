@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from tracemark.bench.errors import TracemarkError, first_line
-from tracemark.bench.models.packed import pack_linears
+from tracemark.bench.execution.packed import pack_linears
 
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 

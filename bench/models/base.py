@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.devices import fast_at_bfloat16, own_randomness
+from tracemark.bench.execution.packed import pack_linears
 from tracemark.bench.models import adapters, hub
 from tracemark.bench.models.cached_forward import (
     Cache,
@@ -21,10 +22,9 @@ from tracemark.bench.models.cached_forward import (
     unpadded,
 )
 from tracemark.bench.models.codec import Codec
-from tracemark.bench.models.packed import pack_linears
+from tracemark.bench.models.network_size import NetworkSize
 from tracemark.bench.models.quantise import Bits, round_weights
 from tracemark.bench.models.reader import Reader
-from tracemark.bench.models.shape import Shape
 from tracemark.bench.plugins.digests import digest_with_forms
 from tracemark.bench.settings import Dtype, Method
 
@@ -194,7 +194,7 @@ class Model(Method):
         """The transformers config, from which sizes and costs are worked out; None if there is none."""
         return hub.load_config(folder) if (folder / "config.json").exists() else None
 
-    def shape(self) -> Shape | None:
+    def shape(self) -> NetworkSize | None:
         return _shape(self, self.folder(weights=False))
 
     def is_local(self) -> bool:
@@ -240,9 +240,9 @@ def _codec(model: Model, folder: Path) -> Codec:
 
 
 @cache
-def _shape(model: Model, folder: Path) -> Shape | None:
+def _shape(model: Model, folder: Path) -> NetworkSize | None:
     config = model.config(folder)
-    return None if config is None else Shape.of(config)
+    return None if config is None else NetworkSize.of(config)
 
 
 def concrete_dtype(dtype: str, folder: Callable[[], Path], device: torch.device) -> str:

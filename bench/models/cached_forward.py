@@ -17,8 +17,8 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from torch.utils.weak import WeakTensorKeyDictionary
 
+from tracemark.bench.execution.packed import can_gate
 from tracemark.bench.execution.progress import log
-from tracemark.bench.models.packed import can_gate
 
 # For the relative error of one step. Rounding alone gives up to 5e-4 in float16, and 4e-3 in bfloat16.
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 2e-3, torch.bfloat16: 1.5e-2}

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
-from tracemark.bench.data.words import after_a_word
 from tracemark.bench.hashing import digest
+from tracemark.bench.words import after_a_word
 
 
 @dataclass(frozen=True, eq=False)

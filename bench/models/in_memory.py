@@ -12,7 +12,7 @@ from tracemark.bench.hashing import digest
 from tracemark.bench.models import hub
 from tracemark.bench.models.base import Denoiser, Model
 from tracemark.bench.models.codec import Codec
-from tracemark.bench.models.shape import Shape
+from tracemark.bench.models.network_size import NetworkSize
 
 
 class FromFiles:
@@ -39,7 +39,7 @@ class FromFiles:
         return self.model.on(self.device).dtype
 
     @cached_property
-    def shape(self) -> Shape | None:
+    def shape(self) -> NetworkSize | None:
         return self.model.shape()
 
     def is_local(self) -> bool:
@@ -75,8 +75,8 @@ class GivenByUser:
         return str(self.denoiser.network.dtype).removeprefix("torch.")
 
     @cached_property
-    def shape(self) -> Shape | None:
-        return Shape.of(self.denoiser.network.config)
+    def shape(self) -> NetworkSize | None:
+        return NetworkSize.of(self.denoiser.network.config)
 
     def is_local(self) -> bool:
         return True

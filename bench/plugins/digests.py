@@ -10,7 +10,7 @@ from typing import Any
 
 from tracemark.bench.hashing import digest
 from tracemark.bench.plugins.live_code import live_digest
-from tracemark.bench.plugins.loading import PREFIX, is_foreign, origin
+from tracemark.bench.plugins.loading import PREFIX, is_users_class, origin
 from tracemark.bench.plugins.notebook_code import compiled_methods, surroundings
 
 FORMS = 6  # live, exact, and exact with bystanders; each in both spellings
@@ -57,7 +57,7 @@ def without_unused(identity: dict[str, Any], kinds: Sequence[type], base: type, 
     if not (classes := _foreign(kinds)):
         return identity
     subclasses = [kind for kind in kinds if issubclass(kind, base)]
-    ours = [each for kind in subclasses for each in kind.__mro__ if not is_foreign(each)]
+    ours = [each for kind in subclasses for each in kind.__mro__ if not is_users_class(each)]
     called = {name for each in ours for name in vars(each)} - unused
     whole = _foreign([kind for kind in kinds if kind not in subclasses])
     by_method = [each.__name__ for each in _foreign(subclasses) if each not in whole]
@@ -89,7 +89,7 @@ def _each_digest(value: Any, change: Callable[[CodeDigest], str]) -> Any:
 
 
 def _foreign(kinds: Sequence[type]) -> list[type]:
-    return list(dict.fromkeys(each for kind in kinds for each in kind.__mro__ if is_foreign(each)))
+    return list(dict.fromkeys(each for kind in kinds for each in kind.__mro__ if is_users_class(each)))
 
 
 def _codes(classes: list[type]) -> list[bytes]:

@@ -59,7 +59,7 @@ def load_class(file: Path, name: str) -> Any:
     return getattr(sys.modules[module_name], name)
 
 
-def is_foreign(kind: type) -> bool:
+def is_users_class(kind: type) -> bool:
     """Whether the class is a user's own."""
     return kind.__module__.partition(".")[0] not in OURS
 

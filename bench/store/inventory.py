@@ -16,7 +16,7 @@ from tracemark.bench.store.stage_folder import DESCRIPTION, LOCK
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredStage:
     path: Path
     bytes: int
     used: float
@@ -47,12 +47,12 @@ class Stored:
         return False
 
 
-def inventory(root: Path) -> list[Stored]:
+def inventory(root: Path) -> list[StoredStage]:
     """Largest first. Only folders that describe themselves as stages count."""
     stages = []
     for file in root.glob(f"*/*/{DESCRIPTION}"):
         with reading(file), suppress(FileNotFoundError):  # it has just been pruned
-            stages.append(Stored(file.parent, _size(file.parent), file.stat().st_mtime, _about(file)))
+            stages.append(StoredStage(file.parent, _size(file.parent), file.stat().st_mtime, _about(file)))
     return sorted(stages, key=lambda stage: -stage.bytes)
 
 

@@ -10,11 +10,9 @@ from tracemark.bench.execution.process_group import ProcessGroup
 from tracemark.bench.files import reading, write_text
 from tracemark.bench.hashing import digest
 from tracemark.bench.plugins.digests import stage_forms
-from tracemark.bench.store.batch_files import Arrays as Arrays
+from tracemark.bench.store.batch_files import Arrays
 from tracemark.bench.store.claims import Claim
-from tracemark.bench.store.collection import Batches as Batches
 from tracemark.bench.store.collection import Compute, collect_across
-from tracemark.bench.store.collection import Pending as Pending
 from tracemark.bench.store.stage_folder import DESCRIPTION, StageFolder
 
 
@@ -64,7 +62,7 @@ class Store:
         self._claim: Claim | None = None
 
     @contextmanager
-    def leased(self) -> Iterator[None]:
+    def claiming(self) -> Iterator[None]:
         """Within this, no stage that is asked for can be pruned: a job returns to its checkpoints."""
         self._claim = Claim(self.root) if self.group.leads else None
         try:
@@ -82,7 +80,7 @@ class Store:
         return stage
 
 
-class Unstored(Store):
+class NoStore(Store):
     """For a caller that wants nothing written: every stage is computed, and forgotten."""
 
     keeps = False

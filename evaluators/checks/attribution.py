@@ -10,9 +10,9 @@ from scipy import stats
 from tracemark.bench.attribution.base import Candidate, Fitted, margins
 from tracemark.bench.attribution.trajectories import Trajectories
 from tracemark.bench.data.builtin import word_problems
-from tracemark.bench.decoding.generate import generate
 from tracemark.bench.decoding.settings import Length
 from tracemark.bench.errors import TracemarkError
+from tracemark.bench.generation import generate
 from tracemark.bench.models.base import Model
 from tracemark.bench.models.tiny import Tiny, TinyBlock
 from tracemark.bench.workspace import Workspace

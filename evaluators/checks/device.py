@@ -16,10 +16,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from tracemark.bench.data.base import Example
 from tracemark.bench.decoding.batch import decode_steps
-from tracemark.bench.decoding.generate import generate
 from tracemark.bench.execution.devices import total_memory
 from tracemark.bench.execution.progress import notices_hidden
-from tracemark.bench.store.stages import Store, Unstored
+from tracemark.bench.generation import generate
+from tracemark.bench.store.stages import NoStore, Store
 from tracemark.bench.watermarks.keys import Key, below, lookup, mix
 from tracemark.bench.workspace import Workspace, reclaim
 from tracemark.evaluators.checks.base import Check, attempt
@@ -52,7 +52,7 @@ class DeviceChecks:
     def __init__(self, device: torch.device, small: bool, scratch: Path) -> None:
         self.device, self.small, self.scratch = device, small, scratch
         self.large = ["model=llada_shape", f"device={device}", *(SMALL if small else [])]
-        self.workspace = Workspace(Unstored(scratch), device)
+        self.workspace = Workspace(NoStore(scratch), device)
         self.figures: dict[str, Any] = {"speed": []}
 
     def lines(self) -> Iterator[dict[str, Any]]:
@@ -84,13 +84,13 @@ class DeviceChecks:
         """In float32, with early stopping, and batches of 2 so that a GPU refills them."""
         last_by_key = {each.partition("=")[0]: each for each in (*TINY, *overrides.split())}
         config = RunConfig.compose(list(last_by_key.values()))
-        places = Workspace(Unstored(self.scratch), CPU, 4), Workspace(Unstored(self.scratch), self.device, 2)
+        places = Workspace(NoStore(self.scratch), CPU, 4), Workspace(NoStore(self.scratch), self.device, 2)
         how = config.model, EXAMPLES[:4], config.length, config.decoding, 0, config.watermark, KEY
         theirs, ours = (generate(place, *how, stop=True).arrays["token_ids"] for place in places)
         return None if (theirs == ours).all() else f"{(theirs != ours).any(1).sum()} of {len(ours)} answers differ"
 
     def recovers(self) -> str | None:
-        workspace = Workspace(Unstored(self.scratch), self.device)
+        workspace = Workspace(NoStore(self.scratch), self.device)
 
         def work(batch: list[int]) -> dict[str, np.ndarray]:
             torch.empty(1 << 50 if len(batch) > 2 else 1, dtype=torch.uint8, device=self.device)

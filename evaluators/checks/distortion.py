@@ -21,7 +21,7 @@ TOKENS, WORDS = 3, " the box has"
 RARE = 10  # texts that the marked sample expects less often than this are pooled
 
 
-def law_problem(watermark: Watermark, length: Length, decoding: Decoding, false_alarm: float) -> str | None:
+def distortion_problem(watermark: Watermark, length: Length, decoding: Decoding, false_alarm: float) -> str | None:
     """Compares how often each of a toy model's few texts comes up, with a key for each marked one."""
     toy, effective = _toy(decoding), length.effective()
     per_step = math.ceil(effective["tokens"] / effective["steps"])

@@ -14,7 +14,7 @@ from tracemark.bench.watermarks.detectors import MIN_TOKENS
 from tracemark.bench.watermarks.keys import Key
 from tracemark.bench.workspace import Workspace
 from tracemark.evaluators.checks.base import UNSEEDED, Check
-from tracemark.evaluators.checks.distortion import law_problem
+from tracemark.evaluators.checks.distortion import distortion_problem
 from tracemark.evaluators.checks.one_key import one_key_problem
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.quality.notices import count_looping
@@ -135,7 +135,7 @@ class WatermarkChecks:
         return None
 
     def distortion(self) -> str | None:
-        return law_problem(self.watermark, self.config.length, self.config.decoding, FALSE_ALARM)
+        return distortion_problem(self.watermark, self.config.length, self.config.decoding, FALSE_ALARM)
 
     def _too_often_flagged(self, ids: list[int]) -> str | None:
         p_values = np.array([self.p_value(key, ids) for key in self.keys])

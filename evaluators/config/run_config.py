@@ -12,12 +12,13 @@ from tracemark.bench.attacks.base import Attack
 from tracemark.bench.attribution.base import Scorer
 from tracemark.bench.attribution.features import Effects, Feature
 from tracemark.bench.data.base import Data, Example
-from tracemark.bench.decoding.samplers import Sampler, check_model, sampler_for
+from tracemark.bench.decoding.base_sampler import Sampler
+from tracemark.bench.decoding.samplers import check_model, sampler_for
 from tracemark.bench.decoding.settings import BLOCKWISE, AlignedLength, Decoding, Length
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.process_group import ProcessGroup
 from tracemark.bench.execution.progress import log, notice
-from tracemark.bench.plugins.loading import is_foreign
+from tracemark.bench.plugins.loading import is_users_class
 from tracemark.bench.store.stages import Store
 from tracemark.bench.watermarks.base import Watermark
 from tracemark.bench.watermarks.keys import Key, environment_key
@@ -69,7 +70,9 @@ class RunConfig(Config):
             raise TracemarkError("scenario.bits rounds a copy of a model that is whole. Leave out model.weight_bits")
 
     def _check_watermark(self, watermark: Watermark) -> None:
-        codec = self.model.codec if is_foreign(type(watermark.rule)) else None  # ours list their detectors without it
+        codec = (
+            self.model.codec if is_users_class(type(watermark.rule)) else None
+        )  # ours list their detectors without it
         watermark.detector(self.general.detector, codec)
         if reason := watermark.powerless(self.length, self.decoding):
             notice(f"watermark={watermark.name} will leave no mark: {reason}")

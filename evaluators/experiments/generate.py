@@ -1,7 +1,7 @@
 """`experiment=generate`: decode answers under one config, and keep them."""
 
 from tracemark.bench.attribution.trajectories import Trajectories
-from tracemark.bench.decoding.generate import Generation
+from tracemark.bench.generation import Generation
 from tracemark.bench.watermarks.keys import required_key
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.quality.answers import text_statistics

@@ -5,8 +5,8 @@ from html import escape
 from pathlib import Path
 from string import Template
 
-from tracemark.bench.decoding.generate import Generation
 from tracemark.bench.files import write_text
+from tracemark.bench.generation import Generation
 from tracemark.bench.watermarks.detectors import Detector, Evidence
 from tracemark.evaluators.figures.assets import LEGEND, asset
 from tracemark.evaluators.results.samples import SHOWN, Coloured, coloured_answer

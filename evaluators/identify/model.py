@@ -10,7 +10,7 @@ from tracemark.bench.attribution.learned import FEWEST_TO_TUNE
 from tracemark.bench.attribution.trajectories import Trajectories, require_alike, with_common_steps
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import notice
-from tracemark.bench.plugins.loading import is_foreign
+from tracemark.bench.plugins.loading import is_users_class
 from tracemark.evaluators.config.compose import keys_of
 from tracemark.evaluators.config.run_config import RunConfig
 
@@ -69,7 +69,7 @@ def best_method(
 
 def refuse_unread(keys: Collection[str], config: RunConfig, scorer: Scorer, objects: Collection[str]) -> None:
     """Refuse a setting that this method would not read. The groups in `objects` came with their own settings."""
-    foreign = is_foreign(type(scorer))
+    foreign = is_users_class(type(scorer))
     read = {"attribution", "confidence_digits", "experiment", "scale"}
     if (foreign or scorer.access is None) and "feature" not in objects:
         read.add("feature")

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tracemark.bench.decoding.generate import Generation
+from tracemark.bench.generation import Generation
 from tracemark.bench.workspace import Workspace
 from tracemark.evaluators.quality.notices import count_bigrams
 from tracemark.evaluators.quality.perplexity import PerplexityModel
@@ -81,13 +81,13 @@ def cost(workspace: Workspace, model: PerplexityModel, marked: Generation, refer
 
 def _change(marked: Generation, reference: Generation, *counts: tuple[np.ndarray, np.ndarray]) -> Estimate | None:
     """The difference of two ratios of sums."""
-    values, pulls = [], []
+    values, influences = [], []
     for generation, (top, bottom) in zip((marked, reference), counts, strict=True):
         if not bottom.sum():
             return None
         values.append(float(top.sum() / bottom.sum()))
         own = (top - values[-1] * bottom) / bottom.sum()
-        pulls.append(dict(zip((str(example.id) for example in generation.examples), own.tolist(), strict=True)))
-    paired = np.subtract(*aligned(*pulls))  # the marked answers' prompts come first
+        influences.append(dict(zip((str(example.id) for example in generation.examples), own.tolist(), strict=True)))
+    paired = np.subtract(*aligned(*influences))  # the marked answers' prompts come first
     found = around(values[0] - values[1], paired)
     return over_keys(found, paired[: len(marked.examples)], key_indices(marked), (-np.inf, np.inf))

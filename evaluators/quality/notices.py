@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from tracemark.bench.decoding.generate import Generation
 from tracemark.bench.execution.progress import notice
+from tracemark.bench.generation import Generation
 from tracemark.bench.models.codec import Codec
 
 SOME = 0.1  # of the answers: enough to move a row's figures

@@ -10,12 +10,13 @@ import torch
 from pydantic import PositiveInt
 from torch.nn.functional import cross_entropy
 
+from tracemark.bench.auxiliary import AuxiliaryModel
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import digest
 from tracemark.bench.models import hub, tiny
-from tracemark.bench.models.auxiliary import Auxiliary
 from tracemark.bench.settings import Dtype, Settings
-from tracemark.bench.store.stages import Arrays, Batches
+from tracemark.bench.store.batch_files import Arrays
+from tracemark.bench.store.collection import Batches
 from tracemark.bench.workspace import Workspace
 
 VERSION = 1
@@ -36,12 +37,12 @@ class PerplexityModel(Settings):
     def fetch(self, workspace: Workspace) -> None:
         """So that a model which is gated, or too large, is found out before hours of decoding."""
         if self.path:
-            _ = Auxiliary(workspace, self.path, self.revision, self.dtype).numerics
+            _ = AuxiliaryModel(workspace, self.path, self.revision, self.dtype).numerics
 
     def losses(self, workspace: Workspace, prompts: Sequence[str], answers: Sequence[str]) -> Arrays:
         """Each answer's summed negative log-likelihood (`loss`) and its number of `tokens`."""
         assert self.path is not None
-        model = Auxiliary(workspace, self.path, self.revision, self.dtype)
+        model = AuxiliaryModel(workspace, self.path, self.revision, self.dtype)
         numerics = model.numerics
         spacing = self.path != tiny.PATH and _adds_space(hub.locate(self.path, self.revision).resolve())
         pairs = [(prompt + self.separator, answer) for prompt, answer in zip(prompts, answers, strict=True)]

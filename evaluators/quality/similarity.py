@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import torch
 
+from tracemark.bench.auxiliary import AuxiliaryModel
 from tracemark.bench.errors import TracemarkError, first_line
 from tracemark.bench.execution.devices import out_of_memory
+from tracemark.bench.execution.packed import pack_linears
 from tracemark.bench.hashing import digest, file_digest
 from tracemark.bench.models import hub, tiny
-from tracemark.bench.models.auxiliary import Auxiliary
 from tracemark.bench.models.codec import Codec
-from tracemark.bench.models.packed import pack_linears
-from tracemark.bench.models.shape import Shape
+from tracemark.bench.models.network_size import NetworkSize
 from tracemark.bench.settings import Settings
-from tracemark.bench.store.stages import Arrays
+from tracemark.bench.store.batch_files import Arrays
 from tracemark.bench.workspace import Workspace
 from tracemark.evaluators.stats.intervals import Metrics, fields, ratio
 
@@ -33,7 +33,7 @@ class Similarity(Settings):
 
     def fetch(self, workspace: Workspace) -> None:
         if self.path and self.path != tiny.PATH:
-            _ = Auxiliary(workspace, self.path).numerics
+            _ = AuxiliaryModel(workspace, self.path).numerics
             hub.locate_modules(self.path)
 
     def kept(self, workspace: Workspace, codec: Codec, before: Sequence[str], after: Sequence[str]) -> Metrics:
@@ -50,7 +50,9 @@ class Similarity(Settings):
     def embed(self, workspace: Workspace, texts: Sequence[str]) -> np.ndarray:
         """Unit vectors; an empty text's is 0. Text past the encoder's context is not read."""
         assert self.path is not None
-        model = Auxiliary(workspace, str(tiny.Tiny(name=self.path).folder()) if self.path == tiny.PATH else self.path)
+        model = AuxiliaryModel(
+            workspace, str(tiny.Tiny(name=self.path).folder()) if self.path == tiny.PATH else self.path
+        )
         identity = {"version": VERSION, **model.numerics}
         folder = hub.locate(model.path)
         if own := _own_modules(folder, hub.locate_modules(model.path)):
@@ -97,7 +99,7 @@ def _load(workspace: Workspace, folder: Path, own_modules: bool) -> Any:
     from sentence_transformers import SentenceTransformer
     from sentence_transformers.sentence_transformer.modules import Pooling, Transformer
 
-    workspace.require_room(str(folder), Shape.of(hub.load_config(folder)), "float32")
+    workspace.require_room(str(folder), NetworkSize.of(hub.load_config(folder)), "float32")
     hub.load_tokenizer(folder)  # refuses an empty one
     weights = {"model_kwargs": {"dtype": torch.float32, "use_safetensors": True}}
     options = {"device": str(workspace.device), "local_files_only": True, "trust_remote_code": False}

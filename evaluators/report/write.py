@@ -12,13 +12,13 @@ from tracemark.evaluators.report.render.charts import charts
 from tracemark.evaluators.report.render.conclusions import conclusions_markdown
 from tracemark.evaluators.report.render.figures import remove_figures, write_figures
 from tracemark.evaluators.report.render.footnotes import advise
-from tracemark.evaluators.report.render.frontier import frontier_sheets
+from tracemark.evaluators.report.render.frontier import frontier_tables
 from tracemark.evaluators.report.render.glossary import BOLD, SIGNS
 from tracemark.evaluators.report.render.latex import NARROW, WIDE, latex_tables
 from tracemark.evaluators.report.render.leaderboard_table import csv_records, leaderboard_table
 from tracemark.evaluators.report.render.page import page
+from tracemark.evaluators.report.render.published import published_tables
 from tracemark.evaluators.report.render.table import text_table
-from tracemark.evaluators.report.render.tables import published_sheets
 from tracemark.evaluators.results.tables import write_csv
 from tracemark.evaluators.stats.metrics import CALIBRATED
 
@@ -39,12 +39,12 @@ def write_report(
     if rank_by and not any(board.metric in (rank_by, CALIBRATED + rank_by) for board in boards):
         raise TracemarkError(f"no method here has {rank_by} to rank by. Choose another, or leave --rank-by out")
     advise(entry for board in boards for entry in board.entries)
-    plots, tables = charts(boards), [*frontier_sheets(boards), *map(leaderboard_table, boards)]
+    plots, tables = charts(boards), [*frontier_tables(boards), *map(leaderboard_table, boards)]
     failed, warning = [], ""
     if problems:
         failed = [text_table("Failed or missing jobs", ["Job", "Status", "Overrides", "Cause"], problems)]
         warning = f"% {len(problems)} jobs failed or are missing; leaderboard.md lists them.\n"
-    sections = {"tables": tables, "jobs": failed, "published": published_sheets(boards)}
+    sections = {"tables": tables, "jobs": failed, "published": published_tables(boards)}
     write_text(out / "report.html", page(runs, boards, sections, plots))
     write_csv(out / "leaderboard.csv", [record for board in boards for record in csv_records(board)])
     text = [*(each.markdown() for each in failed), conclusions_markdown(boards), *(each.markdown() for each in tables)]

@@ -35,7 +35,7 @@ def attack_id(conditions: dict[str, Any]) -> str:
     return own["attack.brought"] if "attack.brought" in own else "a" + digest(own)[:16]
 
 
-def judge_id(conditions: dict[str, Any]) -> str | None:
+def perplexity_model_id(conditions: dict[str, Any]) -> str | None:
     """Equal where perplexities can be compared."""
     settings = [conditions.get(f"judge.{name}") for name in ("weights", "dtype", "separator")]
     return digest(settings)[:16] if settings[0] else None

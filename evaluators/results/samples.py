@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tracemark.bench.decoding.generate import Generation
+from tracemark.bench.generation import Generation
 from tracemark.bench.models.codec import Codec
 from tracemark.bench.watermarks.detectors import Detector, Evidence
 

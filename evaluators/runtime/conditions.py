@@ -111,11 +111,11 @@ def marking(config: RunConfig, marked: bool = True) -> dict[str, Any]:
 
 def scoring(config: RunConfig, workspace: Workspace, marked: bool = True) -> dict[str, Any]:
     """Of a watermark's row. Its control is only judged, so one control serves every attack."""
-    from tracemark.bench.models.auxiliary import Auxiliary
+    from tracemark.bench.auxiliary import AuxiliaryModel
 
     judge, own = config.judge, _counted("judge", config.judge.model_dump())
     if judge.path:
-        numerics = Auxiliary(workspace, judge.path, judge.revision, judge.dtype).numerics
+        numerics = AuxiliaryModel(workspace, judge.path, judge.revision, judge.dtype).numerics
         own |= {"weights": numerics["model"], "dtype": numerics["dtype"]}
     detected = {"meaning": config.similarity.model_dump(), "human_texts": config.general.human_texts}
     return {"judge": own, **(detected if marked else {})}

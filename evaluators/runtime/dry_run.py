@@ -4,7 +4,7 @@ from typing import Any
 
 from tracemark.bench.errors import TracemarkError, first_line
 from tracemark.bench.execution.progress import notice
-from tracemark.bench.store.stages import Pending
+from tracemark.bench.store.collection import Pending
 from tracemark.evaluators.runtime.hardware import Hardware
 from tracemark.evaluators.runtime.needs import Need
 from tracemark.evaluators.runtime.plan import Plan, StageEstimate

@@ -14,10 +14,10 @@ from tracemark.bench.attacks.paraphrase import Paraphrase
 from tracemark.bench.attacks.rewrite import Rewrite
 from tracemark.bench.attribution.likelihood import Likelihood
 from tracemark.bench.attribution.replay import Replay
+from tracemark.bench.auxiliary import AuxiliaryModel
 from tracemark.bench.data.base import Example
-from tracemark.bench.models.auxiliary import Auxiliary
 from tracemark.bench.models.base import Model
-from tracemark.bench.models.shape import Shape
+from tracemark.bench.models.network_size import NetworkSize
 from tracemark.bench.watermarks.base import ANY_KEY, Watermark
 from tracemark.bench.workspace import Workspace
 from tracemark.evaluators.config.run_config import RunConfig
@@ -47,7 +47,7 @@ class Need:
     """Bytes of disk, whatever the number of items."""
 
 
-def _need(shape: Shape, dtype: str, passes: Iterable[Pass], batch: int, row_bytes: float, disk: float) -> Need:
+def _need(shape: NetworkSize, dtype: str, passes: Iterable[Pass], batch: int, row_bytes: float, disk: float) -> Need:
     """A batch reads the weights once in each pass."""
     counted, itemsize, weights = Counter(passes), getattr(torch, dtype).itemsize, shape.weight_bytes(dtype)
     flops = sum(count * shape.flops(*each) for each, count in counted.items())
@@ -139,7 +139,7 @@ def scoring_need(config: RunConfig, model: Model, examples: Sequence[Example], o
 def judging_need(config: RunConfig, on: Workspace) -> Need | None:
     judge, size = config.judge, (config.data.prompt_tokens or PROMPT) + config.length.tokens
     assert judge.path
-    shape, dtype = Auxiliary(on, judge.path, judge.revision, judge.dtype).size()
+    shape, dtype = AuxiliaryModel(on, judge.path, judge.revision, judge.dtype).size()
     row = shape.row_bytes(size, 0, False) + 4 * size * shape.vocabulary
     return replace(_need(shape, dtype, [Pass(size, size, size)], judge.batch_size, row, 16), passes=0)
 
@@ -156,12 +156,12 @@ def attacking_need(attack: Attack, tokens: int, on: Workspace) -> Need | None:
         }
         return _times(replace(max(known, key=lambda each: each.peak), **sums), attack.rounds)
     if isinstance(attack, Paraphrase | Dipper):
-        shape, dtype = Auxiliary(on, attack.path, attack.revision, attack.dtype).size()
+        shape, dtype = AuxiliaryModel(on, attack.path, attack.revision, attack.dtype).size()
         size, most = INSTRUCTION + tokens, int(attack.growth * tokens)
         passes = [Pass(size, size, 1), *[Pass(1, size + most / 2, 1)] * most]
         row = shape.row_bytes(size + most, 1, True)
     elif isinstance(attack, Rewrite):
-        shape, dtype = Auxiliary(on, attack.path).size()
+        shape, dtype = AuxiliaryModel(on, attack.path).size()
         passes, row = [Pass(tokens, tokens, attack.rate * tokens)], shape.row_bytes(tokens, tokens // 4, False)
     else:
         return None

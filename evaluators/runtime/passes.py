@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tracemark.bench.decoding.samplers import Sampler, sampler_for
+from tracemark.bench.decoding.base_sampler import Sampler
+from tracemark.bench.decoding.samplers import sampler_for
 from tracemark.bench.decoding.settings import Decoding, Length
-from tracemark.bench.models.shape import Shape
+from tracemark.bench.models.network_size import NetworkSize
 
 
 class Pass(NamedTuple):
@@ -33,7 +34,7 @@ def answer_passes(prompt: float, length: Length, decoding: Decoding, record: boo
             left -= (stop - start) // len(steps) if step.commits is None else step.commits
 
 
-def answer_flops(shape: Shape, prompt: float, length: Length, decoding: Decoding, record: bool = False) -> float:
+def answer_flops(shape: NetworkSize, prompt: float, length: Length, decoding: Decoding, record: bool = False) -> float:
     return sum(shape.flops(*each) for each in answer_passes(prompt, length, decoding, record))
 
 

@@ -6,11 +6,11 @@ from functools import cache, partial
 from typing import Any, Generic, TypeVar
 
 from tracemark.bench.data.base import Example
-from tracemark.bench.decoding.generate import Generation, generate, require_block_fits, template_prompts
 from tracemark.bench.decoding.settings import Length
+from tracemark.bench.generation import Generation, generate, require_block_fits, template_prompts
 from tracemark.bench.hashing import digest
 from tracemark.bench.models.base import Model
-from tracemark.bench.store.stages import Pending
+from tracemark.bench.store.collection import Pending
 from tracemark.bench.watermarks.base import ANY_KEY, Watermark
 from tracemark.bench.workspace import Workspace
 from tracemark.evaluators.config.run_config import RunConfig
@@ -140,7 +140,7 @@ class Plan:
             )
 
         active = watermark if watermark and not watermark.channel.idle else None
-        identity = {
+        identity: dict[str, Any] = {
             "model": [base.identity(), variant.key if variant else None],
             "decoding": [length.effective(), decoding.identity(), record],
             "seed": seed if _is_random(config, active) else None,

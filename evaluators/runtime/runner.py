@@ -160,7 +160,7 @@ def _work(
     status = Status(folder, config.overrides)
     job = _job(status, workspace, tracker)
     try:
-        with status.recording_failure(), workspace.store.leased():
+        with status.recording_failure(), workspace.store.claiming():
             if group.leads:
                 tracker.start()
             outcome = _experiment(config).prepare(points, job)()

@@ -9,7 +9,7 @@ import numpy as np
 
 from tracemark.evaluators.stats.intervals import (
     Estimate,
-    Pulls,
+    Influences,
     Z,
     aligned,
     around,
@@ -28,7 +28,7 @@ FEW = 2  # texts out of order that say nothing about how far out the next may li
 
 @dataclass(frozen=True)
 class Auc(Estimate):
-    pulls: Pulls
+    influences: Influences
     unseen_share: float
     """How far the AUC may fall through texts unlike any in the sample."""
 
@@ -60,13 +60,15 @@ def auc(scores: Scores) -> Auc | None:
     labels, (names, groups) = scores.labels, scores.prompts
     value, placements = _placements(scores.values, labels)
     by_text = (placements - value) / np.where(labels, scores.positives, scores.negatives)
-    pulls = np.bincount(groups, by_text)
+    influences = np.bincount(groups, by_text)
     pairs = _prompts_per_class(scores, np.True_)
     out_of_order = _prompts_per_class(scores, placements != round(value))
     doubt = (FEW / max(out_of_order, FEW)) ** 2  # the weight of the largest variance
     largest = value * (1 - value) / pairs
-    seen = float(pulls @ pulls) * pairs / max(pairs - 1, 1) / largest if largest else 0.0  # as a share of the largest
-    widened = max(seen, min(seen * (student(pulls) / Z) ** 2, 1))
+    seen = (
+        float(influences @ influences) * pairs / max(pairs - 1, 1) / largest if largest else 0.0
+    )  # as a share of the largest
+    widened = max(seen, min(seen * (student(influences) / Z) ** 2, 1))
 
     def interval(variance: float, weight: float) -> Estimate:
         return clopper_pearson(value, pairs / (weight + (1 - weight) * variance))
@@ -74,7 +76,7 @@ def auc(scores: Scores) -> Auc | None:
     outward, inward = interval(seen, doubt), interval(widened, max(doubt, 1 / pairs))
     low, high = (inward.low, outward.high) if value >= 0.5 else (outward.low, inward.high)
     found = over_keys(Estimate(value, low, high), by_text, scores.keys)
-    return Auc(value, found.low, found.high, dict(zip(names, pulls.tolist(), strict=True)), doubt * unseen(pairs))
+    return Auc(value, found.low, found.high, dict(zip(names, influences.tolist(), strict=True)), doubt * unseen(pairs))
 
 
 def _prompts_per_class(scores: Scores, counted: np.ndarray | np.bool_) -> int:
@@ -85,20 +87,20 @@ def _prompts_per_class(scores: Scores, counted: np.ndarray | np.bool_) -> int:
 
 def mean_auc(seeds: Sequence[Auc]) -> Auc:
     """Seeds share their prompts, so the bounds are not narrowed."""
-    pulls = Pulls()
+    influences = Influences()
     for each in seeds:
-        for name, pull in each.pulls.items():
-            pulls[name] = pulls.get(name, 0.0) + pull / len(seeds)
+        for name, pull in each.influences.items():
+            influences[name] = influences.get(name, 0.0) + pull / len(seeds)
     names = "value", "low", "high", "unseen_share"
     value, low, high, unseen_share = (fmean(getattr(each, name) for each in seeds) for name in names)
-    return Auc(value, low, high, pulls, unseen_share)
+    return Auc(value, low, high, influences, unseen_share)
 
 
 def auc_difference(first: Auc, second: Auc) -> Estimate:
     """DeLong's paired interval, and beyond it what a nearly perfect sample cannot show."""
     if first is second:
         return Estimate(0.0, 0.0, 0.0)
-    found = around(first.value - second.value, np.subtract(*aligned(first.pulls, second.pulls)))
+    found = around(first.value - second.value, np.subtract(*aligned(first.influences, second.influences)))
     down = math.hypot(found.down, first.unseen_share * first.value, second.unseen_share * (1 - second.value))
     up = math.hypot(found.up, second.unseen_share * second.value, first.unseen_share * (1 - first.value))
     return Estimate(found.value, found.value - down, found.value + up).within(-1, 1)
@@ -114,5 +116,5 @@ def error_ratio(first: Auc, second: Auc) -> Estimate | None:
         return Estimate(0.0, 0.0, (1 - first.low) / max(1 - second.high, TINY))
     errors = (np.maximum([1 - each.value, 1 - each.high, 1 - each.low], TINY) for each in (first, second))
     top, bottom = (Estimate(*np.log(each)) for each in errors)
-    found = difference(top, bottom, correlation(first.pulls, second.pulls))
+    found = difference(top, bottom, correlation(first.influences, second.influences))
     return Estimate(*np.exp([found.value, found.low, found.high]))

@@ -9,13 +9,13 @@ from scipy import optimize, special
 
 from tracemark.evaluators.stats.auc import Auc, auc_difference
 from tracemark.evaluators.stats.intervals import TAIL, Estimate, Z
-from tracemark.evaluators.stats.leads import Outcomes, rate_lead
+from tracemark.evaluators.stats.rate_difference import Outcomes, rate_difference
 
 LEVEL, LEAST_P = 2 * TAIL, 1e-15
 
 
 @dataclass(frozen=True)
-class Side:
+class ComparedMethod:
     """One of the two methods in a comparison: its figure, by prompt and by cluster."""
 
     prompts: Auc | Outcomes
@@ -37,7 +37,7 @@ class Difference(Estimate):
         return self.value > 1e-12 and self.p_value < LEVEL
 
 
-def lead(first: Side, second: Side) -> Difference:
+def lead(first: ComparedMethod, second: ComparedMethod) -> Difference:
     """The interval over prompts, joined with Student's over clusters. Clusters that both have are paired."""
     over_prompts, differing = _over_prompts(first.prompts, second.prompts)
     sums = [np.array([*side.clusters.values()]) for side in (first, second)]
@@ -69,7 +69,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 def _over_prompts(first: Auc | Outcomes, second: Auc | Outcomes) -> tuple[Estimate, int]:
     """The difference, and the number of prompts that tell the two apart."""
     if isinstance(first, Auc) and isinstance(second, Auc):
-        return auc_difference(first, second), min(len(first.pulls), len(second.pulls))
+        return auc_difference(first, second), min(len(first.influences), len(second.influences))
     assert isinstance(first, Outcomes) and isinstance(second, Outcomes)
     differing = sum(first.hits.get(name) != second.hits.get(name) for name in first.hits | second.hits)
-    return rate_lead(first, second), differing
+    return rate_difference(first, second), differing

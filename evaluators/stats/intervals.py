@@ -13,7 +13,7 @@ Z = float(special.ndtri(1 - TAIL))
 PRIOR_MISSES = 2  # with fewer rare outcomes than this, a sample says little about how a prompt's texts agree
 Metrics = dict[str, Any]
 Bounds = tuple[float, float]
-Pulls = dict[str, float]
+Influences = dict[str, float]
 """By prompt, its part in an estimate's error. Their squares add up to the variance."""
 
 
@@ -79,38 +79,38 @@ def rate(hits: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
     return clopper_pearson(float(hits.mean()), len(hits) if groups is None else effective_count(hits, groups))
 
 
-def student(pulls: np.ndarray) -> float:
+def student(influences: np.ndarray) -> float:
     """Student's quantile. A variance that rests on few prompts has few degrees of freedom, however many there are."""
-    squares = pulls * pulls
+    squares = influences * influences
     freedom = 3 * squares.sum() ** 2 / (squares @ squares) if squares @ squares else math.inf
-    return float(special.stdtrit(max(min(freedom, len(pulls) - 1), 1), 1 - TAIL))
+    return float(special.stdtrit(max(min(freedom, len(influences) - 1), 1), 1 - TAIL))
 
 
-def around(value: float, pulls: np.ndarray) -> Estimate:
+def around(value: float, influences: np.ndarray) -> Estimate:
     """Student's interval, longer on the side of a long tail by Edgeworth's first term. One prompt bounds nothing."""
-    if (count := len(pulls)) < 2:
+    if (count := len(influences)) < 2:
         return Estimate(value, -math.inf, math.inf)
-    if not (squares := float(pulls @ pulls)):
+    if not (squares := float(influences @ influences)):
         return Estimate(value, value, value)
-    error, reach = math.sqrt(squares * count / (count - 1)), student(pulls)
-    lean = float(pulls @ pulls**2) / squares**1.5 * (2 * Z * Z + 1) / 6
+    error, reach = math.sqrt(squares * count / (count - 1)), student(influences)
+    lean = float(influences @ influences**2) / squares**1.5 * (2 * Z * Z + 1) / 6
     return Estimate(value, value - error * (reach + max(-lean, 0)), value + error * (reach + max(lean, 0)))
 
 
-def between(value: float, pulls: np.ndarray, clusters: np.ndarray) -> Estimate:
+def between(value: float, influences: np.ndarray, clusters: np.ndarray) -> Estimate:
     """Student's interval over clusters, such as keys, from each text's pull. With equal sizes, that of their means."""
-    sums = np.bincount(np.unique(clusters, return_inverse=True)[1], pulls)
+    sums = np.bincount(np.unique(clusters, return_inverse=True)[1], influences)
     if (count := len(sums)) < 2:
         return Estimate(value, value, value)
     reach = float(special.stdtrit(count - 1, 1 - TAIL)) * math.sqrt(sums @ sums * count / (count - 1))
     return Estimate(value, value - reach, value + reach)
 
 
-def over_keys(found: Estimate, pulls: np.ndarray, keys: np.ndarray | None, limits: Bounds = (0, 1)) -> Estimate:
+def over_keys(found: Estimate, influences: np.ndarray, keys: np.ndarray | None, limits: Bounds = (0, 1)) -> Estimate:
     """The interval over prompts, stretched to hold the one over keys. Each prompt has one key."""
     if keys is None:
         return found
-    other = between(found.value, pulls, keys)
+    other = between(found.value, influences, keys)
     return found.spanning(other.low, other.high).within(*limits)
 
 
@@ -122,12 +122,12 @@ def ratio(
     if not (total := float(bottom.sum())):
         return None
     value = float(top.sum()) / total
-    pulls = (top - value * bottom) / total
-    found = around(value, pulls)
+    influences = (top - value * bottom) / total
+    found = around(value, influences)
     if math.isclose(found.low, found.high) and math.isfinite(limits[1]):  # all agree, yet a share may have gone unseen
         share = unseen(len(top))
         found = found.spanning(value - share * (value - limits[0]), value + share * (limits[1] - value))
-    return over_keys(found, pulls, keys, limits).within(*limits)
+    return over_keys(found, influences, keys, limits).within(*limits)
 
 
 def unseen(count: float) -> float:
@@ -152,13 +152,13 @@ def paired(changes: np.ndarray) -> Estimate:
     return difference(_wilson(gained, len(changes)), _wilson(lost, len(changes)), exclusive).within(-1, 1)
 
 
-def aligned(first: Pulls, second: Pulls) -> np.ndarray:
+def aligned(first: Influences, second: Influences) -> np.ndarray:
     """[2, prompts of either]"""
     prompts = first | second
     return np.array([[each.get(name, 0.0) for name in prompts] for each in (first, second)])
 
 
-def correlation(first: Pulls, second: Pulls) -> float:
+def correlation(first: Influences, second: Influences) -> float:
     one, other = aligned(first, second)
     scale = math.sqrt((one @ one) * (other @ other))
     return float(one @ other / scale) if scale else 0.0

@@ -11,7 +11,7 @@ from tracemark.evaluators.stats.scores import Scores
 from tracemark.evaluators.stats.thresholds import SLACK, accuracy, negatives_to_bound, threshold_allowing, tpr_bounds
 
 RATES = {"10pct": 0.1, "5pct": 0.05, "1pct": 0.01, "0p1pct": 0.001, "0p01pct": 0.0001}
-Source = Literal["calibration", "exact", "test_roc"]
+ThresholdSource = Literal["calibration", "exact", "test_roc"]
 CALIBRATED = "calibrated_"
 LABELS = ("threshold_source", "unscored_negatives")  # how a row was measured
 
@@ -19,7 +19,7 @@ LABELS = ("threshold_source", "unscored_negatives")  # how a row was measured
 def evaluate(
     test: Scores,
     calibration: Scores | None,
-    source: Source,
+    source: ThresholdSource,
     published: float | None = None,
     strict: bool = False,
 ) -> Metrics:
@@ -46,7 +46,7 @@ def evaluate(
     return metrics | fields("tpr", tpr) | fields("fpr", fpr)
 
 
-def thresholds(basis: Scores | None, source: Source, strict: bool = False) -> dict[str, float]:
+def thresholds(basis: Scores | None, source: ThresholdSource, strict: bool = False) -> dict[str, float]:
     """For each rate α that can be resolved, which takes 1/α negatives, and a threshold below the unscored ones.
 
     `calibration` allows ⌊α(n + 1)⌋ − 1 of its n negatives above, which holds the expected FPR at α or less; `exact`
@@ -93,7 +93,7 @@ def calibrated(test: Scores, calibration: Scores | None) -> Metrics:
     return {CALIBRATED + name: value for name, value in found.items()}
 
 
-def validation(calibration: Scores | None, source: Source, published: float | None = None) -> Metrics:
+def validation(calibration: Scores | None, source: ThresholdSource, published: float | None = None) -> Metrics:
     """The same metrics on calibration data alone, for sweeps to optimise."""
     nothing = Scores([], np.zeros(0, bool), np.zeros(0))
     metrics = evaluate(calibration or nothing, None, "exact" if source == "exact" else "test_roc", published)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from tracemark.bench.data.base import Corpus, Example
+from tracemark.bench.data.base import Example, PromptSet
 from tracemark.bench.models.codec import Codec
 from tracemark.bench.settings import Method
 
@@ -25,7 +25,7 @@ class Task(Method):
     name: str
 
     @abstractmethod
-    def test(self) -> Corpus:
+    def test(self) -> PromptSet:
         """Each problem's prompt, with what `grade` needs as its answer."""
 
     def validation(self) -> Sequence[Example]:
@@ -69,7 +69,7 @@ def verdict(given: object, truth: object) -> str:
     return CORRECT if given == truth else WRONG
 
 
-def fitted(problem: Example, codec: Codec, answer_tokens: int) -> Example | None:
+def within_context(problem: Example, codec: Codec, answer_tokens: int) -> Example | None:
     """The problem with as many of its shots as the context holds; None if even the bare prompt is too long."""
     for count in range(len(problem.shots), -1, -1):
         if len(codec.template(problem.prompt, problem.shots[:count])) + answer_tokens <= codec.context:

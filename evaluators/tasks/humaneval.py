@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tracemark.bench.data.base import Corpus, Example
+from tracemark.bench.data.base import Example, PromptSet
 from tracemark.bench.data.public import load_rows
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import digest
-from tracemark.bench.store.stages import Arrays
+from tracemark.bench.store.batch_files import Arrays
 from tracemark.bench.workspace import Workspace
 from tracemark.evaluators.tasks.base import PublicTask
 from tracemark.evaluators.tasks.programs import program
@@ -33,10 +33,10 @@ class HumanEval(PublicTask):
     kind = "humaneval"
     sandbox: Sandbox = Sandbox()
 
-    def test(self) -> Corpus:
+    def test(self) -> PromptSet:
         rows, source = load_rows("humaneval", FIELDS, "openai/openai_humaneval", None, "test")
         problems = (Example(name, self.prompt.replace("{code}", rest[0]), json.dumps(rest)) for name, *rest in rows)
-        return Corpus(tuple(problems), source, "human")
+        return PromptSet(tuple(problems), source, "human")
 
     def check(self) -> None:
         self.sandbox.check()

@@ -2,7 +2,7 @@
 
 import re
 
-from tracemark.bench.data.words import spaced_out
+from tracemark.bench.words import spaced_out
 from tracemark.evaluators.tasks.replies import first_reply
 
 BEFORE, AFTER = 60, 200  # characters around a letter that can bear on it

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-from tracemark.bench.data.base import Corpus, Example
+from tracemark.bench.data.base import Example, PromptSet
 from tracemark.bench.data.public import load_rows
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import digest
@@ -37,7 +37,7 @@ class MMLU(PublicTask):
     kind = "mmlu"
     shots: Annotated[int, Field(ge=0, le=5)] = 5
 
-    def test(self) -> Corpus:
+    def test(self) -> PromptSet:
         dev = _questions("dev")[0] if self.shots else []
         worked = defaultdict(list)
         for question in dev:
@@ -48,7 +48,7 @@ class MMLU(PublicTask):
             name = f"mmlu-{digest(question)[:12]}"
             seen[name] += 1  # the set repeats a few rows, and published scores count each
             problems.append(self._problem(f"{name}-{seen[name]}", question, worked[question.subject]))
-        return Corpus(tuple(problems), source, "human")
+        return PromptSet(tuple(problems), source, "human")
 
     def validation(self) -> Sequence[Example]:
         """The dev questions, each with its subject's others as its shots."""

@@ -3,7 +3,7 @@
 import re
 from fractions import Fraction
 
-from tracemark.bench.data.words import spaced_out
+from tracemark.bench.words import spaced_out
 from tracemark.evaluators.tasks.arithmetic import NUMBER, plain, value
 from tracemark.evaluators.tasks.replies import first_reply
 

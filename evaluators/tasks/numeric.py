@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from tracemark.bench.data.base import Corpus, Example
+from tracemark.bench.data.base import Example, PromptSet
 from tracemark.bench.data.builtin import NAMES, THINGS
 from tracemark.bench.data.public import load_rows, named
 from tracemark.bench.errors import TracemarkError
@@ -43,9 +43,9 @@ class GSM8KTask(NumericTask, PublicTask):
     kind = "gsm8k"
     shots: Annotated[int, Field(ge=0, le=MOST_SHOTS)] = 4
 
-    def test(self) -> Corpus:
+    def test(self) -> PromptSet:
         problems, source = self._split("test")
-        return Corpus(self._with_shots(problems), source, "human")
+        return PromptSet(self._with_shots(problems), source, "human")
 
     def validation(self) -> Sequence[Example]:
         return self._with_shots(self._split("train")[0][self.shots :])
@@ -80,8 +80,8 @@ class BuiltinTask(NumericTask):
 
     kind = "builtin"
 
-    def test(self) -> Corpus:
-        return Corpus(_lookups()[:1000], "builtin: look-up problems generated from templates", "model")
+    def test(self) -> PromptSet:
+        return PromptSet(_lookups()[:1000], "builtin: look-up problems generated from templates", "model")
 
     def validation(self) -> Sequence[Example]:
         return _lookups()[1000:2000]

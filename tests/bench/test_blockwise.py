@@ -14,9 +14,9 @@ from tracemark.bench.attribution.features import DDM, History
 from tracemark.bench.attribution.replay import Replay
 from tracemark.bench.attribution.trajectories import Trajectories, load_trajectories
 from tracemark.bench.data.base import Example
-from tracemark.bench.decoding.generate import generate
 from tracemark.bench.decoding.settings import Decoding, Length
 from tracemark.bench.errors import TracemarkError
+from tracemark.bench.generation import generate
 from tracemark.bench.models.tiny import TinyBlock
 from tracemark.bench.watermarks.keys import Key
 from tracemark.evaluators.config.run_config import RunConfig

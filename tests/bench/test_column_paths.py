@@ -8,7 +8,7 @@ import pytest
 
 from tracemark.bench.data.base import Example
 from tracemark.bench.data.file import PromptFile
-from tracemark.bench.data.labelled import read_lines
+from tracemark.bench.data.labelled import read_labelled
 from tracemark.bench.data.reader import read_records
 from tracemark.bench.errors import TracemarkError
 
@@ -94,7 +94,7 @@ def test_several_answers_to_one_prompt_are_refused():
 def test_a_corpus_takes_each_field_from_the_nearest_item_that_has_it():
     items = [{"doc": {"text": "x", "label": 0}, "label": 1}, {"doc": {"text": "y"}}]
     path = save({"method": "mine", "label": 0, "items": items})
-    lines = read_lines(PromptFile(name="file", path=path), "items.doc.text")
+    lines = read_labelled(PromptFile(name="file", path=path), "items.doc.text")
     assert [(line.text, line.marked, line.method) for line in lines] == [("x", True, "mine"), ("y", False, "mine")]
 
 

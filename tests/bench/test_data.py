@@ -7,7 +7,7 @@ from itertools import combinations
 import pytest
 
 from tracemark.bench.data import public
-from tracemark.bench.data.base import PARTS, Corpus, Data, Example, head_of
+from tracemark.bench.data.base import PARTS, Data, Example, PromptSet, head_of
 from tracemark.bench.data.builtin import BuiltinPrompts, word_problems
 from tracemark.bench.data.file import PromptFile
 from tracemark.bench.data.public import C4, GSM8K, CodeAlpaca, WaterBench, WritingPrompts
@@ -18,14 +18,14 @@ PAPER = (0.3, 0.3, 0.1, 0.3)
 
 class Given(Data):
     name: str = "given"
-    corpus: Corpus
+    corpus: PromptSet
 
     def read(self):
         return self.corpus
 
 
 def corpus(prompts, **options):
-    return Corpus(tuple(Example(prompt, prompt, " end") for prompt in prompts), "test", **options)
+    return PromptSet(tuple(Example(prompt, prompt, " end") for prompt in prompts), "test", **options)
 
 
 NUMBERED = corpus([f"{number} pens" for number in range(40)])

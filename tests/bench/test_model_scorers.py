@@ -13,8 +13,8 @@ from tracemark.bench.attribution.likelihood import draw_masks, likelihood_bound
 from tracemark.bench.attribution.replay import RULED_OUT, Replay, replay_step, state_at
 from tracemark.bench.attribution.trajectories import Trajectories
 from tracemark.bench.data.builtin import word_problems
-from tracemark.bench.decoding.generate import generate
 from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.generation import generate
 from tracemark.trainers.finetune import finetune
 from tracemark.trainers.recipe import Recipe
 

@@ -23,7 +23,7 @@ from tracemark.bench.watermarks.clocks import COMMON, Clocks, common_tokens
 from tracemark.bench.watermarks.gumbel import Gumbel, PositionNoise
 from tracemark.bench.watermarks.keys import Key
 from tracemark.bench.watermarks.race import Race
-from tracemark.evaluators.checks.distortion import law_problem
+from tracemark.evaluators.checks.distortion import distortion_problem
 
 KEY, LENGTH = Key("test key"), Length(tokens=12, block=6)
 PROMPTS, NAMES = [[1, *range(20, 20 + count)] for count in (0, 3, 4, 10)], list("abcd")
@@ -166,4 +166,4 @@ def test_check_rejects_a_false_claim_to_keep_the_law(monkeypatch):
     monkeypatch.setattr("tracemark.evaluators.checks.distortion.MARKED", 400)
     monkeypatch.setattr("tracemark.evaluators.checks.distortion.UNMARKED", 2000)
     gumbel = Watermark(name="gumbel", rule=PositionNoise(), channel=Gumbel())
-    assert "other rates" in law_problem(gumbel, LENGTH, Decoding(temperature=1), 1e-5)
+    assert "other rates" in distortion_problem(gumbel, LENGTH, Decoding(temperature=1), 1e-5)

@@ -7,8 +7,8 @@ import torch
 from tests.stubs import decode
 from tracemark.bench.data.base import Example
 from tracemark.bench.decoding.batch import decode_steps
-from tracemark.bench.decoding.generate import generate
 from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.generation import generate
 from tracemark.bench.store.stages import Store
 from tracemark.bench.workspace import Workspace
 
@@ -62,6 +62,6 @@ def test_a_run_says_that_it_ran_out_of_memory(run, monkeypatch):
             raise torch.OutOfMemoryError
         return decode_steps(denoiser, prompts, *rest)
 
-    monkeypatch.setattr("tracemark.bench.decoding.generate.decode_steps", cramped)
+    monkeypatch.setattr("tracemark.bench.generation.decode_steps", cramped)
     found = run("experiment=generate", "data.limit=8", "length.tokens=4").results
     assert found["provenance"]["unrepeatable"] == ["The device ran out of memory; going on with batches of 2"]

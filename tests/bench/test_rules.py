@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from tests.conftest import quick
 from tests.stubs import Fixed, decode
 from tracemark.bench.decoding.settings import Decoding, Length
-from tracemark.bench.decoding.steering import Step
+from tracemark.bench.decoding.step_types import Step
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.watermarks.bias import Bias
 from tracemark.bench.watermarks.checksum import Checksum, colour

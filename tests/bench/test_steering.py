@@ -8,8 +8,8 @@ from tests.bench.test_loop import IDS, PROMPTS, dgmark
 from tests.stubs import Fixed, decode
 from tracemark import Channel, Key, Rule, Steering, TracemarkError, Watermark
 from tracemark.bench.data.base import Example
-from tracemark.bench.decoding.generate import generate
 from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.generation import generate
 from tracemark.bench.watermarks.order import Order
 from tracemark.bench.watermarks.parity import Parity
 

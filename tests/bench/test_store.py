@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from tracemark.bench.data.base import Example
-from tracemark.bench.decoding.generate import generate
 from tracemark.bench.decoding.settings import Decoding, Length
 from tracemark.bench.errors import TracemarkError
+from tracemark.bench.generation import generate
 from tracemark.bench.models.base import Denoiser
 from tracemark.bench.store.stages import Store
 from tracemark.bench.watermarks.base import Watermark
@@ -231,7 +231,7 @@ def test_a_batch_that_fails_to_read_is_kept(stage, monkeypatch, lasting):
 
 def test_a_running_jobs_stages_are_not_pruned_and_a_dead_ones_are(tmp_path, command):
     store = Store()
-    with store.leased():
+    with store.claiming():
         collect(stage := store.stage("squares", {"version": 1}))
         assert command("store", "prune", "--all", "--yes").lines == []
         assert collect(stage) == []

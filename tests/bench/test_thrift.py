@@ -11,10 +11,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tracemark.bench.data.base import Example
 from tracemark.bench.decoding.batch import decode_steps, finish
-from tracemark.bench.decoding.generate import REFILLED, generate
 from tracemark.bench.decoding.recorders import stopped
 from tracemark.bench.decoding.sampling import pool
 from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.generation import REFILLED, generate
 from tracemark.bench.models.cached_forward import Cache
 from tracemark.bench.models.reader import Prediction
 from tracemark.bench.watermarks import pairs

@@ -8,9 +8,9 @@ from transformers import AddedToken, AutoModelForMaskedLM, AutoTokenizer
 
 from tests.stubs import Fixed, decode
 from tracemark.bench.data.base import Example
-from tracemark.bench.decoding.generate import generate
 from tracemark.bench.decoding.settings import Decoding, Length
 from tracemark.bench.errors import TracemarkError
+from tracemark.bench.generation import generate
 from tracemark.bench.models.masked_lm import MaskedLM
 from tracemark.bench.watermarks.keys import Key
 from tracemark.evaluators.config.run_config import RunConfig

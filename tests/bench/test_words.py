@@ -2,7 +2,7 @@ import pytest
 
 from tests.stubs import codec_of_words
 from tracemark.bench.data.base import head_of
-from tracemark.bench.data.words import words
+from tracemark.bench.words import words
 
 
 def test_each_character_of_an_unspaced_script_is_a_word():

@@ -12,7 +12,7 @@ from tracemark.bench.data.formats.sources import suffix_format
 from tracemark.bench.data.formats.token_ids import within_limit
 from tracemark.bench.data.reader import Record, read_records, text_field
 from tracemark.bench.errors import TracemarkError
-from tracemark.bench.store.stages import Store, Unstored
+from tracemark.bench.store.stages import NoStore, Store
 
 if TYPE_CHECKING:
     from tracemark.bench.workspace import Workspace
@@ -127,4 +127,4 @@ def workspace(store: File | None, device: Any, batch_size: Any = "auto") -> "Wor
 
     if store is not None and not (isinstance(store, str | os.PathLike) and os.fspath(store)):
         raise TracemarkError(f"store={store!r:.40} is not the path of a folder")
-    return Workspace(Unstored() if store is None else Store(os.fspath(store)), device, batch_size)
+    return Workspace(NoStore() if store is None else Store(os.fspath(store)), device, batch_size)

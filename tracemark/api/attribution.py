@@ -19,7 +19,7 @@ from tracemark.bench.attribution.trajectories import (
 )
 from tracemark.bench.errors import TracemarkError, first_line
 from tracemark.bench.execution.progress import log, own_notices
-from tracemark.bench.plugins.loading import is_foreign
+from tracemark.bench.plugins.loading import is_users_class
 from tracemark.evaluators.config.compose import flatten, keys_of
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.identify.model import best_method, prepared, refuse_unread
@@ -83,7 +83,7 @@ def attribute(
     scorer = attribution if isinstance(attribution, Scorer) else config.scorer
     features = feature if isinstance(feature, Feature) else config.feature
     refuse_unread(keys, config, scorer, objects)
-    if weights and not scorer.runs_models and not is_foreign(type(scorer)):
+    if weights and not scorer.runs_models and not is_users_class(type(scorer)):
         raise TracemarkError(f"attribution={scorer.kind} runs no model. Leave out the weights, or choose replay")
 
     observed, *sets = prepared([observed, *known, *further], known, config)

@@ -11,10 +11,10 @@ from tracemark.api.models import LoadedModel, loaded
 from tracemark.api.watermarks import keyed
 from tracemark.bench.attribution.trajectories import Trajectories
 from tracemark.bench.data.base import Example
-from tracemark.bench.decoding.generate import generate as generate_stage
 from tracemark.bench.decoding.settings import Decoding, Length
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import log, notice, own_notices
+from tracemark.bench.generation import generate as generate_stage
 from tracemark.bench.settings import Settings
 from tracemark.bench.watermarks.base import Watermark
 from tracemark.evaluators.config.build import build

@@ -18,7 +18,7 @@ from tracemark.bench.models.decoder import Decoder
 from tracemark.bench.models.in_memory import FromFiles, GivenByUser, InMemory
 from tracemark.bench.models.llada2 import LLaDA2
 from tracemark.bench.models.masked_lm import is_masked_lm
-from tracemark.bench.models.shape import Shape
+from tracemark.bench.models.network_size import NetworkSize
 from tracemark.bench.models.tiny import Tiny, TinyBlock
 from tracemark.bench.settings import Dtype
 from tracemark.evaluators.config.run_config import RunConfig
@@ -67,7 +67,7 @@ class LoadedModel(Model):
     def on(self, device: torch.device) -> Self:
         return self.model_copy(update={"dtype": self._weights.dtype})
 
-    def shape(self) -> Shape | None:
+    def shape(self) -> NetworkSize | None:
         return self._weights.shape
 
     def is_local(self) -> bool:

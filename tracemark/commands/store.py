@@ -8,7 +8,7 @@ from typing import Any
 
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import log
-from tracemark.bench.store.inventory import Stored, inventory
+from tracemark.bench.store.inventory import StoredStage, inventory
 from tracemark.bench.store.stages import Store
 from tracemark.commands.output import Parser, emit
 
@@ -45,7 +45,7 @@ def main(arguments: list[str]) -> None:
         log.info("Deleted %s" if deleting else "Would delete %s. Add --yes to do it", total)
 
 
-def _choose(stages: list[Stored], options: Namespace) -> list[Stored]:
+def _choose(stages: list[StoredStage], options: Namespace) -> list[StoredStage]:
     for name in options.stages:
         if (count := sum(stage.name.startswith(name) for stage in stages)) != 1:
             raise TracemarkError(f"{count} stages start with '{name}'. Give a hash from `tracemark store list`")
@@ -68,7 +68,7 @@ def _choose(stages: list[Stored], options: Namespace) -> list[Stored]:
     ]
 
 
-def _line(stage: Stored) -> dict[str, Any]:
+def _line(stage: StoredStage) -> dict[str, Any]:
     used = time.strftime("%Y-%m-%d %H:%M", time.localtime(stage.used))
     return dict(zip(FIELDS, (stage.kind, stage.name, stage.bytes, used, stage.about), strict=True))
 

@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 
 from tracemark.bench.decoding.blockwise.canvas import AlignedCanvas
-from tracemark.bench.decoding.recorders import Arrays, Recorder
+from tracemark.bench.decoding.recorders import Recorder
 from tracemark.bench.decoding.step_types import Step, StepPlan, Writes
 from tracemark.bench.models.reader import Reader, require_finite
+from tracemark.bench.store.batch_files import Arrays
 
 
 class BlockRecorder(Recorder):

@@ -11,8 +11,8 @@ from tracemark.bench.attribution.base import Candidate, Scorer, margins
 from tracemark.bench.attribution.features import Feature
 from tracemark.bench.attribution.trajectories import Trajectories
 from tracemark.bench.data.base import Example, Split
-from tracemark.bench.decoding.generate import Generation, template_prompts
 from tracemark.bench.errors import TracemarkError
+from tracemark.bench.generation import Generation, template_prompts
 from tracemark.bench.hashing import digest
 from tracemark.bench.models.base import Model
 from tracemark.bench.workspace import Workspace

@@ -17,7 +17,7 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.devices import matmul_rate
 from tracemark.bench.execution.progress import progress
 from tracemark.bench.models.base import Denoiser
-from tracemark.bench.models.shape import Shape
+from tracemark.bench.models.network_size import NetworkSize
 from tracemark.bench.settings import Settings
 from tracemark.evaluators.config.points import PointComposer
 from tracemark.evaluators.config.run_config import RunConfig
@@ -125,7 +125,7 @@ class SpeedExperiment(Experiment):
             provenance["public_key"] = config.key.root.is_public
         return Outcome(rows, provenance=provenance)
 
-    def _bytes(self, points: dict[str, RunConfig], shape: Shape | None, dtype: str) -> tuple[int, int]:
+    def _bytes(self, points: dict[str, RunConfig], shape: NetworkSize | None, dtype: str) -> tuple[int, int]:
         """For a row, and for the weights. One contender runs at a time, while the others hold their caches."""
         if not shape:
             return 0, 0

@@ -7,8 +7,8 @@ import torch
 from tracemark.bench.decoding.blockwise.samplers import BlockSampler
 from tracemark.bench.decoding.loop import Steps
 from tracemark.bench.decoding.settings import Length
+from tracemark.bench.execution.packed import default_kernels
 from tracemark.bench.models.base import Denoiser
-from tracemark.bench.models.packed import default_kernels
 
 
 @torch.inference_mode()

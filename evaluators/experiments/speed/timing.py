@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 from tracemark.bench.decoding.loop import Steps
 from tracemark.bench.execution.devices import clock
 from tracemark.bench.models.base import Denoiser
-from tracemark.bench.store.stages import Arrays
+from tracemark.bench.store.batch_files import Arrays
 
 WARM_STEPS = 2  # memory peaks in a block's first steps, when most is masked
 

@@ -4,9 +4,9 @@ from functools import cache
 from typing import Any
 
 from tracemark.bench.attacks.base import NoAttack
-from tracemark.bench.data.base import Part
-from tracemark.bench.decoding.generate import Generation
+from tracemark.bench.data.base import SplitPart
 from tracemark.bench.errors import TracemarkError
+from tracemark.bench.generation import Generation
 from tracemark.bench.hashing import text_digest
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.results.rows import RowKey, prompts_digest
@@ -26,10 +26,10 @@ class AnswerPlan:
         self.split = config.data.split(config.model.codec, config.length.tokens)
         self.split.take("test")  # too large a limit is refused now, not after the calibration prompts are decoded
 
-    def label(self, marked: bool, part: Part) -> str:
+    def label(self, marked: bool, part: SplitPart) -> str:
         return f"{self.config.watermark.name if marked and self.config.watermark else 'unmarked'}, {part}"
 
-    def to(self, part: Part, marked: bool) -> Deferred[Generation]:
+    def to(self, part: SplitPart, marked: bool) -> Deferred[Generation]:
         """The answers to a part's prompts that reach `min_tokens`."""
         config, label = self.config if marked else self.control, self.label(marked, part)
         decoded = self.plan.decoding(config, label, self.split.take(part), config.watermark if marked else None)

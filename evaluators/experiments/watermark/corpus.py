@@ -7,7 +7,7 @@ from typing import ClassVar
 from tracemark.bench.attacks.base import NoAttack
 from tracemark.bench.data.file import PromptFile
 from tracemark.bench.data.formats.lines import fold
-from tracemark.bench.data.labelled import read_lines
+from tracemark.bench.data.labelled import read_labelled
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.files import write_jsonl
 from tracemark.evaluators.config.compose import keys_of
@@ -46,7 +46,7 @@ class CorpusExperiment(Experiment):
     def prepare(self, points: list[RunConfig], job: Job) -> Work:
         [config] = points
         assert isinstance(config.data, PromptFile)
-        lines = read_lines(config.data, config.data.column)
+        lines = read_labelled(config.data, config.data.column)
         groups = grouped(lines, lambda line: (line.method, line.attack, line.attack_id))
         all_scored = all(any(not math.isnan(line.score) for line in own) for own in groups.values())
         if config.watermark and not all_scored and not _names_its_model(config):

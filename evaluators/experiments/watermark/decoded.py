@@ -6,8 +6,8 @@ from typing import Any
 
 from tracemark.bench.attacks.base import Means, with_amount
 from tracemark.bench.attacks.edits import Edit
-from tracemark.bench.data.base import Example, Part
-from tracemark.bench.decoding.generate import Generation
+from tracemark.bench.data.base import Example, SplitPart
+from tracemark.bench.generation import Generation
 from tracemark.bench.models.codec import Codec
 from tracemark.bench.watermarks.base import Watermark
 from tracemark.bench.watermarks.detectors import Detector
@@ -35,8 +35,8 @@ class DecodedEval(DetectionEval):
         super().__init__(config, plan)
         self.codec, self.answers = config.model.codec, AnswerPlan(config, plan, control)
         self.split = self.answers.split
-        self._decoded: dict[tuple[Kind, Part], Deferred[Generation]] = {}
-        self._judged: dict[tuple[Kind, Part], Deferred[Metrics]] = {}
+        self._decoded: dict[tuple[Kind, SplitPart], Deferred[Generation]] = {}
+        self._judged: dict[tuple[Kind, SplitPart], Deferred[Metrics]] = {}
         self.negatives["unmarked"] = parts = [part for part in PARTS if self.split.take(part)]
         for part in parts if config.general.validate_marks else parts[:1]:
             self._plan_answers("marked", part)
@@ -105,7 +105,7 @@ class DecodedEval(DetectionEval):
         return [replace(each, text=self.codec.spell(ids), token_ids=ids) for each, ids in pairs]
 
     @cached_property
-    def _keys(self) -> dict[Part, dict[str | int, Key]]:
+    def _keys(self) -> dict[SplitPart, dict[str | int, Key]]:
         """By prompt."""
         pools = {part: self.split.pools[part] for part in PARTS}
         return {
@@ -113,7 +113,7 @@ class DecodedEval(DetectionEval):
             for part, pool in pools.items()
         }
 
-    def _plan_answers(self, side: Kind, part: Part) -> None:
+    def _plan_answers(self, side: Kind, part: SplitPart) -> None:
         marked = SIDES[side]
         label, count = self.answers.label(marked, part), len(self.split.take(part))
         self._decoded[side, part] = answers = self.answers.to(part, marked)
@@ -126,7 +126,7 @@ class DecodedEval(DetectionEval):
             passages = Deferred(answers.key, lambda: passages_of(answers.get(), side, part, self._keys[part]))
             self.add(label, count, passages, about | self._about_attack())
 
-    def _plan_human(self, part: Part) -> None:
+    def _plan_human(self, part: SplitPart) -> None:
         """The data set's own answers, cut to the generated length. They need no decoding, so many serve."""
         general, pool = self.config.general, tuple(self.split.pools[part])
         texts = _human_texts(pool, self.codec, self.config.length.tokens, general.min_tokens, general.human_texts)

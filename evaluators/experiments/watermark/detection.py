@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from tracemark.bench.attacks.base import Means, NoAttack
-from tracemark.bench.data.base import Part
+from tracemark.bench.data.base import SplitPart
 from tracemark.bench.hashing import text_digest
 from tracemark.bench.watermarks.detectors import Detector
 from tracemark.bench.workspace import Workspace
@@ -20,10 +20,10 @@ from tracemark.evaluators.experiments.watermark.passages import Kind, Passage, s
 from tracemark.evaluators.results.rows import RowKey, attack_id
 from tracemark.evaluators.runtime.plan import Deferred, Plan
 from tracemark.evaluators.stats.intervals import Metrics
-from tracemark.evaluators.stats.metrics import Source, calibrated, evaluate, validation
+from tracemark.evaluators.stats.metrics import ThresholdSource, calibrated, evaluate, validation
 from tracemark.evaluators.stats.scores import Scores, UnscoredNegatives
 
-PARTS: tuple[Part, ...] = ("test", "calibration")
+PARTS: tuple[SplitPart, ...] = ("test", "calibration")
 SIDES: dict[Kind, bool] = {"marked": True, "unmarked": False}
 RETOKENISED = (
     "edited texts are tokenised afresh, which can move every later position; "
@@ -39,11 +39,11 @@ class DetectionEval(ABC):
     def __init__(self, config: RunConfig, plan: Plan) -> None:
         self.config, self.plan = config, plan
         self.attacks = not isinstance(config.attack, NoAttack)
-        self.negatives: dict[Kind, list[Part]] = {}
+        self.negatives: dict[Kind, list[SplitPart]] = {}
         """The kinds of negative text that the source has, and in which parts."""
         self._given: list[Deferred[list[Passage]]] = []
         self._attacked: list[Deferred[list[Passage]]] = []
-        self._scores: dict[str | None, dict[Kind, dict[Part, Scores]]] = {}
+        self._scores: dict[str | None, dict[Kind, dict[SplitPart, Scores]]] = {}
 
     @abstractmethod
     def labels(self) -> dict[str, Any]: ...
@@ -83,7 +83,7 @@ class DetectionEval(ABC):
         """After the attack."""
         return tokenised(self.attacked, self.config.model.codec)
 
-    def scores(self, detector: Detector | None) -> dict[Kind, dict[Part, Scores]]:
+    def scores(self, detector: Detector | None) -> dict[Kind, dict[SplitPart, Scores]]:
         """Of the attacked texts, by kind of negative. With no detector, they are those that the texts came with."""
         name = detector.name if detector else None
         if name not in self._scores:
@@ -124,12 +124,12 @@ class DetectionEval(ABC):
         return self.apply_attack(given, means)
 
 
-def select(passages: list[Passage], part: Part, *kinds: Kind) -> list[Passage]:
+def select(passages: list[Passage], part: SplitPart, *kinds: Kind) -> list[Passage]:
     return [each for each in passages if each.part == part and each.kind in kinds]
 
 
 def detection_metrics(
-    detector: Detector | None, scores: Mapping[Part, Scores], source: Source = "calibration"
+    detector: Detector | None, scores: Mapping[SplitPart, Scores], source: ThresholdSource = "calibration"
 ) -> Metrics:
     """`source` is where the thresholds come from, unless the detector's are exact."""
     test, calibration = scores["test"], scores.get("calibration")

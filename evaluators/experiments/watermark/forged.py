@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tracemark.bench.attacks.forgers import Guess, Shape
-from tracemark.bench.decoding.generate import Generation, generate
+from tracemark.bench.attacks.forgers import GuessedGreenList, WindowShape
+from tracemark.bench.generation import Generation, generate
 from tracemark.bench.hashing import digest, generator
-from tracemark.bench.store.stages import Pending
+from tracemark.bench.store.collection import Pending
 from tracemark.bench.watermarks.base import ANY_KEY, Watermark
 from tracemark.bench.watermarks.detectors import Detector, Evidence
 from tracemark.evaluators.experiments.watermark.answers import AnswerPlan
@@ -33,7 +33,7 @@ class ForgedTexts:
         self.strength = strength if forger == "bias" else None
         config, plan = answers.config, answers.plan
         self.config, self.plan, self.codec = config, plan, config.model.codec
-        self.shape = Shape.of(watermark.rule, self.codec.size, config.length.tokens)
+        self.shape = WindowShape.of(watermark.rule, self.codec.size, config.length.tokens)
         self.shown = answers.to("reference", True), answers.to("reference", False)
         self.unmarked, self.examples = answers.to("test", False), answers.split.take("test")
         self.label = f"{watermark.name} forged by {forger} from {count} texts"
@@ -77,13 +77,13 @@ class ForgedTexts:
             rows.append(Row(values | metrics, Scores(names, np.ones(len(names), bool), scores), key))
         return Outcome(rows, sample_lines(texts, detectors[0]))
 
-    def _seen(self) -> tuple[Guess, list[int]]:
+    def _seen(self) -> tuple[GuessedGreenList, list[int]]:
         """What the forger learns, and the tokens of all its unmarked texts."""
         try:
             marked, plain = (self.codec.encode_all(each.get().texts) for each in self.shown)
         except Pending as pending:  # or a dry run would count those texts as this stage's
             raise Pending("the texts seen") from pending
-        guess = Guess.learn(self.shape, marked[: self.n_seen], plain[: self.n_seen])
+        guess = GuessedGreenList.learn(self.shape, marked[: self.n_seen], plain[: self.n_seen])
         return guess, [token for ids in plain for token in ids]
 
     def _chained(self) -> Generation:

@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from tracemark.bench.attacks.forgers import excess
-from tracemark.bench.decoding.generate import Generation
 from tracemark.bench.errors import TracemarkError
+from tracemark.bench.generation import Generation
 from tracemark.bench.watermarks.base import Rule
 from tracemark.bench.watermarks.detectors import Cells, first_uses
 from tracemark.evaluators.config.run_config import RunConfig

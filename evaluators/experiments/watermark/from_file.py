@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from tracemark.bench.data.base import Part
+from tracemark.bench.data.base import SplitPart
 from tracemark.bench.data.builtin import BuiltinPrompts
-from tracemark.bench.data.labelled import Line
+from tracemark.bench.data.labelled import LabelledText
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import digest, text_digest
 from tracemark.bench.watermarks.detectors import MIN_TOKENS
@@ -24,7 +24,7 @@ from tracemark.evaluators.experiments.watermark.detection import PARTS, SIDES, D
 from tracemark.evaluators.experiments.watermark.passages import Kind, Passage, key_indices
 from tracemark.evaluators.quality.answers import perplexity_of
 from tracemark.evaluators.quality.notices import announced, answer_findings
-from tracemark.evaluators.results.rows import Outcome, Row, RowKey, judge_id, prompts_digest
+from tracemark.evaluators.results.rows import Outcome, Row, RowKey, perplexity_model_id, prompts_digest
 from tracemark.evaluators.runtime.conditions import scoring, settled
 from tracemark.evaluators.runtime.plan import Deferred, Plan
 from tracemark.evaluators.stats.intervals import Metrics, fields, ratio
@@ -38,7 +38,9 @@ FROM_THE_TEST = "its thresholds are read from its test lines, which flatters. Gi
 class FileEval(DetectionEval):
     """Its own scores count if it has any. Otherwise the job's detector scores its texts."""
 
-    def __init__(self, config: RunConfig, plan: Plan, path: str, file_fingerprint: str, lines: list[Line]) -> None:
+    def __init__(
+        self, config: RunConfig, plan: Plan, path: str, file_fingerprint: str, lines: list[LabelledText]
+    ) -> None:
         super().__init__(config, plan)
         self.path, self.file_fingerprint, self.fingerprint = path, file_fingerprint, fingerprint(lines)
         self.all_lines = lines
@@ -92,12 +94,12 @@ class FileEval(DetectionEval):
         ]
         return Outcome([Row(values, test, self.row_key())], samples)
 
-    def _passage(self, line: Line) -> Passage:
+    def _passage(self, line: LabelledText) -> Passage:
         kind: Kind = "marked" if line.marked else "unmarked"
         group = text_digest(line.prompt) if line.prompt else line.id
         return Passage(line.id, kind, line.part, line.prompt, line.text, self._key(line), group, score=line.score)
 
-    def _key(self, line: Line) -> Key | None:
+    def _key(self, line: LabelledText) -> Key | None:
         if line.key_index is not None:
             return environment_key().at(line.key_index)
         return self.config.key if self.detector else None
@@ -119,7 +121,7 @@ class FileEval(DetectionEval):
         if config.general.key_index and self.all_lines[0].key_index is not None:
             raise TracemarkError(f"{start} names its own keys. Leave key_index= out")
 
-    def _long_enough(self) -> list[Line]:
+    def _long_enough(self) -> list[LabelledText]:
         fewest = self.config.general.min_tokens
         if not fewest:
             return self.all_lines
@@ -163,7 +165,7 @@ class FileEval(DetectionEval):
         lengths = map(len, self.config.model.codec.encode_all([line.text for line in missing]))
         return "left_out" if max(lengths) < MIN_TOKENS else "flagged"
 
-    def _lines_of(self, marked: bool, part: Part = "test") -> list[Line]:
+    def _lines_of(self, marked: bool, part: SplitPart = "test") -> list[LabelledText]:
         return [line for line in self.lines if (line.marked, line.part) == (marked, part)]
 
     @cached_property
@@ -184,7 +186,9 @@ class FileEval(DetectionEval):
             "negatives": "unmarked",
             "threshold_source": None,
             "prompts": self._prompts,
-            "judge": judge_id(flatten(scoring(self.config, self.plan.workspace))) if self._is_judged else None,
+            "judge": perplexity_model_id(flatten(scoring(self.config, self.plan.workspace)))
+            if self._is_judged
+            else None,
             "seed": self.config.general.seed,
             "generation": digest([self.name, self.fingerprint, len(self.lines)])[:16],
         }
@@ -268,13 +272,13 @@ class FileEval(DetectionEval):
         return RowKey(settled(config, flatten(same | {"attack": how})), flatten(method), seeds)
 
 
-def _earlier_attack(lines: Sequence[Line]) -> str:
+def _earlier_attack(lines: Sequence[LabelledText]) -> str:
     """What was done to the texts before they came, or `none`."""
     if not any(line.rewritten for line in lines):
         return lines[0].attack
     return "rewritten" if lines[0].attack == "none" else f"{lines[0].attack}, then rewritten"
 
 
-def fingerprint(lines: Sequence[Line]) -> str:
+def fingerprint(lines: Sequence[LabelledText]) -> str:
     """Of their content, in whatever order and format they came."""
     return digest(sorted(repr(replace(line, place="", id=str(line.id))) for line in lines))

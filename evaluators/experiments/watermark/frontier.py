@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import log, notice
 from tracemark.bench.hashing import digest
-from tracemark.bench.store.stages import Pending
+from tracemark.bench.store.collection import Pending
 from tracemark.bench.watermarks.detectors import Detector
 from tracemark.evaluators.config.compose import keys_of
 from tracemark.evaluators.config.run_config import RunConfig

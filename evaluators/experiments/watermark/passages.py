@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from tracemark.bench.data.base import Part
-from tracemark.bench.decoding.generate import Generation
+from tracemark.bench.data.base import SplitPart
+from tracemark.bench.generation import Generation
 from tracemark.bench.models.codec import Codec
 from tracemark.bench.watermarks.detectors import Detector
 from tracemark.bench.watermarks.keys import Key
@@ -21,7 +21,7 @@ Kind = Literal["marked", "unmarked", "human"]
 class Passage:
     id: str | int
     kind: Kind
-    part: Part
+    part: SplitPart
     prompt: str
     text: str
     key: Key | None
@@ -33,7 +33,7 @@ class Passage:
 
 
 def passages_of(
-    generation: Generation, kind: Kind, part: Part, keys: Mapping[str | int, Key] | None = None
+    generation: Generation, kind: Kind, part: SplitPart, keys: Mapping[str | int, Key] | None = None
 ) -> list[Passage]:
     """`keys` are by prompt. By default they are the generation's own."""
     own = generation.keys if keys is None else [keys.get(example.id) for example in generation.examples]

@@ -9,7 +9,7 @@ from tracemark.evaluators.experiments.watermark.passages import passages_of, sco
 from tracemark.evaluators.quality.answers import cost
 from tracemark.evaluators.results.rows import Row
 from tracemark.evaluators.runtime.plan import Deferred, Plan
-from tracemark.evaluators.stats.metrics import Source, validation
+from tracemark.evaluators.stats.metrics import ThresholdSource, validation
 
 
 class StrengthTrial:
@@ -41,7 +41,7 @@ class StrengthTrial:
             **{"n_texts": len(marked.examples), "within": _listed(within), "chosen_for": _listed(chosen)},
             **{f"val/{name}": value for name, value in self.cost.get().items()},
         }
-        source: Source = "exact" if detector.exact else "calibration"
+        source: ThresholdSource = "exact" if detector.exact else "calibration"
         return Row(values | validation(scores, source, detector.threshold))
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tracemark.bench.data.base import Corpus, Example, Part, describe
-from tracemark.bench.decoding.generate import Generation
+from tracemark.bench.data.base import Example, PromptSet, SplitPart, describe
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import notice
+from tracemark.bench.generation import Generation
 from tracemark.bench.hashing import digest
 from tracemark.bench.watermarks.base import Watermark
 from tracemark.bench.watermarks.detectors import Detector
@@ -27,7 +27,7 @@ from tracemark.evaluators.runtime.experiment import Job, Study, Work
 from tracemark.evaluators.runtime.plan import Deferred, Plan
 from tracemark.evaluators.stats.intervals import Estimate, Metrics, fields, over_keys, paired, rate
 from tracemark.evaluators.stats.scores import Scores
-from tracemark.evaluators.tasks.base import CORRECT, TOO_LONG, Task, fitted
+from tracemark.evaluators.tasks.base import CORRECT, TOO_LONG, Task, within_context
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Graded:
 
 
 @cache
-def _test_set(task: Task) -> Corpus:
+def _test_set(task: Task) -> PromptSet:
     return task.test()
 
 
@@ -60,7 +60,7 @@ class TaskEval:
     def __init__(self, config: RunConfig, plan: Plan) -> None:
         self.config, self.workspace, self.task = config, plan.workspace, config.task
         self.corpus, data = _test_set(self.task), config.data
-        self.problems: dict[Part, list[Example]] = {"test": self._some(self.corpus.examples, data.limit)}
+        self.problems: dict[SplitPart, list[Example]] = {"test": self._some(self.corpus.examples, data.limit)}
         if data.calibration_limit and (others := self.task.validation()):
             self.problems["calibration"] = self._some(others, data.calibration_limit)
         self.asked = {part: self._fitting(problems) for part, problems in self.problems.items()}
@@ -99,7 +99,7 @@ class TaskEval:
             samples += [line | {"task": self.task.name, "verdict": graded.verdicts[line["id"]]} for line in lines]
         return Outcome(rows, samples, {"data": {self.task.name: about}, **config.marking()})
 
-    def _scores(self, detector: Detector, part: Part, marked: Graded | None, control: Graded) -> Scores:
+    def _scores(self, detector: Detector, part: SplitPart, marked: Graded | None, control: Graded) -> Scores:
         asked = self.asked[part]
         keys = dict(zip((each.id for each in asked), self.config.keys_for(asked), strict=True))
         passages = passages_of(marked.generation, "marked", part, keys) if marked else []
@@ -118,7 +118,7 @@ class TaskEval:
 
     def _fitting(self, problems: list[Example]) -> list[Example]:
         model, tokens = self.config.model, self.config.length.tokens
-        asked = [each for problem in problems if (each := fitted(problem, model.codec, tokens))]
+        asked = [each for problem in problems if (each := within_context(problem, model.codec, tokens))]
         cause = f"no room for {tokens} answer tokens in {model.name}'s context of {model.codec.context}"
         if not asked:
             raise TracemarkError(f"task={self.task.name}'s prompts leave {cause}. Lower length.tokens")
@@ -126,16 +126,16 @@ class TaskEval:
             notice(f"{len(problems) - len(asked)} of task={self.task.name}'s prompts leave {cause}, and count as wrong")
         return asked
 
-    def _label(self, watermark: Watermark | None, part: Part) -> str:
+    def _label(self, watermark: Watermark | None, part: SplitPart) -> str:
         return f"{self.task.name}, {watermark.name if watermark else 'unmarked'}, {part}"
 
-    def _grade(self, marked: bool, part: Part) -> Graded:
+    def _grade(self, marked: bool, part: SplitPart) -> Graded:
         generation = self._answers[marked, part].get()
         verdicts = self.task.grade(self.workspace, generation.examples, generation.texts)
         given = {problem.id: verdict for problem, verdict in zip(generation.examples, verdicts, strict=True)}
         return Graded(generation, {problem.id: given.get(problem.id, TOO_LONG) for problem in self.problems[part]})
 
-    def _values(self, parts: dict[Part, Graded], control: Generation | None = None) -> dict[str, Any]:
+    def _values(self, parts: dict[SplitPart, Graded], control: Generation | None = None) -> dict[str, Any]:
         test, name = parts["test"], self.task.name
         shots = {problem.id: problem.shots for problem in self.problems["test"]}
         validated, label = parts.get("calibration"), self._label(self.config.watermark if control else None, "test")

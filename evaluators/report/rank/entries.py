@@ -12,16 +12,16 @@ import numpy as np
 
 from tracemark.evaluators.report.load.rows import Result, Values
 from tracemark.evaluators.stats.auc import Auc, auc, mean_auc
-from tracemark.evaluators.stats.comparison import Side
-from tracemark.evaluators.stats.intervals import Estimate, Pulls, between
-from tracemark.evaluators.stats.leads import Outcomes
+from tracemark.evaluators.stats.comparison import ComparedMethod
+from tracemark.evaluators.stats.intervals import Estimate, Influences, between
+from tracemark.evaluators.stats.rate_difference import Outcomes
 
 UNCORRECTED = " †"
 SHARES = ("auc", "accuracy", "tpr", "fpr", "distinct_bigrams", "_kept", "recovery", "accepted")
 
 
 @dataclass(eq=False)
-class Entry:
+class LeaderboardEntry:
     """One method under one set of conditions, with a result for each seed."""
 
     results: list[Result]
@@ -110,8 +110,8 @@ class Entry:
             bounds = [values.get(name + end) for end in ("", "_lo", "_hi")]
             if clusters.any() and None not in bounds:
                 stated = Estimate(*np.array(bounds).tolist())
-                pulls = np.array([result.values[name] - stated.value for result in self.results]) / len(clusters)
-                reach, (least, most) = between(stated.value, pulls, clusters).up, _limits(name)
+                influences = np.array([result.values[name] - stated.value for result in self.results]) / len(clusters)
+                reach, (least, most) = between(stated.value, influences, clusters).up, _limits(name)
                 values[f"{name}_lo"] = max(stated.value - math.hypot(stated.down, reach), least)
                 values[f"{name}_hi"] = min(stated.value + math.hypot(stated.up, reach), most)
         if self.keys:
@@ -122,19 +122,22 @@ class Entry:
     def keys(self) -> set[tuple[str | None, int]]:
         return {key for result in self.results for key in result.keys}
 
-    def side(self, metric: str) -> Side:
+    def side(self, metric: str) -> ComparedMethod:
         """What each prompt and each cluster adds to the metric, on average over the seeds."""
-        parts: list[tuple[Result, float, Pulls]] = []
+        parts: list[tuple[Result, float, Influences]] = []
         prompts: Auc | Outcomes
         if metric == "auc":
             aucs = [(result, found) for result in self.results if result.scores and (found := auc(result.scores))]
-            prompts, parts = mean_auc([each for _, each in aucs]), [(r, each.value, each.pulls) for r, each in aucs]
+            prompts, parts = (
+                mean_auc([each for _, each in aucs]),
+                [(r, each.value, each.influences) for r, each in aucs],
+            )
         else:
             by_prompt = defaultdict(list)
             for result in self.results:
                 names, hits = result.outcomes(metric)
-                pulls = (hits - hits.mean()) / len(hits)
-                parts.append((result, hits.mean(), dict(zip(map(str, names), pulls.tolist(), strict=True))))
+                influences = (hits - hits.mean()) / len(hits)
+                parts.append((result, hits.mean(), dict(zip(map(str, names), influences.tolist(), strict=True))))
                 for name, hit in zip(names, hits.tolist(), strict=True):
                     by_prompt[str(name)].append(hit)
             stated = Estimate(*(self.means[metric + end] for end in ("", "_lo", "_hi")))
@@ -146,7 +149,7 @@ class Entry:
                 cluster = result.key_of(name), result.models
                 clusters_of_prompt[name].add(cluster)
                 clusters[cluster] += (pull + (value - mean) / len(own)) / len(parts)
-        return Side(prompts, dict(clusters), any(len(each) > 1 for each in clusters_of_prompt.values()))
+        return ComparedMethod(prompts, dict(clusters), any(len(each) > 1 for each in clusters_of_prompt.values()))
 
     def worst_key(self, metric: str) -> float | None:
         """The lowest of a rate among several keys."""

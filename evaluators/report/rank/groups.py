@@ -6,7 +6,7 @@ from functools import cached_property
 
 from tracemark.bench.attacks.base import with_amount
 from tracemark.evaluators.report.load.rows import Values
-from tracemark.evaluators.report.rank.entries import Entry
+from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.report.rank.names import digest_without, told_apart
 from tracemark.evaluators.results.tables import grouped
@@ -35,9 +35,9 @@ class LeaderboardGroup:
         return dict(zip(headings, self.boards, strict=True))
 
     @cached_property
-    def rows(self) -> dict[str, dict[Leaderboard, Entry]]:
+    def rows(self) -> dict[str, dict[Leaderboard, LeaderboardEntry]]:
         """Controls come last. Within a budget a watermark keeps its row, whichever strength and detector it took."""
-        found = dict[str, dict[Leaderboard, Entry]]()
+        found = dict[str, dict[Leaderboard, LeaderboardEntry]]()
         for board in self.boards:
             entries = (entry for entry in board.entries if not entry.secondary)
             for method, own in grouped(entries, lambda entry: entry.method_name).items():

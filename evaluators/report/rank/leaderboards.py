@@ -9,7 +9,7 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import digest
 from tracemark.evaluators.report.load.rows import CONDITIONS, Result, Values, replicates
 from tracemark.evaluators.report.load.runs import Run
-from tracemark.evaluators.report.rank.entries import Entry
+from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.report.rank.names import digest_without, told_apart
 from tracemark.evaluators.report.rank.outside_methods import with_outside_placed
 from tracemark.evaluators.report.rank.variants import (
@@ -19,7 +19,7 @@ from tracemark.evaluators.report.rank.variants import (
     set_aside_variants,
 )
 from tracemark.evaluators.results.tables import HEADLINES, LABELS, comparable, grouped
-from tracemark.evaluators.stats.comparison import LEVEL, Side, holm, lead
+from tracemark.evaluators.stats.comparison import LEVEL, ComparedMethod, holm, lead
 from tracemark.evaluators.stats.intervals import fields
 from tracemark.evaluators.stats.metrics import CALIBRATED, RATES
 
@@ -34,11 +34,11 @@ RANKABLE = ("auc", *(f"tpr_at_{name}" for name in RATES))
 class Leaderboard:
     """The entries that were measured under equal conditions, best first if a `metric` ranks them."""
 
-    entries: list[Entry]
+    entries: list[LeaderboardEntry]
     metric: str | None
     title: str = ""
-    baseline: Entry | None = None
-    control: Entry | None = None
+    baseline: LeaderboardEntry | None = None
+    control: LeaderboardEntry | None = None
     """Attribution's text-only baseline, or the unwatermarked answers that a watermark's cost is measured against."""
 
     @property
@@ -67,7 +67,7 @@ class Leaderboard:
 def leaderboards(runs: Sequence[Run], rank_by: str | None = None, baseline: str | None = None) -> list[Leaderboard]:
     results = with_outside_placed([Result(run, index) for run in runs for index in range(len(run.results["rows"]))])
     alike = grouped(results, lambda result: result.identity)
-    entries = [Entry(*replicates(own)) for own in alike.values()]
+    entries = [LeaderboardEntry(*replicates(own)) for own in alike.values()]
     _name(entries)
     set_aside_variants(entries, own_rows(results), baseline)
     known = {name for entry in entries if entry.competes or entry.text_only for name in entry.aliases}
@@ -89,7 +89,7 @@ def leaderboards(runs: Sequence[Run], rank_by: str | None = None, baseline: str 
     return boards
 
 
-def _ranking_metric(entries: list[Entry], asked: str | None) -> str | None:
+def _ranking_metric(entries: list[LeaderboardEntry], asked: str | None) -> str | None:
     """The one asked for, or else the first that every scored method has: leaving one out would flatter its rivals."""
     rivals = [entry.values for entry in entries if entry.represents_method]
 
@@ -103,7 +103,7 @@ def _ranking_metric(entries: list[Entry], asked: str | None) -> str | None:
     return max(filter(having, options), key=having, default=None)
 
 
-def _rank(entries: list[Entry], asked: str | None, baseline: str | None) -> Leaderboard:
+def _rank(entries: list[LeaderboardEntry], asked: str | None, baseline: str | None) -> Leaderboard:
     metric = _ranking_metric(entries, asked)
     if not metric:
         return Leaderboard(entries, None)
@@ -127,7 +127,9 @@ def _rank(entries: list[Entry], asked: str | None, baseline: str | None) -> Lead
     return board
 
 
-def _compare(ranked: list[Entry], control: Entry | None, sides: dict[Entry, Side]) -> None:
+def _compare(
+    ranked: list[LeaderboardEntry], control: LeaderboardEntry | None, sides: dict[LeaderboardEntry, ComparedMethod]
+) -> None:
     """Each entry with the next, with the best and with the text-only baseline."""
     for upper, lower in pairwise(ranked):
         found = lead(sides[upper], sides[lower])
@@ -164,13 +166,13 @@ def _unpaired_ratio(top: Values, bottom: Values) -> Values:
     return {"ppl_ratio": ratio, **bounds}
 
 
-def _place(entries: list[Entry], metric: str, name: str) -> None:
+def _place(entries: list[LeaderboardEntry], metric: str, name: str) -> None:
     figures = {entry: entry.values[metric] for entry in entries if entry.values.get(metric) is not None}
     for entry, own in figures.items():
         entry.standing[name] = 1 + sum(other > own + 1e-12 for other in figures.values())
 
 
-def _test_against(baseline: str, board: Leaderboard, sides: dict[Entry, Side]) -> None:
+def _test_against(baseline: str, board: Leaderboard, sides: dict[LeaderboardEntry, ComparedMethod]) -> None:
     """Each rival is tested once. The baseline's own other settings are no rivals."""
     named = baseline_entries(baseline, list(sides))
     if not named:
@@ -184,10 +186,10 @@ def _test_against(baseline: str, board: Leaderboard, sides: dict[Entry, Side]) -
         entry.standing |= {"p_value": found.p_value, "p_holm": adjusted, "significant": adjusted < LEVEL}
 
 
-def _name(entries: list[Entry]) -> None:
+def _name(entries: list[LeaderboardEntry]) -> None:
     """The method's labels, and then the settings that tell it from others with the same labels."""
 
-    def label(entry: Entry) -> str:
+    def label(entry: LeaderboardEntry) -> str:
         values = entry.values
         if "arm" not in values:
             return ", ".join(f"{name}={values[name]}" for name in LABELS if values.get(name) is not None)

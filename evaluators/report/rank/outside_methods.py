@@ -6,7 +6,7 @@ from functools import cached_property
 
 from tracemark.bench.hashing import digest
 from tracemark.evaluators.report.load.rows import Result, Values
-from tracemark.evaluators.results.rows import attack_id, judge_id, prompts_digest
+from tracemark.evaluators.results.rows import attack_id, perplexity_model_id, prompts_digest
 from tracemark.evaluators.results.tables import grouped
 from tracemark.evaluators.stats.scores import Scores
 
@@ -37,7 +37,7 @@ class OutsideResult(Result):
             values |= {name: None for name in values if name.startswith(("tpr_at", "fpr_at", "accuracy", "unbounded"))}
             values["threshold_source"] = None
             notes.append("its rates are left out beside other kinds of threshold")
-        models = (each.values.get("judge") or judge_id(each.arm["conditions"]) for each in self.beside)
+        models = (each.values.get("judge") or perplexity_model_id(each.arm["conditions"]) for each in self.beside)
         if values["judge"] and values["judge"] != next(filter(None, models), values["judge"]):
             values |= {name: None for name in values if "ppl" in name}
             notes.append(OTHER_PERPLEXITY_MODEL)

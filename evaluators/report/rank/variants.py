@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import digest
 from tracemark.evaluators.report.load.rows import Result
-from tracemark.evaluators.report.rank.entries import Entry
+from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.results.tables import grouped
 from tracemark.evaluators.stats.metrics import CALIBRATED
 
@@ -16,11 +16,11 @@ def own_rows(results: Sequence[Result]) -> list[Result]:
     return [min(own, key=lambda result: result.index) for own in alike.values()]
 
 
-def set_aside_variants(entries: Sequence[Entry], own: Sequence[Result], baseline: str | None) -> None:
+def set_aside_variants(entries: Sequence[LeaderboardEntry], own: Sequence[Result], baseline: str | None) -> None:
     """Of the entries of one method under one set of conditions, all but one become secondary."""
     named = grouped(own, lambda result: result.identity)
 
-    def precedence(entry: Entry) -> tuple[float, ...]:
+    def precedence(entry: LeaderboardEntry) -> tuple[float, ...]:
         jobs = named.get(entry.first.identity, [])
         by_default = any(job.run.results["config"].get("detector") == "default" for job in jobs)
         asked_for = baseline in (entry.name, entry.short_name)
@@ -34,14 +34,14 @@ def set_aside_variants(entries: Sequence[Entry], own: Sequence[Result], baseline
             entry.secondary = entry is not chosen
 
 
-def baseline_entries(name: str, entries: Sequence[Entry]) -> list[Entry]:
+def baseline_entries(name: str, entries: Sequence[LeaderboardEntry]) -> list[LeaderboardEntry]:
     """Those that the name fits. Rows from elsewhere take a watermark's name only where we have none."""
     exactly = [entry for entry in entries if entry.name == name]
     fitting = exactly or [entry for entry in entries if name in entry.aliases]
     return [entry for entry in fitting if not entry.values.get("source")] or fitting
 
 
-def best_on_calibration(name: str, entries: Sequence[Entry], metric: str) -> Entry:
+def best_on_calibration(name: str, entries: Sequence[LeaderboardEntry], metric: str) -> LeaderboardEntry:
     """Of the several settings of a baseline, such as its strengths."""
     if len(entries) == 1:
         return entries[0]
@@ -57,7 +57,7 @@ def best_on_calibration(name: str, entries: Sequence[Entry], metric: str) -> Ent
     return max(in_order, key=lambda entry: [entry.values[each] for each in known])
 
 
-def _method(entry: Entry) -> str:
+def _method(entry: LeaderboardEntry) -> str:
     """Equal for a method's detectors, and for its rows from before and after a correction.
 
     Within a budget it is equal for a watermark's strengths too, since each seed may have chosen another.

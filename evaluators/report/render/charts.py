@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from tracemark.evaluators.report.rank.entries import Entry
+from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.report.rank.groups import distinct_titles, groups_along, shared_labels
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.report.rank.names import digest_without, short_key, told_apart
@@ -19,7 +19,7 @@ AMOUNTS = ("attack.rate", "attack.tokens", "attack.lexical")
 OWN_THRESHOLDS = (
     "A curve tries every threshold on the test data. It need not meet a table's rate, at one set beforehand."
 )
-Point = tuple[float, Entry]
+Point = tuple[float, LeaderboardEntry]
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Series:
     name: str
     x: list[float]
     y: list[float]
-    entries: list[Entry]
+    entries: list[LeaderboardEntry]
     """One for each point, or for a curve just one."""
     low: list[float] | None = None
     high: list[float] | None = None
@@ -54,7 +54,7 @@ def charts(boards: Sequence[Leaderboard]) -> list[Chart]:
     return [chart for chart in found if chart.series]
 
 
-def _set_styles(found: Sequence[Chart], entries: list[Entry]) -> None:
+def _set_styles(found: Sequence[Chart], entries: list[LeaderboardEntry]) -> None:
     """A method keeps its colour in every chart. A detector keeps its dashes, unless one chart has it twice."""
     entries = sorted(entries, key=lambda entry: not entry.competes)
     colours = dict[str, int]()
@@ -104,7 +104,7 @@ def _lines(
     return Chart(section, title, x, f"{TITLES[metric]}, with 95% interval", series, boards, notes)
 
 
-def _bound(entry: Entry, metric: str, end: str) -> float:
+def _bound(entry: LeaderboardEntry, metric: str, end: str) -> float:
     return entry.values[metric] if entry.values.get(metric + end) is None else entry.values[metric + end]
 
 
@@ -187,12 +187,12 @@ def _ablations(boards: Sequence[Leaderboard]) -> Iterator[Chart]:
             yield from _ablation(key, [(board, entry) for board, entry in placed if key in _numbers(entry)])
 
 
-def _numbers(entry: Entry) -> dict[str, float]:
+def _numbers(entry: LeaderboardEntry) -> dict[str, float]:
     settings = entry.first.conditions | entry.first.method
     return {key: value for key, value in settings.items() if type(value) in (int, float)}
 
 
-def _ablation(key: str, placed: list[tuple[Leaderboard, Entry]]) -> Iterator[Chart]:
+def _ablation(key: str, placed: list[tuple[Leaderboard, LeaderboardEntry]]) -> Iterator[Chart]:
     if len({_numbers(entry)[key] for _, entry in placed}) < 2:
         return
     for own in grouped(placed, lambda pair: digest_without(pair[0].conditions, key)).values():
@@ -207,7 +207,7 @@ def _ablation(key: str, placed: list[tuple[Leaderboard, Entry]]) -> Iterator[Cha
         yield _lines("ablations", _title(behind), short_key(key), metric, named, behind)
 
 
-def _names(entries: Sequence[Entry], along: str) -> list[str]:
+def _names(entries: Sequence[LeaderboardEntry], along: str) -> list[str]:
     """The entries' names, less the setting that a line runs along."""
     settings = [{key: value for key, value in each.first.arm["method"].items() if key != along} for each in entries]
     names = told_apart([entry.short_name for entry in entries], settings)

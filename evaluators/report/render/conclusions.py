@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tracemark.evaluators.report.rank.entries import Entry
+from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.report.render.footnotes import control_name, footnotes, listed, sample_sizes
 from tracemark.evaluators.results.tables import TITLES, plain, with_interval
@@ -42,7 +42,7 @@ def _conclusion(board: Leaderboard) -> Conclusion:
     return Conclusion(headline, list(filter(None, [*said, sample_sizes(ranked)])), notices)
 
 
-def _margin(best: Entry, rivals: list[Entry]) -> tuple[str, str]:
+def _margin(best: LeaderboardEntry, rivals: list[LeaderboardEntry]) -> tuple[str, str]:
     """The rivals are other methods where there are any, since one's own second strength says little."""
     if not rivals:
         return f"{best.name} is the only method ranked.", ""
@@ -57,7 +57,7 @@ def _margin(best: Entry, rivals: list[Entry]) -> tuple[str, str]:
     return f"{best.name} leads, and that is established{scope}.", margin
 
 
-def _over_text_only(best: Entry, control: Entry, metric: str) -> str:
+def _over_text_only(best: LeaderboardEntry, control: LeaderboardEntry, metric: str) -> str:
     said = f"The words alone, the bar to beat, have {with_interval(control.values, metric)}."
     if "over_control" in best.standing:
         said += f" Its lead over them is {with_interval(best.standing, 'over_control')}."

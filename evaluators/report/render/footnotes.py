@@ -6,7 +6,7 @@ from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from tracemark.bench.execution.progress import log
 from tracemark.evaluators.report.load.rows import Values
 from tracemark.evaluators.report.load.stored_notes import advice_in, note_on, unbounded_at
-from tracemark.evaluators.report.rank.entries import UNCORRECTED, Entry
+from tracemark.evaluators.report.rank.entries import UNCORRECTED, LeaderboardEntry
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.results.tables import PUBLIC_KEY, counts, unscored
 from tracemark.evaluators.stats.metrics import CALIBRATED
@@ -26,11 +26,11 @@ def listed(names: Iterable[str]) -> str:
     return "; ".join(every)
 
 
-def star(entry: Entry) -> str:
+def star(entry: LeaderboardEntry) -> str:
     return "*" if entry.standing.get("significant") else ""
 
 
-def sample_sizes(entries: Iterable[Entry]) -> str:
+def sample_sizes(entries: Iterable[LeaderboardEntry]) -> str:
     """Of the methods that have figures, or else of the controls."""
     every = [entry for entry in entries if counts(entry.values)]
     own = [entry.values for entry in every if entry.competes] or [entry.values for entry in every]
@@ -53,7 +53,7 @@ def sample_sizes(entries: Iterable[Entry]) -> str:
     return f"Each figure rests on {', '.join(filter(None, [*sizes, span('n_keys', 'key'), span('n_seeds', 'seed')]))}."
 
 
-def control_name(control: Entry) -> str:
+def control_name(control: LeaderboardEntry) -> str:
     order = control.values.get("decoding")
     return control.name if "(" in control.name or not order else f"{control.name} (order={order})"
 
@@ -71,7 +71,7 @@ def references(shown: Shown) -> list[str]:
     return said + [f"The perplexity ratio is to {name}." for name in names]
 
 
-def footnotes(shown: Shown, only: Container[Entry] | None = None, intervals: bool = True) -> list[str]:
+def footnotes(shown: Shown, only: Container[LeaderboardEntry] | None = None, intervals: bool = True) -> list[str]:
     """About the figures that a table shows. Each comes once, with its entries unless it holds for all.
 
     A note is not repeated where a longer one says the same.
@@ -92,7 +92,7 @@ def footnotes(shown: Shown, only: Container[Entry] | None = None, intervals: boo
     return [text if everyone <= own.keys() else f"{text} (Of {listed(own)}.)" for text, own in about.items()]
 
 
-def advise(entries: Iterable[Entry]) -> None:
+def advise(entries: Iterable[LeaderboardEntry]) -> None:
     """Tells the user, on the terminal, what would make these entries' figures better."""
     messages = []
     for entry in entries:
@@ -104,7 +104,7 @@ def advise(entries: Iterable[Entry]) -> None:
         log.warning("%s", message)
 
 
-def _notes_on(entry: Entry, metrics: Collection[str], intervals: bool) -> Iterator[str]:
+def _notes_on(entry: LeaderboardEntry, metrics: Collection[str], intervals: bool) -> Iterator[str]:
     """Those of all its seeds."""
     of_scores = any(re.search(OF_SCORES, name) for name in metrics)
     for result in entry.results:

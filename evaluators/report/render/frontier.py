@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tracemark.evaluators.report.rank.entries import Entry
+from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.report.rank.groups import LeaderboardGroup, distinct_titles, groups_along
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.report.render.footnotes import footnotes, references, sample_sizes, star
@@ -13,7 +13,7 @@ from tracemark.evaluators.stats.metrics import CALIBRATED
 TITLE = "Watermarks within {budget:g} × the unmarked perplexity: {model} on {data}, {length}"
 
 
-def frontier_sheets(boards: Sequence[Leaderboard]) -> list[Table]:
+def frontier_tables(boards: Sequence[Leaderboard]) -> list[Table]:
     groups = groups_along("attack", (board for board in boards if board.conditions.get("budget")))
     titles = distinct_titles(groups, [TITLE.format(**group.boards[0].labels) for group in groups])
     return list(map(_table, titles, groups))
@@ -52,11 +52,11 @@ def _table(title: str, group: LeaderboardGroup) -> Table:
     )
 
 
-def _rate(entry: Entry, board: Leaderboard) -> Cell:
+def _rate(entry: LeaderboardEntry, board: Leaderboard) -> Cell:
     return figure(entry.values, board.metric or "", star(entry), entry.best)
 
 
-def _tokens(entry: Entry, prefix: str) -> Cell:
+def _tokens(entry: LeaderboardEntry, prefix: str) -> Cell:
     """How many it needs for a TPR of 90%. With a TPR and no such number, no length was enough."""
     values, name = entry.values, f"{prefix}tokens_for_90"
     if name in values and values[name] is None and values.get(f"{prefix}tpr_at_1pct") is not None:
@@ -64,7 +64,7 @@ def _tokens(entry: Entry, prefix: str) -> Cell:
     return figure(values, name)
 
 
-def _strength(entry: Entry) -> str:
+def _strength(entry: LeaderboardEntry) -> str:
     choice, strength = entry.values.get("choice"), entry.values.get("strength")
     if choice in (None, "no strength", "none within budget"):
         return choice or "not held to the budget"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tracemark.evaluators.report.rank.entries import Entry
+from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.report.render.footnotes import footnotes, references, sample_sizes, star
 from tracemark.evaluators.report.render.table import Cell, Table, count, figure
@@ -26,7 +26,7 @@ STANDING = (
 def leaderboard_table(board: Leaderboard) -> Table:
     columns: dict[str, list[Cell]] = {}
 
-    def add(title: str, cell: Callable[[Entry], Cell], wanted: object = True) -> None:
+    def add(title: str, cell: Callable[[LeaderboardEntry], Cell], wanted: object = True) -> None:
         cells = list(map(cell, board.entries))
         if wanted and any(each.text for each in cells):
             columns[title] = cells
@@ -94,20 +94,20 @@ def csv_records(board: Leaderboard) -> list[dict[str, Any]]:
     ]
 
 
-def _rank(entry: Entry) -> Cell:
+def _rank(entry: LeaderboardEntry) -> Cell:
     return count(entry.standing.get("rank"), "≈" if entry.standing.get("separated_from_best") is False else "")
 
 
-def _standing(entry: Entry, name: str, mark: str = "") -> Cell:
+def _standing(entry: LeaderboardEntry, name: str, mark: str = "") -> Cell:
     return Cell("") if entry.standing.get(name) is None else figure(entry.standing, name, mark)
 
 
-def _lead(entry: Entry, name: str, verdict: str) -> Cell:
+def _lead(entry: LeaderboardEntry, name: str, verdict: str) -> Cell:
     """A clear deficit is not marked as level."""
     high = entry.standing.get(f"{name}_hi")
     clearly_behind = high is not None and high < 0
     return _standing(entry, name, "" if entry.standing.get(verdict) or clearly_behind else "≈")
 
 
-def _over(entry: Entry, board: Leaderboard) -> Cell:
+def _over(entry: LeaderboardEntry, board: Leaderboard) -> Cell:
     return Cell("baseline") if entry is board.baseline else _standing(entry, "over_baseline", star(entry))

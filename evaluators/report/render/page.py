@@ -12,7 +12,7 @@ from tracemark.bench.watermarks.keys import public_key
 from tracemark.evaluators.figures.assets import LEGEND, asset
 from tracemark.evaluators.figures.styles import plotly_style
 from tracemark.evaluators.report.load.runs import Run
-from tracemark.evaluators.report.rank.entries import Entry
+from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.report.render.charts import Chart
 from tracemark.evaluators.report.render.conclusions import conclusions
@@ -70,14 +70,14 @@ class PageData:
         self._by_run = grouped(results, lambda each: each[0].run.name)
         self._by_generation = grouped(results, lambda each: each[0].values.get("generation"))
 
-    def card(self, title: str, boards: Iterable[Leaderboard], entries: Iterable[Entry] = ()) -> Json:
+    def card(self, title: str, boards: Iterable[Leaderboard], entries: Iterable[LeaderboardEntry] = ()) -> Json:
         return {
             "title": title,
             "leaderboards": sorted({self.boards[each] for each in boards}),
             "entries": sorted({self.entries[each] for each in entries}),
         }
 
-    def entry(self, entry: Entry) -> Json:
+    def entry(self, entry: LeaderboardEntry) -> Json:
         secrets = grouped(entry.keys, lambda key: key[0])
         keys = [
             f"{_key_name(name)}, key_index {_spans(index for _, index in own)}" for name, own in sorted(secrets.items())

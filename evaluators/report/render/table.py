@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
-from tracemark.evaluators.report.rank.entries import Entry
+from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.results.tables import markdown, with_interval
 
@@ -48,7 +48,7 @@ class Table:
     rows: list[list[Cell]]
     notes: list[str] = field(default_factory=list)
     boards: Sequence[Leaderboard] = ()
-    entries: Sequence[Sequence[Entry]] = ()
+    entries: Sequence[Sequence[LeaderboardEntry]] = ()
     """Those behind each row. Controls come last."""
     details: Sequence[str] = ()
     """The columns that a short form leaves out."""
@@ -67,7 +67,7 @@ class Table:
         return [list(map(str, row)) for row in self.rows]
 
     @property
-    def all_entries(self) -> list[Entry]:
+    def all_entries(self) -> list[LeaderboardEntry]:
         return [entry for own in self.entries for entry in own]
 
     @property

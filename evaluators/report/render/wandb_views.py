@@ -5,7 +5,7 @@ from typing import Any
 from tracemark.bench.errors import TracemarkError
 from tracemark.evaluators.stats.metrics import CALIBRATED
 
-BOARDS = {
+LEADERBOARDS = {
     "attribution": ("auc", ("scenario", "model", "data", "length", "protocol", "access"), ("feature", "attribution")),
     "watermark": (
         "tpr_at_1pct",
@@ -36,7 +36,7 @@ def workspaces(entity: str, project: str) -> list[Any]:
     except ImportError:
         raise TracemarkError("this needs wandb-workspaces. Install tracemark with its workspaces extra") from None
     built = []
-    for kind, (metric, conditions, method) in BOARDS.items():
+    for kind, (metric, conditions, method) in LEADERBOARDS.items():
         summary = panels.SummaryMetric
         scatter = [panels.ScatterPlot(title=f"{y} against {x}", x=summary(x), y=summary(y)) for x, y in PLOTS[kind]]
         bars = [

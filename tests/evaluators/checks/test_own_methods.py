@@ -143,7 +143,7 @@ def test_the_example_channel_gets_check_sweeps_the_store_and_detect(command):
 def test_a_detector_that_needs_the_tokenizer_can_be_named(command):
     with Path("skipmark.py").open("a") as file:
         file.write(
-            "\n    def detectors_for(self, codec):\n        import tracemark\n"
+            "\n    def detectors(self, codec):\n        import tracemark\n"
             "        return [tracemark.Detector('spelt', lambda key, ids: tracemark.Evidence.of(0.25, ids * 0), 9)]\n"
         )
     Path("a.txt").write_text("the box is in a day and so are all the others")

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 import tracemark
 from tests.conftest import Run
 from tracemark.bench.data.file import PromptFile
-from tracemark.bench.data.labelled import read_lines
+from tracemark.bench.data.labelled import read_labelled
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.files import write_jsonl
 from tracemark.evaluators.report.load.runs import find_runs
@@ -40,7 +40,7 @@ def saved(lines, name="theirs.jsonl"):
 
 
 def read(path, **settings):
-    return read_lines(PromptFile(name="file", path=str(path), **settings), "text")
+    return read_labelled(PromptFile(name="file", path=str(path), **settings), "text")
 
 
 def boards(*runs):
@@ -117,7 +117,7 @@ def test_a_board_is_shared_only_on_the_same_prompts_and_pairs_by_them(run, bring
     shared, *apart = boards(ours, copy, fewer, bare)
     assert [list(board) for board in apart] == [["fewer, from fewer.jsonl"], ["bare, from bare.jsonl"]]
     guest, host = shared["copy, from copy.jsonl"], shared["unigram, per_key"]
-    assert guest.side("auc").prompts.pulls == pytest.approx(host.side("auc").prompts.pulls)
+    assert guest.side("auc").prompts.influences == pytest.approx(host.side("auc").prompts.influences)
     assert guest.values["tpr_at_10pct"] is None
     assert command("report", ".", "--out", "report", "--no-figures", "--baseline", "unigram").code == 0
     assert "scores made elsewhere (copy.jsonl)" in Path("report/leaderboard.md").read_text()

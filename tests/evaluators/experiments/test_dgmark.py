@@ -16,7 +16,7 @@ from tracemark.evaluators.experiments.views.labels import labels_of
 from tracemark.evaluators.experiments.watermark.dgmark.windows import window_detector
 from tracemark.evaluators.report.load.runs import find_runs
 from tracemark.evaluators.report.rank.leaderboards import leaderboards
-from tracemark.evaluators.report.render.tables import published_sheets
+from tracemark.evaluators.report.render.published import published_tables
 from tracemark.evaluators.results.published import STUDIES, as_printed
 from tracemark.evaluators.runtime.dry_run import estimate_plan
 from tracemark.evaluators.runtime.experiment import Job
@@ -87,7 +87,7 @@ def test_table_4_reads_z_against_the_normal(run):
     z = np.array([line["score"] for line in result.jsonl("scores") if line["row"] == index and line["label"]])
     rates = [row[f"nominal_tpr_at_{name}"] for name in ("10pct", "1pct", "0p1pct", "0p01pct")]
     assert rates == [(z > threshold).mean() for threshold in (1.2816, 2.3263, 3.0902, 3.7190)]
-    sheets = published_sheets(leaderboards(find_runs([result.folder])[0]))
+    sheets = published_tables(leaderboards(find_runs([result.folder])[0]))
     assert [sheet.title[14:21] for sheet in sheets] == ["Table 2", "Table 4"]
     assert rates[0] > rates[3] and {"8+8", "4.98", "0.8056"} <= set(table(result, "table4")[2])
 

@@ -9,20 +9,20 @@ from scipy.stats import norm
 
 from tests.bench.test_rules import PRESETS
 from tracemark import load_watermark
-from tracemark.bench.attacks.forgers import Guess, Shape
-from tracemark.bench.decoding.steering import Step
+from tracemark.bench.attacks.forgers import GuessedGreenList, WindowShape
+from tracemark.bench.decoding.step_types import Step
 from tracemark.bench.hashing import generator
 from tracemark.bench.watermarks.base import ANY_KEY
 from tracemark.bench.watermarks.keys import environment_key
 from tracemark.evaluators.config.run_config import RunConfig
 
-LIST, PAIRS, PARITY = Shape((0,), 1), Shape((1, 0), 1), Shape((0,), 2)
+LIST, PAIRS, PARITY = WindowShape((0,), 1), WindowShape((1, 0), 1), WindowShape((0,), 2)
 SHAPES = {
     **dict.fromkeys(("listmark", "unigram", "racemark"), LIST),
     **dict.fromkeys(("kgw", "dmark", "eth", "pairmark"), PAIRS),
     **dict.fromkeys(("dgmark", "dgmark_unkeyed", "pattern_mark"), PARITY),
-    "tango": Shape((2, 0), 1),
-    "gumbel": Shape((0,), 16),
+    "tango": WindowShape((2, 0), 1),
+    "gumbel": WindowShape((0,), 16),
 }
 JOB = ["experiment=watermark_forgery", "scale=cpu", "data=builtin", "decoding.eos=ban"]
 
@@ -33,7 +33,7 @@ def test_a_chain_learnt_from_strongly_marked_texts_passes_under_every_preset(nam
     assert set(PRESETS) <= set(SHAPES)
     codec, key, stream = tiny.codec, environment_key(), generator(name)
     mark = RunConfig.compose([f"watermark={name}", *["watermark.rule.subkeys=1"] * (name == "racemark")]).watermark
-    shape = Shape.of(mark.rule, codec.size, 16)
+    shape = WindowShape.of(mark.rule, codec.size, 16)
     assert shape == SHAPES[name]
     words = codec.encode("".join(f" {number}" for number in range(10, 99)))
 
@@ -46,7 +46,7 @@ def test_a_chain_learnt_from_strongly_marked_texts_passes_under_every_preset(nam
 
     seen, plain = [marked() for _ in range(8)], stream.choice(words, (8, 64)).tolist()
     for count, accepted in ((0, False), (8, True)):
-        ids = Guess.learn(shape, seen[:count], plain[:count]).chain(128, words, codec, stream)
+        ids = GuessedGreenList.learn(shape, seen[:count], plain[:count]).chain(128, words, codec, stream)
         assert codec.encode(codec.spell(ids)) == ids
         default = mark.detector(codec=codec)
         assert ((default.over_keys or default).test(key, ids).p_value < 0.001) == accepted
@@ -55,7 +55,7 @@ def test_a_chain_learnt_from_strongly_marked_texts_passes_under_every_preset(nam
 def test_a_chain_keeps_its_positions_through_text(tiny):
     codec = tiny.codec
     pieces = [token for text in (" the", " ", "t", "h", "e", " box", "1") for token in codec.encode(text)]
-    ids = Guess.learn(PARITY, [], []).chain(200, pieces, codec, generator(0))
+    ids = GuessedGreenList.learn(PARITY, [], []).chain(200, pieces, codec, generator(0))
     drawn = generator(0).choice(pieces, 200).tolist()
     assert len(codec.encode(codec.spell(drawn))) < len(codec.encode(codec.spell(ids))) == 200
 
@@ -72,7 +72,7 @@ def test_a_chain_keeps_its_positions_through_text(tiny):
 )
 def test_the_bias_by_hand(shape, expected):
     """The answer is 1 _ 3 _ _, and its masks hold the token 1. An unmarked text cancels 0 after 1."""
-    guess = Guess.learn(shape, [[1, 2, 3, 1], [1, 4], [1, 0]], [[1, 0]])
+    guess = GuessedGreenList.learn(shape, [[1, 2, 3, 1], [1, 4], [1, 0]], [[1, 0]])
     answer, decoded = torch.tensor([[1, 1, 3, 1, 1]]), torch.tensor([[True, False, True, False, False]])
     prediction = SimpleNamespace(denoiser=SimpleNamespace(codec=SimpleNamespace(size=5)))
     step = Step(answer, decoded, torch.tensor([[1, 3, 4]]), prediction, 5, 1.0)

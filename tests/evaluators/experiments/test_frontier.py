@@ -11,7 +11,7 @@ from tracemark.evaluators.experiments.watermark.tokens_needed import lengths, ne
 from tracemark.evaluators.quality.perplexity import PerplexityModel
 from tracemark.evaluators.report.load.runs import find_runs
 from tracemark.evaluators.report.rank.leaderboards import leaderboards
-from tracemark.evaluators.report.render.frontier import frontier_sheets
+from tracemark.evaluators.report.render.frontier import frontier_tables
 
 JOB = ["experiment=watermark_frontier", "scale=cpu", "data=builtin", "data.limit=8", "keys=4", "meaning.path=null"]
 JOB += ["decoding.eos=ban", "experiment.bigram_drop=1"]
@@ -57,7 +57,7 @@ def test_a_stronger_copy_is_level_with_its_original(run, command, tiny, monkeypa
     assert found.cost["forward_passes"] == decoded - 3 * 8 * 16, "the copy's texts are its original's"
 
     boards = leaderboards(find_runs(found.folder)[0], baseline="kgw")
-    nothing, tight, _ = frontier_sheets(boards)
+    nothing, tight, _ = frontier_tables(boards)
     assert [row[1] for row in nothing.texts] == ["none within budget"] * 3
     original, copy = (next(row for row in tight.texts if row[0].startswith(name)) for name in ("kgw", "louder"))
     assert original[1:] == copy[1:] and tight.header[6:8] == ["Clean", "delete 0.2"] and "4 keys" in tight.note

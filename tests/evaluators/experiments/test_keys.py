@@ -12,9 +12,9 @@ from scipy import stats
 import tracemark
 from docs.examples.quotamark import Quota
 from tracemark.bench.data.base import Example
-from tracemark.bench.decoding.generate import generate
 from tracemark.bench.decoding.settings import Decoding, Length
 from tracemark.bench.errors import TracemarkError
+from tracemark.bench.generation import generate
 from tracemark.bench.models.tiny import TinyBlock
 from tracemark.bench.watermarks.base import Watermark
 from tracemark.bench.watermarks.keys import DEMO_KEY, Key

@@ -6,7 +6,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from tests.stubs import decode
 from tracemark.bench.decoding.settings import Decoding, Length
-from tracemark.bench.models.packed import default_kernels
+from tracemark.bench.execution.packed import default_kernels
 from tracemark.bench.models.random_shape import RandomShape
 from tracemark.evaluators.experiments.speed.timing import interleave, warm_up
 from tracemark.evaluators.runtime.passes import answer_flops

@@ -2,14 +2,12 @@
 
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 import tracemark
 from tests.evaluators.stats.test_metrics import scores
 from tracemark.bench.errors import TracemarkError
-from tracemark.evaluators.experiments.watermark.tables import Ranking
 from tracemark.evaluators.report.load.runs import find_runs
 from tracemark.evaluators.report.rank.leaderboards import leaderboards
 from tracemark.evaluators.results.files import write_results
@@ -90,14 +88,3 @@ def test_a_baselines_strength_is_chosen_on_calibration_data_or_by_the_user():
     with pytest.raises(TracemarkError, match=r"Name one of: a, own \(strength=1\); a, own \(strength=2\)"):
         boards("a")
     assert boards("a, own (strength=1)")[0].baseline.values["tpr_at_1pct"] == 60 / 64
-
-
-def test_a_studys_own_table_ranks_each_method_once():
-    shared = dict.fromkeys(("strength", "lookahead", "amount", "model", "data", "length"))
-    shared |= {"attack": "none", "negatives": "unmarked"}
-    found = [("a", "own", 0.2), ("a", "lucky", 0.9), ("b", "own", 0.5)]
-    rows = [shared | {"watermark": name, "detector": detector, "tpr_at_1pct": tpr} for name, detector, tpr in found]
-    Ranking().show(rows, SimpleNamespace(file=Path))
-    text = Path("tables/ranking.md").read_text()
-    assert text.index("| b | own") < text.index("| a | own") < text.index("| a | lucky")
-    assert "public benchmark key" in text

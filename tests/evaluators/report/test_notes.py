@@ -13,7 +13,7 @@ from tests.evaluators.stats.test_metrics import scores
 from tests.test_release import FIXTURE
 from tracemark.bench.watermarks.keys import Key, public_key
 from tracemark.evaluators.experiments.watermark.detection import RETOKENISED
-from tracemark.evaluators.experiments.watermark.outside import FROM_THE_TEST
+from tracemark.evaluators.experiments.watermark.from_file import FROM_THE_TEST
 from tracemark.evaluators.stats.metrics import evaluate
 
 

@@ -18,7 +18,7 @@ from tracemark.evaluators.report.rank.leaderboards import leaderboards
 from tracemark.evaluators.report.render.charts import charts
 from tracemark.evaluators.report.render.conclusions import conclusions
 from tracemark.evaluators.report.render.leaderboard_table import leaderboard_table
-from tracemark.evaluators.report.render.tables import published_sheets
+from tracemark.evaluators.report.render.published import published_tables
 from tracemark.evaluators.results.corrections import CORRECTIONS, Correction
 from tracemark.evaluators.results.files import write_results
 from tracemark.evaluators.results.rows import Outcome, Row
@@ -274,7 +274,7 @@ def test_a_study_has_the_papers_tables_once_under_either_of_its_names(invent, ki
     for folder, seeds in (("runs/0", 1), ("runs/1", 1), ("runs", 2)):
         (board,) = leaderboards(find_runs(folder)[0])
         assert [entry.values["n_seeds"] for entry in board.entries] == [seeds]
-        assert [re.search(r"Table \d+", table.title)[0] for table in published_sheets([board])] == printed
+        assert [re.search(r"Table \d+", table.title)[0] for table in published_tables([board])] == printed
 
 
 @pytest.mark.parametrize("name", ["calibration", "false_positives"])

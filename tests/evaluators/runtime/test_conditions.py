@@ -7,7 +7,7 @@ import pytest
 from tracemark.evaluators.config.compose import flatten
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.attribution.rows import _key, method_labels
-from tracemark.evaluators.experiments.watermark.answers import Answers
+from tracemark.evaluators.experiments.watermark.answers import AnswerPlan
 from tracemark.evaluators.report.load.rows import CONDITIONS
 from tracemark.evaluators.runtime.conditions import NOT_CONDITIONS, listed, row_key, solving
 
@@ -51,7 +51,7 @@ def keys(values, workspace):
     answers.split = SimpleNamespace(provenance=lambda: {"fingerprint": 0})
     labels = method_labels(config, config.scorer, config.feature)
     return (
-        Answers.row_key(answers),
+        AnswerPlan.row_key(answers),
         _key(config, SimpleNamespace(data=0), config.scorer, config.feature),
         row_key(config, None, solving(config, 0), {}),
         [labels.get(name) for name in CONDITIONS],

@@ -82,14 +82,14 @@ def test_a_job_started_as_an_agent_starts_it_logs_the_metric(name, public_data, 
 def test_the_workspaces_are_valid_under_the_librarys_models_and_read_keys_that_runs_log(command, monkeypatch):
     from wandb_workspaces.workspaces import Workspace, internal
 
-    from tracemark.evaluators.report.render.wandb_views import BOARDS, PLOTS
+    from tracemark.evaluators.report.render.wandb_views import LEADERBOARDS, PLOTS
 
     views = command("leaderboard", "--entity", "team", "--print").lines
     rebuilt = [Workspace._from_model(internal.View.model_validate(view)) for view in views]
     ranked_by = [each.runset_settings.order[0].item.name for each in rebuilt]
     assert ranked_by == ["auc", "tpr_at_1pct", "task_accuracy", "calibrated_tpr_at_1pct"]
     assert all(len(each.sections) == 3 and each.entity == "team" for each in rebuilt)
-    used = {key for metric, *groups in BOARDS.values() for keys in ([metric], *groups) for key in keys}
+    used = {key for metric, *groups in LEADERBOARDS.values() for keys in ([metric], *groups) for key in keys}
     assert used | {key for plots in PLOTS.values() for pair in plots for key in pair} <= set(SUMMARY_KEYS)
     assert "attribution" in json.dumps(views[0]["spec"])
     monkeypatch.setattr("wandb.login", lambda **_: False)

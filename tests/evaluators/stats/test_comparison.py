@@ -5,7 +5,7 @@ from scipy import special, stats
 from tests.conftest import quick
 from tracemark.evaluators.report.load.rows import Result
 from tracemark.evaluators.report.load.runs import Run
-from tracemark.evaluators.report.rank.entries import Entry
+from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.stats.comparison import holm, lead
 from tracemark.evaluators.stats.intervals import fields, rate
 from tracemark.evaluators.stats.scores import Scores
@@ -26,7 +26,7 @@ def entry(hits, spread):
         run = Run(None, "", {"rows": [row], "arms": arms, "provenance": {"corrections": []}})
         run.scores = {0: Scores(range(len(own)), np.ones(len(own), bool), own * 1.0, indices)}
         results.append(Result(run, 0))
-    return Entry(results)
+    return LeaderboardEntry(results)
 
 
 @pytest.mark.parametrize("spread", [True, False])

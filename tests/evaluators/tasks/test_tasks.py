@@ -18,7 +18,7 @@ from tracemark.bench.models.tiny import Tiny
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.stats.intervals import fields, paired
 from tracemark.evaluators.tasks import sandbox
-from tracemark.evaluators.tasks.base import fitted
+from tracemark.evaluators.tasks.base import within_context
 from tracemark.evaluators.tasks.letters import chosen_letter
 from tracemark.evaluators.tasks.numbers import final_number
 
@@ -149,8 +149,8 @@ def test_a_runner_that_cannot_run_is_an_error_and_not_a_score(workspace, monkeyp
 
 def test_shots_give_way_to_the_context(tiny):
     problem = Example("p", "x" * 300, "", (("y" * 300, "1"),) * 4)
-    assert len(fitted(problem, tiny.codec, 16).shots) == 2
-    assert fitted(problem, tiny.codec, 800) is None
+    assert len(within_context(problem, tiny.codec, 16).shots) == 2
+    assert within_context(problem, tiny.codec, 800) is None
 
 
 def test_a_paired_difference_keeps_some_width_when_nothing_changes():
@@ -219,7 +219,7 @@ def test_the_builtin_task_tunes_first_and_keeps_its_parts_apart(run):
     assert (result.cost["train_steps"], len(result.rows)) == (8, 2 * (4 + 2))
     assert result.rows[0]["val/task_accuracy"] is not None
     assert (
-        "| tiny | builtin | sampled | confidence | dgmark k=3 | 4 |" in (result.folder / "tables/table2.md").read_text()
+        "| tiny | builtin | sampled | confidence | dgmark k=3 | 4 |" in (result.folder / "tables/table3.md").read_text()
     )
 
 

@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 from pydantic import PositiveInt
 
-from tracemark.bench.decoding.generate import Generation
 from tracemark.bench.errors import TracemarkError
+from tracemark.bench.generation import Generation
 from tracemark.bench.settings import Settings
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.views.labels import Labels, described, labels_of, title_of, varying, worth_saying

@@ -18,8 +18,9 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import digest
 from tracemark.bench.models.base import Model
 from tracemark.bench.models.codec import Codec
-from tracemark.bench.store.collection import collect_across
-from tracemark.bench.store.stages import Arrays, Batches, Stage, Store
+from tracemark.bench.store.batch_files import Arrays
+from tracemark.bench.store.collection import Batches, collect_across
+from tracemark.bench.store.stages import Stage, Store
 from tracemark.bench.watermarks.base import Watermark
 from tracemark.bench.watermarks.keys import Key, environment_key
 from tracemark.bench.workspace import Workspace

@@ -7,7 +7,7 @@ from tracemark.evaluators.report.render.table import Table, text_table
 from tracemark.evaluators.results.published import STUDIES, TABLES, as_printed
 
 
-def published_sheets(boards: Sequence[Leaderboard]) -> list[Table]:
+def published_tables(boards: Sequence[Leaderboard]) -> list[Table]:
     """Those for the kinds of experiment and the studies at hand."""
     kinds, tables = {board.conditions["experiment"] for board in boards}, []
     results = (result for board in boards for entry in board.entries for result in entry.results)

@@ -10,7 +10,7 @@ STATE_PASSES, INNER_PASSES, LOGIT_PASSES = 20, 2, 6  # about how often a pass mo
 
 
 @dataclass(frozen=True)
-class Shape:
+class NetworkSize:
     parameters: int
     matrices: int
     """Weights that a token is multiplied by, the head aside."""
@@ -20,7 +20,7 @@ class Shape:
     vocabulary: int
 
     @classmethod
-    def of(cls, config: Any) -> "Shape":
+    def of(cls, config: Any) -> "NetworkSize":
         from transformers import AutoModel
 
         with torch.device("meta"):

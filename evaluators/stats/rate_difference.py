@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tracemark.evaluators.stats.intervals import Estimate, Pulls, clopper_pearson, correlation, difference, paired
+from tracemark.evaluators.stats.intervals import Estimate, Influences, clopper_pearson, correlation, difference, paired
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Outcomes:
         return clopper_pearson(self.stated.value, len(self.hits))
 
     @property
-    def pulls(self) -> Pulls:
+    def influences(self) -> Influences:
         return {name: (hit - self.stated.value) / len(self.hits) for name, hit in self.hits.items()}
 
     def threshold_error(self) -> tuple[float, float]:
@@ -32,12 +32,12 @@ class Outcomes:
         return math.sqrt(max(stated.down**2 - fixed.down**2, 0)), math.sqrt(max(stated.up**2 - fixed.up**2, 0))
 
 
-def rate_lead(first: Outcomes, second: Outcomes) -> Estimate:
+def rate_difference(first: Outcomes, second: Outcomes) -> Estimate:
     """The paired difference, widened by each threshold's own error."""
     if first.hits.keys() == second.hits.keys():
         found = paired(np.array([hit - second.hits[name] for name, hit in first.hits.items()]))
     else:
-        found = difference(first.fixed, second.fixed, correlation(first.pulls, second.pulls))
+        found = difference(first.fixed, second.fixed, correlation(first.influences, second.influences))
     (falls, rises), (other_falls, other_rises) = first.threshold_error(), second.threshold_error()
     value = first.stated.value - second.stated.value
     down, up = math.hypot(found.down, falls, other_rises), math.hypot(found.up, rises, other_falls)

@@ -8,15 +8,15 @@ from typing import Any
 
 import torch
 
+from tracemark.bench.execution.packed import pack_linears
 from tracemark.bench.models import hub, tiny
 from tracemark.bench.models.base import concrete_dtype
-from tracemark.bench.models.packed import pack_linears
-from tracemark.bench.models.shape import Shape
+from tracemark.bench.models.network_size import NetworkSize
 from tracemark.bench.workspace import Workspace
 
 
 @dataclass
-class Auxiliary:
+class AuxiliaryModel:
     workspace: Workspace
     path: str
     revision: str | None = None
@@ -35,15 +35,15 @@ class Auxiliary:
         spare = {"tokenizer": hub.fingerprint(folder, ())} if (folder := self._spare()) else {}
         return {"model": name, **spare, "dtype": self._dtype, "device": self.workspace.device.type}
 
-    def size(self) -> tuple[Shape, str]:
+    def size(self) -> tuple[NetworkSize, str]:
         """Its shape and dtype. Only its config is fetched."""
-        return Shape.of(self._config), self._dtype
+        return NetworkSize.of(self._config), self._dtype
 
     def load(self, choose: Callable[[Any], Any], unused: tuple[str, ...] = ()) -> tuple[Any, Any]:
         """The network and its tokenizer. `choose` gives the transformers class for a config."""
 
         def read() -> tuple[Any, Any]:
-            self.workspace.require_room(self.path, Shape.of(self._config), self._dtype)
+            self.workspace.require_room(self.path, NetworkSize.of(self._config), self._dtype)
             options = {"dtype": getattr(torch, self._dtype), "device_map": self.workspace.device}
             options |= {"use_safetensors": False, "weights_only": True} if self._only_pickles() else {}
             network = hub.load_network(loader, self._folder(), unused, **options)
