@@ -10,7 +10,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from tracemark.bench.attacks.base import Attack, Means, stored
 from tracemark.bench.attacks.paraphrase import finite
-from tracemark.bench.auxiliary import AuxiliaryModel
+from tracemark.bench.auxiliary_model import AuxiliaryModel
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import notice
 from tracemark.bench.models import tiny

@@ -8,7 +8,7 @@ import torch
 from pydantic import PositiveFloat
 
 from tracemark.bench.attacks.base import Attack, Means, stored
-from tracemark.bench.auxiliary import AuxiliaryModel
+from tracemark.bench.auxiliary_model import AuxiliaryModel
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.settings import Dtype
 from tracemark.bench.workspace import Workspace

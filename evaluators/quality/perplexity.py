@@ -10,7 +10,7 @@ import torch
 from pydantic import PositiveInt
 from torch.nn.functional import cross_entropy
 
-from tracemark.bench.auxiliary import AuxiliaryModel
+from tracemark.bench.auxiliary_model import AuxiliaryModel
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import digest
 from tracemark.bench.models import hub, tiny

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tracemark.bench.auxiliary import AuxiliaryModel
+from tracemark.bench.auxiliary_model import AuxiliaryModel
 from tracemark.bench.errors import TracemarkError, first_line
 from tracemark.bench.execution.devices import out_of_memory
 from tracemark.bench.execution.packed import pack_linears

@@ -111,7 +111,7 @@ def marking(config: RunConfig, marked: bool = True) -> dict[str, Any]:
 
 def scoring(config: RunConfig, workspace: Workspace, marked: bool = True) -> dict[str, Any]:
     """Of a watermark's row. Its control is only judged, so one control serves every attack."""
-    from tracemark.bench.auxiliary import AuxiliaryModel
+    from tracemark.bench.auxiliary_model import AuxiliaryModel
 
     judge, own = config.judge, _counted("judge", config.judge.model_dump())
     if judge.path:

@@ -14,7 +14,7 @@ from tracemark.bench.attacks.paraphrase import Paraphrase
 from tracemark.bench.attacks.rewrite import Rewrite
 from tracemark.bench.attribution.likelihood import Likelihood
 from tracemark.bench.attribution.replay import Replay
-from tracemark.bench.auxiliary import AuxiliaryModel
+from tracemark.bench.auxiliary_model import AuxiliaryModel
 from tracemark.bench.data.base import Example
 from tracemark.bench.models.base import Model
 from tracemark.bench.models.network_size import NetworkSize
