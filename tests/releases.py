@@ -14,8 +14,11 @@ UPGRADE = {
     r"from bench import": "from tracemark import",
     r"evaluators\.experiments\.watermark\.Watermarking": "tracemark.WatermarkExperiment",
     r"evaluators\.experiments\.tasks\.Tasks": "tracemark.TaskExperiment",
-    r"evaluators\.studies\.pooling\.": "tracemark.evaluators.experiments.attribution.pooling.",
-    r"evaluators\.studies\.watermark_views\.": "tracemark.evaluators.experiments.watermark.tables.",
+    r"evaluators\.studies\.pooling\.Pooling": "tracemark.PoolingView",
+    r"_target_: evaluators\.studies\.watermark_views\.Ranking": (
+        "{ _target_: tracemark.TableView, name: ranking, detectors: [all], negatives: human, sections: [attack], "
+        "rank_by: tpr_at_1pct, metrics: [ppl, distinct_bigrams, tpr_at_1pct, fpr_at_1pct, meaning_kept] }"
+    ),
     r"\bsuggests\b": "recommended",
     r"_target_: bench(\.[a-z_]+)*\.": "_target_: tracemark.",
 }
