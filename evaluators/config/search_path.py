@@ -1,4 +1,4 @@
-"""Where configs and users' method files are looked for. Ours come first; hidden.py refuses a clash."""
+"""Where configs and users' method files are looked for. Ours come first; name_clashes.py refuses a clash."""
 
 import os
 from pathlib import Path

@@ -10,7 +10,7 @@ import pytest
 import tracemark
 from tests.evaluators.report.invented import noisy
 from tests.evaluators.stats.test_metrics import scores
-from tests.test_release import FIXTURE
+from tests.releases import FIXTURE
 from tracemark.bench.watermarks.keys import Key, public_key
 from tracemark.evaluators.experiments.watermark.detection import RETOKENISED
 from tracemark.evaluators.experiments.watermark.from_file import FROM_THE_TEST

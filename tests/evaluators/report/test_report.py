@@ -10,7 +10,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from tests.evaluators.report.invented import noisy
-from tests.test_release import FIXTURE
+from tests.releases import FIXTURE
 from tracemark import load_results
 from tracemark.bench.errors import TracemarkError
 from tracemark.evaluators.report.load.runs import find_runs

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 import tracemark
-from tests.test_release import FIXTURE
+from tests.releases import FIXTURE
 from tracemark.bench.watermarks.keys import Key
 
 SECRET = "hunter2"

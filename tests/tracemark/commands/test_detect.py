@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tracemark
-from tests.test_release_user import FIXTURE, KEPT, upgraded
+from tests.releases import FIXTURE, KEPT, upgraded
 from tracemark.bench.models.codec import Codec
 from tracemark.bench.watermarks.detectors import NO_CELL, Cells, published_z
 from tracemark.bench.watermarks.keys import Key

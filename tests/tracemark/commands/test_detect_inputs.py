@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import tracemark
-from tests.test_release_user import FIXTURE, KEPT
+from tests.releases import FIXTURE, KEPT
 
 NAMED = "model=tiny", "watermark=kgw"
 TEXT = " the box is in a day and so are all the others that she buys for you"

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from tests.test_release import FIXTURE
+from tests.releases import FIXTURE
 
 TEXT = "it is the box that she buys each day for 12 more"
 
