@@ -13,11 +13,11 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri
 
 from tracemark.bench.hashing import generator
-from tracemark.evaluators.quality.answers import perplexity_of
+from tracemark.evaluators.quality.text_metrics import perplexity_of
 from tracemark.evaluators.stats.auc import auc, auc_difference, error_ratio
 from tracemark.evaluators.stats.intervals import Estimate, fields, numbered, paired, rate
-from tracemark.evaluators.stats.metrics import RATES, at_rates, evaluate, thresholds
 from tracemark.evaluators.stats.rate_difference import Outcomes, rate_difference
+from tracemark.evaluators.stats.score_metrics import RATES, at_rates, evaluate, thresholds
 from tracemark.evaluators.stats.scores import Scores
 
 SIZES, PLENTY, FEW = (32, 128, 700), 2000, 100

@@ -17,7 +17,7 @@ from playwright.sync_api import sync_playwright
 
 from tracemark.evaluators.results.files import write_results
 from tracemark.evaluators.results.rows import Outcome, Row, RowKey
-from tracemark.evaluators.stats.metrics import evaluate
+from tracemark.evaluators.stats.score_metrics import evaluate
 from tracemark.evaluators.stats.scores import Scores
 
 TEXTS, TOKENS, MARKS = 300, 256, 10

@@ -1,1 +1,1 @@
-"""The one denoising loop, and the stage that stores what it generates."""
+"""The one denoising loop, its samplers, and the hooks through which a watermark steers it."""

@@ -11,9 +11,9 @@ from functools import cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from tracemark.bench.decoding.sampling import DrawHook, columns, pieces, pools, position_reward, sample
 from tracemark.bench.decoding.settings import Decoding, Length, ScheduledStep
 from tracemark.bench.decoding.step_types import Block, Distributions, Proposal, Step, StepPlan, Writes
+from tracemark.bench.decoding.token_choice import DrawHook, columns, pieces, pools, position_reward, sample
 from tracemark.bench.errors import TracemarkError
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from tracemark.bench.decoding.sampling import columns, rank
+from tracemark.bench.decoding.token_choice import columns, rank
 
 if TYPE_CHECKING:
     from tracemark.bench.decoding.base_sampler import Sampler

@@ -12,9 +12,9 @@ from tracemark.bench.decoding.base_sampler import Sampler
 from tracemark.bench.decoding.canvas import Canvas, masked_positions
 from tracemark.bench.decoding.draws import Draws
 from tracemark.bench.decoding.per_key_steering import ROW, PerKeySteering
-from tracemark.bench.decoding.sampling import compact, rank
 from tracemark.bench.decoding.steering import Steering, checked, checked_pair, same_names
 from tracemark.bench.decoding.step_types import Proposal, Step, StepPlan, Writes
+from tracemark.bench.decoding.token_choice import compact, rank
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import generator
 from tracemark.bench.models.reader import Prediction, Reader

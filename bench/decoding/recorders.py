@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from tracemark.bench.decoding.canvas import Canvas, masked_positions
-from tracemark.bench.decoding.sampling import at
 from tracemark.bench.decoding.step_types import Step, StepPlan, Writes
+from tracemark.bench.decoding.token_choice import at
 from tracemark.bench.models.reader import Reader, require_finite
 from tracemark.bench.store.batch_files import Arrays
 

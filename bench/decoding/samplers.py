@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from tracemark.bench.decoding.base_sampler import Sampler
 from tracemark.bench.decoding.blockwise.samplers import SAMPLERS
-from tracemark.bench.decoding.sampling import DrawHook
 from tracemark.bench.decoding.settings import EDIT_STEPS, Decoding, Length, ScheduledStep
 from tracemark.bench.decoding.step_types import Block, Distributions, Proposal, StepPlan
+from tracemark.bench.decoding.token_choice import DrawHook
 from tracemark.bench.errors import TracemarkError
 
 if TYPE_CHECKING:

@@ -16,6 +16,7 @@ from weakref import WeakKeyDictionary
 
 from tracemark.bench.errors import TracemarkError, first_line
 from tracemark.bench.hashing import digest
+from tracemark.bench.upgrades import upgrade_step
 
 PREFIX = "tracemark_user_"
 OURS = ("tracemark", "pydantic", "abc", "builtins")
@@ -95,7 +96,8 @@ def _execute(module_name: str, file: Path, code: bytes) -> None:
         del sys.modules[module_name]
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
         line = lines[-1] if lines else getattr(error, "lineno", "?")
-        raise TracemarkError(f"{file}, line {line}: {type(error).__name__}: {first_line(error)}") from error
+        cause = f"{type(error).__name__}: {first_line(error)}"
+        raise TracemarkError(f"{file}, line {line}: {cause}{upgrade_step(cause)}") from error
     finally:
         if borrowed:
             sys.path.remove(str(file.parent))

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tracemark.bench.decoding.sampling import compact
 from tracemark.bench.decoding.step_types import Step
+from tracemark.bench.decoding.token_choice import compact
 from tracemark.bench.watermarks.base import Rule, signed
 from tracemark.bench.watermarks.detectors import (
     NO_CELL,

@@ -10,10 +10,10 @@ import numpy as np
 from pydantic import PositiveInt
 from scipy import special
 
-from tracemark.bench.decoding.sampling import compact, pieces
 from tracemark.bench.decoding.settings import Decoding
 from tracemark.bench.decoding.steering import Steering
 from tracemark.bench.decoding.step_types import Step
+from tracemark.bench.decoding.token_choice import compact, pieces
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.watermarks.base import Channel, Rule, signed
 from tracemark.bench.watermarks.detectors import Cells, Detector, Evidence, first_uses, per_key

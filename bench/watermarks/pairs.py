@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import PositiveInt
 
-from tracemark.bench.decoding.sampling import compact, pieces
 from tracemark.bench.decoding.step_types import Step
+from tracemark.bench.decoding.token_choice import compact, pieces
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.watermarks.base import Rule, Share, every_token, signed
 from tracemark.bench.watermarks.detectors import NO_CELL, Cells, Detector, distinct_binomial, published_z

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tracemark.bench.decoding.sampling import compact
 from tracemark.bench.decoding.step_types import Step
+from tracemark.bench.decoding.token_choice import compact
 from tracemark.bench.hashing import generator
 from tracemark.bench.watermarks.base import Rule, signed
 from tracemark.bench.watermarks.detectors import PUBLISHED_LOG_P, Cells, Detector, Evidence, per_key, published_z

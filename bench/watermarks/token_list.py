@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tracemark.bench.decoding.sampling import compact
 from tracemark.bench.decoding.step_types import Step
+from tracemark.bench.decoding.token_choice import compact
 from tracemark.bench.watermarks.base import Rule, Share, signed
 from tracemark.bench.watermarks.detectors import Cells, Detector, distinct_binomial, published_z
 from tracemark.bench.watermarks.keys import Key, below, lookup

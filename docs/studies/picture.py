@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from tracemark.evaluators.figures.canvas import panels
+from tracemark.evaluators.figures.frame import panels
 from tracemark.evaluators.figures.styles import COLOURS
 
 FILE = Path(__file__).parents[1] / "figures" / "frontier.png"

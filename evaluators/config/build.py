@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from tracemark.bench.errors import TracemarkError, first_line
 from tracemark.bench.plugins.loading import load_class
 from tracemark.bench.settings import Settings
+from tracemark.bench.upgrades import upgrade_step
 from tracemark.evaluators.config.recommended import RECOMMENDED
 from tracemark.evaluators.config.search_path import method_file
 
@@ -27,7 +28,7 @@ class Unread(TracemarkError):
         message = f"{self.args[0]} is not a setting; `tracemark run --cfg job` lists them"
         if re.search("key|secret", self.args[0], re.IGNORECASE):
             message += ". The watermark key goes in TRACEMARK_KEY"
-        return message
+        return message + upgrade_step(self.args[0])
 
 
 def build(node: Any, where: str, target: Callable[..., T] | None = None) -> T:
@@ -42,7 +43,7 @@ def build(node: Any, where: str, target: Callable[..., T] | None = None) -> T:
     except (ImportError, KeyError, ValueError) as error:
         raise TracemarkError(
             f"{where}._target_ is neither a name of ours such as tracemark.Order, an import path, "
-            f"nor FILE.py:Class ({first_line(error)})"
+            f"nor FILE.py:Class ({first_line(error)}){upgrade_step(str(error))}"
         ) from error
     if not (isinstance(make, type) and issubclass(make, Settings)):  # a stored config must not run just anything
         raise TracemarkError(f"{where}._target_ must name a subclass of one of ours, such as tracemark.Rule")

@@ -19,6 +19,7 @@ from omegaconf import DictConfig
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
 from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.upgrades import upgrade_step
 from tracemark.evaluators.config.search_path import CONF, user_folders
 
 _ours = ContextVar("Hydra is running our app", default=False)
@@ -95,11 +96,14 @@ def explained() -> Iterator[None]:
     try:
         yield
     except (HydraException, OmegaConfBaseException) as error:
-        raise TracemarkError(" ".join(_explanation(error).split())) from error
+        message = " ".join(_explanation(error).split())
+        raise TracemarkError(message + upgrade_step(message)) from error
 
 
 def _explanation(error: Exception) -> str:
     if isinstance(error, MissingConfigException):
+        if upgrade_step(error.missing_cfg_file or ""):  # the list would offer a study of a like name
+            return f"Could not find '{error.missing_cfg_file}'"
         options = ", ".join(name for name in error.options or () if not name.startswith("_"))
         return f"Could not find '{error.missing_cfg_file}'" + (f". Choose from {options}" if options else "")
     if isinstance(error, OverrideParseException):

@@ -4,8 +4,8 @@ from tracemark.bench.attribution.trajectories import Trajectories
 from tracemark.bench.generation import Generation
 from tracemark.bench.watermarks.keys import required_key
 from tracemark.evaluators.config.run_config import RunConfig
-from tracemark.evaluators.quality.answers import text_statistics
 from tracemark.evaluators.quality.notices import announced, findings
+from tracemark.evaluators.quality.text_metrics import text_statistics
 from tracemark.evaluators.results.rows import Outcome, Row
 from tracemark.evaluators.results.samples import sample_lines
 from tracemark.evaluators.runtime.experiment import Experiment, Job, Work

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tracemark.evaluators.figures.canvas import panels
+from tracemark.evaluators.figures.frame import panels
 from tracemark.evaluators.figures.styles import line_style
 from tracemark.evaluators.results.tables import TITLES
 from tracemark.evaluators.stats.auc import sample_auc

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tracemark.evaluators.figures.canvas import panels
+from tracemark.evaluators.figures.frame import panels
 
 
 def histograms(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tracemark.evaluators.figures.canvas import panels
+from tracemark.evaluators.figures.frame import panels
 
 
 def heatmaps(means: Mapping[str, np.ndarray], label: str, path: Path) -> None:

@@ -17,7 +17,7 @@ from tracemark.bench.models.base import Model
 from tracemark.bench.watermarks.base import Watermark
 from tracemark.bench.watermarks.detectors import Detector, Evidence
 from tracemark.bench.watermarks.keys import Key
-from tracemark.bench.watermarks.text_scorer import Keyring, ScoredText, TextScorer
+from tracemark.bench.watermarks.text_detector import Keyring, ScoredText, TextDetector
 from tracemark.evaluators.config.stored import MarkedRun
 from tracemark.evaluators.figures.marked_text import article, fragment, section, strength
 from tracemark.evaluators.figures.verdicts import MEANINGS, VerdictPage
@@ -111,7 +111,7 @@ class WatermarkTest:
         if html:
             write_text(html.expanduser(), page.html())
 
-    def _scorer(self, calibrated: bool) -> TextScorer:
+    def _scorer(self, calibrated: bool) -> TextDetector:
         run, codec, indices = self.run, self.model.codec, self.key_indices
         detector = self.watermark.detector(self.detector, codec)
         if run:
@@ -120,7 +120,7 @@ class WatermarkTest:
         keys = Keyring([self.key.at(index) for index in indices] or [self.key])
         if run and len(indices) > 1 and not calibrated:  # calibration texts and the others must be tested alike
             keys = replace(keys, makers=run.makers())
-        return TextScorer(codec, detector, keys)
+        return TextDetector(codec, detector, keys)
 
     def _verdict(self, found: Detection, evidence: Evidence | None) -> tuple[str, str]:
         """As a key of `MEANINGS`, and in words."""
@@ -129,7 +129,7 @@ class WatermarkTest:
         rest = f"{self.watermark.name} at an FPR of {self.fpr:g}; {strength(evidence)}"
         return ("flagged", f"watermarked with {rest}") if found.watermarked else ("passed", f"no sign of {rest}")
 
-    def _facts(self, scorer: TextScorer, null: np.ndarray | None) -> dict[str, str]:
+    def _facts(self, scorer: TextDetector, null: np.ndarray | None) -> dict[str, str]:
         root, indices = self.key.root, [key.index for key in scorer.keys.keys]
         key = f"fingerprint {root.fingerprint}"
         if any(indices):
@@ -150,7 +150,7 @@ def _detection(scored: ScoredText, evidence: Evidence | None, fpr: float) -> Det
     return found
 
 
-def _article(heading: str, meaning: str, scorer: TextScorer, record: Record, evidence: Evidence | None) -> str:
+def _article(heading: str, meaning: str, scorer: TextDetector, record: Record, evidence: Evidence | None) -> str:
     """What the detector saw of the record, in colour."""
     if record.token_ids is None:
         coloured = colour(scorer.codec, scorer.unpadded_text(record), evidence)
@@ -160,7 +160,7 @@ def _article(heading: str, meaning: str, scorer: TextScorer, record: Record, evi
     return article(heading, coloured, meaning=meaning)
 
 
-def _check_nominal_p_values(scorer: TextScorer, fpr: float) -> None:
+def _check_nominal_p_values(scorer: TextDetector, fpr: float) -> None:
     detector = scorer.detector
     least = detector.least_p * len(scorer.keys.keys)
     if fpr < least:

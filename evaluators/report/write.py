@@ -20,7 +20,7 @@ from tracemark.evaluators.report.render.page import page
 from tracemark.evaluators.report.render.published import published_tables
 from tracemark.evaluators.report.render.table import text_table
 from tracemark.evaluators.results.tables import write_csv
-from tracemark.evaluators.stats.metrics import CALIBRATED
+from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
 UNRANKED = "Entries with no rank are controls or a method's other detectors, or lack the metric."
 LEGEND = " ".join([SIGNS["["], SIGNS["–"], SIGNS["≈"], BOLD, UNRANKED])

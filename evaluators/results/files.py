@@ -16,7 +16,7 @@ from tracemark.bench.files import check_format, write_json, write_jsonl, write_t
 from tracemark.evaluators.results.corrections import CORRECTIONS
 from tracemark.evaluators.results.rows import Matrix, Outcome, Row
 from tracemark.evaluators.results.tables import write_csv
-from tracemark.evaluators.stats.metrics import RATES
+from tracemark.evaluators.stats.score_metrics import RATES
 
 FORMAT_VERSION = 1
 AT_RATES = [f"{side}_at_{rate}" for side in ("tpr", "fpr") for rate in RATES]

@@ -17,7 +17,8 @@ STUDIES = {
 @cache
 def as_printed(table: str) -> tuple[str, list[dict[str, str]]]:
     """Its caption and its rows."""
-    caption, *lines = (files("tracemark.evaluators.results") / f"{table}.csv").read_text(encoding="utf-8").splitlines()
+    file = files("tracemark.evaluators.results") / "papers" / f"{table}.csv"
+    caption, *lines = file.read_text(encoding="utf-8").splitlines()
     return caption.removeprefix("# "), list(csv.DictReader(lines))
 
 

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tracemark.bench.files import atomic
-from tracemark.evaluators.stats.metrics import CALIBRATED
+from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)

@@ -158,7 +158,7 @@ def test_a_tuned_copy_reloads(small, workspace):
 def test_attribution_runs_with_the_papers_recipe(small, run):
     name = small[0].name
     sizes = "data.limit=2", "length.tokens=4", "trainer.max_steps=2", "trainer.accumulate=2", "trainer.val_examples=1"
-    slow_here = "model.dtype=float32", "trainer.precision=32-true"
+    slow_here = "model.dtype=float32", "trainer.precision=32-true", "trainer.pad_to=256"
     result = run("experiment=attribution", "scenario=cca", f"model={name}", f"model.path={name}", *sizes, *slow_here)
     assert result.results["config"]["trainer"]["lora_rank"] == 128
     assert (result.cost["train_steps"], result.cost["forward_passes"]) == (2, 2 * 3 * 2 * 4)

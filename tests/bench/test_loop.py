@@ -5,8 +5,8 @@ from scipy import stats
 from transformers import AutoModelForMaskedLM
 
 from tests.stubs import Fixed, decode
-from tracemark.bench.decoding.sampling import pool, sample
 from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.decoding.token_choice import pool, sample
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import generator
 from tracemark.bench.watermarks.base import Watermark

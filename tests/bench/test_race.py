@@ -13,9 +13,9 @@ import tracemark
 from tests.stubs import Fixed, codec_of_words, decode
 from tracemark.bench.decoding.batch import decode_steps
 from tracemark.bench.decoding.hook_runner import HookRunner
-from tracemark.bench.decoding.sampling import rank
 from tracemark.bench.decoding.settings import Decoding, Length
 from tracemark.bench.decoding.steering import Steering
+from tracemark.bench.decoding.token_choice import rank
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.models.tiny import TinyBlock
 from tracemark.bench.watermarks.base import Watermark

@@ -12,8 +12,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tracemark.bench.data.base import Example
 from tracemark.bench.decoding.batch import decode_steps, finish
 from tracemark.bench.decoding.recorders import stopped
-from tracemark.bench.decoding.sampling import pool
 from tracemark.bench.decoding.settings import Decoding, Length
+from tracemark.bench.decoding.token_choice import pool
 from tracemark.bench.generation import REFILLED, generate
 from tracemark.bench.models.cached_forward import Cache
 from tracemark.bench.models.reader import Prediction
@@ -130,7 +130,7 @@ def test_lookahead_copies_no_cache(denoiser, monkeypatch):
 
 @pytest.mark.parametrize("mark", ["kgw", "dmark", "eth", "unigram", "pattern_mark", "tango", "gumbel", "none"])
 def test_no_mark_and_no_cut_holds_64_bits_for_every_logit(denoiser, monkeypatch, mark):
-    monkeypatch.setattr("tracemark.bench.decoding.sampling.PIECE", 1)
+    monkeypatch.setattr("tracemark.bench.decoding.token_choice.PIECE", 1)
     cut = {"gumbel": ["decoding.top_k=null"], "none": ["decoding.top_k=null", "decoding.top_p=0.9"]}.get(mark, [])
     made = watched(denoiser, f"watermark={mark}", *cut, *["watermark.rule.top_k=4"] * (mark == "eth"))
     wide = (torch.int64,) if mark == "gumbel" else (torch.int64, torch.float64)

@@ -22,7 +22,7 @@ from tracemark.bench.execution.progress import log, own_notices
 from tracemark.bench.plugins.loading import is_users_class
 from tracemark.evaluators.config.compose import flatten, keys_of
 from tracemark.evaluators.config.run_config import RunConfig
-from tracemark.evaluators.identify.model import best_method, prepared, refuse_unread
+from tracemark.evaluators.identify.attribution import best_method, prepared, refuse_unread
 
 if TYPE_CHECKING:
     import torch

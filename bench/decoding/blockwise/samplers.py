@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tracemark.bench.decoding.base_sampler import Sampler
-from tracemark.bench.decoding.sampling import DrawHook
 from tracemark.bench.decoding.settings import AlignedLength, Decoding, Length, ScheduledStep, even_quotas
 from tracemark.bench.decoding.step_types import Block, Distributions, Proposal, Step, StepPlan
+from tracemark.bench.decoding.token_choice import DrawHook
 from tracemark.bench.errors import TracemarkError
 
 if TYPE_CHECKING:

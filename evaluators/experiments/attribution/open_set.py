@@ -10,7 +10,7 @@ from tracemark.evaluators.experiments.attribution.rows import Results
 from tracemark.evaluators.experiments.attribution.views import AttributionView
 from tracemark.evaluators.results.rows import Row
 from tracemark.evaluators.runtime.experiment import Job
-from tracemark.evaluators.stats.metrics import RATES, at_rates, evaluate, thresholds
+from tracemark.evaluators.stats.score_metrics import RATES, at_rates, evaluate, thresholds
 from tracemark.evaluators.stats.scores import Scores
 
 

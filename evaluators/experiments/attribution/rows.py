@@ -16,7 +16,7 @@ from tracemark.evaluators.results.rows import Row, RowKey
 from tracemark.evaluators.runtime.conditions import marking, row_key, training
 from tracemark.evaluators.stats.auc import auc, auc_difference, error_ratio
 from tracemark.evaluators.stats.intervals import Metrics, fields, numbered, rate
-from tracemark.evaluators.stats.metrics import evaluate, validation
+from tracemark.evaluators.stats.score_metrics import evaluate, validation
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.attribution.candidates import CandidateSet
 from tracemark.evaluators.experiments.attribution.rows import MethodResult, Results
 from tracemark.evaluators.figures import curves, matrices
-from tracemark.evaluators.quality.answers import tokens_per_step
+from tracemark.evaluators.quality.text_metrics import tokens_per_step
 from tracemark.evaluators.results.rows import Matrix, Row
 from tracemark.evaluators.results.tables import grouped
 from tracemark.evaluators.runtime.experiment import Job

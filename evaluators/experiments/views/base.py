@@ -10,7 +10,7 @@ from tracemark.bench.settings import Settings
 from tracemark.evaluators.experiments.views.labels import Labels, Values, is_unwatermarked, labels_of
 from tracemark.evaluators.results.tables import TITLES, Rows, grouped
 from tracemark.evaluators.runtime.experiment import Job
-from tracemark.evaluators.stats.metrics import RATES
+from tracemark.evaluators.stats.score_metrics import RATES
 
 NOMINAL = "nominal_"  # starts the name of a rate at a threshold of the normal distribution
 HEADINGS = TITLES | {

@@ -23,7 +23,7 @@ from tracemark.evaluators.experiments.views.printed import PrintedTable
 from tracemark.evaluators.results.published import STUDIES, TABLES
 from tracemark.evaluators.results.tables import PUBLIC_KEY, Rows, comparable, counts, grouped, markdown, with_interval
 from tracemark.evaluators.runtime.experiment import Job
-from tracemark.evaluators.stats.metrics import CALIBRATED
+from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
 COMPLEMENTS = {"tnr": "fpr", "fnr": "tpr"}
 OF_SCORING = {"attack", "window", "access", "effects", "detector", "negatives"}  # these leave the answers as they are

@@ -23,8 +23,8 @@ from tracemark.evaluators.experiments.watermark.detection import (
     detection_metrics,
 )
 from tracemark.evaluators.experiments.watermark.passages import Kind, Passage, passages_of
-from tracemark.evaluators.quality.answers import cost, perplexity, text_statistics
 from tracemark.evaluators.quality.notices import announced, findings
+from tracemark.evaluators.quality.text_metrics import cost, perplexity, text_statistics
 from tracemark.evaluators.results.rows import UNMARKED, Row, RowKey
 from tracemark.evaluators.runtime.plan import Deferred, Plan, about_texts
 from tracemark.evaluators.stats.intervals import Metrics, fields

@@ -20,7 +20,7 @@ from tracemark.evaluators.experiments.watermark.passages import Kind, Passage, s
 from tracemark.evaluators.results.rows import RowKey, attack_id
 from tracemark.evaluators.runtime.plan import Deferred, Plan
 from tracemark.evaluators.stats.intervals import Metrics
-from tracemark.evaluators.stats.metrics import ThresholdSource, calibrated, evaluate, validation
+from tracemark.evaluators.stats.score_metrics import ThresholdSource, calibrated, evaluate, validation
 from tracemark.evaluators.stats.scores import Scores, UnscoredNegatives
 
 PARTS: tuple[SplitPart, ...] = ("test", "calibration")

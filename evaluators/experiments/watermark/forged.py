@@ -13,8 +13,8 @@ from tracemark.bench.store.collection import Pending
 from tracemark.bench.watermarks.base import ANY_KEY, Watermark
 from tracemark.bench.watermarks.detectors import Detector, Evidence
 from tracemark.evaluators.experiments.watermark.answers import AnswerPlan
-from tracemark.evaluators.quality.answers import perplexity, text_statistics
 from tracemark.evaluators.quality.notices import announced, answer_findings
+from tracemark.evaluators.quality.text_metrics import perplexity, text_statistics
 from tracemark.evaluators.results.rows import Outcome, Row
 from tracemark.evaluators.results.samples import sample_lines
 from tracemark.evaluators.runtime.needs import decoding_need

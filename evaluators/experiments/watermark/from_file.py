@@ -22,8 +22,8 @@ from tracemark.evaluators.config.compose import flatten
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.watermark.detection import PARTS, SIDES, DetectionEval, detection_metrics, select
 from tracemark.evaluators.experiments.watermark.passages import Kind, Passage, key_indices
-from tracemark.evaluators.quality.answers import perplexity_of
 from tracemark.evaluators.quality.notices import announced, answer_findings
+from tracemark.evaluators.quality.text_metrics import perplexity_of
 from tracemark.evaluators.results.rows import Outcome, Row, RowKey, perplexity_model_id, prompts_digest
 from tracemark.evaluators.runtime.conditions import scoring, settled
 from tracemark.evaluators.runtime.plan import Deferred, Plan
@@ -281,4 +281,5 @@ def _earlier_attack(lines: Sequence[LabelledText]) -> str:
 
 def fingerprint(lines: Sequence[LabelledText]) -> str:
     """Of their content, in whatever order and format they came."""
-    return digest(sorted(repr(replace(line, place="", id=str(line.id))) for line in lines))
+    spelt = (repr(replace(line, place="", id=str(line.id))).partition("(")[2] for line in lines)
+    return digest(sorted(f"Line({each}" for each in spelt))  # as stored runs spelt a line, whatever its class is called

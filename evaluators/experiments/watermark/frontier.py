@@ -29,7 +29,7 @@ from tracemark.evaluators.results.samples import sample_lines
 from tracemark.evaluators.results.tables import grouped
 from tracemark.evaluators.runtime.experiment import Job, Study, Work
 from tracemark.evaluators.runtime.plan import Plan
-from tracemark.evaluators.stats.metrics import validation
+from tracemark.evaluators.stats.score_metrics import validation
 
 Budgets = Annotated[
     tuple[PositiveFloat, ...],

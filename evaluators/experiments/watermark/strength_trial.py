@@ -6,10 +6,10 @@ from typing import Any
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.watermark.answers import AnswerPlan
 from tracemark.evaluators.experiments.watermark.passages import passages_of, scored, scores_of, tokenised
-from tracemark.evaluators.quality.answers import cost
+from tracemark.evaluators.quality.text_metrics import cost
 from tracemark.evaluators.results.rows import Row
 from tracemark.evaluators.runtime.plan import Deferred, Plan
-from tracemark.evaluators.stats.metrics import ThresholdSource, validation
+from tracemark.evaluators.stats.score_metrics import ThresholdSource, validation
 
 
 class StrengthTrial:

@@ -18,8 +18,8 @@ from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.views.base import RowView
 from tracemark.evaluators.experiments.watermark.detection import detection_metrics
 from tracemark.evaluators.experiments.watermark.passages import passages_of, scored, scores_of, tokenised
-from tracemark.evaluators.quality.answers import key_indices, text_statistics
 from tracemark.evaluators.quality.notices import announced, findings
+from tracemark.evaluators.quality.text_metrics import key_indices, text_statistics
 from tracemark.evaluators.results.rows import UNMARKED, Outcome, Row
 from tracemark.evaluators.results.samples import sample_lines
 from tracemark.evaluators.runtime.conditions import marking, row_key, solving

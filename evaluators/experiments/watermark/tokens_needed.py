@@ -6,7 +6,7 @@ from tracemark.bench.watermarks.detectors import MIN_TOKENS, Detector
 from tracemark.evaluators.experiments.watermark.detection import DetectionEval, select
 from tracemark.evaluators.experiments.watermark.passages import Kind, scored, scores_of, tokenised
 from tracemark.evaluators.stats.intervals import Metrics
-from tracemark.evaluators.stats.metrics import CALIBRATED, at_rates, thresholds
+from tracemark.evaluators.stats.score_metrics import CALIBRATED, at_rates, thresholds
 
 NAME, WANTED, RATE = "tokens_for_90", 0.9, "tpr_at_1pct"
 

@@ -6,7 +6,7 @@ Runs of every release hold these phrases, so none is ever taken off the lists.
 import re
 from collections.abc import Collection
 
-from tracemark.evaluators.stats.metrics import RATES
+from tracemark.evaluators.stats.score_metrics import RATES
 
 ADVICE = {
     ". Give other lines split=calibration": "Thresholds were read from test lines. Give other lines split=calibration",

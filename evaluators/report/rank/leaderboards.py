@@ -21,7 +21,7 @@ from tracemark.evaluators.report.rank.variants import (
 from tracemark.evaluators.results.tables import HEADLINES, LABELS, comparable, grouped
 from tracemark.evaluators.stats.comparison import LEVEL, ComparedMethod, holm, lead
 from tracemark.evaluators.stats.intervals import fields
-from tracemark.evaluators.stats.metrics import CALIBRATED, RATES
+from tracemark.evaluators.stats.score_metrics import CALIBRATED, RATES
 
 TITLE = ("budget", "model", "data", "length", "scenario", "protocol", "access", "mode", "attack", "amount", "negatives")
 RANKED_BY = {"attribution": ("auc",), "watermark": ("tpr_at_1pct", "auc"), "tasks": ("task_accuracy",)}

@@ -7,7 +7,7 @@ from tracemark.bench.hashing import digest
 from tracemark.evaluators.report.load.rows import Result
 from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.results.tables import grouped
-from tracemark.evaluators.stats.metrics import CALIBRATED
+from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
 
 def own_rows(results: Sequence[Result]) -> list[Result]:

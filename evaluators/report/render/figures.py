@@ -12,7 +12,7 @@ import numpy as np
 
 from tracemark.bench.execution.progress import progress
 from tracemark.bench.files import remove
-from tracemark.evaluators.figures.canvas import panels
+from tracemark.evaluators.figures.frame import panels
 from tracemark.evaluators.figures.matrices import draw_confusion, draw_heatmap
 from tracemark.evaluators.figures.styles import line_style
 from tracemark.evaluators.report.render.charts import Chart

@@ -9,7 +9,7 @@ from tracemark.evaluators.report.load.stored_notes import advice_in, note_on, un
 from tracemark.evaluators.report.rank.entries import UNCORRECTED, LeaderboardEntry
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.results.tables import PUBLIC_KEY, counts, unscored
-from tracemark.evaluators.stats.metrics import CALIBRATED
+from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
 Shown = Mapping[Leaderboard, Collection[str]]
 """The metrics that a table shows of each leaderboard."""

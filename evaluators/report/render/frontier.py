@@ -8,7 +8,7 @@ from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.report.render.footnotes import footnotes, references, sample_sizes, star
 from tracemark.evaluators.report.render.table import Cell, Table, count, figure
 from tracemark.evaluators.results.tables import TITLES, counts, grouped
-from tracemark.evaluators.stats.metrics import CALIBRATED
+from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
 TITLE = "Watermarks within {budget:g} × the unmarked perplexity: {model} on {data}, {length}"
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tracemark.bench.errors import TracemarkError
-from tracemark.evaluators.stats.metrics import CALIBRATED
+from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
 LEADERBOARDS = {
     "attribution": ("auc", ("scenario", "model", "data", "length", "protocol", "access"), ("feature", "attribution")),

@@ -5,7 +5,7 @@ import pytest
 
 from tracemark.evaluators.experiments.attribution.candidates import CandidateScores
 from tracemark.evaluators.experiments.attribution.pooling import pooled_auc
-from tracemark.evaluators.stats.metrics import evaluate
+from tracemark.evaluators.stats.score_metrics import evaluate
 from tracemark.evaluators.stats.scores import Scores
 
 

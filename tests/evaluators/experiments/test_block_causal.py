@@ -9,7 +9,7 @@ import pytest
 import tracemark
 from tests.evaluators.experiments.test_dgmark import table
 from tracemark.evaluators.config.run_config import RunConfig
-from tracemark.evaluators.quality.answers import tokens_per_step
+from tracemark.evaluators.quality.text_metrics import tokens_per_step
 
 SMALL = "model=tiny_block", "data.limit=4", "length.tokens=8", "length.block=4"
 

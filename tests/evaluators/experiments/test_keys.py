@@ -19,7 +19,7 @@ from tracemark.bench.models.tiny import TinyBlock
 from tracemark.bench.watermarks.base import Watermark
 from tracemark.bench.watermarks.keys import DEMO_KEY, Key
 from tracemark.evaluators.experiments.watermark.task_accuracy import Graded
-from tracemark.evaluators.stats.metrics import evaluate
+from tracemark.evaluators.stats.score_metrics import evaluate
 from tracemark.evaluators.stats.scores import Scores
 
 ROOT = Key("test key")

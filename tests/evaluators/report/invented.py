@@ -4,7 +4,7 @@ import numpy as np
 
 from tracemark.evaluators.results.files import write_results
 from tracemark.evaluators.results.rows import Outcome, Row, RowKey
-from tracemark.evaluators.stats.metrics import evaluate
+from tracemark.evaluators.stats.score_metrics import evaluate
 from tracemark.evaluators.stats.scores import Scores
 
 NASTY = "=</script><script>window.ran=1</script><img src=x onerror=window.ran=1>&%$#_{}~^\\"

@@ -12,7 +12,7 @@ from tracemark.evaluators.report.load.runs import find_runs
 from tracemark.evaluators.report.rank.leaderboards import leaderboards
 from tracemark.evaluators.results.files import write_results
 from tracemark.evaluators.results.rows import Outcome, Row, RowKey
-from tracemark.evaluators.stats.metrics import evaluate
+from tracemark.evaluators.stats.score_metrics import evaluate
 
 pytestmark = pytest.mark.usefixtures("invent")
 

@@ -14,7 +14,7 @@ from tests.releases import FIXTURE
 from tracemark.bench.watermarks.keys import Key, public_key
 from tracemark.evaluators.experiments.watermark.detection import RETOKENISED
 from tracemark.evaluators.experiments.watermark.from_file import FROM_THE_TEST
-from tracemark.evaluators.stats.metrics import evaluate
+from tracemark.evaluators.stats.score_metrics import evaluate
 
 
 @pytest.fixture(autouse=True)

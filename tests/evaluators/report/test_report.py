@@ -22,7 +22,7 @@ from tracemark.evaluators.report.render.published import published_tables
 from tracemark.evaluators.results.corrections import CORRECTIONS, Correction
 from tracemark.evaluators.results.files import write_results
 from tracemark.evaluators.results.rows import Outcome, Row
-from tracemark.evaluators.stats.metrics import calibrated, evaluate
+from tracemark.evaluators.stats.score_metrics import calibrated, evaluate
 from tracemark.evaluators.stats.scores import Scores, roc
 
 

@@ -10,7 +10,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from tests.conftest import BIN, Run, in_a_process, quick
+from tests.conftest import BIN, Run, in_a_process
 
 SMALL = ["model=tiny", "logger=none", "length.tokens=16", "length.block=8", "data.limit=5", "batch_size=2"]
 
@@ -67,7 +67,8 @@ def test_a_members_refusal_is_the_jobs_one_line(command, forked_members):
     assert json.loads(Path("run/status.json").read_text())["status"] == "failed"
 
 
-@pytest.mark.parametrize("launcher", quick(["joblib", "submitit_local", "ray"], "joblib"))
+@pytest.mark.slow
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local", "ray"])
 def test_a_launchers_jobs_compute_a_shared_stage_once_and_outlive_a_failure(launcher, monkeypatch, request):
     extra, before = [], ()
     if launcher == "ray":

@@ -12,7 +12,7 @@ from tracemark.evaluators.experiments.attribution.pooling import pooled_auc
 from tracemark.evaluators.stats.auc import auc, auc_difference, error_ratio
 from tracemark.evaluators.stats.bootstrap import auc_draws, resamples
 from tracemark.evaluators.stats.intervals import fields, rate, ratio
-from tracemark.evaluators.stats.metrics import calibrated, evaluate, thresholds, validation
+from tracemark.evaluators.stats.score_metrics import calibrated, evaluate, thresholds, validation
 from tracemark.evaluators.stats.scores import Scores, roc
 
 

@@ -14,7 +14,7 @@ from tests.evaluators.stats.test_metrics import normal, scores
 from tracemark.evaluators.report.load.runs import find_runs
 from tracemark.evaluators.stats.auc import auc
 from tracemark.evaluators.stats.bootstrap import auc_draws
-from tracemark.evaluators.stats.metrics import calibrated, evaluate, validation
+from tracemark.evaluators.stats.score_metrics import calibrated, evaluate, validation
 from tracemark.evaluators.stats.scores import Scores, roc
 
 CORPUS = "run", "experiment=corpus", "data.path=theirs.csv", "model=tiny", "judge.path=null", "logger=none"

@@ -13,7 +13,7 @@ from tracemark.evaluators.experiments.watermark.dgmark.windows import parity_of,
 from tracemark.evaluators.experiments.watermark.experiment import WatermarkExperiment
 from tracemark.evaluators.results.rows import Outcome, Row
 from tracemark.evaluators.runtime.experiment import Job
-from tracemark.evaluators.stats.metrics import RATES, at_rates
+from tracemark.evaluators.stats.score_metrics import RATES, at_rates
 
 NORMAL_THRESHOLDS = {name: float(-ndtri(level)) for name, level in RATES.items()}
 

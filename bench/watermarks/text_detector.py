@@ -44,7 +44,7 @@ class ScoredText:
 
 
 @dataclass(frozen=True)
-class TextScorer:
+class TextDetector:
     codec: Codec
     detector: Detector
     keys: Keyring
