@@ -15,6 +15,7 @@ import wandb
 from threadpoolctl import threadpool_limits
 
 from tests.shortcuts import real_hydra, shortcuts  # noqa: F401
+from tests.simulated_cuda import simulated_cuda
 from tracemark import cli
 from tracemark.bench.execution.progress import notice
 from tracemark.bench.models.tiny import Tiny
@@ -107,6 +108,13 @@ def denoiser(tiny):
 @pytest.fixture
 def workspace(tmp_path):
     return Workspace(Store(tmp_path / "store"), torch.device("cpu"), batch_size=4)
+
+
+@pytest.fixture
+def cuda():
+    """A simulated `cuda:0`, which `device=auto` chooses. The value counts the waits for it."""
+    with simulated_cuda() as device:
+        yield device
 
 
 @dataclass
