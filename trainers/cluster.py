@@ -3,8 +3,10 @@
 import logging
 import multiprocessing
 import os
+import re
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from functools import partial
 from importlib.util import find_spec
@@ -23,12 +25,18 @@ from lightning.fabric.plugins.environments import (
 from lightning.fabric.strategies import DDPStrategy as FabricDDP
 from lightning.pytorch.strategies import DDPStrategy, DeepSpeedStrategy, ModelParallelStrategy
 
-from tracemark.bench.errors import TracemarkError
+from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.execution.deadline import Overdue, within
+from tracemark.bench.execution.gpu_claims import claimed, visible_first
+from tracemark.bench.execution.launchers import Launched, launched
 from tracemark.bench.execution.process_group import Distributed, ProcessGroup
 from tracemark.bench.execution.signals import Terminated, terminable
 from tracemark.bench.workspace import Workspace
 
 PATIENCE = timedelta(days=7)  # members wait while the leader waits on another job's lock
+MEETING_SECONDS = 300  # for all the members to start; imports from a shared disk can take minutes
+UNMET = re.compile(r"the job's \d+ processes did not meet .*")
+PORTS = range(15_000, 30_000)  # below those that Linux hands out itself
 GRACE_SECONDS = 120  # for a member that is told to stop, to save its step
 LOGGERS = ("lightning.pytorch", "lightning.fabric", "torch.multiprocessing.spawn")
 Member = Callable[[ProcessGroup, torch.device], None]
@@ -54,33 +62,125 @@ class _QuietDDP(FabricDDP):
         with quiet():
             super().setup_environment()
 
+    def _setup_distributed(self) -> None:
+        """Torch would give the first meeting all of `PATIENCE`, and hear no signal meanwhile."""
+        try:
+            within(MEETING_SECONDS, super()._setup_distributed)
+        except (Overdue, torch.distributed.DistError) as error:
+            address = f"{os.environ.get('MASTER_ADDR')}:{os.environ.get('MASTER_PORT')}"
+            raise TracemarkError(
+                f"the job's {self.world_size} processes did not meet at {address} ({first_line(error)}). "
+                "Check that all have started, or set MASTER_ADDR and MASTER_PORT to a free port that all can reach"
+            ) from error
 
-def _launcher() -> ClusterEnvironment | None:
-    """The launcher that has started every member already, if one has."""
-    if TorchElasticEnvironment.detect():
-        return TorchElasticEnvironment()
-    return SLURMEnvironment(auto_requeue=False) if int(os.environ.get("SLURM_NTASKS", 1)) > 1 else None
+
+class _SrunStep(ClusterEnvironment):
+    """Lightning's own class for Slurm describes the whole allocation, of which a step may be a part."""
+
+    def __init__(self, place: Launched) -> None:
+        self.place = place
+
+    @property
+    def creates_processes_externally(self) -> bool:
+        return True
+
+    @property
+    def main_address(self) -> str:
+        nodes = os.environ.get("SLURM_STEP_NODELIST") or os.environ.get("SLURM_NODELIST", "")
+        first = SLURMEnvironment.resolve_root_node_address(nodes) if self.place.nodes > 1 else "127.0.0.1"
+        return os.environ.get("MASTER_ADDR", first)
+
+    @property
+    def main_port(self) -> int:
+        """Steps that run side by side need a port each."""
+        step = f"{os.environ.get('SLURM_JOB_ID')}.{os.environ.get('SLURM_STEP_ID')}"
+        return int(os.environ.get("MASTER_PORT", PORTS[zlib.crc32(step.encode()) % len(PORTS)]))
+
+    @staticmethod
+    def detect() -> bool:
+        return False  # it is only ever given
+
+    def world_size(self) -> int:
+        return self.place.size
+
+    def global_rank(self) -> int:
+        return self.place.rank
+
+    def local_rank(self) -> int:
+        return self.place.local_rank
+
+    def node_rank(self) -> int:
+        return self.place.node_rank
+
+    def set_world_size(self, size: int) -> None:
+        """Slurm has decided it."""
+
+    def set_global_rank(self, rank: int) -> None:
+        """Slurm has decided it."""
+
+
+def _environment() -> ClusterEnvironment:
+    place = launched()
+    if place is None:
+        return LightningEnvironment()
+    return _SrunStep(place) if place.by == "srun" else TorchElasticEnvironment()
 
 
 @quiet()
-def launch(member: Member, accelerator: str, devices: int, nodes: int) -> None:
+def launch(member: Member, device: torch.device, devices: int, nodes: int) -> None:
     """Run `member` once on each device: in new processes, or in this one under torchrun or srun."""
-    outside = _launcher()
-    if nodes > 1 and not outside:
-        raise TracemarkError(f"nodes={nodes} needs torchrun or srun to start one process for each device")
-    if accelerator == "cuda" and devices > torch.cuda.device_count():
-        raise TracemarkError(f"devices={devices}, but this machine shows {torch.cuda.device_count()} GPUs")
-    strategy = _QuietDDP(start_method="popen" if outside else "spawn", timeout=PATIENCE)
-    plugins: Any = [outside or LightningEnvironment()]
+    outside, device = launched(), torch.device(device)
+    if device.type != "cuda":
+        return _run(member, device.type, devices, nodes)
+    if device.index is not None:
+        raise TracemarkError(
+            f"device={device} names one GPU, but the job has {devices * nodes} processes. "
+            "Set device=cuda, and choose its GPUs with CUDA_VISIBLE_DEVICES"
+        )
+    if devices > (seen := torch.cuda.device_count()):
+        fix = "Ask Slurm for --gpus-per-node, not --gpus-per-task" if outside and outside.by == "srun" else "Lower it"
+        raise TracemarkError(f"devices={devices}, but the number of GPUs that this process sees is {seen}. {fix}")
+    if outside:
+        return _run(partial(_after_claiming, member, devices), "cuda", devices, nodes)
+    with claimed(range(seen), devices) as own, _environment_restored():
+        os.environ["CUDA_VISIBLE_DEVICES"] = visible_first(own)  # DeepSpeed needs each member's GPU to be its rank
+        return _run(member, "cuda", devices, nodes)
+
+
+def _after_claiming(member: Member, devices: int, group: ProcessGroup, device: torch.device) -> None:
+    """Each node's first member claims its GPUs. The group has met by then, so the wait for them may be long."""
+    with claimed(range(devices), devices) if device.index == 0 else nullcontext():
+        group.gather(None)
+        member(group, device)
+
+
+@contextmanager
+def _environment_restored() -> Iterator[None]:
+    """A sweep's next job must find a port and GPUs of its own."""
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        for name in set(os.environ) - set(before):
+            del os.environ[name]
+        os.environ.update(before)
+
+
+@_environment_restored()
+def _run(member: Member, accelerator: str, devices: int, nodes: int) -> None:
+    strategy = _QuietDDP(start_method="popen" if launched() else "spawn", timeout=PATIENCE)
+    plugins: Any = [_environment()]
     fabric = Fabric(accelerator=accelerator, strategy=strategy, devices=devices, num_nodes=nodes, plugins=plugins)
-    before, refusals = dict(os.environ), multiprocessing.get_context("spawn").SimpleQueue()
+    refusals = multiprocessing.get_context("spawn").SimpleQueue()
     others = set(multiprocessing.active_children())
     try:
         fabric.launch(partial(_join, member, nodes, refusals))
-    except torch.multiprocessing.ProcessRaisedException:
-        if refusals.empty():
-            raise
-        raise TracemarkError(refusals.get()) from None
+    except torch.multiprocessing.ProcessRaisedException as error:
+        if not refusals.empty():
+            raise TracemarkError(refusals.get()) from None
+        if unmet := UNMET.search(str(error)):  # before `_join`, so only its traceback tells
+            raise TracemarkError(unmet[0]) from None
+        raise
     except torch.multiprocessing.ProcessExitedException as error:
         if error.exit_code == Terminated().code:
             raise Terminated from None
@@ -88,8 +188,6 @@ def launch(member: Member, accelerator: str, devices: int, nodes: int) -> None:
     finally:
         _stop(set(multiprocessing.active_children()) - others)
         refusals.close()
-        for name in set(os.environ) - set(before):  # a sweep's next job must find a port of its own
-            del os.environ[name]
 
 
 def _stop(members: set[BaseProcess]) -> None:
@@ -128,6 +226,6 @@ def placement(workspace: Workspace, strategy: str) -> dict[str, Any]:
         "devices": group.size // group.nodes,
         "num_nodes": group.nodes,
         "strategy": made[strategy](),
-        "plugins": [_launcher() or LightningEnvironment()],
+        "plugins": [_environment()],
         "use_distributed_sampler": False,
     }

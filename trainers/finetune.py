@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tracemark.bench.data.base import Example
 from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.attention import without_cudnn_attention
 from tracemark.bench.execution.devices import own_randomness
 from tracemark.bench.execution.progress import log
 from tracemark.bench.hashing import digest
@@ -132,7 +133,7 @@ def finetune(
                 from tracemark.trainers.fit import fit  # Lightning takes seconds to import
 
                 steps = {step for step in steps if step <= max(steps - spared)}
-                with own_randomness(workspace.device):
+                with own_randomness(workspace.device), without_cudnn_attention():
                     fit(workspace, start, recipe, pairs, held_out, checkpoints, steps, name, tell)
                 reclaim()
         for point in checkpoints.curve(total):

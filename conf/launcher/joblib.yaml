@@ -5,4 +5,5 @@ defaults:
 
 hydra:
   launcher:
-    n_jobs: 2
+    n_jobs: ${tracemark.jobs_at_once:${device},${devices}} # as many as there are GPUs for; two on a CPU
+    batch_size: 1 # or one worker may be handed several long jobs while others are idle

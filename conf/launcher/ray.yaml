@@ -1,6 +1,6 @@
 # @package _global_
 # Ray: a local instance, or the cluster at RAY_ADDRESS. Needs the ray extra.
-# For a GPU per job, add +hydra.launcher.ray.remote.num_gpus=1.
+# On a cluster, add +hydra.launcher.ray.remote.num_gpus=1, so that Ray sends each job to a node with a free GPU.
 defaults:
   - override /hydra/launcher: ray
 

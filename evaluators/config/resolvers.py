@@ -1,8 +1,10 @@
-"""Defaults of `experiment=generate` that depend on other settings. Importing this offers them to our YAML files."""
+"""Defaults that depend on other settings. Importing this offers them to our YAML files."""
 
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
+
+JOBS_ON_A_CPU = 2
 
 
 def watermarked(key: str, plain: Any, *, _root_: DictConfig) -> Any:
@@ -18,5 +20,20 @@ def watermarked_sampling(key: str, plain: Any, *, _root_: DictConfig) -> Any:
     return watermarked(key, plain, _root_=_root_) if is_default else plain
 
 
+def jobs_at_once(device: Any, devices: Any) -> int:
+    """As many of a sweep's jobs as this machine has GPUs for."""
+    kind, _, index = str(device).partition(":")
+    if kind not in ("auto", "cuda"):
+        return JOBS_ON_A_CPU
+    from torch import cuda
+
+    if not cuda.device_count():
+        return JOBS_ON_A_CPU
+    if index or not isinstance(devices, int) or devices < 1:  # each job takes the same GPU, or all of them
+        return 1
+    return max(1, cuda.device_count() // devices)
+
+
+OmegaConf.register_new_resolver("tracemark.jobs_at_once", jobs_at_once, replace=True)
 OmegaConf.register_new_resolver("tracemark.watermarked", watermarked, replace=True)
 OmegaConf.register_new_resolver("tracemark.watermarked_sampling", watermarked_sampling, replace=True)

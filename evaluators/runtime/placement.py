@@ -17,11 +17,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.launchers import leads
 from tracemark.bench.execution.progress import log
 from tracemark.bench.files import write_text
 from tracemark.evaluators.runtime import folders
 from tracemark.evaluators.runtime.folders import HYDRAS, PLAN, SWEEP, has_results, holds_job, job_files, status_of
-from tracemark.evaluators.runtime.process import leads
 from tracemark.evaluators.runtime.swap import PENDING, files_under, require_links, settle, swap
 
 NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)

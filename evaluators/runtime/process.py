@@ -9,6 +9,7 @@ import platform
 import sys
 import warnings
 
+from tracemark.bench.execution.launchers import leads  # noqa: F401
 from tracemark.bench.execution.progress import delay, log
 
 QUIET = {
@@ -43,11 +44,6 @@ def prepare_process() -> None:
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
         ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 27)
-
-
-def leads() -> bool:
-    """False in the other members that torchrun or srun starts with the same command."""
-    return os.environ.get("RANK", os.environ.get("SLURM_PROCID", "0")) == "0"
 
 
 class _Stderr:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.execution.launchers import leads
 from tracemark.bench.execution.progress import log
 from tracemark.bench.files import write_json
 from tracemark.evaluators.runtime.folders import STATUS, refuse_overwriting, status_of
-from tracemark.evaluators.runtime.process import leads
 
 
 @dataclass(frozen=True)
