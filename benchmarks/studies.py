@@ -35,10 +35,10 @@ OTHERS = {
 }
 TEMPLATE = 16  # tokens around a prompt
 ATTRIBUTION = "table1", "effects", "heatmaps", "spectra", "roc", "zeroed", "granularity", "blackbox", "confusion"
-NUMBERED = sorted(
-    file.stem for pattern in ("watermark_table*", "dgmark_*") for file in CONF.glob(f"experiment/{pattern}")
-)
-STUDIES = [*(f"attribution_{name}" for name in ATTRIBUTION), *NUMBERED]
+WATERMARKS = [
+    file.stem for pattern in ("dgmark_*", "watermark_*") for file in sorted(CONF.glob(f"experiment/{pattern}"))
+]
+STUDIES = [*(f"attribution_{name}" for name in ATTRIBUTION), *WATERMARKS]
 GPUS = ("a100", "h100")
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
@@ -15,11 +14,15 @@ from tracemark.bench.hashing import digest, generator
 from tracemark.bench.models.codec import Codec
 from tracemark.bench.settings import Method
 from tracemark.bench.store.batch_files import Arrays
+from tracemark.bench.store.collection import Batches
 
 if TYPE_CHECKING:
+    from tracemark.bench.auxiliary_model import AuxiliaryModel
+    from tracemark.bench.models.network_size import NetworkSize
     from tracemark.bench.workspace import Workspace
 
 Rate = Annotated[float, Field(ge=0, le=1)]
+INSTRUCTION = 48  # tokens of a paraphraser's instruction and template
 
 
 @dataclass(frozen=True)
@@ -72,16 +75,36 @@ def with_amount(label: str, amount: float | None) -> str:
     return label if amount is None else f"{label} {amount:g}"
 
 
+def paraphrase_bytes(shape: NetworkSize, tokens: int, growth: float) -> int:
+    """The memory for one text of that length, whose paraphrase may be `growth` times as long."""
+    return shape.row_bytes(INSTRUCTION + tokens + int(growth * tokens), 1, True)
+
+
 def stored(
-    identity: dict[str, Any], texts: Sequence[str], means: Means, rewrite: Callable[[list[str]], list[str]]
+    identity: dict[str, Any],
+    texts: Sequence[str],
+    means: Means,
+    rewrite: Callable[[list[str]], list[str]],
+    paraphraser: AuxiliaryModel | None = None,
+    growth: float = 1.0,
 ) -> list[str]:
-    """The attack stage, for attacks that run a model. Empty texts stay as they are."""
+    """The attack stage, for attacks that run a model. Empty texts stay as they are.
+
+    With a `paraphraser`, batches are as large as its weights leave room for.
+    """
     workspace, filled = means.workspace, [text for text in texts if text.strip()]
 
     def work(batch: list[int]) -> Arrays:
         return {"text": np.array(rewrite([filled[index] for index in batch]), dtype=str)}
 
-    compute = partial(workspace.in_batches, identity["kind"], lengths=list(map(len, filled)), work=work)
+    def compute(missing: list[int]) -> Batches:
+        size = None
+        if paraphraser:
+            shape, dtype = paraphraser.size()
+            row = paraphrase_bytes(shape, max(map(len, means.codec.encode_all(filled))), growth)
+            size = workspace.fitting_size(len(filled), row, shape.weight_bytes(dtype))
+        return workspace.in_batches(identity["kind"], missing, list(map(len, filled)), work, size=size)
+
     found = workspace.store.stage("attack", identity).collect([digest(text) for text in filled], compute)
     rewritten = dict(zip(filled, found["text"].tolist() if filled else [], strict=True))
     return [rewritten.get(text, text) for text in texts]

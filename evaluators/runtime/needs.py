@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from tracemark.bench.attacks.base import Attack
+from tracemark.bench.attacks.base import INSTRUCTION, Attack, paraphrase_bytes
 from tracemark.bench.attacks.chain import Chain
 from tracemark.bench.attacks.dipper import Dipper
 from tracemark.bench.attacks.paraphrase import Paraphrase
@@ -26,7 +26,6 @@ from tracemark.trainers.recipe import Recipe
 
 SAMPLED = 32  # examples whose lengths stand for all
 PROMPT = 32  # tokens, where a judge's prompts are not cut to a known length
-INSTRUCTION = 48  # tokens of a paraphraser's instruction and template
 KEPT_FOR_BACKWARD = 4  # times a layer's outputs
 
 
@@ -159,7 +158,8 @@ def attacking_need(attack: Attack, tokens: int, on: Workspace) -> Need | None:
         shape, dtype = AuxiliaryModel(on, attack.path, attack.revision, attack.dtype).size()
         size, most = INSTRUCTION + tokens, int(attack.growth * tokens)
         passes = [Pass(size, size, 1), *[Pass(1, size + most / 2, 1)] * most]
-        row = shape.row_bytes(size + most, 1, True)
+        row = paraphrase_bytes(shape, tokens, attack.growth)
+        batch = on.fitting_size(1 << 20, row, shape.weight_bytes(dtype))
     elif isinstance(attack, Rewrite):
         shape, dtype = AuxiliaryModel(on, attack.path).size()
         passes, row = [Pass(tokens, tokens, attack.rate * tokens)], shape.row_bytes(tokens, tokens // 4, False)
