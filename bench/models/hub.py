@@ -13,6 +13,7 @@ from tqdm import tqdm
 from tracemark.bench.errors import TracemarkError, first_line
 from tracemark.bench.execution.progress import log
 from tracemark.bench.hashing import digest, file_digest
+from tracemark.bench.models.own_code import LOCAL_CODE, require_local_code
 
 SMALL_FILES = ("*.json", "*.txt", "*.model", "*.jinja")
 WEIGHT_FILES = ("*.safetensors",)
@@ -205,10 +206,11 @@ def load_network(loader: Any, folder: Path | None, unused: tuple[str, ...] = (),
     from safetensors import SafetensorError
 
     where = folder or "the given network"
+    if folder:
+        require_local_code(stored_config(folder), where)
+    options = {"use_safetensors": True, **options, **LOCAL_CODE}
     try:
-        network, report = loader.from_pretrained(
-            folder, output_loading_info=True, trust_remote_code=False, **{"use_safetensors": True, **options}
-        )
+        network, report = loader.from_pretrained(folder, output_loading_info=True, trust_remote_code=False, **options)
     except (OSError, EOFError, ValueError, RuntimeError, SafetensorError, UnpicklingError) as error:
         raise TracemarkError(f"cannot load {where}: {first_line(error)}") from error
     unexpected = [name for name in report["unexpected_keys"] if not any(part in name for part in unused)]

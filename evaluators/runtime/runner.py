@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from omegaconf import DictConfig
 
 from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.launchers import check_launch, leads
 from tracemark.bench.execution.process_group import ProcessGroup
 from tracemark.bench.execution.progress import log, notices_hidden
 from tracemark.bench.files import write_json
-from tracemark.bench.watermarks.keys import environment_key
+from tracemark.bench.watermarks.keys import device_words, environment_key
 from tracemark.evaluators.config.hydra_scope import job_state, resumed
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.results.files import write_results
@@ -29,7 +30,7 @@ from tracemark.evaluators.runtime.folders import (
     refuse_users_results,
     status_of,
 )
-from tracemark.evaluators.runtime.process import leads, prepare_process
+from tracemark.evaluators.runtime.process import prepare_process
 from tracemark.evaluators.runtime.status import Status
 from tracemark.evaluators.runtime.tracking import InSweep, Tracker
 
@@ -65,19 +66,23 @@ def run_job(
             if config.general.estimate_for:
                 raise TracemarkError("estimate_for= names the GPU of a dry run. Add dry_run=true, or choose a device=")
             device, devices, nodes = config.device, config.devices, config.general.nodes
+            check_launch(devices, nodes)
     except Exception:
         if sweep or "WANDB_SWEEP_ID" in os.environ:  # a sweep shows every job, failed ones too
             tracker.start()
             tracker.finish(failed=True)
         raise
     if devices * nodes == 1:
-        _work(config, points, tracker, ProcessGroup(), device, shown)
+        from tracemark.bench.execution.gpu_claims import own_device
+
+        with status.recording_failure(), own_device(device, device_words) as own:
+            _work(config, points, tracker, ProcessGroup(), own, shown)
     else:
         from tracemark.trainers.cluster import launch
 
         with status.recording_failure():
             member = partial(_member, _Origin(config.composed, config.overrides, job_state()), folder, sweep, shown)
-            launch(member, device.type, devices, nodes)
+            launch(member, device, devices, nodes)
     return None
 
 
@@ -189,10 +194,9 @@ def _work(
             ) from error
         raise
     tracker.publish(outcome, job.matrices, cost, [path for path, _ in job.drawings], workspace.store.root)
-    whereabouts = tracker.whereabouts()
     tracker.finish(failed=False)
     if shown:
-        _print_outcome(job, outcome, cost, whereabouts)
+        _print_outcome(job, outcome, cost, tracker.whereabouts())
 
 
 def _key_used(job: "Job", outcome: Outcome) -> dict[str, bool]:
