@@ -11,6 +11,7 @@ import torch
 from tqdm.auto import tqdm
 
 from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.attention import without_cudnn_attention
 from tracemark.bench.execution.devices import choose_device, out_of_memory, total_memory
 from tracemark.bench.execution.process_group import ProcessGroup
 from tracemark.bench.execution.progress import log, notice, progress
@@ -192,6 +193,7 @@ class Workspace:
                 if batch:
                     yield batch, arrays
 
+    @without_cudnn_attention()
     def _attempt(self, work: Callable[[list[int]], Arrays], batch: list[int]) -> Arrays | None:
         try:
             return work(batch)

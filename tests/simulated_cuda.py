@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
+from uuid import uuid4
 
 import torch
 from torch import Tensor
@@ -98,10 +99,10 @@ def cuda_answers(memory):
     return {
         "is_available": True,
         "device_count": 1,
-        "current_device": 0,
+        **dict.fromkeys(("current_device", "_exchange_device", "_maybe_exchange_device"), 0),
         "get_device_name": H100["name"],
         "get_device_capability": (H100["major"], H100["minor"]),
-        "get_device_properties": SimpleNamespace(total_memory=memory, **H100),
+        "get_device_properties": SimpleNamespace(total_memory=memory, uuid=uuid4(), **H100),
         "mem_get_info": (memory, memory),
         "is_bf16_supported": True,
         "is_current_stream_capturing": False,
@@ -110,7 +111,7 @@ def cuda_answers(memory):
         "stream": nullcontext(),
         **dict.fromkeys(("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved"), 0),
         **dict.fromkeys(("set_device", "default_stream", "empty_cache", "reset_peak_memory_stats")),
-        **dict.fromkeys(("set_rng_state", "set_rng_state_all")),
+        **dict.fromkeys(("set_rng_state", "set_rng_state_all", "current_stream")),
     }
 
 
@@ -137,6 +138,11 @@ class SimulatedDevice(TorchFunctionMode):
         super().__init__()
         self.waits_by_line = Counter()
         """Keys such as "bench/decoding/loop.py:31 item"."""
+        self.async_copies_by_line = Counter()
+        """Those with `non_blocking=True`. One to the host may be read only after a wait, or a later event."""
+        self.event_waits_by_line = Counter()
+        """The host waits only for the work before the event, so these are counted apart from `waits`."""
+        self.copies_sent = self.copies_arrived = 0
         self.attention_shapes = Counter()
         """The shapes of the queries, the keys and the mask."""
         self.cudnn_allowed_by_line = Counter()
@@ -149,11 +155,12 @@ class SimulatedDevice(TorchFunctionMode):
 
     def reset(self):
         """Count from here, as after a model has loaded."""
-        self.waits_by_line.clear()
-        self.attention_shapes.clear()
+        for counts in (self.waits_by_line, self.async_copies_by_line, self.event_waits_by_line, self.attention_shapes):
+            counts.clear()
 
     def wait(self, why):
         self.waits_by_line[f"{our_line()} {why}"] += 1
+        self.copies_arrived = self.copies_sent
 
     def refuse_hub(self):
         self.hub_requests.append(our_line())
@@ -194,18 +201,31 @@ class SimulatedDevice(TorchFunctionMode):
                 return tensor.to(target, dtype)
             to_device = on_device(tensor) if target is None else is_cuda(target)
         crosses = to_device != on_device(tensor)
-        if crosses:
-            self._count_copy(to_device, non_blocking)
         moved = tensor.to(dtype, copy=copy or crosses)
+        if crosses:
+            self._count_copy(moved, to_device, non_blocking)
         return put_on_device(moved) if to_device else moved
 
-    def _count_copy(self, to_device, non_blocking=False):
+    def _count_copy(self, target, to_device, non_blocking=False):
         """A plain copy to the device also waits for all the work that is queued there."""
-        if not (to_device and non_blocking):
-            self.wait("copy to the device" if to_device else "copy to the host")
+        why = "copy to the device" if to_device else "copy to the host"
+        if not non_blocking:
+            self.wait(why)
+            return
+        self.async_copies_by_line[f"{our_line()} {why}"] += 1
+        if not to_device:
+            self.copies_sent += 1
+            target.untyped_storage().copy_number = self.copies_sent
+
+    def _require_arrived(self, call, given):
+        if self.copies_arrived < self.copies_sent and call.name != "copy_":
+            numbers = (getattr(each.untyped_storage(), "copy_number", 0) for each in given if not each.is_mkldnn)
+            if max(numbers, default=0) > self.copies_arrived:
+                raise RuntimeError(f"{call.name} read a copy to the host before anything waited for it")
 
     def _compute(self, func, call):
         given = list(tensors([call.args, call.kwargs]))
+        self._require_arrived(call, given)
         from_device = any(map(on_device, given))
         if from_device:
             refuse_what_cuda_refuses(call, given)
@@ -216,14 +236,14 @@ class SimulatedDevice(TorchFunctionMode):
         result = func(*call.args, **call.kwargs)
         if call.name == "copy_":
             if on_device(call.args[0]) != any(map(on_device, given[1:])):
-                self._count_copy(on_device(call.args[0]), call.argument(2, "non_blocking"))
+                self._count_copy(call.args[0], on_device(call.args[0]), call.argument(2, "non_blocking"))
             return result
         if call.name in FROM_DATA:
             data = call.argument(int(call.name == "new_tensor"), "data")
             if not isinstance(data, Tensor) and any(map(on_device, tensors(data))):
                 self.wait(call.name)
             if to_device != (isinstance(data, Tensor) and on_device(data)):
-                self._count_copy(to_device)
+                self._count_copy(result, to_device)
                 result = result.clone()
         return put_on_device(result) if to_device else result
 
@@ -235,6 +255,18 @@ class SimulatedDevice(TorchFunctionMode):
             self.attention_shapes[tuple(None if part is None else tuple(part.shape) for part in parts)] += 1
             if torch.backends.cuda.cudnn_sdp_enabled():
                 self.cudnn_allowed_by_line[our_line()] += 1
+
+
+class Event:
+    def __init__(self, device):
+        self.device, self.copies_before = device, 0
+
+    def record(self, stream=None):
+        self.copies_before = self.device.copies_sent
+
+    def synchronize(self):
+        self.device.event_waits_by_line[our_line()] += 1
+        self.device.copies_arrived = max(self.device.copies_arrived, self.copies_before)
 
 
 def take_target(func, call, from_device):
@@ -318,6 +350,8 @@ def simulated_cuda(memory=80 << 30):
         for name, answer in cuda_answers(memory).items():
             stack.enter_context(patch.object(torch.cuda, name, lambda *_, answer=answer, **__: answer))
         stack.enter_context(patch.object(torch.cuda, "synchronize", lambda *_: device.wait("synchronize")))
+        for backend in (torch.cuda, torch.cpu):  # on this build, `torch.get_device_module()` is the second
+            stack.enter_context(patch.object(backend, "Event", lambda **_: Event(device)))
         stack.enter_context(patch.object(torch.random, "fork_rng", lambda *_, **__: fork_rng([])))
         stack.enter_context(patch.dict(os.environ, HF_DEACTIVATE_ASYNC_LOAD="1"))  # a mode holds in one thread
         stack.callback(set_client_factory, _http._GLOBAL_CLIENT_FACTORY)

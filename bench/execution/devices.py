@@ -9,19 +9,35 @@ import psutil
 import torch
 from torch import nn
 
-from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.packed import pack_linears
 
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+SUPPORTED = ("cpu", "cuda")
+
+
+def require_supported(device: torch.device, subject: str, fix: str = "Use device=cpu, or a CUDA GPU") -> None:
+    """Elsewhere we know neither the memory nor how to wait, and Apple's MPS lacks the float64 that sampling needs."""
+    if device.type not in SUPPORTED:
+        why = "has no float64, which sampling needs" if device.type == "mps" else "is neither a CPU nor a CUDA GPU"
+        raise TracemarkError(f"{subject} is not supported: {device.type} {why}. {fix}")
 
 
 def choose_device(name: str) -> torch.device:
+    """Allocates nothing on a GPU. One without an index is any GPU."""
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
-        return torch.zeros(1, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise TracemarkError(f"device={name} is not usable ({first_line(error)}). Try device=auto") from None
+        device = torch.device(name)
+    except RuntimeError:
+        raise TracemarkError(f"device={name} is not usable. Choose auto, cpu, cuda or cuda:N") from None
+    require_supported(device, f"device={name}")
+    if device.type == "cpu":
+        return torch.device("cpu")
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if str(device) != name or not 0 <= (device.index or 0) < gpus:  # torch wraps an index round at 128
+        raise TracemarkError(f"device={name} is not usable: torch finds {gpus} CUDA GPUs here. Try device=auto")
+    return device
 
 
 def device_name(device: torch.device) -> str:

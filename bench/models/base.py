@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from tracemark.bench.errors import TracemarkError
-from tracemark.bench.execution.devices import fast_at_bfloat16, own_randomness
+from tracemark.bench.execution.attention import without_cudnn_attention
+from tracemark.bench.execution.devices import fast_at_bfloat16, own_randomness, require_supported
 from tracemark.bench.execution.packed import pack_linears
 from tracemark.bench.models import adapters, hub
 from tracemark.bench.models.cached_forward import (
@@ -60,6 +61,7 @@ class Denoiser(nn.Module):
     def device(self) -> torch.device:
         return self.network.get_input_embeddings().weight.device
 
+    @without_cudnn_attention()
     def hidden(self, ids: Tensor, attention: Tensor) -> Tensor:
         """[B, S] left-padded ids and their mask to [B, S, H] states; state j predicts position j."""
         self.on_pass(len(ids))
@@ -71,6 +73,7 @@ class Denoiser(nn.Module):
             states = torch.where((positions > 0)[..., None], states.roll(1, dims=1), states)
         return states
 
+    @without_cudnn_attention()
     def read(self, ids: Tensor, attention: Tensor, padded: bool, wanted: slice, cache: Cache | None = None) -> Tensor:
         """`hidden` at the `wanted` columns, which lie after a prompt's first token; faster with a `cached_forward`."""
         if self.cached_forward is None:
@@ -217,9 +220,11 @@ class Model(Method):
         adapter = self.adapter and hub.fingerprint(hub.locate(self.adapter))
         return digest_with_forms([settings, hub.fingerprint(self.folder()), adapter])
 
+    @without_cudnn_attention()
     def load(self, device: torch.device | str = "cpu", trainable: bool = False) -> Denoiser:
         """Read the weights."""
         device = torch.device(device)
+        require_supported(device, f"device={device}")
         with own_randomness(device):
             denoiser = self.on(device).make_denoiser(self.folder(), device)
         if self.weight_bits:

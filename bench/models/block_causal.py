@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.attention import without_cudnn_attention
 from tracemark.bench.execution.progress import notice
 from tracemark.bench.models import hub
 from tracemark.bench.models.base import Denoiser
@@ -31,6 +32,7 @@ class BlockDenoiser(Denoiser):
 
     block: int
 
+    @without_cudnn_attention()
     def hidden(self, ids: Tensor, attention: Tensor | Layout) -> Tensor:
         self.on_pass(len(ids))
         if not isinstance(attention, Layout):

@@ -8,6 +8,8 @@ from typing import Any
 import torch
 
 from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.attention import without_cudnn_attention
+from tracemark.bench.execution.devices import require_supported
 from tracemark.bench.hashing import digest
 from tracemark.bench.models import hub
 from tracemark.bench.models.base import Denoiser, Model
@@ -59,9 +61,13 @@ class FromFiles:
 class GivenByUser:
     """Runs a copy of the user's modules that shares their tensors: that takes no memory, and leaves theirs alone."""
 
+    @without_cudnn_attention()
     def __init__(self, family: Model, network: Any, tokenizer: Any) -> None:
         inner = network.get_base_model() if hasattr(network, "peft_type") else network
         shared = {id(tensor): tensor for tensor in (*inner.parameters(), *inner.buffers())}
+        placed = {tensor.device for tensor in shared.values() if not tensor.is_meta}  # offloaded weights are on meta
+        for device in placed or {inner.device}:
+            require_supported(device, f"a network on {device}", "Move it with network.to('cpu'), or to a CUDA GPU")
         self.denoiser = family.adopt(deepcopy(inner, shared).eval(), tokenizer).eval()
         self.denoiser.speed_up()
         self.codec = self.denoiser.codec

@@ -17,6 +17,7 @@ from tracemark.bench.hashing import digest, file_digest
 from tracemark.bench.models import hub, tiny
 from tracemark.bench.models.codec import Codec
 from tracemark.bench.models.network_size import NetworkSize
+from tracemark.bench.models.own_code import LOCAL_CODE, require_local_code
 from tracemark.bench.settings import Settings
 from tracemark.bench.store.batch_files import Arrays
 from tracemark.bench.workspace import Workspace
@@ -100,8 +101,9 @@ def _load(workspace: Workspace, folder: Path, own_modules: bool) -> Any:
     from sentence_transformers.sentence_transformer.modules import Pooling, Transformer
 
     workspace.require_room(str(folder), NetworkSize.of(hub.load_config(folder)), "float32")
+    require_local_code(hub.stored_config(folder), folder)
     hub.load_tokenizer(folder)  # refuses an empty one
-    weights = {"model_kwargs": {"dtype": torch.float32, "use_safetensors": True}}
+    weights = {"model_kwargs": {"dtype": torch.float32, "use_safetensors": True, **LOCAL_CODE}}
     options = {"device": str(workspace.device), "local_files_only": True, "trust_remote_code": False}
     try:
         if own_modules:

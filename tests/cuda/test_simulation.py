@@ -21,6 +21,7 @@ FAULTS = {
     "numpy's own conversion": (lambda x: np.asarray(x), "Tensor.cpu"),
     "a host generator": (lambda x: torch.rand(2, device=x.device, generator=torch.Generator()), "generator"),
     "an integer product": (lambda x: x @ x, "not implemented for torch.int64"),
+    "a copy read too early": (lambda x: x.to("cpu", non_blocking=True).tolist(), "before anything waited"),
     "a second GPU": (lambda x: x.to("cuda:1"), "invalid device ordinal"),
 }
 WAITING = {
@@ -74,6 +75,18 @@ def test_waits_are_counted_by_line(cuda, name):
     assert cuda.waits == (name in WAITING)
     here = f"tests/cuda/test_simulation.py:{work.__code__.co_firstlineno} "
     assert all(line.startswith(here) for line in cuda.waits_by_line)
+
+
+def test_an_event_waits_only_for_the_copies_before_it(cuda):
+    source, event = torch.arange(2, device="cuda"), torch.cuda.Event()
+    earlier = source.to("cpu", non_blocking=True)
+    event.record()
+    later = source.to("cpu", non_blocking=True)
+    event.synchronize()
+    assert earlier.tolist() == [0, 1]
+    with pytest.raises(RuntimeError, match="before anything waited"):
+        later.tolist()
+    assert (cuda.waits, cuda.event_waits_by_line.total(), cuda.async_copies_by_line.total()) == (0, 1, 2)
 
 
 def test_attention_is_recorded(cuda):

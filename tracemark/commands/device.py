@@ -21,11 +21,12 @@ def main(arguments: list[str]) -> None:
         choose_device,
         device_name,
     )
+    from tracemark.bench.execution.gpu_claims import own_device
     from tracemark.evaluators.checks.device import DeviceChecks
     from tracemark.evaluators.results.tables import print_rows
 
-    device, started, lines = choose_device(options.device), time.monotonic(), []
-    with tempfile.TemporaryDirectory() as scratch, bars_hidden():
+    with own_device(choose_device(options.device)) as device, tempfile.TemporaryDirectory() as scratch, bars_hidden():
+        started, lines = time.monotonic(), []
         checks = DeviceChecks(device, options.small or device.type == "cpu", Path(scratch))
         about = {"device": device_name(device), "small": checks.small, "torch": version("torch")}
         for line in checks.lines():  # written each time, so that a crash or a kill loses nothing
