@@ -67,11 +67,9 @@ def _softmax(log_probs: Tensor, temperature: float) -> Tensor:
 
 
 def _nucleus(log_probs: Tensor, probs: Tensor, share: float) -> tuple[Tensor, Tensor]:
-    """Enough of the likeliest tokens to hold that share everywhere, and their probabilities. Ties go by id.
-
-    Each try waits for the device.
-    """
-    for count in (count for count in NUCLEI if count < log_probs.shape[-1] // 4):
+    """Enough of the likeliest tokens to hold that share everywhere, and their probabilities. Ties go by id."""
+    sizes = NUCLEI if log_probs.is_cpu else ()  # each try would wait for the device
+    for count in (count for count in sizes if count < log_probs.shape[-1] // 4):
         best, tokens = log_probs.topk(count)
         if ((probs.gather(-1, tokens) * (best > best[..., -1:])).sum(-1) > share + 1e-9).all():
             tokens = tokens.sort().values

@@ -5,7 +5,7 @@ It calls the network's own modules, so adapters apply. `cached_forward_of` check
 
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import scaled_dot_product_attention, silu
 from torch.utils.weak import WeakTensorKeyDictionary
 
+from tracemark.bench.execution.attention import without_cudnn_attention
 from tracemark.bench.execution.packed import can_gate
 from tracemark.bench.execution.progress import log
 
@@ -180,7 +181,11 @@ class LlamaForward(CachedForward):
 
     def finish(self, layer: Any, states: Tensor, attended: Tensor) -> Tensor:
         states = layer.self_attn.o_proj(attended).add_(states)
-        return layer.mlp(layer.post_attention_layernorm(states)).add_(states)
+        normed, mlp = layer.post_attention_layernorm(states), layer.mlp
+        if self.body.config.hidden_act != "silu" or not hasattr(mlp, "gate_proj"):
+            return mlp(normed).add_(states)
+        gated = silu(mlp.gate_proj(normed), inplace=True).mul_(mlp.up_proj(normed))  # the pass's largest tensors
+        return mlp.down_proj(gated).add_(states)
 
     def normalise(self, states: Tensor) -> Tensor:
         return self.body.norm(states)
@@ -198,6 +203,7 @@ def cached_forward_type(config: Any) -> type[CachedForward] | None:
 
 
 @torch.inference_mode()
+@without_cudnn_attention()
 def cached_forward_of(network: Any) -> CachedForward | None:
     """None for another architecture, or if a release of transformers has changed this one."""
     if not (kind := cached_forward_type(getattr(network, "config", None))):
@@ -273,6 +279,7 @@ def additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)
 
 
+@without_cudnn_attention()
 def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
     """Heads that share a key head are laid end to end as more queries, so no key is copied."""
     shape = queries.shape
@@ -311,16 +318,16 @@ def positions_of(attention: Tensor) -> Tensor:
     return (attention.cumsum(-1) - 1).clamp(min=0)
 
 
-def unpadded(attention: Tensor) -> list[tuple[slice, int]]:
+def unpadded(attention: Tensor, pads: Sequence[int] | None = None) -> list[tuple[slice, int]]:
     """Runs of rows with the same left padding, and its width.
 
     Padding moves a row's keys among the lanes of a sum, which changes its rounding, and in 16 bits its text.
-    A mask is read once, since that waits for the device.
+    A mask is read once, since that waits for the device; or never, if its rows' `pads` are given.
     """
     if attention in _RUNS:
         return _RUNS[attention]
     runs, start = [], 0
-    for pad, rows in groupby((attention == 0).sum(1).tolist()):
+    for pad, rows in groupby((attention == 0).sum(1).tolist() if pads is None else pads):
         stop = start + len(list(rows))
         runs.append((slice(start, stop), pad))
         start = stop

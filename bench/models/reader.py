@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from tracemark.bench.errors import TracemarkError
-from tracemark.bench.models.cached_forward import Cache
+from tracemark.bench.models.cached_forward import Cache, unpadded
 from tracemark.bench.models.codec import Codec
 
 HEAD_ROWS = 256  # positions per head call where only a summary is kept; bounds memory
@@ -44,7 +45,9 @@ class Reader:
         self.denoiser, self.tokens = denoiser, tokens
         self.guidance, self.padded, self.caching = guidance, padded, caching
         self._whole_batch = attention
+        self._pads: list[int] = (attention == 0).sum(1).tolist()
         self._attend(attention)
+        self._note_padding(range(len(self._pads)))
         self.prompt = attention.shape[1] - tokens
         self.rows = torch.arange(len(attention), device=attention.device)
         self.cache: Cache | None = None
@@ -69,10 +72,14 @@ class Reader:
         states = self.denoiser.read(ids, attention, self.padded, wanted, self.cache)
         return Prediction(self.denoiser, states.unflatten(0, (batch, -1)), self.guidance, start)
 
-    def keep(self, rows: Tensor) -> None:
-        """Drop all but these rows of the batch, in ascending order, until the block is finished."""
+    def keep(self, rows: Tensor, samples: Iterable[int] | None = None) -> None:
+        """Drop all but these rows of the batch, in ascending order, until the block is finished.
+
+        `samples` are the same numbers on the host, which saves a wait for the device.
+        """
         if len(rows) < len(self.rows):
             self._take(kept := torch.searchsorted(self.rows, rows))
+            self._note_padding(rows.tolist() if samples is None else samples)
             if self.cache:
                 self.cache.keep(self._with_copies(kept))
 
@@ -86,6 +93,7 @@ class Reader:
     def finish(self, ids: Tensor) -> None:
         """End a block, given the whole batch's `ids`. Here, nothing that was cached stays true."""
         self._attend(self._whole_batch)
+        self._note_padding(range(len(self._pads)))
         self.rows, self.cache, self.foreseen = torch.arange(len(ids), device=ids.device), None, None
 
     def _take(self, kept: Tensor) -> None:
@@ -94,6 +102,11 @@ class Reader:
 
     def _attend(self, attention: Tensor) -> None:
         self.attention, self._sequences = attention, attention.repeat_interleave(2, 0) if self.guidance else attention
+
+    def _note_padding(self, samples: Iterable[int]) -> None:
+        """So that no pass has to read it from the device."""
+        copies = 2 if self.guidance else 1
+        unpadded(self._sequences, [self._pads[sample] for sample in samples for _ in range(copies)])
 
     def _with_copies(self, kept: Tensor) -> Tensor:
         return torch.stack([2 * kept, 2 * kept + 1], dim=1).flatten() if self.guidance else kept

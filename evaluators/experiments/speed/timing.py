@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from tracemark.bench.decoding.loop import Steps
+from tracemark.bench.execution.attention import without_cudnn_attention
 from tracemark.bench.execution.devices import clock
 from tracemark.bench.models.base import Denoiser
 from tracemark.bench.store.batch_files import Arrays
@@ -23,6 +24,7 @@ class Timed(NamedTuple):
     result: Arrays
 
 
+@without_cudnn_attention()
 def interleave(denoiser: Denoiser, runs: Mapping[str, Steps], on_step: Callable[[float], object]) -> dict[str, Timed]:
     """Always advance the run that is least far along."""
     done, seconds, finished = dict.fromkeys(runs, 0.0), dict.fromkeys(runs, 0.0), dict[str, Timed]()
@@ -43,6 +45,7 @@ def interleave(denoiser: Denoiser, runs: Mapping[str, Steps], on_step: Callable[
     return finished
 
 
+@without_cudnn_attention()
 def warm_up(steps: Steps, device: torch.device) -> int:
     """Run the first steps. Returns the most bytes that they held at once, beside the weights."""
     peak = peak_bytes(lambda: list(islice(steps, WARM_STEPS)), device)
