@@ -17,6 +17,7 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.bench.models import hub
 from tracemark.bench.models.base import Denoiser, Model
 from tracemark.bench.models.codec import Codec
+from tracemark.bench.models.own_code import LOCAL_KERNELS
 from tracemark.bench.models.own_keys import OwnKeys
 
 SLOT = "\0tracemark\0"  # holds the place of a special token's spelling while the chat template is filled
@@ -72,7 +73,7 @@ class Decoder(Model):
         elif kind not in self.native_types:
             expected = self.own_type or " or ".join(self.native_types)
             raise TracemarkError(f"{self.path} is a {kind} model, not {expected}. Choose another model=")
-        return AutoConfig.for_model(kind, **stored | {"is_causal": False, "use_cache": False})
+        return AutoConfig.for_model(kind, **stored | LOCAL_KERNELS | {"is_causal": False, "use_cache": False})
 
     def make_codec(self, folder: Path) -> Codec:
         return self._codec(self.config(folder), hub.load_tokenizer(folder, self.tokenizer_class))

@@ -4,8 +4,10 @@ from typing import Any
 
 from tracemark.bench.errors import TracemarkError
 
-LOCAL_CODE = {"use_kernels": False, "attn_implementation": None, "experts_implementation": None}
-"""Options for every `from_pretrained`. None is torch's own kernel, where a checkpoint's config may name the hub's."""
+LOCAL_KERNELS = {"attn_implementation": None, "experts_implementation": None}
+"""For every config. A checkpoint's own may name the hub's, which even building an empty network would fetch."""
+LOCAL_CODE = {"use_kernels": False, **LOCAL_KERNELS}
+"""For every network's `from_pretrained`."""
 
 QUANTISED_BY_A_PACKAGE = ("awq", "bitsandbytes", "compressed-tensors", "gptq", "torchao")
 BUILT_ON_HUB_KERNELS = ("mra", "rwkv", "yoso")
