@@ -8,11 +8,12 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.signals import RESUMES, Terminated, terminable
 from tracemark.evaluators.runtime.process import prepare_process
 
-COMMANDS = ("attribute", "check", "detect", "device", "leaderboard", "report", "run", "store", "table")
+COMMANDS = ("attribute", "check", "detect", "device", "download", "leaderboard", "report", "run", "store", "table")
 USAGE = """\
 usage: tracemark COMMAND ...
 
   run [-m] [OVERRIDE...]                     run an experiment, or with -m a sweep
+  download [-m] [OVERRIDE...]                fetch what that run needs, so that it runs offline
   detect FILE [--run DIR] [OVERRIDE...]      test texts for a watermark
   attribute FILE --reference NAME=FILE...    name the model behind each trajectory
   report DIR...                              leaderboards, charts and tables from runs

@@ -5,11 +5,12 @@ import re
 from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import PositiveInt
 
 from tracemark.bench.data.base import Data, Example, PromptSet, head_of
+from tracemark.bench.data.kept_rows import Published, Rows
 from tracemark.bench.errors import TracemarkError, first_line
 from tracemark.bench.hashing import digest
 
@@ -30,36 +31,40 @@ WATERBENCH = {
 
 def load_rows(
     file: str, fields: tuple[str, ...], repo: str, config: str | None, split: str, first: int | None = None
-) -> tuple[list[tuple[Any, ...]], str]:
-    """The rows' fields, and where they came from. `first` streams only that many rows.
+) -> tuple[Rows, str]:
+    """The rows' fields, and where they came from. `first` reads only that many rows.
 
     `repo` is a hub id, or the address of a JSON Lines file.
     """
     folder = os.environ.get("TRACEMARK_DATA")
-    if not folder and repo.startswith("https://"):
-        return _load("json", None, repo, "train", fields, first), repo
     if not folder:
         name = f"{repo}, {config}" if config else repo
-        return _load(repo, config, None, split, fields, first), f"hub: {name} ({split})"
+        source = repo if "://" in repo else f"hub: {name} ({split})"
+        return Published(repo, config, split, fields, _fetching(file)).rows(first), source
     path = Path(folder).expanduser().resolve() / f"{file}.jsonl.gz"
     if not path.is_file():
         raise TracemarkError(f"TRACEMARK_DATA has no {path.name} (looked in {path.parent}). Add it, or unset it")
-    return _load("json", None, str(path), "train", fields, first), f"TRACEMARK_DATA: {path.name}"
+    return _load(str(path), fields, first), f"TRACEMARK_DATA: {path.name}"
+
+
+def _fetching(file: str) -> tuple[str, ...]:
+    """Overrides for `tracemark download` that name this set and no model."""
+    name = file.partition("-")[0]
+    if name in ("mmlu", "humaneval") or file == "gsm8k-test":
+        return "experiment=tasks", "model=tiny", f"task={name}"
+    return "experiment=generate", "model=tiny", f"data={name}"
 
 
 @cache
-def _load(
-    repo: str, config: str | None, file: str | None, split: str, fields: tuple[str, ...], first: int | None
-) -> list[tuple[Any, ...]]:
+def _load(file: str, fields: tuple[str, ...], first: int | None) -> Rows:
     from datasets import load_dataset
 
     try:
-        rows = load_dataset(repo, config, data_files=file, split=split, streaming=first is not None)
+        rows = load_dataset("json", data_files=file, split="train", streaming=first is not None)
         return [tuple(row[field] for field in fields) for row in (rows.take(first) if first else rows)]
     except Exception as error:  # `datasets` passes on the errors of whatever lies beneath it
-        local = file and not file.startswith("https://")
-        fix = f"It needs the fields {', '.join(fields)}" if local else "Set TRACEMARK_DATA to a local copy"
-        raise TracemarkError(f"cannot load {file or repo}: {first_line(error)}. {fix}") from error
+        fix = f"It needs the fields {', '.join(fields)}"
+        raise TracemarkError(f"cannot load {file}: {first_line(error)}. {fix}") from error
 
 
 def named(source: str, prompt: str, answer: str) -> Example:

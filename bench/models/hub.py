@@ -10,6 +10,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from tracemark.bench.downloads import Offline, ask_hub, refused
 from tracemark.bench.errors import TracemarkError, first_line
 from tracemark.bench.execution.progress import log
 from tracemark.bench.hashing import digest, file_digest
@@ -18,6 +19,7 @@ from tracemark.bench.models.own_code import LOCAL_CODE, require_local_code
 SMALL_FILES = ("*.json", "*.txt", "*.model", "*.jinja")
 WEIGHT_FILES = ("*.safetensors",)
 PICKLED_FILES = "pytorch_model*.bin"
+ADAPTER = "adapter_model.safetensors"
 
 
 def locate(path: str, revision: str | None = None, weights: bool = True) -> Path:
@@ -39,7 +41,7 @@ def locate_pickled(path: str, revision: str | None = None) -> Path:
     else:
         folder = _cached_pickled(path, revision) or _download(path, revision, True)
         if not any(folder.glob("*.safetensors")) and not _has_pickles(folder):
-            folder = _fetch(path, folder.name, {"allow_patterns": [PICKLED_FILES], "ignore_patterns": "*/*"})
+            folder = _fetch(path, folder.name, {"allow_patterns": [PICKLED_FILES], "ignore_patterns": "*/*"}, path)
     return folder if _has_pickles(folder) else locate(path, revision)
 
 
@@ -56,40 +58,60 @@ def _has_pickles(folder: Path) -> bool:
 def locate_modules(path: str) -> list[tuple[str, Path]]:
     """The class and folder of each module that a sentence encoder lists. `locate` leaves subfolders out."""
     folder = locate(path)
-    try:
-        listed = [(each["type"].rpartition(".")[2], each["path"]) for each in stored_json(folder / "modules.json")]
-    except (KeyError, TypeError, AttributeError):
-        raise TracemarkError(f"{folder / 'modules.json'} must list each module's type and path") from None
-    inner = [name for kind, name in listed if name and kind != "Normalize"]  # that one needs no files
+    inner = _module_folders(folder)
     if inner and not is_folder(path):
-        files = {"allow_patterns": [f"{name}/{pattern}" for name in inner for pattern in _patterns(True)]}
+        files = {"allow_patterns": module_patterns(folder)}
         commit = folder.name  # of the weights that we have, wherever the branch is by now
         if not (_snapshot(path, commit, files) and all(any((folder / name).glob("*.json")) for name in inner)):
-            log.info("Downloading %s's modules", path)
-            _fetch(path, commit, files)
-    return [(kind, folder / name) for kind, name in listed]
+            _fetch(path, commit, files, f"{path}'s modules")
+    return [(kind, folder / name) for kind, name in _modules(folder)]
+
+
+def _modules(folder: Path) -> list[tuple[str, str]]:
+    try:
+        return [(each["type"].rpartition(".")[2], each["path"]) for each in stored_json(folder / "modules.json")]
+    except (KeyError, TypeError, AttributeError):
+        raise TracemarkError(f"{folder / 'modules.json'} must list each module's type and path") from None
+
+
+def _module_folders(folder: Path) -> list[str]:
+    return [name for kind, name in _modules(folder) if name and kind != "Normalize"]  # that one needs no files
+
+
+def module_patterns(folder: Path) -> list[str]:
+    return [f"{name}/{pattern}" for name in _module_folders(folder) for pattern in _patterns(True)]
 
 
 @cache
 def _download(repo: str, revision: str | None, weights: bool) -> Path:
     if cached := _cached(repo, revision, weights):
         return cached  # so a run never waits on the network, or changes weights behind the user's back
-    log.info("Downloading %s%s", repo, "" if weights else "'s tokenizer")
-    return _fetch(repo, revision, _top_files(weights))
+    try:
+        return _fetch(repo, revision, _top_files(weights), repo if weights else f"{repo}'s config and tokenizer")
+    except Offline:
+        folder = _snapshot(repo, revision, _top_files(weights))
+        if folder and (_has_safetensors(folder) or _has_pickles(folder) or (folder / ADAPTER).exists()):
+            return folder  # another library filled it, and its tokenizer is of a kind that `_whole` does not know
+        raise
 
 
-def _fetch(repo: str, revision: str | None, files: dict[str, Any]) -> Path:
+def ask_for(repo: str, revision: str | None) -> None:
+    """Raises if the hub cannot be reached, or has no such model."""
+    place = [f"model.path={repo}", *([f"model.revision='{revision}'"] if revision else [])]
+    ask_hub(repo, revision, "model", ["experiment=generate", *place])
+
+
+def _fetch(repo: str, revision: str | None, files: dict[str, Any], title: str) -> Path:
     from huggingface_hub import snapshot_download
 
+    ask_for(repo, revision)
+    log.info("Downloading %s", title)
     try:
         return Path(
             snapshot_download(repo, revision=revision, tqdm_class=tqdm if sys.stderr.isatty() else None, **files)
         )
     except Exception as error:  # those of the client, its HTTP library and its Rust downloader share no base class
-        raise TracemarkError(
-            f"{repo} is not a folder, and the hub did not supply it ({first_line(error)}). "
-            "Check the name, or download the model and give its folder. Studies run on small models with scale=cpu"
-        ) from error
+        raise refused(repo, revision, "model", error) from error
 
 
 def is_folder(path: str) -> bool:
@@ -98,9 +120,19 @@ def is_folder(path: str) -> bool:
     return folder.is_dir() or folder.is_absolute() or path.startswith(".")
 
 
+def is_folder_of(folder: Path, path: str) -> bool:
+    """Whether it is the folder that `path` names, or that hub id's in the cache."""
+    return folder == Path(path).expanduser() or folder.parent.parent.name == "--".join(["models", *path.split("/")])
+
+
 def is_local(path: str, revision: str | None = None, pickled: bool = False) -> bool:
-    """Whether `locate`, or `locate_pickled`, has nothing to download."""
-    return is_folder(path) or bool(_cached(path, revision, True) or (pickled and _cached_pickled(path, revision)))
+    """Whether the weights that `locate`, or `locate_pickled`, looks for are on this machine."""
+    if is_folder(path):  # one that is missing or empty is refused when it is read
+        folder = Path(path).expanduser()
+        has_weights = any(folder.glob("*.safetensors")) or (pickled and _has_pickles(folder))
+        return has_weights or not (folder / "config.json").exists()
+    cached = _cached(path, revision, True)
+    return bool((cached and any(cached.glob("*.safetensors"))) or (pickled and _cached_pickled(path, revision)))
 
 
 def _patterns(weights: bool) -> list[str]:
@@ -113,7 +145,18 @@ def _top_files(weights: bool) -> dict[str, Any]:
 
 def _cached(repo: str, revision: str | None, weights: bool) -> Path | None:
     folder = _snapshot(repo, revision, _top_files(weights))
-    return folder if folder and _whole(folder, weights) else None
+    return folder if folder and (kept_listing(repo, folder) is not None or _whole(folder, weights)) else None
+
+
+def kept_listing(repo: str, folder: Path) -> list[Any] | None:
+    """The repository's files at that folder's commit, if the client has kept their list."""
+    from huggingface_hub import get_cached_repo_tree
+    from huggingface_hub.errors import CachedRepoTreeNotFoundError
+
+    try:
+        return get_cached_repo_tree(repo, revision=folder.name)
+    except CachedRepoTreeNotFoundError:
+        return None
 
 
 def _snapshot(repo: str, revision: str | None, files: dict[str, Any]) -> Path | None:
@@ -130,10 +173,12 @@ def _snapshot(repo: str, revision: str | None, files: dict[str, Any]) -> Path | 
 def _whole(folder: Path, weights: bool) -> bool:
     """The client vouches for any folder whose list of files it has not kept, such as one that transformers filled."""
     needed = ["config.json", "tokenizer.json" if not (folder / "merges.txt").exists() else "vocab.json"]
-    index = folder / "model.safetensors.index.json"
-    if weights:
-        needed += stored_json(index).get("weight_map", {"": "model.safetensors"}).values()
-    return all((folder / name).exists() for name in needed)
+    return all((folder / name).exists() for name in needed) and (not weights or _has_safetensors(folder))
+
+
+def _has_safetensors(folder: Path) -> bool:
+    shards = stored_json(folder / "model.safetensors.index.json").get("weight_map", {"": "model.safetensors"})
+    return all((folder / name).exists() for name in shards.values())
 
 
 def fingerprint(folder: Path, weights: tuple[str, ...] = WEIGHT_FILES) -> str:

@@ -19,10 +19,12 @@ class GenerateExperiment(Experiment):
     """
 
     def check(self, config: RunConfig) -> None:
-        if config.watermark:
-            required_key()
         super().check(config)
         config.sampler.check(record=self._records(config))
+
+    def check_machine(self, config: RunConfig) -> None:
+        if config.watermark:
+            required_key()
 
     def prepare(self, points: list[RunConfig], job: Job) -> Work:
         [config] = points

@@ -9,6 +9,7 @@ from tracemark.evaluators.experiments.attribution.experiment import AttributionE
 from tracemark.evaluators.experiments.watermark.experiment import WatermarkExperiment
 from tracemark.evaluators.results.rows import Outcome
 from tracemark.evaluators.runtime.experiment import Experiment, Job, Work
+from tracemark.evaluators.runtime.inputs import Input
 
 WATERMARK_KEYS = ("watermark", "detector")
 
@@ -35,12 +36,17 @@ class QuickstartExperiment(Experiment):
     def check(self, config: RunConfig) -> None:
         config.check()
 
+    def inputs(self, points: list[RunConfig]) -> list[Input]:
+        attributed = AttributionExperiment(name="attribution").inputs(points[:1])
+        return attributed + WatermarkExperiment(name="watermark").inputs(points[1:])
+
     def prepare(self, points: list[RunConfig], job: Job) -> Work:
         attributed, *watermarked = points
         attribute = AttributionExperiment(name="attribution").prepare([attributed], job)
         detect = WatermarkExperiment(name="watermark").prepare_points(watermarked, job, draw=True)
 
         def both() -> Outcome:
+            job.fetch(self.inputs(points))
             outcome = attribute()
             outcome.extend(detect())
             outcome.provenance["watermark_config"] = watermarked[-1].values

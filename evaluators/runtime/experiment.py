@@ -1,7 +1,7 @@
 """What an experiment is, and what it is given."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
@@ -17,6 +17,7 @@ from tracemark.evaluators.results.rows import Matrix, Outcome
 from tracemark.evaluators.results.tables import Rows, write_csv
 from tracemark.evaluators.runtime.folders import home_of
 from tracemark.evaluators.runtime.grid import points_of
+from tracemark.evaluators.runtime.inputs import Input, fetch_weights
 from tracemark.evaluators.runtime.plan import Plan
 
 Work = Callable[[], Outcome]
@@ -31,8 +32,6 @@ class Job:
     drawings: list[tuple[Path, Callable[[Path], None]]] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     matrices: list[Matrix] = field(default_factory=list)
-    downloads: list[Callable[[Workspace], None]] = field(default_factory=list)
-    """Each fetches a model that is not among the plan's, such as a judge."""
 
     @property
     def workspace(self) -> Workspace:
@@ -43,12 +42,13 @@ class Job:
         """The folder's place once the job has finished, for messages."""
         return home_of(self.folder)
 
-    def fetch(self) -> None:
+    def fetch(self, inputs: Iterable[Input]) -> None:
         """Every model that the job will run, so that a gated or absent one stops it before hours of work."""
-        for model in dict.fromkeys(stage.model for stage in self.plan.stages.values() if stage.model):
-            self.workspace.numerics(model)
-        for download in self.downloads:
-            download(self.workspace)
+        fetched: list[Input] = []
+        for needed in inputs:
+            if needed not in fetched:
+                fetch_weights(needed, self.workspace)
+                fetched.append(needed)
 
     def file(self, name: str) -> Path:
         """The place of a file or folder that the closing lines will name."""
@@ -93,6 +93,13 @@ class Experiment(Settings):
             raise TracemarkError(
                 f"experiment={self.name} takes its prompts from {self.prompts_from}=. Leave out {idle}="
             )
+
+    def check_machine(self, config: RunConfig) -> None:
+        """Refuse a point for what this machine lacks. `tracemark download` runs on another, and never asks."""
+
+    def inputs(self, points: list[RunConfig]) -> list[Input]:
+        """The models and data that the job reads, and no others. `tracemark download` fetches these."""
+        return [each for point in points for each in (point.model, point.data)]
 
     @abstractmethod
     def prepare(self, points: list[RunConfig], job: Job) -> Work:

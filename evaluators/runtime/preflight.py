@@ -2,11 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -28,6 +28,9 @@ from tracemark.evaluators.runtime.folders import SWEEP, holds_job, numbered_jobs
 from tracemark.evaluators.runtime.placement import Target, placed
 from tracemark.evaluators.runtime.tracking import refuse_shared_run
 
+if TYPE_CHECKING:
+    from tracemark.evaluators.config.run_config import RunConfig
+
 BUILT_BY = {"trainer": "recipe", "attribution": "scorer", "meaning": "similarity", "decoding": "asked_decoding"}
 MOST_JOBS = 100_000
 NUMBERED = "${hydra.job.num}"
@@ -48,11 +51,7 @@ def prepared_job(hydra: Any, overrides: list[str], name: str = "config") -> Iter
 @contextmanager
 def prepared_sweep(hydra: Any, overrides: list[str], name: str = "config") -> Iterator[list[str]]:
     """Yield the overrides to start it with."""
-    try:
-        whole = hydra.compose_config(name, overrides, RunMode.MULTIRUN)
-    except ConfigCompositionException:
-        overrides = deferred(overrides)
-        whole = hydra.compose_config(name, overrides, RunMode.MULTIRUN)
+    whole, overrides = _sweep_config(hydra, overrides, name)
     with running(whole):
         folder = Path(str(whole.hydra.sweep.dir))
     listed = _jobs(hydra, whole, overrides)
@@ -70,6 +69,33 @@ def prepared_sweep(hydra: Any, overrides: list[str], name: str = "config") -> It
         if not target.dry:
             _name_other_runs(folder, places)
         yield _written_to(place, "hydra.sweep.dir", overrides)
+
+
+def composed_jobs(hydra: Any, overrides: list[str], name: str, swept: bool) -> Iterator[tuple[DictConfig, "RunConfig"]]:
+    """Each job's config, with Hydra's part and as the job itself would read it. Nothing is written or launched."""
+    from tracemark.evaluators.config.run_config import RunConfig
+
+    if swept:
+        sweep, overrides = _sweep_config(hydra, overrides, name)
+        if not (listed := _jobs(hydra, sweep, overrides)):
+            raise TracemarkError("this sweeper chooses its jobs as it goes. Leave it out, and list values with commas")
+        jobs: Iterable[DictConfig] = (_job_of(hydra, sweep, each, number) for number, each in enumerate(listed))
+    else:
+        jobs = [hydra.compose_config(name, overrides, RunMode.RUN)]
+    for whole in jobs:
+        with running(whole):
+            composed = _checked(hydra, name, whole).composed
+        own: Any = OmegaConf.to_container(whole.hydra.overrides.task)
+        yield whole, RunConfig(composed, with_primary(hydra, name, own))
+
+
+def _sweep_config(hydra: Any, overrides: list[str], name: str) -> tuple[DictConfig, list[str]]:
+    """With the overrides in the form that composed it."""
+    try:
+        return hydra.compose_config(name, overrides, RunMode.MULTIRUN), overrides
+    except ConfigCompositionException:
+        overrides = deferred(overrides)
+        return hydra.compose_config(name, overrides, RunMode.MULTIRUN), overrides
 
 
 def _target(folder: Path, jobs: list[Path] | None, configs: list[Config]) -> Target:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from omegaconf import DictConfig
 
+from tracemark.bench.downloads import fetched_by
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.launchers import check_launch, leads
 from tracemark.bench.execution.process_group import ProcessGroup
@@ -48,6 +49,11 @@ def run_job(
 
     A dry run returns its lines, and warns if they exceed the `host_memory` that a launcher would ask for.
     """
+    with fetched_by(config.overrides):
+        return _run_job(config, folder, sweep, shown, host_memory)
+
+
+def _run_job(config: RunConfig, folder: Path, sweep: InSweep | None, shown: bool, host_memory: int | None) -> Any:
     tracker, status = Tracker(config, folder, sweep), Status(folder, config.overrides)
     if config.loggable.get("dry_run") is True:
         return _dry_run(config, _resolve(config), tracker, host_memory, shown)
@@ -90,7 +96,11 @@ def _resolve(config: RunConfig) -> list[RunConfig]:
     """The checked points of the job's experiment."""
     config.refuse_unused_keys(added=False)  # the others were checked before Hydra wrote them down
     config.check()
-    return _experiment(config).resolve(config)
+    experiment = _experiment(config)
+    points = experiment.resolve(config)
+    for point in points:
+        experiment.check_machine(point)
+    return points
 
 
 def _experiment(config: RunConfig) -> "Experiment":
@@ -140,7 +150,7 @@ def _member(
     prepare_process()
     if not group.leads:
         log.setLevel("ERROR")
-    with resumed(origin.hydra_state):
+    with resumed(origin.hydra_state), fetched_by(origin.overrides):
         config = RunConfig(origin.composed, origin.overrides)
         with notices_hidden():  # the process that launched this one has given them
             points = _resolve(config)

@@ -10,7 +10,7 @@ from tracemark.bench.data import public
 from tracemark.bench.data.base import PARTS, Data, Example, PromptSet, head_of
 from tracemark.bench.data.builtin import BuiltinPrompts, word_problems
 from tracemark.bench.data.file import PromptFile
-from tracemark.bench.data.public import C4, GSM8K, CodeAlpaca, WaterBench, WritingPrompts
+from tracemark.bench.data.public import C4, GSM8K, CodeAlpaca, WaterBench
 from tracemark.bench.errors import TracemarkError
 
 PAPER = (0.3, 0.3, 0.1, 0.3)
@@ -83,16 +83,6 @@ def test_a_missing_local_set_is_an_error_not_another_set(monkeypatch, tmp_path):
         GSM8K(name="gsm8k").read()
 
 
-def test_without_a_local_folder_the_hub_is_asked(monkeypatch):
-    def unreachable(repo, config, **options):
-        raise ConnectionError(f"asked for {config} {options['split']}")
-
-    monkeypatch.setattr("datasets.load_dataset", unreachable)
-    public._load.cache_clear()
-    with pytest.raises(TracemarkError, match=r"allenai/c4: asked for realnewslike validation. Set TRACEMARK_DATA"):
-        C4(name="c4").read()
-
-
 def test_gsm8k_splits_at_the_papers_sizes(public_data, tiny):
     split = GSM8K(name="gsm8k", shares=PAPER, tagged=True).split(tiny.codec)
     assert [len(split.pools[part]) for part in PARTS] == [2242, 2242, 747, 2242]
@@ -124,17 +114,6 @@ def test_waterbench_asks_in_its_own_words_and_cuts_only_the_question(public_data
     assert all(re.search(r"within 300 words:\n\n\S", example.prompt) for example in cut)
     authors = [WaterBench(name="waterbench", subset=name).read().authors for name in ("all", *templates)]
     assert authors == ["unknown", "human", "human", "model"]
-
-
-def test_writingprompts_from_the_hub_read_as_they_were_posted(monkeypatch):
-    from datasets import Dataset
-
-    rows = ["[ WP ] `` I do n't know , '' it 's said ( twice ) . Pay $ 5 or .5 !", "[ Redacted ] wakes up ."]
-    monkeypatch.setattr("datasets.load_dataset", lambda *_, **__: Dataset.from_dict({"prompt": rows}))
-    assert [example.prompt for example in WritingPrompts(name="writingprompts", rows=2).read().examples] == [
-        "\"I don't know,\" it's said (twice). Pay $5 or .5!",
-        "[ Redacted ] wakes up.",
-    ]
 
 
 def test_a_users_file_keeps_its_order_and_duplicates(tiny, tmp_path):

@@ -63,7 +63,7 @@ def test_tokens_are_drawn_from_the_nucleus_that_transformers_keeps():
 def test_a_checkpoint_with_only_pytorchs_files_and_no_tokenizer_is_fetched_once(means, monkeypatch, tmp_path):
     remote, cache, fetched = seq2seq_folder(), tmp_path / "commit", []
 
-    def fetch(repo, revision, files):
+    def fetch(repo, revision, files, title):
         fetched.append(files["allow_patterns"])
         cache.mkdir(exist_ok=True)
         shutil.copy(remote / "config.json", cache)

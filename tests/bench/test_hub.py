@@ -64,16 +64,16 @@ def test_an_encoders_modules_come_once_from_its_weights_commit_and_leave_its_fin
     served.head, served.calls = "c" * 40, []
     assert hub.locate_modules(REPO) == [(kind, served.folder / path) for kind, path in MODULES.items()]
     hub.locate_modules(REPO)
-    assert sorted(served.calls) == INNER and hub.fingerprint(hub.locate(REPO)) == before
+    assert sorted(served.calls) == [*INNER, "info"] and hub.fingerprint(hub.locate(REPO)) == before
     (served.folder / INNER[-1]).unlink()
     hub.locate_modules(REPO)
     assert (served.folder / INNER[-1]).exists()
 
 
-def test_a_model_that_the_hub_lacks_is_refused(served, monkeypatch):
+def test_without_a_network_the_command_that_fetches_it_is_named(served, monkeypatch):
     def down(*_, **__):
         raise ConnectionError("no route")
 
     monkeypatch.setattr(HfApi, "repo_info", down)
-    with pytest.raises(TracemarkError, match=r"did not supply it \(no route\)"):
+    with pytest.raises(TracemarkError, match=r"cannot be reached \(no route\).* download .*path=nobody/encoder"):
         hub.locate(REPO)

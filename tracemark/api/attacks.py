@@ -1,6 +1,7 @@
 """`attack`."""
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any, overload
 
@@ -8,6 +9,8 @@ from tracemark.api.arguments import File, is_one_text, option, records, workspac
 from tracemark.api.generation import Answer
 from tracemark.api.models import LoadedModel, loaded
 from tracemark.bench.attacks.base import Attack, Means
+from tracemark.bench.attacks.dipper import Dipper
+from tracemark.bench.downloads import fetched_by
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import own_notices
 from tracemark.evaluators.config.run_config import RunConfig
@@ -51,8 +54,15 @@ def attack(
         raise TracemarkError(f"seed={seed!r:.40} is not an integer")
     others = [record.text for record in records(donors, "donor") if record.text.strip()]
     means = Means(workspace(store, model.device), model.codec, seed, others)
-    attacked = name.apply([record.text for record in records(texts, "text")], means)
+    with fetched_by(_fetching(name)) if isinstance(name, Dipper) else nullcontext():
+        attacked = name.apply([record.text for record in records(texts, "text")], means)
     return attacked[0] if is_one_text(texts) else attacked
+
+
+def _fetching(dipper: Dipper) -> list[str]:
+    """Its files are not those of a plain model, which the error would otherwise name."""
+    revision = [f"attack.revision='{dipper.revision}'"] if dipper.revision else []
+    return ["experiment=watermark", "model=tiny", "attack=dipper", f"attack.path={dipper.path}", *revision]
 
 
 @lru_cache(maxsize=32)

@@ -2,10 +2,12 @@
 
 from typing import TYPE_CHECKING
 
+from tracemark.bench.downloads import fetched_by
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import own_notices
+from tracemark.evaluators.config.overrides import parse
 from tracemark.evaluators.report.load.runs import load_results
-from tracemark.evaluators.runtime.app import start
+from tracemark.evaluators.runtime.app import SWEEP_FLAGS, start
 from tracemark.evaluators.runtime.plan_table import once, totals
 
 if TYPE_CHECKING:
@@ -26,7 +28,10 @@ def run(*overrides: str) -> "pd.DataFrame":
 
     if wrong := [each for each in overrides if not isinstance(each, str)]:
         raise TracemarkError(f"each override is a string of its own, such as 'seed=1', not {wrong[0]!r:.40}")
-    jobs = start(overrides)
+    own = [each for each in overrides if each not in SWEEP_FLAGS]
+    swept = len(own) < len(overrides) or any(parse(each).is_discrete_sweep() for each in own)
+    with fetched_by(["-m", *own] if swept else own):
+        jobs = start(overrides)
     if all(job.plan is not None for job in jobs):
         lines = [{"run": str(job.folder), **line} for job in jobs for line in job.plan or ()]
         frame = pd.DataFrame(lines)

@@ -15,6 +15,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
+from tracemark.bench.downloads import Offline, fetched_by
 from tracemark.bench.errors import TracemarkError
 from tracemark.evaluators.config.compose import keys_of
 from tracemark.evaluators.config.hydra_scope import our_app, own_hydra
@@ -42,9 +43,15 @@ def app(config: DictConfig) -> None:
     try:
         task(config)
     except TracemarkError as error:
-        if HydraConfig.get().mode == RunMode.MULTIRUN:
+        if HydraConfig.get().mode == RunMode.MULTIRUN and not _ends_sweep(error):
             raise
         raise _Refused(str(error)) from error
+
+
+def _ends_sweep(error: TracemarkError) -> bool:
+    """A sweep that lacks a download from its start would otherwise wait for the network once in each job."""
+    state = HydraConfig.get()
+    return isinstance(error, Offline) and state.job.num == 0 and state.launcher._target_.endswith("BasicLauncher")
 
 
 def main(arguments: list[str]) -> None:
@@ -55,16 +62,14 @@ def main(arguments: list[str]) -> None:
         raise TracemarkError("Only one of --run, --multirun, --cfg, --info and --shell-completion can be given")
     if flags.experimental_rerun:
         raise TracemarkError("--experimental-rerun would write over the earlier run. Run its command again instead")
-    if folder := flags.config_dir:
-        # A job's other processes, and method files, need to find it too.
-        os.environ[VARIABLE] = os.pathsep.join([str(Path(folder).resolve()), os.environ.get(VARIABLE, "")])
+    add_config_dir(flags)
     if flags.help:  # Hydra's own takes seconds, and offers shared parts as options
         print(USAGE)
         for group, names in options().items():
             print(textwrap.fill(f"{group}: {', '.join(names)}", 100, subsequent_indent="    "))
         return
     try:
-        with refusals(), _prepared(flags) as overrides, our_app():
+        with fetched_by(arguments), refusals(), _prepared(flags) as overrides, our_app():
             given = [each for each in arguments if each not in flags.overrides]
             sys.argv[1:] = [*overrides, *given]  # Hydra reads them there
             app()
@@ -72,6 +77,12 @@ def main(arguments: list[str]) -> None:
         raise TracemarkError(str(refusal)) from refusal
     finally:
         _close_log()
+
+
+def add_config_dir(flags: Namespace) -> None:
+    """A job's other processes, and method files, need to find it too."""
+    if folder := flags.config_dir:
+        os.environ[VARIABLE] = os.pathsep.join([str(Path(folder).resolve()), os.environ.get(VARIABLE, "")])
 
 
 def _close_log() -> None:

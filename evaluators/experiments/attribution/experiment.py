@@ -20,6 +20,7 @@ from tracemark.evaluators.experiments.attribution.views import (
 from tracemark.evaluators.experiments.views.base import RowView
 from tracemark.evaluators.results.rows import Outcome
 from tracemark.evaluators.runtime.experiment import Job, Study, Work
+from tracemark.evaluators.runtime.inputs import Input, TokenizerOf
 
 
 class AttributionExperiment(Study):
@@ -50,6 +51,14 @@ class AttributionExperiment(Study):
         for view in self._own_views:
             view.check(config)
 
+    def inputs(self, points: list[RunConfig]) -> list[Input]:
+        found: list[Input] = []
+        for point, *_ in self.by_candidates(points):
+            found += [*point.scenario_models, point.data, drifted(point).data]
+        if points[0].watermark:  # the run records that tokenizer's fingerprint
+            found.append(TokenizerOf(points[0].model))
+        return found
+
     def prepare(self, points: list[RunConfig], job: Job) -> Work:
         plans = [CandidatePlan(own, job.plan) for own in self.by_candidates(points)]
         return partial(self._run, plans, job)
@@ -57,7 +66,7 @@ class AttributionExperiment(Study):
     def _run(self, plans: list[CandidatePlan], job: Job) -> Outcome:
         data = {plan.split.label: plan.split.provenance() for plan in plans}
         outcome, everything = Outcome(provenance={"data": data, **plans[0].points[0].marking()}), []
-        job.fetch()
+        job.fetch(stage.model for stage in job.plan.stages.values() if stage.model)
         for plan in plans:
             candidates = plan.gather()
             results = [measure(point, candidates, point.scorer, point.feature, job.workspace) for point in plan.points]

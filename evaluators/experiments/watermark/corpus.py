@@ -7,18 +7,19 @@ from typing import ClassVar
 from tracemark.bench.attacks.base import NoAttack
 from tracemark.bench.data.file import PromptFile
 from tracemark.bench.data.formats.lines import fold
-from tracemark.bench.data.labelled import read_labelled
+from tracemark.bench.data.labelled import LabelledText, read_labelled
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.files import write_jsonl
 from tracemark.evaluators.config.compose import keys_of
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.watermark.exports import ATTACKED
-from tracemark.evaluators.experiments.watermark.from_file import FileEval, fingerprint
+from tracemark.evaluators.experiments.watermark.from_file import FileEval, fingerprint, has_perplexity, has_texts
 from tracemark.evaluators.figures.curves import roc_curves
 from tracemark.evaluators.results.rows import Outcome
 from tracemark.evaluators.results.tables import grouped
 from tracemark.evaluators.runtime.conditions import listed
 from tracemark.evaluators.runtime.experiment import Experiment, Job, Work
+from tracemark.evaluators.runtime.inputs import Input, TokenizerOf, attack_inputs
 
 DEFAULT_MODEL = "modernbert"  # of conf/experiment/corpus.yaml
 UNREAD = (
@@ -43,25 +44,31 @@ class CorpusExperiment(Experiment):
                 f"experiment=corpus decodes nothing and takes every line as it is. Leave out {', '.join(idle)}"
             )
 
+    def inputs(self, points: list[RunConfig]) -> list[Input]:
+        [config] = points
+        assert isinstance(config.data, PromptFile)
+        if config.data.path == "-":  # the run's own input cannot be read beforehand
+            return [TokenizerOf(config.model), config.judge, *attack_inputs(config)]
+        return _inputs(config, _by_method(read_labelled(config.data, config.data.column)))
+
     def prepare(self, points: list[RunConfig], job: Job) -> Work:
         [config] = points
         assert isinstance(config.data, PromptFile)
         lines = read_labelled(config.data, config.data.column)
-        groups = grouped(lines, lambda line: (line.method, line.attack, line.attack_id))
-        all_scored = all(any(not math.isnan(line.score) for line in own) for own in groups.values())
+        groups = _by_method(lines)
+        all_scored = all(any(not math.isnan(line.score) for line in own) for own in groups)
         if config.watermark and not all_scored and not _names_its_model(config):
             raise TracemarkError(
                 "watermark= needs the tokenizer of the model that wrote the texts. Name it with model="
             )
         whole = fingerprint(lines)
-        evals = [FileEval(config, job.plan, config.data.path, whole, own) for own in groups.values()]
+        evals = [FileEval(config, job.plan, config.data.path, whole, own) for own in groups]
         keyed = [each for each in evals if each.detector]
         if not keyed and (config.watermark or config.general.detector != "default"):
             raise TracemarkError(_nothing_to_detect(config))
-        job.downloads += [each.fetch for each in evals]
 
         def work() -> Outcome:
-            job.fetch()
+            job.fetch(_inputs(config, groups))
             about = {"source": f"file: {evals[0].path}", "authors": "unknown", "fingerprint": whole, "rows": len(lines)}
             outcome = Outcome(provenance={"data": {"file": about}})
             if keyed:
@@ -77,6 +84,18 @@ class CorpusExperiment(Experiment):
             return outcome
 
         return work
+
+
+def _by_method(lines: list[LabelledText]) -> list[list[LabelledText]]:
+    return list(grouped(lines, lambda line: (line.method, line.attack, line.attack_id)).values())
+
+
+def _inputs(config: RunConfig, groups: list[list[LabelledText]]) -> list[Input]:
+    """A file of scores alone needs nothing."""
+    found: list[Input] = [TokenizerOf(config.model)] if any(map(has_texts, groups)) else []
+    if any(map(has_perplexity, groups)):
+        found.append(config.judge)
+    return found + attack_inputs(config)
 
 
 def _names_its_model(config: RunConfig) -> bool:

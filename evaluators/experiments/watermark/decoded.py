@@ -12,7 +12,6 @@ from tracemark.bench.models.codec import Codec
 from tracemark.bench.watermarks.base import Watermark
 from tracemark.bench.watermarks.detectors import Detector
 from tracemark.bench.watermarks.keys import Key
-from tracemark.bench.workspace import Workspace
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.watermark.answers import AnswerPlan
 from tracemark.evaluators.experiments.watermark.detection import (
@@ -26,8 +25,17 @@ from tracemark.evaluators.experiments.watermark.passages import Kind, Passage, p
 from tracemark.evaluators.quality.notices import announced, findings
 from tracemark.evaluators.quality.text_metrics import cost, perplexity, text_statistics
 from tracemark.evaluators.results.rows import UNMARKED, Row, RowKey
+from tracemark.evaluators.runtime.inputs import Input, attack_inputs
 from tracemark.evaluators.runtime.plan import Deferred, Plan, about_texts
 from tracemark.evaluators.stats.intervals import Metrics, fields
+
+
+def decoded_inputs(points: list[RunConfig]) -> list[Input]:
+    """Those of a `DecodedEval` at each point. Without a watermark, no text is attacked."""
+    found: list[Input] = []
+    for point in points:
+        found += [point.model, point.data, point.judge, *(attack_inputs(point) if point.watermark else ())]
+    return found
 
 
 class DecodedEval(DetectionEval):
@@ -55,10 +63,6 @@ class DecodedEval(DetectionEval):
 
     def donors(self) -> list[str]:
         return [example.answer.strip() or example.prompt for example in self.split.pools["reference"]]
-
-    def fetch(self, workspace: Workspace) -> None:
-        self.config.judge.fetch(workspace)
-        super().fetch(workspace)
 
     def decode(self) -> None:
         for answers in self._decoded.values():

@@ -13,7 +13,6 @@ from tracemark.bench.attacks.base import Means, NoAttack
 from tracemark.bench.data.base import SplitPart
 from tracemark.bench.hashing import text_digest
 from tracemark.bench.watermarks.detectors import Detector
-from tracemark.bench.workspace import Workspace
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.views.labels import attack_name
 from tracemark.evaluators.experiments.watermark.passages import Kind, Passage, scored, scores_of, tokenised
@@ -63,11 +62,6 @@ class DetectionEval(ABC):
             self.plan.attacking(self.config, label, count, attacked, dict(about))
         self._given.append(passages)
         self._attacked.append(attacked)
-
-    def fetch(self, workspace: Workspace) -> None:
-        if self.attacks and self._given:
-            self.config.attack.fetch(workspace)
-            self.config.similarity.fetch(workspace)
 
     @cached_property
     def given(self) -> list[Passage]:

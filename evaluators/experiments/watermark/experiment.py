@@ -6,7 +6,7 @@ from typing import ClassVar
 from tracemark.bench.watermarks.base import Watermark
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.views.base import RowView
-from tracemark.evaluators.experiments.watermark.decoded import DecodedEval
+from tracemark.evaluators.experiments.watermark.decoded import DecodedEval, decoded_inputs
 from tracemark.evaluators.experiments.watermark.detection import SIDES
 from tracemark.evaluators.experiments.watermark.exports import save_texts
 from tracemark.evaluators.figures.curves import roc_curves
@@ -14,6 +14,7 @@ from tracemark.evaluators.figures.marked_text import marked_text
 from tracemark.evaluators.results.rows import Outcome, Row
 from tracemark.evaluators.results.samples import sample_lines
 from tracemark.evaluators.runtime.experiment import Job, Study, Work
+from tracemark.evaluators.runtime.inputs import Input
 
 
 class WatermarkExperiment(Study):
@@ -24,13 +25,15 @@ class WatermarkExperiment(Study):
         super().check(config)
         config.check_cache()
 
+    def inputs(self, points: list[RunConfig]) -> list[Input]:
+        return decoded_inputs(points)
+
     def prepare(self, points: list[RunConfig], job: Job) -> Work:
         return self.prepare_points(points, job, draw=len(points) == 1)
 
     def prepare_points(self, points: list[RunConfig], job: Job, draw: bool) -> Work:
         """With `draw`, the last point gets its figures."""
         evals = [DecodedEval(point, job.plan) for point in points]
-        job.downloads += [each.fetch for each in evals]
         return partial(self._run, evals, job, draw)
 
     def _detection_rows(self, evaluation: DecodedEval, watermark: Watermark) -> list[Row]:
@@ -38,7 +41,7 @@ class WatermarkExperiment(Study):
 
     def _run(self, evals: list[DecodedEval], job: Job, draw: bool) -> Outcome:
         outcome = Outcome(provenance={"data": {each.split.label: each.split.provenance() for each in evals}})
-        job.fetch()
+        job.fetch(self.inputs([each.config for each in evals]))
         for each in evals:  # all decoding first, so that the model is not swapped out and back
             each.decode()
         seen = set()

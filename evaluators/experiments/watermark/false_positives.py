@@ -17,6 +17,7 @@ from tracemark.bench.watermarks.keys import Key
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.results.rows import Outcome, Row
 from tracemark.evaluators.runtime.experiment import Job, Study, Work
+from tracemark.evaluators.runtime.inputs import Input, TokenizerOf
 from tracemark.evaluators.stats.intervals import fields, rate, ratio
 
 RATE = 0.01
@@ -36,15 +37,17 @@ class FalsePositiveExperiment(Study):
         if config.general.key_index or config.general.keys > 1:
             raise TracemarkError(f"experiment={self.name} draws keys of its own. Set their number with experiment.keys")
 
-    def prepare(self, points: list[RunConfig], job: Job) -> Work:
-        return partial(self._run, points)
+    def inputs(self, points: list[RunConfig]) -> list[Input]:
+        return [each for point in points for each in (TokenizerOf(point.model), point.data)]
 
-    def _run(self, points: list[RunConfig]) -> Outcome:
+    def prepare(self, points: list[RunConfig], job: Job) -> Work:
+        return partial(self._run, points, [point.data.split(point.model.codec) for point in points])
+
+    def _run(self, points: list[RunConfig], splits: list[Split]) -> Outcome:
         outcome, measured = Outcome(provenance={"data": {}}), dict[Any, np.ndarray]()
         keys = [Key(f"calibration {points[0].general.seed} {number}") for number in range(self.keys)]
-        for point in points:
+        for point, split in zip(points, splits, strict=True):
             assert point.watermark
-            split = point.data.split(point.model.codec)
             texts = list(islice(_texts(split, point.model.codec, point.length.tokens), point.data.limit))
             if not texts:
                 raise TracemarkError(f"data={point.data.name} has no answers to test. Choose another data set")

@@ -22,6 +22,7 @@ from tracemark.evaluators.quality.notices import announced, findings
 from tracemark.evaluators.results.rows import Outcome, Row
 from tracemark.evaluators.results.tables import Rows, grouped
 from tracemark.evaluators.runtime.experiment import Job, Study, Work
+from tracemark.evaluators.runtime.inputs import Input
 from tracemark.evaluators.stats.auc import Auc, auc
 from tracemark.evaluators.stats.intervals import fields
 from tracemark.evaluators.stats.scores import Scores
@@ -67,11 +68,14 @@ class ForgeryExperiment(Study):
         if config.general.keys > 1:
             raise TracemarkError("a forger studies one key. Set keys=1, and sweep key_index for more")
 
+    def inputs(self, points: list[RunConfig]) -> list[Input]:
+        return super().inputs(points) + [point.judge for point in points if self.forgers]
+
     def prepare(self, points: list[RunConfig], job: Job) -> Work:
         planned = [self._plan(point, job) for point in points]
 
         def work() -> Outcome:
-            job.fetch()
+            job.fetch(self.inputs(points))
             for _, forgeries in planned:  # all decoding first, so that the model is not swapped out and back
                 for each in forgeries:
                     each.texts.get()
@@ -89,8 +93,6 @@ class ForgeryExperiment(Study):
         answers = AnswerPlan(point, job.plan)
         recovered, most = RuleRecovery(answers, point.watermark.rule), len(answers.split.take("reference"))
         counts = sorted({min(count, most) for count in self.seen}, reverse=True)
-        if self.forgers:
-            job.downloads.append(point.judge.fetch)
         forgeries = product(dict.fromkeys(self.forgers), counts)
         return recovered, [ForgedTexts(answers, point.watermark, forger, self.strength, n) for forger, n in forgeries]
 

@@ -17,7 +17,6 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import digest, text_digest
 from tracemark.bench.watermarks.detectors import MIN_TOKENS
 from tracemark.bench.watermarks.keys import Key, environment_key
-from tracemark.bench.workspace import Workspace
 from tracemark.evaluators.config.compose import flatten
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.watermark.detection import PARTS, SIDES, DetectionEval, detection_metrics, select
@@ -45,7 +44,7 @@ class FileEval(DetectionEval):
         self.path, self.file_fingerprint, self.fingerprint = path, file_fingerprint, fingerprint(lines)
         self.all_lines = lines
         self.origin = "stdin" if path == "-" else Path(path).expanduser().resolve().name
-        self.has_texts = any(line.text.strip() for line in lines)
+        self.has_texts = has_texts(lines)
         self.has_scores = not all(math.isnan(line.score) for line in lines)
         watermark = None if self.has_scores else config.watermark
         file_stem = self.origin.partition(".")[0] or self.origin
@@ -65,11 +64,6 @@ class FileEval(DetectionEval):
         self._judged = Deferred(self.fingerprint, self._perplexities)
         if self._is_judged:
             plan.judging(config, self.title, sum(len(own) for own in self._to_judge().values()), self._judged)
-
-    def fetch(self, workspace: Workspace) -> None:
-        if self._is_judged:
-            self.config.judge.fetch(workspace)
-        super().fetch(workspace)
 
     def donors(self) -> list[str]:
         return [each.prompt for each in BuiltinPrompts(name="builtin", subset="prose").read().examples]
@@ -215,10 +209,9 @@ class FileEval(DetectionEval):
             found += answer_findings(codec, codec.encode_all([line.text for line in self._lines_of(True)]))
         return found
 
-    @property
+    @cached_property
     def _is_judged(self) -> bool:
-        """Perplexity is of texts as they were written, so one that came attacked has none."""
-        return bool(self.has_texts and not self.came_attacked and self.config.judge.path)
+        return has_perplexity(self.all_lines) and bool(self.config.judge.path)
 
     def _to_judge(self) -> dict[str, list[Passage]]:
         sets = {"ppl": select(self.given, "test", "marked"), "unmarked_ppl": select(self.given, "test", "unmarked")}
@@ -270,6 +263,15 @@ class FileEval(DetectionEval):
         elif first.key_index is not None:
             seeds |= {"key": f"of {self.origin}", "key_index": first.key_index}
         return RowKey(settled(config, flatten(same | {"attack": how})), flatten(method), seeds)
+
+
+def has_texts(lines: Sequence[LabelledText]) -> bool:
+    return any(line.text.strip() for line in lines)
+
+
+def has_perplexity(lines: Sequence[LabelledText]) -> bool:
+    """Perplexity is of texts as they were written, so a method that came attacked has none."""
+    return has_texts(lines) and _earlier_attack(lines) == "none"
 
 
 def _earlier_attack(lines: Sequence[LabelledText]) -> str:

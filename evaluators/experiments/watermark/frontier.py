@@ -19,7 +19,7 @@ from tracemark.evaluators.config.compose import keys_of
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.config.search_path import CONF, user_folders
 from tracemark.evaluators.experiments.watermark.answers import AnswerPlan
-from tracemark.evaluators.experiments.watermark.decoded import DecodedEval
+from tracemark.evaluators.experiments.watermark.decoded import DecodedEval, decoded_inputs
 from tracemark.evaluators.experiments.watermark.exports import save_texts
 from tracemark.evaluators.experiments.watermark.passages import Kind
 from tracemark.evaluators.experiments.watermark.strength_trial import StrengthTrial
@@ -28,6 +28,7 @@ from tracemark.evaluators.results.rows import Outcome, Row
 from tracemark.evaluators.results.samples import sample_lines
 from tracemark.evaluators.results.tables import grouped
 from tracemark.evaluators.runtime.experiment import Job, Study, Work
+from tracemark.evaluators.runtime.inputs import Input
 from tracemark.evaluators.runtime.plan import Plan
 from tracemark.evaluators.stats.score_metrics import validation
 
@@ -83,13 +84,15 @@ class FrontierExperiment(Study):
                 raise TracemarkError(f"{key} names no watermark or channel. Choose from {', '.join(sorted(known))}")
         return points
 
+    def inputs(self, points: list[RunConfig]) -> list[Input]:
+        return decoded_inputs(points)
+
     def prepare(self, points: list[RunConfig], job: Job) -> Work:
         sweeps = []
         for own in _by_watermark(points):
             reference = own[0].updated("watermark", {"order": None})  # so that a forced order counts as a cost
             trials = [StrengthTrial(each, reference, job.plan) for each in self._at_each_strength(own[0])]
             sweeps.append(StrengthSweep(own, reference, trials))
-            job.downloads += [fetch for p in own for fetch in (p.judge.fetch, p.attack.fetch, p.similarity.fetch)]
         if job.workspace.store.dry:
             for each in sweeps:
                 for trial in self._to_estimate(each):
@@ -120,7 +123,7 @@ class FrontierExperiment(Study):
         return {b: next((each for each in strongest if each.fits(b, self.bigram_drop)), None) for b in self.budgets}
 
     def _run(self, sweeps: list[StrengthSweep], job: Job) -> Outcome:
-        job.fetch()
+        job.fetch(self.inputs([point for each in sweeps for point in each.points]))
         for trial in (trial for each in sweeps for trial in each.trials):  # so that the models change places seldom
             for answers in trial.decoded:
                 answers.get()

@@ -24,6 +24,7 @@ from tracemark.evaluators.results.rows import UNMARKED, Outcome, Row
 from tracemark.evaluators.results.samples import sample_lines
 from tracemark.evaluators.runtime.conditions import marking, row_key, solving
 from tracemark.evaluators.runtime.experiment import Job, Study, Work
+from tracemark.evaluators.runtime.inputs import Input, Problems
 from tracemark.evaluators.runtime.plan import Deferred, Plan
 from tracemark.evaluators.stats.intervals import Estimate, Metrics, fields, over_keys, paired, rate
 from tracemark.evaluators.stats.scores import Scores
@@ -162,14 +163,20 @@ class TaskExperiment(Study):
 
     def check(self, config: RunConfig) -> None:
         super().check(config)
-        config.task.check()
         config.check_cache()  # here it would otherwise show only after fine-tuning
+
+    def check_machine(self, config: RunConfig) -> None:
+        config.task.check()
+
+    def inputs(self, points: list[RunConfig]) -> list[Input]:
+        problems = [Problems(point.task, validation=bool(point.data.calibration_limit)) for point in points]
+        return [*(point.model for point in points), *problems]
 
     def prepare(self, points: list[RunConfig], job: Job) -> Work:
         return partial(self._run, [TaskEval(point, job.plan) for point in points], job)
 
     def _run(self, evals: list[TaskEval], job: Job) -> Outcome:
-        job.fetch()
+        job.fetch(self.inputs([each.config for each in evals]))
         outcome = Outcome()
         for each in evals:
             outcome.extend(each.outcome())
