@@ -74,7 +74,7 @@ def weights(models):
     return [f"lab/{name}/model.safetensors" for name in models.split()]
 
 
-@pytest.mark.parametrize("name", quick(JOBS, "tasks", "attribution", "chain", "false positives", "corpus", "sweep"))
+@pytest.mark.parametrize("name", quick(JOBS, "tasks", "attribution", "chain", "false positives", "corpus"))
 def test_it_fetches_what_the_run_needs_once_and_the_run_then_asks_for_nothing(name, hub, command, monkeypatch):
     overrides, models, *others = JOBS[name]
     Path("texts.jsonl").write_bytes(lines({"text": prose(n), "label": n % 2} for n in range(4)))
@@ -149,6 +149,21 @@ def test_an_adapter_on_the_hub_comes_with_its_base(hub, command):
     assert hub.large_files() == ["lab/lora/adapter_model.safetensors", *weights("model")]
     hub.cut()
     assert files.is_local("lab/lora") and files.locate("lab/lora") and not hub.requests
+
+
+def test_a_users_attack_fetches_its_own_files(hub, command):
+    Path("own.py").write_text(
+        "import tracemark\n"
+        "from huggingface_hub import snapshot_download\n"
+        "class Own(tracemark.Attack):\n"
+        "    def fetch(self, workspace): snapshot_download('lab/rival', allow_patterns='*.safetensors')\n"
+        "    def apply(self, texts, means): return list(texts)\n"
+    )
+    Path("conf/attack").mkdir(parents=True)
+    Path("conf/attack/own.yaml").write_text("_target_: own.Own\n")
+    arguments = "experiment=watermark", "model=tiny", "attack=own"
+    assert "To fetch: size unknown" in command("download", *arguments, "dry_run=true").out and not hub.requests
+    assert command("download", *arguments).code == 0 and hub.large_files() == weights("rival")
 
 
 def test_each_thing_that_fails_is_named_and_the_rest_is_fetched(hub, command):

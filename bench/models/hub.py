@@ -14,7 +14,7 @@ from tracemark.bench.downloads import Offline, ask_hub, refused
 from tracemark.bench.errors import TracemarkError, first_line
 from tracemark.bench.execution.progress import log
 from tracemark.bench.hashing import digest, file_digest
-from tracemark.bench.models.own_code import LOCAL_CODE, require_local_code
+from tracemark.bench.models.own_code import LOCAL_CODE, LOCAL_KERNELS, require_local_code
 
 SMALL_FILES = ("*.json", "*.txt", "*.model", "*.jinja")
 WEIGHT_FILES = ("*.safetensors",)
@@ -224,8 +224,9 @@ def stored_dtype(folder: Path) -> str:
 def load_config(folder: Path) -> Any:
     from transformers import AutoConfig
 
+    require_local_code(stored_config(folder), folder)
     try:
-        return AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        return AutoConfig.from_pretrained(folder, trust_remote_code=False, **LOCAL_KERNELS)
     except (OSError, ValueError) as error:
         raise TracemarkError(f"cannot use the config in {folder}: {first_line(error)}") from error
 

@@ -13,7 +13,9 @@ from tracemark.bench.downloads import Offline, Unavailable
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import notices_hidden
 from tracemark.bench.models import hub
+from tracemark.bench.models.base import Model
 from tracemark.bench.models.checkpoint import Checkpoint, File
+from tracemark.bench.plugins.loading import is_users_class
 from tracemark.bench.store.stages import NoStore
 from tracemark.bench.workspace import Workspace
 from tracemark.evaluators.config.run_config import RunConfig
@@ -70,6 +72,10 @@ class Downloads:
         for checkpoint in self._checkpoints:
             with self.going_on():
                 checkpoint.download()
+        for needed in self._inputs:
+            if isinstance(needed, Model) and is_users_class(type(needed)):  # its `folder` may look elsewhere
+                with self.going_on():
+                    needed.folder()
         for attack in self._own_code:
             with self.going_on():
                 attack.fetch(Workspace(NoStore(), torch.device("cpu")))
