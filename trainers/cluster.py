@@ -129,7 +129,7 @@ def _environment() -> ClusterEnvironment:
 @quiet()
 def launch(member: Member, device: torch.device, devices: int, nodes: int) -> None:
     """Run `member` once on each device: in new processes, or in this one under torchrun or srun."""
-    outside, device = launched(), torch.device(device)
+    outside = launched()
     if device.type != "cuda":
         return _run(member, device.type, devices, nodes)
     if device.index is not None:

@@ -9,7 +9,6 @@ import platform
 import sys
 import warnings
 
-from tracemark.bench.execution.launchers import leads  # noqa: F401
 from tracemark.bench.execution.progress import delay, log
 
 QUIET = {

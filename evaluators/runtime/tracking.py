@@ -1,12 +1,13 @@
-"""W&B mirrors a run's files. If it fails, the job goes on and says so."""
+"""W&B mirrors a run's files. If it fails or does not answer, the job goes on and says so."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.execution.deadline import Overdue, within
 from tracemark.bench.execution.progress import log
 from tracemark.bench.hashing import digest
 from tracemark.evaluators.config.build import build
@@ -16,6 +17,10 @@ from tracemark.evaluators.results.rows import Matrix, Outcome
 from tracemark.evaluators.runtime.folders import home_of
 from tracemark.evaluators.stats.scores import roc
 
+T = TypeVar("T")
+PATIENCE, PATIENCE_WITH_WEIGHTS = 120, 7200
+"""Seconds for each exchange with W&B, unless WANDB_FINISH_TIMEOUT is set."""
+CLOSING_SECONDS = 30  # for the client to close a run whose uploads it has given up
 SAMPLE_ROWS = 200
 ROC_ROWS, ROC_POINTS = 12, 200
 SUMMARY_METRICS = ("auc", "accuracy", "tpr_at_5pct", "tpr_at_1pct", "tpr_at_0p1pct", "ppl", "task_accuracy")
@@ -48,44 +53,105 @@ def refuse_shared_run() -> None:
 
 
 class Tracker:
-    """One W&B run. The user's WANDB_MODE and login decide where it goes; with no login it is offline."""
+    """One W&B run. The user's WANDB_MODE and login decide where it goes; with no login or no server it is offline."""
 
     def __init__(self, config: Config, folder: Path, sweep: InSweep | None = None) -> None:
         self.config, self.folder, self.sweep = config, folder, sweep
         self.run: Any = None
         self.failure: str | None = None
         self._curves: set[str] = set()
+        self._patience: float = PATIENCE
+        self._stalled = False
+        self._url: str | None = None
+        self._saved_in: Path | None = None
 
     def start(self) -> None:
-        values = self.config.loggable
-        self.logger = logger = build(values["logger"], "logger", Logger)
-        if not logger.enabled:
+        self.logger = build(self.config.loggable["logger"], "logger", Logger)
+        if not self.logger.enabled:
             return
-        with self._guarded():
-            import wandb
+        if self.logger.upload_weights:
+            self._patience = PATIENCE_WITH_WEIGHTS
+        options = self._attempt(self._options)
+        if options:
+            self.run = self._attempt(partial(self._open, options), options["settings"].init_timeout)
 
-            kind = values["experiment"]["name"]
-            name = " ".join([kind, *(each for each in self.config.overrides if not each.startswith(LEFT_OUT_OF_NAME))])
-            settings = wandb.setup().settings
-            offline = settings.mode == "online" and not wandb.login(prompt=False, verify=False)
-            self.run = wandb.init(
-                project=logger.project or settings.project or "tracemark",
-                entity=logger.entity,
-                id=self._own_id(settings.run_id),
-                name=logger.name or settings.run_name or bounded(name, NAME_LENGTH),
-                group=logger.group
-                or settings.run_group
-                or os.environ.get("WANDB_SWEEP_ID")
-                or bounded(self.sweep.name if self.sweep else kind, NAME_LENGTH),
-                tags=(*logger.tags, *(settings.run_tags or ())) or None,
-                job_type=bounded(kind, TAG_LENGTH),
-                dir=home_of(self.folder),
-                mode="offline" if offline else None,
-                reinit="create_new",
-                settings=wandb.Settings(console="off"),
-            )
-            given = set(self.run.config.keys())  # an agent's parameters are locked, and may be spelt otherwise
-            self.run.config.update({key: value for key, value in flatten(values).items() if key not in given})
+    def curve_point(self, variant: str, point: dict[str, float]) -> None:
+        if self.run and not self._stalled:
+            self._attempt(partial(self._log_point, variant, point))
+
+    def publish(
+        self, outcome: Outcome, matrices: Sequence[Matrix], cost: dict[str, Any], files: Sequence[Path], store: Path
+    ) -> None:
+        if self.run and not self._stalled:
+            self._attempt(partial(self._log_results, outcome, matrices, cost, files, store))
+
+    def finish(self, failed: bool) -> None:
+        """Even after a stall: it completes the copy on disk, and W&B's own `finish_timeout` ends the uploads."""
+        if self.run:
+            self._attempt(partial(self.run.finish, exit_code=int(failed)), CLOSING_SECONDS)
+
+    def whereabouts(self) -> str | None:
+        upload = f"; upload with `wandb sync {self._saved_in}`" if self._saved_in else ""
+        if self.failure:
+            return f"incomplete ({self.failure}){upload}"
+        return self._url or (f"offline{upload}" if upload else None)
+
+    def _attempt(self, call: Callable[[], T], more_seconds: float = 0) -> T | None:
+        """Every use of the client goes through here, since some of its calls wait for the server without end."""
+        try:
+            return within(self._patience + more_seconds, call)
+        except Exception as error:  # whatever the client raises, the results matter more
+            self._stalled |= isinstance(error, Overdue)
+            if not self.failure:
+                self.failure = first_line(error)
+                later = f". `wandb sync {self._saved_in}` uploads what was logged" if self._saved_in else ""
+                log.warning("W&B failed (%s). The job goes on, and its files are unaffected%s", self.failure, later)
+            return None
+
+    def _options(self) -> dict[str, Any]:
+        """The arguments of `wandb.init`."""
+        import wandb
+
+        logger, kind = self.logger, self.config.loggable["experiment"]["name"]
+        name = " ".join([kind, *(each for each in self.config.overrides if not each.startswith(LEFT_OUT_OF_NAME))])
+        settings = wandb.setup().settings
+        offline = settings.mode == "online" and not wandb.login(prompt=False, verify=False)
+        self._patience = settings.finish_timeout or self._patience
+        return {
+            "project": logger.project or settings.project or "tracemark",
+            "entity": logger.entity,
+            "id": self._own_id(settings.run_id),
+            "name": logger.name or settings.run_name or bounded(name, NAME_LENGTH),
+            "group": logger.group
+            or settings.run_group
+            or os.environ.get("WANDB_SWEEP_ID")
+            or bounded(self.sweep.name if self.sweep else kind, NAME_LENGTH),
+            "tags": (*logger.tags, *(settings.run_tags or ())) or None,
+            "job_type": bounded(kind, TAG_LENGTH),
+            "dir": home_of(self.folder),
+            "mode": "offline" if offline else None,
+            "reinit": "create_new",
+            "settings": wandb.Settings(
+                console="off",
+                init_timeout=settings.init_timeout,
+                finish_timeout=self._patience,
+                finish_timeout_raises=True,
+            ),
+        }
+
+    def _open(self, options: dict[str, Any]) -> Any:
+        import wandb
+
+        try:
+            run = wandb.init(**options)
+        except wandb.errors.CommError as error:
+            log.warning("W&B did not start a run (%s). This one is kept offline", first_line(error))
+            run = wandb.init(**options | {"mode": "offline"})
+        if not run.disabled:
+            self._saved_in, self._url = Path(run.dir).parent, None if run.offline else run.url
+        given = set(run.config.keys())  # an agent's parameters are locked, and may be spelt otherwise
+        run.config.update({key: value for key, value in flatten(self.config.loggable).items() if key not in given})
+        return run
 
     def _own_id(self, remembered: str | None) -> str | None:
         """In a sweep, WANDB_RUN_ID and the job's number. `remembered` is its value when W&B was first used."""
@@ -94,44 +160,28 @@ class Tracker:
             return None
         return f"{given}-{self.sweep.number}"
 
-    def curve_point(self, variant: str, point: dict[str, float]) -> None:
+    def _log_point(self, variant: str, point: dict[str, float]) -> None:
         """Each variant's losses are drawn against its own step."""
-        if self.run:
-            with self._guarded():
-                if variant not in self._curves:
-                    self._curves.add(variant)
-                    self.run.define_metric(f"{variant}/*", step_metric=f"{variant}/step")
-                self.run.log({f"{variant}/{name}": value for name, value in point.items()})
+        if variant not in self._curves:
+            self._curves.add(variant)
+            self.run.define_metric(f"{variant}/*", step_metric=f"{variant}/step")
+        self.run.log({f"{variant}/{name}": value for name, value in point.items()})
 
-    def publish(
+    def _log_results(
         self, outcome: Outcome, matrices: Sequence[Matrix], cost: dict[str, Any], files: Sequence[Path], store: Path
     ) -> None:
-        if not self.run:
-            return
-        with self._guarded():
-            first = outcome.table[0]
-            self.run.log({name: value for name, value in first.items() if isinstance(value, int | float)})
-            self.run.summary.update(dict.fromkeys(SUMMARY_KEYS) | first | flatten(cost, "cost/"))
-            public_key = outcome.provenance.get("public_key")
-            self.run.summary["public_key"] = public_key
-            tags = (
-                bounded(f"{name}:{first[name]}", TAG_LENGTH) for name in TAGGED if first.get(name) not in (None, "none")
-            )
-            self.run.tags = (*(self.run.tags or ()), *tags, *(["public key"] if public_key else []))
-            self.run.log(_media(outcome, matrices, files))
-            self._link(outcome.provenance, store)
-
-    def finish(self, failed: bool) -> None:
-        if self.run:
-            with self._guarded():
-                self.run.finish(exit_code=int(failed))
-
-    def whereabouts(self) -> str | None:
-        if self.failure:
-            return f"incomplete ({self.failure})"
-        if not self.run or self.run.disabled:
-            return None
-        return f"offline; upload with `wandb sync {Path(self.run.dir).parent}`" if self.run.offline else self.run.url
+        """What needs the server comes last."""
+        first = outcome.table[0]
+        self.run.log({name: value for name, value in first.items() if isinstance(value, int | float)})
+        self.run.summary.update(dict.fromkeys(SUMMARY_KEYS) | first | flatten(cost, "cost/"))
+        public_key = outcome.provenance.get("public_key")
+        self.run.summary["public_key"] = public_key
+        tags = (
+            bounded(f"{name}:{first[name]}", TAG_LENGTH) for name in TAGGED if first.get(name) not in (None, "none")
+        )
+        self.run.tags = (*(self.run.tags or ()), *tags, *(["public key"] if public_key else []))
+        self.run.log(_media(outcome, matrices, files))
+        self._link(outcome.provenance, store)
 
     def _link(self, provenance: dict[str, Any], store: Path) -> None:
         """Artifacts for the data, the variants and the results. The last names the others, which are its inputs."""
@@ -157,15 +207,6 @@ class Tracker:
         for artifact in inputs:  # an offline run cannot declare inputs
             (self.run.log_artifact if self.run.offline else self.run.use_artifact)(artifact)
         self.run.log_artifact(results)
-
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # whatever the client raises, the results matter more
-            if not self.failure:
-                self.failure = first_line(error)
-                log.warning("W&B failed (%s). The job goes on, and its files are unaffected", self.failure)
 
 
 def bounded(text: str, most: int) -> str:

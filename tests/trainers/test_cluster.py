@@ -3,6 +3,7 @@
 import logging
 
 import pytest
+import torch
 
 from tracemark.bench.errors import TracemarkError
 from tracemark.trainers.cluster import LOGGERS, launch
@@ -27,7 +28,7 @@ def talkative(caplog):
 @pytest.mark.slow
 def test_one_members_refusal_ends_the_others_and_arrives_whole(talkative, capfd):
     with pytest.raises(TracemarkError) as raised:
-        launch(refuse_while_the_leader_waits, "cpu", 2, 1)
+        launch(refuse_while_the_leader_waits, torch.device("cpu"), 2, 1)
     assert str(raised.value) == REFUSAL
     assert capfd.readouterr().err == ""
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tracemark.bench.errors import TracemarkError
+from tracemark.bench.errors import TracemarkError, first_line
 from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
 LEADERBOARDS = {
@@ -33,8 +33,13 @@ def workspaces(entity: str, project: str) -> list[Any]:
     try:
         import wandb_workspaces.reports.v2 as panels
         import wandb_workspaces.workspaces as views
-    except ImportError:
-        raise TracemarkError("this needs wandb-workspaces. Install tracemark with its workspaces extra") from None
+    except ImportError as error:
+        if error.name == "wandb_workspaces":
+            raise TracemarkError("this needs wandb-workspaces. Install tracemark with its workspaces extra") from None
+        raise TracemarkError(
+            f"wandb-workspaces is installed, but cannot be imported ({first_line(error)}). "
+            "Upgrade it: pip install --upgrade wandb-workspaces"
+        ) from error
     built = []
     for kind, (metric, conditions, method) in LEADERBOARDS.items():
         summary = panels.SummaryMetric
