@@ -12,6 +12,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from tracemark.bench.downloads import Offline
 from tracemark.bench.errors import TracemarkError, first_line
 from tracemark.bench.execution.progress import log
 from tracemark.bench.execution.signals import RESUMES, Terminated, terminable
@@ -59,7 +60,8 @@ def task(composed: DictConfig, caller: int | None = None) -> Finished:
             return Finished(folder, run_job(config, folder, sweep, caller is None, host_memory))
     except Exception as error:
         if sweep:  # Hydra reports only the first failure, and only at the end
-            log.error("Job %s failed: %s. Its sweep is in %s", state.job.num, first_line(error), folder.parent)
+            cause = error.cause if isinstance(error, Offline) else first_line(error)  # the last line has the command
+            log.error("Job %s failed: %s. Its sweep is in %s", state.job.num, cause, folder.parent)
         raise
 
 

@@ -146,7 +146,8 @@ class Tracker:
             run = wandb.init(**options)
         except wandb.errors.CommError as error:
             log.warning("W&B did not start a run (%s). This one is kept offline", first_line(error))
-            run = wandb.init(**options | {"mode": "offline"})
+            options["mode"] = "offline"
+            run = wandb.init(**options)
         if not run.disabled:
             self._saved_in, self._url = Path(run.dir).parent, None if run.offline else run.url
         given = set(run.config.keys())  # an agent's parameters are locked, and may be spelt otherwise
