@@ -63,7 +63,7 @@ class Dipper(Attack):
         model = self._model(means.workspace)
         identity = self.identity() | model.numerics | {"path": None, "revision": None}
         identity["seed"] = means.seed if self.top_p else None
-        return stored(identity, texts, means, partial(self._rewrite, model, means))
+        return stored(identity, texts, means, partial(self._rewrite, model, means), model, self.growth)
 
     def _model(self, workspace: Workspace) -> AuxiliaryModel:
         path = str(tiny.seq2seq_folder()) if self.path == tiny.PATH else self.path

@@ -43,7 +43,7 @@ class Paraphrase(Attack):
         identity = self.identity() | model.numerics | {"path": None, "revision": None}
         if identity["dtype"] == "float16":  # the first version stored what an overflow wrote
             identity["version"] = 2
-        return stored(identity, texts, means, rewrite)
+        return stored(identity, texts, means, rewrite, model, self.growth)
 
     @torch.inference_mode()
     def _generate(self, network: Any, tokenizer: Any, texts: list[str]) -> list[str]:

@@ -23,6 +23,7 @@ from tracemark.bench.store.stages import NoStore, Store
 from tracemark.bench.watermarks.keys import Key, below, lookup, mix
 from tracemark.bench.workspace import Workspace, reclaim
 from tracemark.evaluators.checks.base import Check, attempt
+from tracemark.evaluators.checks.bfloat16 import Bfloat16Checks
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.config.search_path import CONF
 from tracemark.evaluators.experiments.speed.timing import peak_bytes, warm_up
@@ -53,7 +54,8 @@ class DeviceChecks:
         self.device, self.small, self.scratch = device, small, scratch
         self.large = ["model=llada_shape", f"device={device}", *(SMALL if small else [])]
         self.workspace = Workspace(NoStore(scratch), device)
-        self.figures: dict[str, Any] = {"speed": []}
+        self.bfloat16 = Bfloat16Checks(device, small)
+        self.figures: dict[str, Any] = {"speed": [], "bfloat16": self.bfloat16.figures}
 
     def lines(self) -> Iterator[dict[str, Any]]:
         """A failed check does not stop the rest."""
@@ -62,6 +64,7 @@ class DeviceChecks:
         groups: dict[str, dict[str, Check]] = {
             "hashes": {"equal to the detector's": self.hashes},
             "tokens equal to the CPU's": {name: partial(self.same_tokens, how) for name, how in same.items()},
+            "bfloat16": self.bfloat16.checks(),
             "memory": {"recovers from running out": self.recovers, "decoding stays within its estimate": self.peak},
             "attention": {"padded batches use a fused kernel": self.fused},
             "speed": {name: partial(self.speed, how) for name, how in SPEEDS.items()},
@@ -129,7 +132,7 @@ class DeviceChecks:
         flash = self.device.type != "cuda" or config.model.on(self.device).dtype != "float32"
         with sdpa_kernel(SDPBackend.FLASH_ATTENTION) if flash else nullcontext():
             next(steps)
-        with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.CUDNN_ATTENTION]):
+        with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]):
             next(steps)
         return None
 
