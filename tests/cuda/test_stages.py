@@ -28,7 +28,7 @@ JOBS = {
     "watermark": "experiment=watermark watermark=dmark attack=delete",
     "attribution": "experiment=attribution scenario=cma trainer.max_steps=2",
     "tasks": "experiment=tasks watermark=kgw",
-    "frontier": "experiment=watermark_frontier watermark=kgw",
+    "frontier": "experiment=watermark_frontier scale=cpu data=builtin watermark=kgw attack=none keys=2 min_tokens=0",
 }
 
 
