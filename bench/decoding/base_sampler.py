@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
     from tracemark.bench.decoding.canvas import Canvas
 
-SETTLE_EVERY = 16  # steps of a block between looks for settled answers, each of which waits for the device
+SETTLE_EVERY = 16  # steps of a block between looks for settled answers
+SETTLE_LAG = 2  # steps that a look is given to reach the host
 
 
 class Sampler:
@@ -59,16 +60,20 @@ class Sampler:
 
     def step_plans(self, block: Block, canvas: Canvas) -> Iterator[StepPlan]:
         """The steps that may write. Each is written before the next is asked for."""
-        uniforms, left, rows = canvas.uniforms(block), block.stop - block.start, canvas.active
+        uniforms, left, samples = canvas.uniforms(block), block.stop - block.start, canvas.active
+        looks = range(SETTLE_EVERY, len(block.steps), SETTLE_EVERY) if canvas.stops else range(0)
         for number, step in enumerate(block.steps):
-            if number and number % SETTLE_EVERY == 0:
-                rows = canvas.unsettled(rows)
-                if not len(rows):
+            if number + SETTLE_LAG in looks:
+                settled = canvas.send_settled()
+            if number in looks:
+                samples = samples[~settled.collect()[samples]]
+                if not len(samples):
                     return
             if step.commits != 0 and left:
-                yield canvas.plan_step(block, number, rows, left, uniforms)
-                left = left - step.commits if step.commits else int(canvas.left(block, rows).max())
-            canvas.tick(rows)
+                plan = canvas.plan_step(block, number, samples, left, uniforms)
+                yield plan
+                left = left - step.commits if step.commits else int(canvas.outcome(plan).left.max())
+            canvas.tick(samples)
 
     def propose(self, canvas: Canvas, plan: StepPlan, step: Step, adjusted: Tensor, hook: DrawHook) -> Proposal:
         """A rated candidate for each position, from [B, M, V] `adjusted` log-probabilities, in which it bars tokens."""
@@ -129,6 +134,11 @@ class Sampler:
         """The most that a row can write at this step, if the schedule alone says."""
         decoding = self.decoding
         return plan.scheduled.commits if decoding.threshold is None and decoding.edit_threshold is None else None
+
+    @property
+    def ranks_by_probability(self) -> bool:
+        """Whether a candidate that passes a threshold always ranks above those that do not."""
+        return self.decoding.order == "confidence" and not self.decoding.order_temperature and not self.ends_last
 
     @property
     def ends_last(self) -> bool:

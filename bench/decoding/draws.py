@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from tracemark.bench.decoding.token_choice import columns, rank
+from tracemark.bench.decoding.transfers import to_host
 
 if TYPE_CHECKING:
     from tracemark.bench.decoding.base_sampler import Sampler
@@ -25,8 +27,16 @@ class Draws:
     """A step as the sampler drew it, and the means to draw it again."""
 
     def __init__(
-        self, sampler: Sampler, canvas: Canvas, plan: StepPlan, step: Step, proposal: Proposal, chosen: Tensor
+        self,
+        sampler: Sampler,
+        canvas: Canvas,
+        plan: StepPlan,
+        step: Step,
+        proposal: Proposal,
+        chosen: Tensor,
+        final: bool = False,
     ) -> None:
+        """`final` says that what `again` gives will be written as it is."""
         assert proposal.distributions and proposal.distributions.pool
         self.candidates = proposal.candidates
         """[B, M] as the sampler drew them."""
@@ -35,14 +45,20 @@ class Draws:
         self._sampler, self._canvas, self._plan, self._step, self._proposal = sampler, canvas, plan, step, proposal
         self._tokens, self._weights = proposal.distributions.pool
         self._rate = partial(sampler.rate, canvas, plan, step, proposal.distributions)
-        self._quota, self._fixed = sampler.quota(plan, proposal), sampler.fixed_writes(plan)
+        self._quota = sampler.quota(plan, proposal).minimum((proposal.priority > 0).sum(1, keepdim=True))
+        self._fixed = sampler.fixed_writes(plan)
         self._tokens_rank = proposal.distributions.reward is None or sampler.ends_last
         self._last_token = step.vocabulary - 1  # ids past the tokenizer have weight 0
+        self._keeps_counts = final and (not self._tokens_rank or sampler.ranks_by_probability)
+        """Whether each row is sure to write as much as the sampler chose."""
+        self._part_of: tuple[Draws, slice] | None = None
 
     def of_rows(self, rows: slice, step: Step) -> Draws:
         """For a `step` that holds only those rows."""
         plan, proposal = _sliced(self._plan, rows), _sliced(self._proposal, rows)
-        return Draws(self._sampler, self._canvas, plan, step, proposal, self.chosen[rows])
+        part = Draws(self._sampler, self._canvas, plan, step, proposal, self.chosen[rows])
+        part._part_of = self, rows
+        return part
 
     def again(self, pick: Pick) -> tuple[Tensor, Tensor]:
         """New `candidates` and `chosen`, in which `pick` has drawn the written tokens, one after another.
@@ -52,22 +68,23 @@ class Draws:
         """
         proposal = self._proposal
         forced = self._forced(proposal)
+        most_in_place, most_by_rank = self._most()
         if not self._tokens_rank:
             free = (rank(proposal.priority, proposal.reward).argsort(1) < self._quota) & (proposal.priority > 0)
-            return self._in_place(pick, self.chosen, free), self.chosen
+            return self._in_place(pick, self.chosen, free, most_in_place), self.chosen
         candidates = self.candidates
         if self._fixed is None:
-            candidates = self._in_place(pick, forced, free=torch.zeros_like(forced))
-        return self._by_rank(pick, candidates, forced)
+            candidates = self._in_place(pick, forced, torch.zeros_like(forced), most_in_place)
+        return self._by_rank(pick, candidates, forced, most_by_rank)
 
     def _forced(self, rated: Proposal) -> Tensor:
         """The candidates that a threshold writes or an edit, whatever the quota."""
         sure = self._sampler.sure(rated) & (rated.priority > 0)
         return sure | self._sampler.edited(self._plan, self._step, rated)
 
-    def _in_place(self, pick: Pick, slots: Tensor, free: Tensor) -> Tensor:
+    def _in_place(self, pick: Pick, slots: Tensor, free: Tensor, count: int) -> Tensor:
         """Draw the [B, M] `slots` again: the `free` ones among all tokens, the others among the forced ones."""
-        candidates, count = self.candidates, self._most(slots.sum(1))
+        candidates = self.candidates
         rows = torch.arange(len(slots), device=slots.device)
         for slot in (~slots).byte().argsort(dim=1, stable=True)[:, :count].split(1, 1) if count else ():
             tokens, running = self._tokens[rows, slot[:, 0]], slots.gather(1, slot)
@@ -78,17 +95,16 @@ class Draws:
             candidates = candidates.scatter(1, slot, won.where(running, candidates.gather(1, slot)))
         return candidates
 
-    def _by_rank(self, pick: Pick, candidates: Tensor, forced: Tensor) -> tuple[Tensor, Tensor]:
+    def _by_rank(self, pick: Pick, candidates: Tensor, forced: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """Draw the best candidate of all positions, then the next best given that, and so on up to the quota."""
         tokens, priority, hazard, order = self._pairs(candidates, forced)
         slots = (columns(tokens) // (tokens.shape[1] // candidates.shape[1])).gather(1, order)
         tokens, priority, hazard = (each.gather(1, order) for each in (tokens, priority, hazard))
-        quota = self._quota.minimum((self._proposal.priority > 0).sum(1, keepdim=True))
         in_quota = torch.zeros_like(forced)
         top = self._rate(columns(candidates), candidates).priority.amax(1, keepdim=True)
         places = order.argsort(1)
-        for number in range(self._most(quota)):
-            running = quota > number
+        for number in range(count):
+            running = self._quota > number
             chances = hazard * pad((1 - hazard).cumprod(1), (1, -1), value=1)
             won = places.gather(1, pick(tokens.gather(1, places), chances.gather(1, places), running))
             slot = slots.gather(1, won)
@@ -123,13 +139,27 @@ class Draws:
         order = rank(priority.flatten(1), reward.flatten(1))
         return tokens.clamp(max=self._last_token).flatten(1), priority.flatten(1), hazard, order
 
-    def _most(self, counts: Tensor) -> int:
-        """No row counts more. Unless the schedule is fixed, this waits for the device."""
-        return int(counts.max()) if self._fixed is None else min(self._fixed, self.chosen.shape[1])
+    def _most(self) -> tuple[int, int]:
+        """The most tokens that any row draws in place, and by rank."""
+        if self._fixed is None:
+            in_place, by_rank = self._counts
+            return int(in_place.max()), int(by_rank.max())
+        most = min(self._fixed, self.chosen.shape[1])
+        return most, most
+
+    @cached_property
+    def _counts(self) -> list[np.ndarray]:
+        """Each row's, read in one wait for the whole batch. If it can, that wait reads the step's outcome too."""
+        if self._part_of:
+            whole, rows = self._part_of
+            return [each[rows] for each in whole._counts]
+        in_place = self._forced(self._proposal) if self._tokens_rank else self.chosen
+        counts = in_place.sum(1), self._quota[:, 0]
+        return self._canvas.foresee(self._plan, self.chosen, *counts) if self._keeps_counts else to_host(*counts)
 
 
 def _sliced(value: Any, rows: slice) -> Any:
     """Every tensor in it, however deep."""
     if isinstance(value, tuple):
         return getattr(value, "_make", tuple)(_sliced(each, rows) for each in value)
-    return value[rows] if isinstance(value, Tensor) else value
+    return value[rows] if isinstance(value, Tensor | np.ndarray) else value

@@ -11,7 +11,7 @@ from torch import Tensor
 from tracemark.bench.decoding.base_sampler import Sampler
 from tracemark.bench.decoding.canvas import Canvas, masked_positions
 from tracemark.bench.decoding.draws import Draws
-from tracemark.bench.decoding.per_key_steering import ROW, PerKeySteering
+from tracemark.bench.decoding.per_key_steering import PerKeySteering
 from tracemark.bench.decoding.steering import Steering, checked, checked_pair, same_names
 from tracemark.bench.decoding.step_types import Proposal, Step, StepPlan, Writes
 from tracemark.bench.decoding.token_choice import compact, rank
@@ -34,8 +34,6 @@ class HookRunner:
             )
         streams = (generator("steering", canvas.seed, name) if steering.random else None for name in canvas.names)
         states = [own.start(canvas.tokens, canvas.vocabulary, each) for own, each in zip(rows, streams, strict=True)]
-        if isinstance(steering, PerKeySteering):
-            states = [state | {ROW: row} for row, state in enumerate(states)]
         self.state = {
             name: torch.stack([torch.as_tensor(each[name]) for each in states]).to(canvas.ids.device)
             for name in states[0]
@@ -44,8 +42,10 @@ class HookRunner:
     def step(self, plan: StepPlan, prediction: Prediction) -> Step:
         answer, decoded = self.canvas.answer[plan.rows], ~self.canvas.masked[plan.rows]
         state = {name: values[plan.rows] for name, values in self.state.items()}
-        streams, stop = self._streams(plan, plan.rows, "step"), self.canvas.horizon(plan.block)
-        return Step(answer, decoded, plan.positions, prediction, stop, self.temperature, state, streams, self.memo)
+        streams, stop = self._streams(plan, plan.samples, "step"), self.canvas.horizon(plan.block)
+        return Step(
+            answer, decoded, plan.positions, prediction, stop, self.temperature, state, streams, self.memo, plan.samples
+        )
 
     def propose(self, plan: StepPlan, step: Step, sampler: Sampler, log_probs: Tensor) -> Proposal:
         """The sampler's candidates under the `bias` and `draw` hooks, from the model's own log-probabilities."""
@@ -85,8 +85,8 @@ class HookRunner:
     def rewrite(self, plan: StepPlan, step: Step, sampler: Sampler, proposal: Proposal, writes: Writes) -> Writes:
         if proposal.distributions is None or proposal.distributions.pool is None:
             return writes
-        found = self.steering.rewrite(step, Draws(sampler, self.canvas, plan, step, proposal, writes.chosen))
-        found = checked_pair(self.steering, found, step.positions)
+        draws = Draws(sampler, self.canvas, plan, step, proposal, writes.chosen, self.steering._only_redraws)
+        found = checked_pair(self.steering, self.steering.rewrite(step, draws), step.positions)
         return writes._replace(tokens=found[0], chosen=found[1]) if found else writes
 
     def commit(self, step: Step, writes: Writes) -> None:
@@ -98,7 +98,9 @@ class HookRunner:
     def _favour(self, step: Step, candidates: Tensor, shortfall: Tensor) -> Tensor | None:
         return checked(self.steering, "favour", self.steering.favour(step, candidates, shortfall), candidates)
 
-    def _streams(self, plan: StepPlan, rows: Tensor, purpose: str) -> Callable[[], list[np.random.Generator]] | None:
+    def _streams(
+        self, plan: StepPlan, samples: np.ndarray, purpose: str
+    ) -> Callable[[], list[np.random.Generator]] | None:
         """Named by the step's place in its block, which is the same for a sample in any batch."""
         if not self.steering.random:
             return None
@@ -106,8 +108,7 @@ class HookRunner:
 
         @cache
         def streams() -> list[np.random.Generator]:
-            names = canvas.names if rows is canvas.rows else [canvas.names[row] for row in rows.tolist()]
-            return [generator("steering", canvas.seed, name, *place) for name in names]
+            return [generator("steering", canvas.seed, canvas.names[sample], *place) for sample in samples]
 
         return streams
 
@@ -146,8 +147,9 @@ class HookRunner:
         future = reader.branches(rows).read(ids, *step.prediction.span)
         guesses = future.top(others)[1]
         state = {name: values[rows] for name, values in step.state.items()}
-        streams = self._streams(plan, plan.rows[rows], "branch")
-        branch = Step(answer, decoded, others, future, step.stop, step.temperature, state, streams)
+        samples = plan.samples[rows.cpu().numpy()]
+        streams = self._streams(plan, samples, "branch")
+        branch = Step(answer, decoded, others, future, step.stop, step.temperature, state, streams, samples=samples)
         no_shortfall = torch.zeros_like(guesses, dtype=torch.float32)
         favoured = self._favour(branch, guesses.clamp(max=canvas.vocabulary - 1), no_shortfall)
         counted = ~canvas.is_end(guesses) & ~canvas.is_barred(guesses)

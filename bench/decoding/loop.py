@@ -18,8 +18,8 @@ Steps = Generator[float, None, Arrays]
 @torch.inference_mode()
 def denoise(canvas: Canvas, reader: Reader, sampler: Sampler, hooks: HookRunner, recorder: Recorder) -> Steps:
     """Yields the share that is done after each step, and returns what was recorded."""
-    for block, rows in ((each, rows) for each in sampler.blocks for rows in canvas.cohorts(each)):
-        canvas.active = rows
+    for block, cohort in ((each, cohort) for each in sampler.blocks for cohort in canvas.cohorts(each)):
+        canvas.active = cohort
         reader.open(block.start, block.stop)
         span = recorder.span(block.start, block.stop + hooks.steering.reach)
         for plan in sampler.step_plans(block, canvas):

@@ -18,8 +18,6 @@ from tracemark.bench.errors import TracemarkError
 if TYPE_CHECKING:
     from tracemark.bench.decoding.draws import Draws
 
-ROW = " row"  # in the state, each sample's place in the whole batch
-
 
 class PerKeySteering(Steering):
     """`rows` has each sample's steering, all from one channel. Equal neighbours share a call."""
@@ -28,6 +26,7 @@ class PerKeySteering(Steering):
         self.rows, first = rows, rows[0]
         self.lookahead, self.reach = first.lookahead, max(each.reach for each in rows)
         self.random, self.bias_orders = first.random, first.bias_orders
+        self._only_redraws = first._only_redraws
 
     def uses(self, hook: str) -> bool:
         return self.rows[0].uses(hook)
@@ -64,17 +63,15 @@ class PerKeySteering(Steering):
         return self._each(step, call) if self.uses(hook) else []
 
     def _each(self, step: Step, call: Callable[[Steering, Step, slice], Any]) -> list[Any]:
-        places = step.state[ROW]
-        everyone = len(places) == len(self.rows) and self.lookahead == 1  # then nothing waits for the device
-        start, found, states = 0, [], []
-        names = [name for name in step.state if name != ROW]
-        for _, alike in groupby(self.rows if everyone else [self.rows[row] for row in places.tolist()], id):
+        assert step.samples is not None
+        start, found, states, names = 0, [], [], list(step.state)
+        for _, alike in groupby((self.rows[sample] for sample in step.samples), id):
             own = list(alike)
             rows = slice(start, start + len(own))
             start = rows.stop
             part = replace(
                 step,
-                **{name: getattr(step, name)[rows] for name in ("answer", "decoded", "positions")},
+                **{name: getattr(step, name)[rows] for name in ("answer", "decoded", "positions", "samples")},
                 prediction=step.prediction.take(rows),
                 state={name: step.state[name][rows] for name in names},
                 streams=step.streams and partial(_streams, step, rows),

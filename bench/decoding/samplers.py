@@ -28,13 +28,16 @@ class ThresholdSampler(Sampler):
         return [ScheduledStep(start, stop, None)] * (stop - start)
 
     def step_plans(self, block: Block, canvas: Canvas) -> Iterator[StepPlan]:
-        uniforms, rows = canvas.uniforms(block), canvas.active
+        uniforms, left, samples = canvas.uniforms(block), block.stop - block.start, canvas.active
         for number in range(len(block.steps)):
-            left = canvas.left(block, rows)
-            if not len(rows := canvas.unsettled(rows[left > 0])):
+            plan = canvas.plan_step(block, number, samples, left, uniforms)
+            yield plan
+            canvas.tick(samples)
+            outcome = canvas.outcome(plan)
+            staying = (outcome.left > 0) & ~outcome.settled
+            if not staying.any():
                 return
-            yield canvas.plan_step(block, number, rows, int(left.max()), uniforms)
-            canvas.tick(rows)
+            samples, left = samples[staying], int(outcome.left[staying].max())
 
     def quota(self, plan: StepPlan, proposal: Proposal) -> Tensor:
         return proposal.priority.new_ones(len(plan.rows), 1)

@@ -31,6 +31,8 @@ class Steering:
     """It draws private random numbers, so that its texts depend on the seed even under greedy decoding."""
     bias_orders: bool = True
     """If false, positions are chosen as they would be without `bias`, which then changes only their tokens."""
+    _only_redraws: bool = False
+    """`rewrite` returns just what `draws.again` gives, whose wait for the device can then serve the sampler too."""
 
     def start(self, tokens: int, vocabulary: int, stream: np.random.Generator | None) -> dict[str, Any]:
         """One sample's first state: tensors, arrays or numbers. `stream` is the sample's own, if `random` is set."""

@@ -32,6 +32,8 @@ class StepPlan(NamedTuple):
     """Among the block's steps."""
     rows: Tensor
     """[B] of the whole batch's, in ascending order."""
+    samples: np.ndarray
+    """The same on the host."""
     positions: Tensor
     """[B, M] that get a candidate."""
     for_token: Tensor
@@ -45,6 +47,17 @@ class StepPlan(NamedTuple):
     @property
     def scheduled(self) -> ScheduledStep:
         return self.block.steps[self.number]
+
+
+class Outcome(NamedTuple):
+    """What the host must know of a step to plan the next, where the schedule does not say. Each [B], on the host."""
+
+    left: np.ndarray
+    """The masks that remain in the block."""
+    changed: np.ndarray
+    """Whether the step changed a token. Only a sampler that edits asks."""
+    settled: np.ndarray
+    """Whether the answer has ended."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +86,8 @@ class Step:
     streams: Callable[[], Sequence[np.random.Generator]] | None = field(default=None, repr=False)
     memo: dict[Any, Any] = field(default_factory=dict, repr=False)
     """Lasts for a batch. It is for saving work, so what it holds must change no result."""
+    samples: np.ndarray | None = field(default=None, repr=False)
+    """[B] each row's place in the whole batch, on the host."""
 
     @property
     def vocabulary(self) -> int:
@@ -90,11 +105,11 @@ class Step:
 
     def random(self, *shape: int) -> Tensor:
         """[B, *shape] new uniform numbers, from the seed and each sample's id. M varies with the batch; L does not."""
-        import torch
+        from tracemark.bench.decoding.transfers import to_device
 
         if self.streams is None:
             raise TracemarkError("a Steering that calls step.random must set `random = True`")
-        return torch.from_numpy(np.stack([stream.random(shape) for stream in self.streams()])).to(self.answer.device)
+        return to_device(np.stack([stream.random(shape) for stream in self.streams()]), self.answer.device)
 
     @staticmethod
     def holds(items: Tensor, row_items: Tensor, valid: Tensor) -> Tensor:

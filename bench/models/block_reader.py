@@ -1,21 +1,38 @@
 """Reads a block-causal model one block at a time, with an exact cache of the finished ones."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.models.base import Denoiser
-from tracemark.bench.models.cached_forward import CachedForward, additive, attend, attend_apart, worth_apart
+from tracemark.bench.models.buckets import key_bucket, row_bucket
+from tracemark.bench.models.cached_forward import CachedForward, additive, attend, attend_apart, unpadded
 from tracemark.bench.models.reader import Prediction, Reader
+
+OUTSIDE = "a block-causal model predicts its open block alone, and a hook asked for more"
+Attends = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+class View(NamedTuple):
+    """The part of the cache that a pass attends to."""
+
+    rows: Tensor | slice
+    """Numbers make a copy, and a slice reads the cache where it lies."""
+    running: Tensor | slice
+    """Where the pass's own rows are among those. Any others only fill up a bucket."""
+    columns: int
 
 
 class BlockReader(Reader):
     """Rows are shifted so that their block boundaries line up. `open` counts from the block with the prompt's tail.
 
     The first pass of a block also runs whatever the cache lacks, so filling it takes no pass of its own.
+    On a CPU each row attends as it would alone. Elsewhere, rows and keys are padded to a few `buckets`.
     """
 
     denoiser: Denoiser
@@ -30,7 +47,13 @@ class BlockReader(Reader):
         self.positions = columns - (self.whole - lengths + self.tails)[:, None]  # negative in the padding
         self.layers: list[tuple[Tensor, ...]] = []
         self.cached = self.start = 0
-        self.everyone = True
+        self.everyone, self.branched = True, False
+        self.strayed = attention.new_zeros((), dtype=torch.bool)
+        """Whether a hook has asked for a position outside the open block."""
+
+    @property
+    def bucketed(self) -> bool:
+        return not self.rows.is_cpu
 
     def open(self, start: int, stop: int) -> None:
         self.start, self.everyone = self.whole + start, True
@@ -47,7 +70,18 @@ class BlockReader(Reader):
             states = self._run(forward, ids, positions)
         else:
             states = self.denoiser.hidden(ids, (positions >= 0).long())[:, self.start :]
-        return BlockPrediction(self.denoiser, states[:, None], 0.0, 0, self.start - self.whole - self.tails[self.rows])
+        starts = self.start - self.whole - self.tails[self.rows]
+        return BlockPrediction(self.denoiser, states[:, None], 0.0, 0, starts, self.strayed)
+
+    def branches(self, kept: Tensor) -> Self:
+        branched = super().branches(kept)
+        branched.branched = True
+        return branched
+
+    def require_inside(self) -> None:
+        """For the end of a batch, since it waits for the device."""
+        if self.strayed:
+            raise TracemarkError(OUTSIDE)
 
     def _take(self, kept: Tensor) -> None:
         super()._take(kept)
@@ -57,35 +91,77 @@ class BlockReader(Reader):
         run, layers = slice(self.cached, ids.shape[1]), forward.body.layers
         states = forward.embed(ids[:, run])
         cos, sin = forward.angles(states, positions[:, run].clamp(min=0), None)
-        real, columns = positions >= 0, torch.arange(run.stop, device=ids.device)
-        visible = real[:, None, None] & (columns[run, None] // self.size >= columns // self.size)
-        mask = additive(visible | (columns[run, None] == columns), states.dtype)  # or padding would see nothing
-        apart = worth_apart(real, run.stop - run.start)
+        view, attends = (self._in_buckets if self.bucketed else self._as_alone)(run, states.dtype)
         for number, layer in enumerate(layers):
             asking = slice(-self.size, None) if number == len(layers) - 1 else slice(None)
             queries, keys, values = forward.project(layer, states, asking)
             queries, keys = forward.rotate(queries, cos[:, asking], sin[:, asking]), forward.rotate(keys, cos, sin)
-            queries, (keys, values) = queries.transpose(1, 2), self._stored(number, run, keys, values)
-            own = mask[:, :, -1:] if queries.shape[2] == self.size else mask  # the open block sees all that is real
-            if apart:
-                attended = attend_apart(queries, keys, values, own, apart, run.stop - queries.shape[2])
-            else:
-                attended = attend(queries, keys, values, own)
-            states = forward.finish(layer, states[:, asking], attended)
+            keys, values = self._stored(number, run, view, keys, values)
+            states = forward.finish(layer, states[:, asking], attends(queries.transpose(1, 2), keys, values))
         self.cached = self.start
         return forward.normalise(states)
 
-    def _stored(self, layer: int, run: slice, *new: Tensor) -> list[Tensor]:
-        """Put [B, run, heads, D] keys and values in the cache, and return the [B, heads, S, D] that are seen."""
+    def _as_alone(self, run: slice, dtype: torch.dtype) -> tuple[View, Attends]:
+        """Padding is left out, so that it changes no rounding."""
+        view = View(slice(None) if self.everyone else self.rows, slice(None), run.stop)
+        whole, open_block = self._masks(view, run, run.stop - run.start, dtype)
+        apart = unpadded(self.positions[view.rows, : run.stop] >= 0)
+
+        def attends(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            count = queries.shape[2]
+            mask = open_block if count == self.size else whole
+            return attend_apart(queries, keys, values, mask, apart, run.stop - count)
+
+        return view, attends
+
+    def _in_buckets(self, run: slice, dtype: torch.dtype) -> tuple[View, Attends]:
+        """Only attention is padded. The layers' other work is done for the running rows and columns alone."""
+        running, batch, columns = len(self.rows), len(self.tails), key_bucket(run.stop)
+        rows = row_bucket(running, batch)
+        if rows == batch and not self.branched:
+            view = View(slice(None), slice(None) if self.everyone else self.rows, columns)
+        else:
+            view = View(pad(self.rows, (0, rows - running)), slice(running), columns)
+        reads_prompt = run.stop - run.start > 2 * self.size
+        width = columns if reads_prompt else run.stop - run.start
+        whole, open_block = self._masks(view, run, width, dtype)
+
+        def attends(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            _, heads, count, depth = queries.shape
+            mask, asked = (open_block, count) if count == self.size else (whole, width)
+            if self.everyone and asked == count:
+                return attend(queries, keys, values, mask)
+            padded = queries.new_zeros(rows, heads, asked, depth)
+            padded[view.running, :, :count] = queries
+            return attend(padded, keys, values, mask)[view.running, :count]
+
+        return view, attends
+
+    def _masks(self, view: View, run: slice, queries: int, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        """For so many queries from the run's start on; and for the open block's, which see all that is real."""
+        columns = torch.arange(view.columns, device=self.rows.device)
+        real = ((columns >= -self.positions[view.rows, :1]) & (columns < run.stop))[:, None, None]
+        open_block = additive(real, dtype)
+        if queries == self.size:
+            return open_block, open_block
+        asking = torch.arange(run.start, run.start + queries, device=columns.device)[:, None]
+        visible = real & (asking // self.size >= columns // self.size)
+        return additive(visible | (asking == columns), dtype), open_block  # or padding would see nothing
+
+    def _stored(self, layer: int, run: slice, view: View, *new: Tensor) -> list[Tensor]:
+        """Put [B, run, heads, D] keys and values in the cache, and return the view's [rows, heads, columns, D]."""
         if layer == len(self.layers):
-            shape = len(self.tails), new[0].shape[2], self.source.shape[1], new[0].shape[3]
+            columns = self.source.shape[1]
+            shape = len(self.tails), new[0].shape[2], key_bucket(columns) if self.bucketed else columns, new[0].shape[3]
             self.layers.append(tuple(each.new_zeros(shape) for each in new))
-        rows, seen = slice(None) if self.everyone else self.rows, []
+        seen = []
         for stored, fresh in zip(self.layers[layer], new, strict=True):
-            seen.append(stored[rows, :, : run.stop])  # a view, or else a copy: lookahead's branches share a row
-            seen[-1][:, :, run] = fresh.transpose(1, 2)
-            if not self.everyone and run.start < self.start:
-                stored[rows, :, run] = fresh.transpose(1, 2)
+            seen.append(
+                stored[view.rows, :, : view.columns]
+            )  # always a copy for lookahead's branches, which share rows
+            seen[-1][view.running, :, run] = fresh.transpose(1, 2)
+            if isinstance(view.rows, Tensor) and run.start < self.start:
+                stored[self.rows, :, run] = fresh.transpose(1, 2)
         return seen
 
 
@@ -93,12 +169,16 @@ class BlockReader(Reader):
 class BlockPrediction(Prediction):
     starts: Tensor
     """[B] each row's first position of the open block."""
+    strayed: Tensor
+    """The reader's flag. Reading it here would make a step wait for a GPU."""
 
     def take(self, rows: Tensor | slice) -> Self:
         return replace(self, states=self.states[rows], starts=self.starts[rows])
 
     def _pick(self, positions: Tensor) -> Tensor:
         slots = positions - self.starts[:, None]
-        if ((slots < 0) | (slots >= self.states.shape[2])).any():
-            raise TracemarkError("a block-causal model predicts its open block alone, and a hook asked for more")
-        return super()._pick(slots)
+        inside = slots.clamp(0, self.states.shape[2] - 1)
+        self.strayed.logical_or_((inside != slots).any())
+        if slots.is_cpu and self.strayed:
+            raise TracemarkError(OUTSIDE)
+        return super()._pick(inside)

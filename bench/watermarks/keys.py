@@ -117,9 +117,14 @@ def lookup(key: Key, purpose: str, ids: Ids, size: int | None = None) -> Ids:
 
 def mix(words: Ids) -> Ids:
     """SplitMix64's finaliser, in wrapping int64 arithmetic that numpy and every torch device share."""
-    words = (words ^ (words >> 30 & (1 << 34) - 1)) * (0xBF58476D1CE4E5B9 - (1 << 64))
-    words = (words ^ (words >> 27 & (1 << 37) - 1)) * (0x94D049BB133111EB - (1 << 64))
+    words = _multiplied(words)
     return words ^ (words >> 31 & (1 << 33) - 1)
+
+
+def _multiplied(words: Ids) -> Ids:
+    """All of `mix` but its last shift, which leaves the top 31 bits as they are."""
+    words = (words ^ (words >> 30 & (1 << 34) - 1)) * (0xBF58476D1CE4E5B9 - (1 << 64))
+    return (words ^ (words >> 27 & (1 << 37) - 1)) * (0x94D049BB133111EB - (1 << 64))
 
 
 def draw(words: Ids) -> Ids:
@@ -130,3 +135,8 @@ def draw(words: Ids) -> Ids:
 def below(words: Ids, share: float) -> Ids:
     """True for that share of all words."""
     return draw(words) < int(share * DRAWS)
+
+
+def mixed_below(words: Ids, share: float) -> Ids:
+    """`below(mix(words), share)`. For a half, the sign decides, at two thirds of the cost."""
+    return _multiplied(words) >= 0 if share == 0.5 else below(mix(words), share)

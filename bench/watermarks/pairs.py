@@ -15,12 +15,12 @@ from tracemark.bench.decoding.token_choice import compact, pieces
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.watermarks.base import Rule, Share, every_token, signed
 from tracemark.bench.watermarks.detectors import NO_CELL, Cells, Detector, distinct_binomial, published_z
-from tracemark.bench.watermarks.keys import Ids, Key, below, lookup, mix
+from tracemark.bench.watermarks.keys import Ids, Key, lookup, mixed_below
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-HASHED_AT_ONCE = 8  # neighbours; their words then fit a GPU's cache
+HASHED_AT_ONCE = 8  # neighbours; it bounds the memory that their words take
 
 
 def pair_code(left: Ids, right: Ids) -> Ids:
@@ -39,7 +39,7 @@ class Pairs(Rule):
     """A pair that the answer already holds is no new evidence, so it scores 0."""
 
     def is_green(self, key: Key, left: Ids, right: Ids, size: int | None = None) -> Ids:
-        return below(mix(lookup(key, "pair left", left, size) + lookup(key, "pair right", right, size)), self.gamma)
+        return mixed_below(lookup(key, "pair left", left, size) + lookup(key, "pair right", right, size), self.gamma)
 
     def green(self, key: Key, step: Step, tokens: Tensor) -> Tensor:
         return self._beside(key, step, tokens, step.answer, step.decoded)
@@ -59,28 +59,34 @@ class Pairs(Rule):
         return [distinct_binomial(self.cells, self.gamma), published_z(self.cells, self.gamma)]
 
     def _beside(self, key: Key, step: Step, tokens: Tensor, answer: Tensor, known: Tensor) -> Tensor:
-        total = known.new_zeros(tokens.shape).char()
+        total = known.char().new_zeros(tokens.shape)
         lefts, rights, held = step.answer[:, :-1], step.answer[:, 1:], step.decoded[:, :-1] & step.decoded[:, 1:]
         for offset in (-1, 1) if self.bidirectional else (-1,):
             neighbour, present = step.beside(answer, offset), step.beside(known, offset)
-            if _is_whole_vocabulary(tokens, step.vocabulary):
+            if tokens.is_cpu and _is_whole_vocabulary(tokens, step.vocabulary):
                 evidence = self._for_every_token(key, step, neighbour.where(present, -1), offset)
                 if self.fresh:
                     own, other = (lefts, rights) if offset < 0 else (rights, lefts)
                     evidence = _without_held(evidence, neighbour, own, other, held)
-            else:
-                left, right = _in_text_order(neighbour[..., None], tokens, offset)
-                evidence = signed(self.is_green(key, left, right, step.vocabulary)) * present[..., None]
+                total += evidence
+                continue
+            for rows in pieces(tokens):
+                left, right = _in_text_order(neighbour[rows, :, None], compact(tokens[rows]), offset)
+                evidence = signed(self.is_green(key, left, right, step.vocabulary)) * present[rows, :, None]
                 if self.fresh:
-                    evidence = evidence * ~step.holds(pair_code(left, right), pair_code(lefts, rights), held)
-            total += evidence
+                    written = pair_code(lefts[rows], rights[rows])
+                    evidence = evidence * ~step.holds(pair_code(left, right), written, held[rows])
+                total[rows] += evidence
         return total
 
     def _for_every_token(self, key: Key, step: Step, neighbours: Tensor, offset: int) -> Tensor:
-        """[B, M, V] beside [B, M] neighbours, of which −1 is none. It hashes only those that the last step lacked."""
+        """[B, M, V] beside [B, M] neighbours, of which −1 is none. It hashes only those that the last step lacked.
+
+        It is for a CPU: to learn which those are, the host would have to wait for a GPU.
+        """
         import torch
 
-        distinct, places = neighbours.unique(return_inverse=True)  # this waits for the device
+        distinct, places = neighbours.unique(return_inverse=True)
         before, rows = step.memo.get((id(self), key, offset), {}), dict[int, torch.Tensor]()
         tokens = torch.arange(step.vocabulary, device=neighbours.device)
         new = [each for each in distinct.tolist() if each not in before and each >= 0]

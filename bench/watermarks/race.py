@@ -45,6 +45,7 @@ class RaceSteering(Steering):
     rule: Clocks
     key: Key
     random = True
+    _only_redraws = True
 
     def start(self, tokens: int, vocabulary: int, stream: np.random.Generator | None) -> dict[str, Any]:
         assert stream is not None

@@ -78,7 +78,7 @@ def steering_of(name, *overrides):
 @pytest.mark.parametrize("path", ["cached", "as on a GPU", "the library's own pass"])
 def test_a_mixed_batch_equals_the_naive_loop(denoiser, decoding, lookahead, path, monkeypatch):
     if path == "as on a GPU":
-        monkeypatch.setattr("tracemark.bench.models.block_reader.worth_apart", lambda *_: [])
+        monkeypatch.setattr("tracemark.bench.models.block_reader.BlockReader.bucketed", True)
     elif path != "cached":
         monkeypatch.setattr(denoiser, "cached_forward", None)
     steering = steering_of("dgmark", f"watermark.lookahead={lookahead}") if lookahead else None

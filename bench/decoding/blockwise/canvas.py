@@ -8,6 +8,7 @@ from torch import Tensor
 
 from tracemark.bench.decoding.canvas import Canvas
 from tracemark.bench.decoding.step_types import Block, StepPlan
+from tracemark.bench.decoding.transfers import to_device
 from tracemark.bench.models.base import Denoiser
 
 
@@ -25,7 +26,8 @@ class AlignedCanvas(Canvas):
     ) -> None:
         super().__init__(denoiser, prompts, names, asked + size - 1, seed)
         self.asked, self.size = asked, size
-        self.tails = torch.tensor([len(prompt) % size for prompt in prompts], device=self.ids.device)
+        self._tails = np.array([len(prompt) % size for prompt in prompts])
+        self.tails = to_device(self._tails, self.ids.device)
         """[B] how many of the first open block's tokens are the prompt's."""
 
     def places(self, block: Block, rows: Tensor) -> Tensor:
@@ -35,26 +37,34 @@ class AlignedCanvas(Canvas):
     def inside(self, block: Block, rows: Tensor) -> Tensor:
         return self.places(block, rows) >= 0
 
-    def unfinished(self, block: Block) -> Tensor:
-        """The rows that reach this block, and hold no end token."""
-        ended = (self.is_end(self.answer) & ~self.masked).any(1)
-        return self.rows[(block.start - self.tails < self.asked) & ~ended]
+    def room(self, block: Block) -> np.ndarray:
+        """How many of the block's positions are each sample's answer."""
+        return np.minimum(block.stop - self._tails, self.size)
+
+    def unfinished(self, block: Block) -> np.ndarray:
+        """The samples that reach this block, and hold no end token."""
+        return self.samples[(block.start - self._tails < self.asked) & ~self.settled()]
+
+    def _are_settled(self) -> Tensor:
+        """It counts only between blocks, where no mask lies before a token."""
+        return (self.is_end(self.answer) & ~self.masked).any(1)
 
     def left(self, block: Block, rows: Tensor) -> Tensor:
         return self._masks(block, rows).sum(1)
 
     def uniforms(self, block: Block) -> Tensor:
         draws = [stream.random((len(block.steps), 2, self.size)) for stream in self._streams]
-        return torch.from_numpy(np.stack(draws)).to(self.ids.device)
+        return to_device(np.stack(draws), self.ids.device)
 
-    def plan_step(self, block: Block, number: int, rows: Tensor, left: int, uniforms: Tensor) -> StepPlan:
+    def plan_step(self, block: Block, number: int, samples: np.ndarray, left: int, uniforms: Tensor) -> StepPlan:
         """At `left` positions: the masks, then decoded ones, then position 0 in place of the prompt's."""
+        rows = self._rows_of(samples)
         wanted = self._masks(block, rows).char() + self.inside(block, rows)
         slots = wanted.argsort(dim=1, descending=True, stable=True)[:, :left]
         for_token, for_order = (each.gather(1, slots) for each in uniforms[rows, number].unbind(1))
         places = self.places(block, rows).gather(1, slots)
         done = min((block.start + self.size * (number + 1) / len(block.steps)) / self.asked, 0.99)
-        return StepPlan(block, number, rows, places.clamp(min=0), for_token, for_order, done, places >= 0)
+        return StepPlan(block, number, rows, samples, places.clamp(min=0), for_token, for_order, done, places >= 0)
 
     def horizon(self, block: Block) -> int:
         return self.tokens

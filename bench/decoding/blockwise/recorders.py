@@ -6,6 +6,7 @@ from torch import Tensor
 from tracemark.bench.decoding.blockwise.canvas import AlignedCanvas
 from tracemark.bench.decoding.recorders import Recorder
 from tracemark.bench.decoding.step_types import Step, StepPlan, Writes
+from tracemark.bench.models.block_reader import BlockReader
 from tracemark.bench.models.reader import Reader, require_finite
 from tracemark.bench.store.batch_files import Arrays
 
@@ -16,6 +17,8 @@ class BlockRecorder(Recorder):
     canvas: AlignedCanvas
 
     def result(self, reader: Reader) -> Arrays:
+        assert isinstance(reader, BlockReader)
+        reader.require_inside()
         canvas = self.canvas
         self.commit_step = self.commit_step.where(~canvas.masked, canvas.steps - 1)
         canvas.answer.masked_fill_(canvas.masked, canvas.end_ids[0])

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from tracemark.bench.decoding.base_sampler import Sampler
 from tracemark.bench.decoding.settings import AlignedLength, Decoding, Length, ScheduledStep, even_quotas
 from tracemark.bench.decoding.step_types import Block, Distributions, Proposal, Step, StepPlan
@@ -68,18 +70,31 @@ class BlockSampler(Sampler):
 
     def step_plans(self, block: Block, canvas: AlignedCanvas) -> Iterator[StepPlan]:  # type: ignore[override]
         """A row stays until its block is full; with edits, until a later pass changes nothing, or they run out."""
-        rows, uniforms = canvas.unfinished(block), canvas.uniforms(block)
-        spare = canvas.rows.new_full(canvas.rows.shape, self.edit_steps)
+        samples = canvas.unfinished(block)
+        if not len(samples):
+            return
+        uniforms, room = canvas.uniforms(block), canvas.room(block)
+        left, spare = room.copy(), np.full(len(room), self.edit_steps)
         for number in range(len(block.steps)):
-            if not len(rows):
+            listed = room if self.edits else left
+            plan = canvas.plan_step(block, number, samples, int(listed[samples].max()), uniforms)
+            before = canvas.answer[plan.rows] if self.edits else None
+            yield plan
+            canvas.tick(samples)
+            spare[samples] -= left[samples] == 0
+            if (quota := self.fixed_writes(plan)) is None:
+                left[samples], changed, _ = canvas.outcome(plan, before)
+                editing = changed & (spare[samples] > 0)
+                samples = samples[(left[samples] > 0) | editing]
+            else:
+                left[samples] -= quota
+                samples = samples[left[samples] > 0]
+            if not len(samples):
                 return
-            before, left = canvas.answer[rows], canvas.left(block, rows)
-            count = canvas.inside(block, rows).sum(1) if self.edits else left
-            yield canvas.plan_step(block, number, rows, int(count.max()), uniforms)
-            canvas.tick(rows)
-            spare[rows] -= (left == 0).long()
-            editing = (canvas.answer[rows] != before).any(1) & (spare[rows] > 0)
-            rows = rows[(canvas.left(block, rows) > 0) | editing]
+
+    def fixed_writes(self, plan: StepPlan) -> int | None:
+        """No candidate is strictly above a threshold of 1."""
+        return plan.scheduled.commits if self.decoding.threshold in (None, 1) and not self.edits else None
 
     def draw(self, canvas: Canvas, plan: StepPlan, log_probs: Tensor, hook: DrawHook) -> tuple[Tensor, Distributions]:
         return self._draw_from_cut(canvas, plan, log_probs, hook)
