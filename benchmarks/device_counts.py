@@ -98,14 +98,16 @@ def main():
     with simulated_cuda() as device:
         for how in WAITS:
             block = 4 if "tiny_block" in how else 32
-            config = RunConfig.compose(["sampling=top3", "length.tokens=64", f"length.block={block}", *how.split()])
+            config = RunConfig.compose(
+                ["model=tiny", "sampling=top3", "length.tokens=64", f"length.block={block}", *how.split()]
+            )
             steps, _ = waits_of_steps(device, start(config, "cuda"))
             waits = sum(steps, Counter())
             copies = sum(count for line, count in waits.items() if line.endswith("copy to the device"))
             reads = waits.total() - copies
             print(f"{how}: {reads / len(steps):.2f} reads and {copies / len(steps):.2f} blocking copies a step")
         for sampler in SHAPES:
-            for batch, stops in ((24, True), (8, True), (8, False)):
+            for batch, stops in ((24, True), (8, False)):
                 loaded(TinyBlock(name="tiny_block", block=4), "cuda")
                 device.reset()
                 block_run(sampler, "cuda", batch, stops)

@@ -23,7 +23,7 @@ def denoise(canvas: Canvas, reader: Reader, sampler: Sampler, hooks: HookRunner,
         reader.open(block.start, block.stop)
         span = recorder.span(block.start, block.stop + hooks.steering.reach)
         for plan in sampler.step_plans(block, canvas):
-            reader.keep(plan.rows)
+            reader.keep(plan.rows, plan.samples)
             step = hooks.step(plan, reader.read(canvas.ids[plan.rows], *span))
             log_probs = step.prediction.log_probs(plan.positions)  # [B, M, V]
             recorder.observe(plan, step, log_probs)
