@@ -1,9 +1,12 @@
 """What the hub did not supply, and why. On a machine without a network, the error names the command to run."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
+from threading import Thread
 from typing import Any
 
 from tracemark.bench.errors import TracemarkError, first_line
@@ -56,13 +59,31 @@ def offline(cause: str, error: BaseException, arguments: Sequence[str]) -> Offli
     return Offline(f"{cause} ({reason})", download_command(arguments if known is None else known))
 
 
+def in_time(request: Callable[[], Any]) -> Any:
+    """A request's own timeout leaves out the look-up of a host, and starts again for each of its addresses."""
+    answer: Future[Any] = Future()
+
+    def ask() -> None:
+        try:
+            answer.set_result(request())
+        except Exception as error:
+            answer.set_exception(error)
+
+    asking = Thread(target=ask, daemon=True)  # unlike a pool's, it does not hold up the exit
+    asking.start()
+    asking.join(PATIENCE)
+    if not answer.done():
+        raise TimeoutError(f"no answer in {PATIENCE} s")
+    return answer.result()
+
+
 def ask_hub(repo: str, revision: str | None, kind: str, arguments: Sequence[str]) -> Any:
     """The hub's record of a `model` or `dataset`. Every download starts here, so that a missing network shows soon."""
     from huggingface_hub import HfApi
     from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 
     try:
-        return HfApi().repo_info(repo, revision=revision, repo_type=kind, timeout=PATIENCE)
+        return in_time(partial(HfApi().repo_info, repo, revision=revision, repo_type=kind, timeout=PATIENCE))
     except (HfHubHTTPError, HFValidationError) as error:
         raise refused(repo, revision, kind, error) from error
     except Exception as error:  # those of the client and of its HTTP library share no base class

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import threading
 from pathlib import Path
 
 import pytest
@@ -188,9 +189,18 @@ def test_an_offline_node_is_given_the_command_before_any_work(absent, hub, comma
     arguments = ["model=tiny", "logger=none", "experiment=watermark", *MARKED.split(), *absent.split()]
     arguments += ["logger.tags=[a,b]"] if "-m" not in absent else []
     reply = command("run", *arguments)
-    assert len(hub.requests) == 1 and hub.requests[0].extensions["timeout"]["connect"] == 10
+    assert len(hub.requests) == 1
     assert not list(Path().glob("store/*/*"))
     assert shlex.split(reply.error.partition("run: ")[2]) == ["tracemark", "download", *arguments]
+
+
+def test_a_hub_that_never_answers_is_not_waited_for(hub, monkeypatch):
+    ended = threading.Event()
+    monkeypatch.setattr(type(hub), "__call__", lambda *_: ended.wait(30))
+    monkeypatch.setattr("tracemark.bench.downloads.PATIENCE", 0.01)
+    with pytest.raises(TracemarkError, match=r"no answer in 0.01 s.*tracemark download"):
+        files.locate("lab/model")
+    ended.set()
 
 
 def test_python_calls_are_given_a_command_that_serves_them(hub, command, monkeypatch):

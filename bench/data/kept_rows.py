@@ -13,7 +13,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from tracemark.bench.downloads import PATIENCE, ask_hub, offline, refused
+from tracemark.bench.downloads import PATIENCE, ask_hub, in_time, offline, refused
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import log
 from tracemark.bench.files import reading, write_text
@@ -125,7 +125,7 @@ class Published:
         if not self._is_address:
             return str(ask_hub(self.repo, None, "dataset", self.arguments).sha)
         try:
-            get_session().head(self.repo, timeout=PATIENCE)
+            in_time(lambda: get_session().head(self.repo, timeout=PATIENCE))
         except Exception as error:  # those of the client and of its HTTP library share no base class
             cause = f"{self._name} is not downloaded, and {self.repo.split('/')[2]} cannot be reached"
             raise offline(cause, error, self.arguments) from error
