@@ -75,7 +75,7 @@ def tokens(prompt, shots):
 
 
 def line(name):
-    config = RunConfig.compose([f"experiment={name}"])
+    config = RunConfig.compose(f"experiment={name}".split())
     gpus = [hardware(each, config.device) for each in GPUS]
     job = Job(Path(), Plan(config.workspace(device=gpus[0].device, dry=True)))
     job.workspace.memory = gpus[0].memory

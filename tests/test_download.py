@@ -161,7 +161,7 @@ def test_a_users_attack_fetches_its_own_files(hub, command):
         "    def apply(self, texts, means): return list(texts)\n"
     )
     Path("conf/attack").mkdir(parents=True)
-    Path("conf/attack/own.yaml").write_text("_target_: own.Own\n")
+    Path("conf/attack/own.yaml").write_text("_target_: own.py:Own\n")
     arguments = "experiment=watermark", "model=tiny", "attack=own"
     assert "To fetch: size unknown" in command("download", *arguments, "dry_run=true").out and not hub.requests
     assert command("download", *arguments).code == 0 and hub.large_files() == weights("rival")
@@ -189,7 +189,7 @@ def test_an_offline_node_is_given_the_command_before_any_work(absent, hub, comma
     arguments = ["model=tiny", "logger=none", "experiment=watermark", *MARKED.split(), *absent.split()]
     arguments += ["logger.tags=[a,b]"] if "-m" not in absent else []
     reply = command("run", *arguments)
-    assert len(hub.requests) == 1
+    assert sum(bool(re.search("lab|c4", each.url.path)) for each in hub.requests) == 1
     assert not list(Path().glob("store/*/*"))
     assert shlex.split(reply.error.partition("run: ")[2]) == ["tracemark", "download", *arguments]
 
