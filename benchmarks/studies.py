@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from unittest import mock
 
-from transformers import Gemma3TextConfig, LlamaConfig, Qwen2Tokenizer, T5Config
+from transformers import Gemma3TextConfig, LlamaConfig, Qwen2Tokenizer, RobertaConfig, T5Config
 
 from tracemark.bench.models import hub
 from tracemark.bench.models.base import Model
@@ -31,6 +31,7 @@ SIZES = ("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", 
 OTHERS = {
     "gemma": Gemma3TextConfig(**dict(zip(SIZES, (262208, 3840, 15360, 48, 16), strict=True)), num_key_value_heads=8),
     "llama": LlamaConfig(**dict(zip(SIZES, (128256, 4096, 14336, 32, 32), strict=True)), num_key_value_heads=8),
+    "roberta": RobertaConfig(num_hidden_layers=6),
     "dipper": T5Config(d_model=4096, d_ff=10240, num_layers=24, num_heads=64, feed_forward_proj="gated-gelu"),
 }
 TEMPLATE = 16  # tokens around a prompt
@@ -38,6 +39,7 @@ ATTRIBUTION = "table1", "effects", "heatmaps", "spectra", "roc", "zeroed", "gran
 WATERMARKS = [
     file.stem for pattern in ("dgmark_*", "watermark_*") for file in sorted(CONF.glob(f"experiment/{pattern}"))
 ]
+WATERMARKS.remove("watermark_robustness")  # its hundreds of points take minutes to plan
 STUDIES = [*(f"attribution_{name}" for name in ATTRIBUTION), *WATERMARKS]
 GPUS = ("a100", "h100")
 
