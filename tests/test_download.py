@@ -190,7 +190,7 @@ def test_an_offline_node_is_given_the_command_before_any_work(absent, hub, comma
     arguments += ["logger.tags=[a,b]"] if "-m" not in absent else []
     reply = command("run", *arguments)
     assert sum(bool(re.search("lab|c4", each.url.path)) for each in hub.requests) == 1
-    assert not list(Path().glob("store/*/*"))
+    assert not list(Path().glob("store/*/*")) and reply.err.count("tracemark download") == 1
     assert shlex.split(reply.error.partition("run: ")[2]) == ["tracemark", "download", *arguments]
 
 
