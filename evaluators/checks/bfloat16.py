@@ -113,7 +113,7 @@ class Bfloat16Checks:
 
 def _inputs(case: Case) -> list[Tensor]:
     """Queries, keys, values and the output's gradient. Scores spread widely, so that single keys matter."""
-    random = generator("bfloat16 check", *case)
+    random = generator("bfloat16 check", repr(case))
     of_queries, of_keys = (2, case.heads, case.queries, HEAD_WIDTH), (2, case.key_heads, case.keys, HEAD_WIDTH)
     shapes = of_queries, of_keys, of_keys, of_queries
     queries, keys, values, upstream = (torch.from_numpy(random.standard_normal(each, "float32")) for each in shapes)
