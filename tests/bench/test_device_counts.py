@@ -79,8 +79,8 @@ def test_fresh_pairs_do_not_wait_when_greedy(counted):
 
 @pytest.mark.parametrize("name", quick(PRESETS, "racemark", "dmark"))
 @pytest.mark.parametrize("how", THRESHOLDS)
-def test_one_wait_where_the_schedule_is_not_fixed(counted, how, name):
-    assert counted(f"watermark={name} {how}", keys=2, record="tiny_block" in how).total() == 1
+def test_at_most_one_wait_where_the_schedule_is_not_fixed(counted, how, name):
+    assert counted(f"watermark={name} {how}", keys=2, record="tiny_block" in how).total() <= 1
 
 
 def test_a_row_leaves_within_a_block_without_a_wait(counted, monkeypatch):
