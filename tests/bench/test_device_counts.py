@@ -25,7 +25,7 @@ BLOCK_MODEL = TinyBlock(name="tiny_block", block=4)
 TOP_P = "decoding.top_k=null decoding.top_p=0.9"
 FIXED = [
     f"mode=dual decoding.guidance=0.5 {TOP_P}",
-    "mode=prefix decoding.top_k=null",
+    "mode=prefix decoding.top_k=null length.steps=4",
     "decoding.sampler=dream",
     "model=tiny_block decoding.threshold=null",
 ]

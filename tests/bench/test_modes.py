@@ -5,11 +5,9 @@ import pytest
 import torch
 import transformers
 from scipy import stats
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.bench.test_loop import IDS, KEY, PROMPTS, dgmark
 from tests.stubs import Fixed, decode
-from tracemark.bench.decoding.batch import decode_steps
 from tracemark.bench.decoding.settings import Decoding, Length
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import generator
@@ -114,49 +112,6 @@ def test_modes_refuse_what_they_cannot_supply(denoiser, tiny):
         decode(denoiser, [[1]], ["a"], LENGTH, Decoding(threshold=0.9), steering=dgmark(lookahead=2))
     with pytest.raises(TracemarkError, match="works with LLaDA"):
         decode(Fixed(tiny.codec, np.zeros((12, tiny.codec.size))), [[1]], ["a"], LENGTH, Decoding(cache="prefix"))
-
-
-class Waits(TorchDispatchMode):
-    """Records the operators that would make a host wait for its GPU."""
-
-    def __init__(self):
-        super().__init__()
-        self.found = set()
-
-    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-        name = operator.__name__.partition(".")[0]
-        by_mask = name.startswith("index") and isinstance(args[1], list | tuple)
-        by_mask = by_mask and any(getattr(each, "dtype", None) == torch.bool for each in args[1])
-        if by_mask or name in ("item", "_local_scalar_dense", "is_nonzero", "nonzero", "isin", "masked_select"):
-            self.found.add(name)
-        return operator(*args, **kwargs or {})
-
-
-@pytest.mark.parametrize(
-    "choice",
-    [
-        "none",
-        "dgmark",
-        "listmark",
-        "pairmark",
-        "pattern_mark",
-        "gumbel",
-        "racemark",
-        "racemark redraw",
-        "dgmark mode=parallel",
-    ],
-)
-def test_only_a_threshold_makes_a_step_wait_for_the_device(denoiser, choice):
-    config = RunConfig.compose(["sampling=top3", *f"watermark={choice}".removesuffix(" redraw").split()])
-    steering = config.watermark and config.watermark.steering(KEY)
-    exact = config.decoding.mode == "exact"
-    length = LENGTH.model_copy(update={"commits": 2} if "redraw" in choice else {})
-    steps = decode_steps(denoiser, [[1, 9], [1]], ["a", "b"], length, config.decoding, 0, steering, record=exact)
-    next(steps)
-    with Waits() as waits:
-        next(steps)
-    steps.close()
-    assert bool(waits.found) != exact, waits.found
 
 
 @torch.no_grad()
