@@ -39,6 +39,10 @@ class Evidence:
     tokens_scored: int
     marks: np.ndarray
     """Per token: 1 for the mark, −1 against it, 0 not counted."""
+    message: int | None = None
+    """The number that a multi-bit watermark is read to carry."""
+    span: tuple[int, int] | None = None
+    """The [start, end) in tokens of the most watermarked stretch, from a detector that looks for one."""
 
     def __post_init__(self) -> None:
         """A detector that finds evidence without saying where has scored the whole text."""
