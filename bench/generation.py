@@ -42,6 +42,8 @@ class Generation:
     """The same for the same prompts, decoded in the same way by the same weights."""
     keys: Sequence[Key] = ()
     """For each example, the key that marked its answer, or that a control's is tested under."""
+    messages: list[int] | None = None
+    """For each example, what a multi-bit watermark put in its answer."""
 
     @cached_property
     def texts(self) -> list[str]:
@@ -58,6 +60,7 @@ class Generation:
             "text": self.texts[index],
             "token_ids": arrays["token_ids"][index].tolist(),
             "commit_step": arrays["commit_step"][index].tolist(),
+            **({} if self.messages is None else {"message": self.messages[index]}),
         }
 
     def at_least(self, tokens: int) -> "Generation":
@@ -66,7 +69,8 @@ class Generation:
         examples, prompts = [self.examples[i] for i in kept], [self.prompt_ids[i] for i in kept]
         arrays = {name: array[kept] for name, array in self.arrays.items()}
         keys = [self.keys[i] for i in kept] if self.keys else ()
-        return replace(self, examples=examples, prompt_ids=prompts, arrays=arrays, keys=keys)
+        messages = self.messages and [self.messages[i] for i in kept]
+        return replace(self, examples=examples, prompt_ids=prompts, arrays=arrays, keys=keys, messages=messages)
 
 
 def template_prompts(model: Model, examples: Sequence[Example], tokens: int) -> list[list[int]]:
@@ -100,11 +104,13 @@ def generate(
     record: bool = False,
     label: str = "",
     stop: bool = False,
+    messages: list[int] | None = None,
 ) -> Generation:
     """Decode what the store lacks. Weights are loaded only if something is missing.
 
     With a key for each example, each key has the stage that it would have alone, and batches span them.
     With `stop`, nothing is decoded after the step that settles an answer, unless it is recorded.
+    `messages` take the place of those that a multi-bit watermark would carry.
     """
     prompts = template_prompts(model, examples, length.tokens)
     names = [str(example.id) for example in examples]
@@ -113,8 +119,10 @@ def generate(
     keys = [key] * len(examples) if isinstance(key, Key) else list(key)
     distinct = [key] if isinstance(key, Key) else list(dict.fromkeys(keys))
     identities = {each: watermark.identity(each) for each in distinct} if watermark else {}
-    steerings = {each: watermark.steering(each) for each in distinct} if watermark else {}
-    steering = next(iter(steerings.values()), Steering())
+    messages = messages or (watermark.messages(seed, names) if watermark else None)
+    carried = messages if any(identities.values()) else None
+    steerings = watermark.row_steerings(keys, messages) if watermark else []
+    steering = next(iter(steerings), Steering())
     by_key = len(identities) > 1 and any(identities.values())
     sampler = sampler_for(length, decoding)
     sampler.check(steering.lookahead, record)
@@ -137,7 +145,7 @@ def generate(
             order = np.argsort([keys[i].index if by_key else 0 for i in batch], kind="stable")
             rows = [batch[place] for place in order]
             asked, ids = [prompts[i] for i in rows], [names[i] for i in rows]
-            own = PerKeySteering([steerings[keys[i]] for i in rows]) if by_key else steering
+            own = PerKeySteering([steerings[i] for i in rows]) if by_key or carried else steering
             how = length, decoding, seed, own, record, workspace.rows_at_once if stop else None
             found = finish(decode_steps(denoiser, asked, ids, *how), workspace.on_progress)
             return {name: array[order.argsort()] for name, array in found.items()} if by_key else found
@@ -154,6 +162,8 @@ def generate(
 
     identity = {"version": VERSION, **workspace.inference(model), **model.codec.barring, **settings, "record": record}
     items = [digest([name if is_random else None, ids]) for name, ids in zip(names, prompts, strict=True)]
+    if carried:
+        items = [digest(pair) for pair in zip(items, carried, strict=True)]
     end_ids = model.codec.end_ids if stop else None
     lengths, stage = list(map(len, prompts)), _stage(workspace.store, identity, end_ids)
     others = {
@@ -168,7 +178,7 @@ def generate(
             workspace.rounds_differently(f"Texts of {model.name} were decoded in other batches than this command makes")
     mark = watermark.name if watermark else "none"
     name = digest([identity, items, mark, *(each.fingerprint for each in keys if by_key)])[:16]
-    return Generation(examples, prompts, arrays, model.codec, mark, settings, name, keys)
+    return Generation(examples, prompts, arrays, model.codec, mark, settings, name, keys, messages)
 
 
 def _served_as_planned(stage: Stage, batches: list[list[int]], stages: list[Stage], items: list[str]) -> bool:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from inspect import signature
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from tracemark.bench.decoding.samplers import sampler_for
 from tracemark.bench.decoding.settings import Decoding, Length, PositionOrder
@@ -18,6 +19,7 @@ from tracemark.bench.plugins.digests import source_digest, without_unused
 from tracemark.bench.settings import Method, Settings, inner_methods
 from tracemark.bench.watermarks.detectors import Cells, Detector
 from tracemark.bench.watermarks.keys import Key
+from tracemark.bench.watermarks.messages import MOST_BITS, carrying, checked_message, drawn_message
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -72,6 +74,8 @@ class Channel(Method):
 
     keeps_law: ClassVar[bool] = False
     """A claim, which `tracemark check` tests: it is distortion-free, so over keys it changes no text's chance."""
+    on_finished_text: ClassVar[bool] = False
+    """True for a `TextChannel`."""
 
     @abstractmethod
     def steering(self, rule: Rule, key: Key) -> Steering:
@@ -108,6 +112,40 @@ class Watermark(Settings):
     channel: Channel
     order: PositionOrder | None = None
     """An order of decoding that the method needs. Its control is decoded in that order too."""
+    message: Any = None
+    """What a multi-bit watermark carries. None draws one for each text."""
+
+    @model_validator(mode="after")
+    def _check_message(self) -> Self:
+        sizes = self._message_sizes()
+        if len(sizes) > 1:
+            raise TracemarkError(f"{self.name}'s rule and channel differ in message_bits. Give both the same")
+        if any(type(size) is not int or not 0 < size <= MOST_BITS for size in sizes):
+            raise TracemarkError(f"message_bits must be a whole number from 0 to {MOST_BITS}, not {sizes.pop()!r:.40}")
+        if self.message is not None:
+            checked_message(self.message, self.message_bits, self.name)
+        return self
+
+    @property
+    def message_bits(self) -> int:
+        """The setting of that name in its rule or its channel. It is 0 if the watermark carries no message."""
+        return max(self._message_sizes(), default=0)
+
+    def _message_sizes(self) -> set[int]:
+        return {size for part in (self.rule, self.channel) if (size := getattr(part, "message_bits", None))}
+
+    def messages(self, seed: int, ids: Sequence[str | int]) -> list[int] | None:
+        """What the texts of those ids carry; None if the watermark carries no message."""
+        if not self.message_bits:
+            return None
+        if self.message is not None:
+            return [int(self.message)] * len(ids)
+        return [drawn_message(self.message_bits, seed, each) for each in ids]
+
+    @property
+    def on_finished_text(self) -> bool:
+        """Whether its channel works on whole answers, and has no hooks for a loop."""
+        return self.channel.on_finished_text
 
     def decoding(self, asked: Decoding) -> Decoding:
         """As this watermark and its control are decoded. Refuses a decoding that would leave no mark."""
@@ -128,24 +166,34 @@ class Watermark(Settings):
         return self.channel.powerless(length)
 
     def _hooks(self) -> set[str]:
+        if self.on_finished_text:
+            return set()
         return {hook for hook in ("bias", "draw", "favour", "rewrite") if self.steering(ANY_KEY).uses(hook)}
 
     def identity(self, key: Key) -> dict[str, Any] | None:
         """All that decides its texts, for the store; None if they are the control's."""
         if self.channel.idle:
             return None
-        steering = type(self.steering(key))
+        steering = Steering if self.on_finished_text else type(self.steering(key))
         own = {"steering": found} if (found := source_digest(steering)) else {}
         rule = {name: value for name, value in self.rule.identity().items() if name not in self.rule.detection_only}
         whole = {"rule": rule, "channel": self.channel.identity(), "key": key.fingerprint, **own}
         return without_unused(whole, [*map(type, inner_methods(self)), steering], Rule, {"cells", "detectors"})
 
-    def steering(self, key: Key) -> Steering:
-        """The channel's hooks under that key."""
+    def steering(self, key: Key, message: int | None = None) -> Steering:
+        """The channel's hooks under that key. A multi-bit watermark's carry `message`, or else its own, or else 0."""
         steering = Steering() if self.channel.idle else self.channel.steering(self.rule, key)
         if not isinstance(steering, Steering):
             raise TracemarkError(f"{type(self.channel).__name__}.steering must return a Steering, not {steering!r:.40}")
-        return steering
+        if not self.message_bits:
+            return steering
+        return carrying(steering, int(self.message or 0) if message is None else message)
+
+    def row_steerings(self, keys: Sequence[Key], messages: Sequence[int] | None) -> list[Steering]:
+        """Each sample's hooks. Samples with the same key and message share one object."""
+        rows = list(zip(keys, messages or [None] * len(keys), strict=True))
+        distinct = {row: self.steering(*row) for row in dict.fromkeys(rows)}
+        return [distinct[row] for row in rows]
 
     def detector(self, name: str = "default", codec: Codec | None = None) -> Detector:
         """One of the rule's, by name. Some can score only with the model's `codec`."""

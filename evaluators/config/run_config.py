@@ -22,6 +22,7 @@ from tracemark.bench.plugins.loading import is_users_class
 from tracemark.bench.store.stages import Store
 from tracemark.bench.watermarks.base import Watermark
 from tracemark.bench.watermarks.keys import Key, environment_key
+from tracemark.bench.watermarks.messages import HOW_TO_CARRY
 from tracemark.evaluators.config.attack_chain import with_links
 from tracemark.evaluators.config.build import build
 from tracemark.evaluators.config.compose import Config
@@ -172,7 +173,14 @@ class RunConfig(Config):
             read = name in node.get("channel", {}) or (name == "strength" and self.reads_strength)
             if node.pop(name, unset) != unset and not read:
                 notice(f"watermark={node['name']} ignores watermark.{name}")
-        return build(node, "watermark", Watermark) if "rule" in node else None
+        bits = node.pop("message_bits", None)
+        watermark = build(node, "watermark", Watermark) if "rule" in node else None
+        if not watermark and node.get("message") is not None:
+            raise TracemarkError(f"watermark={node['name']} carries no message. Leave out watermark.message")
+        if bits is not None and bits != (carried := watermark.message_bits if watermark else 0):
+            has = f"{carried} bits, whatever watermark.message_bits says" if carried else "no message"
+            raise TracemarkError(f"watermark={node['name']} carries {has}. Leave out message_bits. {HOW_TO_CARRY}")
+        return watermark
 
     @property
     def key(self) -> Key:

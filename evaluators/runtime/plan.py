@@ -148,6 +148,8 @@ class Plan:
         }
         if active:
             identity["watermark"] = [active.rule.identity(), active.channel.identity(), [key.index for key in keys]]
+            if messages := active.messages(seed, [each.id for each in examples]):
+                identity["messages"] = messages
         about = about_texts(config, watermark is not None)
         del about["length"]  # it is in the label
         need = partial(decoding_need, config, base, examples, active, record)

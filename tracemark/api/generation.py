@@ -17,6 +17,7 @@ from tracemark.bench.execution.progress import log, notice, own_notices
 from tracemark.bench.generation import generate as generate_stage
 from tracemark.bench.settings import Settings
 from tracemark.bench.watermarks.base import Watermark
+from tracemark.bench.watermarks.messages import checked_message
 from tracemark.evaluators.config.build import build
 from tracemark.evaluators.quality.notices import findings
 
@@ -36,6 +37,8 @@ class Answer:
     """All the generated positions."""
     commit_step: list[int]
     """The step that decoded each position, from 0."""
+    message: int | None = None
+    """What a multi-bit watermark put in it."""
 
 
 class Answers(list[Answer]):
@@ -62,6 +65,7 @@ def generate(
     block: int | Literal["default"] | None = "default",
     steps: int | Literal["default"] | None = "default",
     commits: int | None = None,
+    message: int | Iterable[int] | None = None,
     seed: int = 0,
     batch_size: int | Literal["auto"] = "auto",
     trajectories: bool = False,
@@ -83,6 +87,8 @@ def generate(
             None makes one block.
         steps: None is one for each token.
         commits: The most tokens in a step's quota, in place of `steps`.
+        message: What a multi-bit watermark carries: one for all answers, or one for each. By default the
+            watermark's own, or else one that is drawn from `seed` and the prompt's place.
         seed: Of sampling.
         batch_size: `auto` fits the memory.
         trajectories: Also record every position's confidence at every step, as `.trajectories`.
@@ -105,16 +111,29 @@ def generate(
     if mark and (reason := mark.powerless(length, how)):
         notice(f"watermark={mark.name} will leave no mark: {reason}")
     answers, place = Answers(), workspace(store, model.device, call.batch_size)
-    if examples := [Example(record.id, record.text) for record in records(prompts, "prompt")]:
+    examples = [Example(record.id, record.text) for record in records(prompts, "prompt")]
+    messages = None if message is None else _messages(message, mark, len(examples))
+    if examples:
         key = mark.key if mark else None
         generation = generate_stage(
-            place, model, examples, length, how, call.seed, mark, key, call.trajectories, stop=call.stop_early
+            place, model, examples, length, how, call.seed, mark, key, call.trajectories, "", call.stop_early, messages
         )
         if found := findings(generation):
             log.warning("%s: %s", model.name, "; ".join(found))
         answers += [Answer(**generation.sample(index)) for index in range(len(examples))]
         answers.trajectories = Trajectories.of(generation, model.name) if call.trajectories else None
     return answers
+
+
+def _messages(given: Any, mark: Watermark | None, count: int) -> list[int]:
+    if mark is None:
+        raise TracemarkError("a message needs a multi-bit watermark to carry it. Give one, or leave out message=")
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        return [checked_message(given, mark.message_bits, mark.name)] * count
+    messages = [checked_message(each, mark.message_bits, mark.name) for each in given]
+    if len(messages) != count:
+        raise TracemarkError(f"there are {len(messages)} messages for {count} prompts. Give one for each, or a number")
+    return messages
 
 
 def _defaults(model: LoadedModel, watermarked: bool, own_sampling: bool) -> dict[str, Any]:

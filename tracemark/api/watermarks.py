@@ -3,6 +3,7 @@
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 from pydantic import ConfigDict, Field
 
 from tracemark.api.arguments import option
@@ -34,15 +35,19 @@ def load_watermark(
         key: Your secret, any string. By default TRACEMARK_KEY; one of the two is needed.
         key_index: Which of the keys that it gives rise to, as in a run. Index 0 is the key itself.
         **settings: Its `watermark.*` keys, such as `strength` and `lookahead`. A dict sets the keys inside one.
+            A multi-bit watermark has `message_bits`, and `message`; without that, each answer gets a drawn one.
     """
     if isinstance(name, Watermark):
+        message = settings.pop("message", name.message)
         if settings:
             raise TracemarkError(
                 f"a Watermark has its own settings. Give {next(iter(settings))}= to its rule or channel"
             )
-        watermark: Watermark | None = name
+        watermark: Watermark | None = name.model_copy(update={"message": message})
     else:
         config = RunConfig.compose(["experiment=generate", option("watermark", name)])
+        if isinstance(settings.get("message"), np.integer):
+            settings["message"] = int(settings["message"])
         watermark = config.updated("watermark", settings).watermark
     if watermark is None:
         raise TracemarkError(f"watermark={name} marks nothing. For unmarked text, give generate no watermark")
