@@ -54,6 +54,9 @@ from .bench.watermarks.keys import below as below
 from .bench.watermarks.keys import lookup as lookup
 from .bench.watermarks.keys import mix as mix
 from .bench.watermarks.order import Order as Order
+from .evaluators.quality.metric import Metric as Metric
+from .evaluators.quality.metric import Sample as Sample
+from .evaluators.quality.metric import Weighted as Weighted
 from .evaluators.report.load.runs import load_results as load_results
 from .evaluators.report.paper import paper_table as paper_table
 

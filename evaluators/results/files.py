@@ -35,6 +35,8 @@ def write_results(
 ) -> None:
     """results.json comes last: where it exists, the other files are whole."""
     write_jsonl(folder / "scores.jsonl", _score_lines(outcome))
+    if outcome.metrics:
+        write_jsonl(folder / "metrics.jsonl", _metric_lines(outcome))
     if outcome.samples:
         write_jsonl(folder / "samples.jsonl", outcome.samples)
     if matrices:
@@ -45,6 +47,7 @@ def write_results(
     provenance["corrections"] = [each.name for each in CORRECTIONS]
     contents = {"config": config, "provenance": provenance, "cost": cost, "rows": list(map(_filled, outcome.rows))}
     contents["arms"] = {row.values["arm"]: row.key.stored() for row in outcome.rows if row.key}
+    contents["metrics"] = outcome.metrics
     contents["row_configs"] = list(row_configs)
     write_json(folder / "results.json", {"format_version": FORMAT_VERSION, **contents})
 
@@ -72,6 +75,16 @@ def _score_lines(outcome: Outcome) -> Iterator[dict[str, Any]]:
             keys = [None] * len(scores.ids) if scores.keys is None else scores.keys.tolist()
             for name, label, value, key in zip(scores.ids, scores.labels, scores.values.tolist(), keys, strict=True):
                 line = {"row": index, "id": name, "label": int(label), "score": None if math.isnan(value) else value}
+                yield line if key is None else line | {"key_index": key}
+
+
+def _metric_lines(outcome: Outcome) -> Iterator[dict[str, Any]]:
+    for index, row in enumerate(outcome.rows):
+        for metric, measured in row.measured.items():
+            own = measured.samples
+            keys = [None] * len(own.ids) if own.keys is None else own.keys.tolist()
+            for name, value, weight, key in zip(own.ids, own.values.tolist(), own.weights.tolist(), keys, strict=True):
+                line = {"row": index, "metric": metric, "id": name, "value": value, "weight": weight}
                 yield line if key is None else line | {"key_index": key}
 
 

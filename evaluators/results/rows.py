@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from tracemark.bench.hashing import digest
+from tracemark.evaluators.stats.sample_values import SampleValues
 from tracemark.evaluators.stats.scores import Scores
 
 UNMARKED: dict[str, Any] = {"watermark": "none", "strength": None, "lookahead": None}  # a control's labels
@@ -41,12 +42,23 @@ def perplexity_model_id(conditions: dict[str, Any]) -> str | None:
     return digest(settings)[:16] if settings[0] else None
 
 
+@dataclass(frozen=True)
+class Measured:
+    """What lies behind a row's figure for one metric."""
+
+    about: dict[str, Any]
+    """Its `title`, `higher_is_better` and `identity`."""
+    samples: SampleValues
+
+
 @dataclass
 class Row:
     values: dict[str, Any]
     scores: Scores | None = None
     key: RowKey | None = None
     """Stored under `arms`, by the digest that is the row's `arm`."""
+    measured: dict[str, Measured] = field(default_factory=dict)
+    """By the name of the metric."""
 
     def __post_init__(self) -> None:
         if self.key:
@@ -85,6 +97,11 @@ class Outcome:
         for sample in self.samples:
             samples.setdefault((sample["generation"], sample["id"]), sample)
         self.samples = list(samples.values())
+
+    @property
+    def metrics(self) -> dict[str, dict[str, Any]]:
+        """What each metric of its rows says of itself, by name."""
+        return {name: each.about for row in self.rows for name, each in row.measured.items()}
 
     @property
     def table(self) -> list[dict[str, Any]]:

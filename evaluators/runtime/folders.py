@@ -12,7 +12,7 @@ from tracemark.bench.files import PARTIAL, remove
 from tracemark.evaluators.runtime.swap import CURRENT, PENDING, SWAP, remove_empty_parents
 
 STATUS, SWEEP, PLAN = "status.json", "multirun.yaml", "plan.json"
-RESULT_FILES = ("results.json", "results.csv", "scores.jsonl", "samples.jsonl", "matrices.json")
+RESULT_FILES = ("results.json", "results.csv", "scores.jsonl", "metrics.jsonl", "samples.jsonl", "matrices.json")
 HYDRAS = ("tracemark.log", ".hydra/config.yaml", ".hydra/hydra.yaml", ".hydra/overrides.yaml")
 SUFFIX = r"(-(cma|ira|cca|multi|family|quantised|custom)-\w+-t\d+_b\w+)?"
 OUR_NAMES = re.compile(
