@@ -50,6 +50,10 @@ class Attack(Method):
     def apply(self, texts: Sequence[str], means: Means) -> list[str]:
         """One text for each, in order."""
 
+    def true_spans(self, texts: Sequence[str], attacked: Sequence[str], means: Means) -> list[tuple[int, int] | None]:
+        """For an attack that sets each text among others' words: its [start, end) in the characters of the result."""
+        return [None] * len(texts)
+
     def fetch(self, workspace: Workspace) -> None:
         """Download what `apply` will need. A job calls it before it decodes."""
 

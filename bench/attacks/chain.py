@@ -52,13 +52,42 @@ class Chain(Attack):
             link.fetch(workspace)
 
     def apply(self, texts: Sequence[str], means: Means) -> list[str]:
-        """Later steps have seeds of their own: otherwise a text that one round left alone would escape them all."""
         attacked = list(texts)
+        for step, own in self._steps_with_means(means):
+            attacked = step.apply(attacked, own)
+        return attacked
+
+    def true_spans(self, texts: Sequence[str], attacked: Sequence[str], means: Means) -> list[tuple[int, int] | None]:
+        """Where the pasted text stands, if nothing but pasting follows the first paste.
+
+        The earlier steps are applied again. Those that run a model read their stored results.
+        """
+        steps = self._steps_with_means(means)
+        pastes = [type(step).true_spans is not Attack.true_spans for step, _ in steps]
+        if not any(pastes) or not all(pastes[pastes.index(True) :]):
+            return super().true_spans(texts, attacked, means)
+        spans = None
+        for place, (step, own) in enumerate(steps):
+            after = attacked if place == len(steps) - 1 else step.apply(texts, own)
+            if pastes[place]:
+                outer = step.true_spans(texts, after, own)
+                spans = outer if spans is None else list(map(_within, outer, spans))
+            texts = after
+        return spans or []
+
+    def _steps_with_means(self, means: Means) -> list[tuple[Attack, Means]]:
+        """Later steps have seeds of their own: otherwise a text that one round left alone would escape them all."""
+        steps = []
         for place, step in enumerate(self._steps()):
             seed = int(generator("chain", means.seed, place).integers(1 << 62)) if place else means.seed
-            attacked = step.apply(attacked, replace(means, seed=seed))
-        return attacked
+            steps.append((step, replace(means, seed=seed)))
+        return steps
 
     def _steps(self) -> list[Attack]:
         once = [step for link in self.links for step in (link._steps() if isinstance(link, Chain) else [link])]
         return once * self.rounds
+
+
+def _within(outer: tuple[int, int] | None, inner: tuple[int, int] | None) -> tuple[int, int] | None:
+    """A span of a text, once that text stands at `outer` in another."""
+    return (outer[0] + inner[0], outer[0] + inner[1]) if outer and inner else None

@@ -169,13 +169,23 @@ class Paste(Attack):
             raise TracemarkError(
                 "attack=paste has no text to paste into. Give data.shares a reference part; in Python, give donors="
             )
-        return [self._paste(text, means) for text in texts]
+        return [text.join(self._surroundings(text, means)) for text in texts]
 
-    def _paste(self, text: str, means: Means) -> str:
+    def true_spans(self, texts: Sequence[str], attacked: Sequence[str], means: Means) -> list[tuple[int, int] | None]:
+        spans: list[tuple[int, int] | None] = []
+        for text, pasted in zip(texts, attacked, strict=True):
+            before, after = self._surroundings(text, means)
+            is_there = text.strip() and pasted == before + text + after
+            spans.append((len(before), len(before) + len(text)) if is_there else None)
+        return spans
+
+    def _surroundings(self, text: str, means: Means) -> tuple[str, str]:
+        """What comes before the text, and after it."""
         stream, host = means.stream(text), list[int]()
         needed = round(len(means.codec.encode(text)) * self.rate / (1 - self.rate))
         while len(host) < needed:
             host += means.codec.encode(after_a_word(means.donors[int(stream.integers(len(means.donors)))].strip()))
         cut = int(stream.integers(needed + 1))
         before, after = means.codec.spell(host[:cut]), means.codec.continuation(host[cut:needed])
-        return before + (after_a_word(text) if cut else text) + after
+        space = after_a_word(text).removesuffix(text) if cut else ""
+        return before + space, after

@@ -15,11 +15,12 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.bench.watermarks.base import Rule
 from tracemark.bench.watermarks.detectors import Cells, Detector, Evidence, first_uses, per_key
 from tracemark.bench.watermarks.keys import DRAWS, Key, draw, lookup, mix
+from tracemark.bench.watermarks.scan import scan
 
 if TYPE_CHECKING:
     from tracemark.bench.models.codec import Codec
 
-STRETCHES = (64, 128, 256, 512)  # tokens
+LONGEST_STRETCH = 512  # tokens; every length costs the scan a pass for each subkey
 COMMON = Path(__file__).with_name("common.txt")
 """Frozen. Spellings as JSON strings, by the share of English, maths and Python texts that hold them."""
 
@@ -44,8 +45,8 @@ class Clocks(Rule):
         return Cells(ids, self.uniforms(key, np.arange(1), ids)[0] < 0.5)
 
     def detectors(self, codec: Codec | None = None) -> list[Detector]:
-        exact, scan = (Detector.with_exact_null(partial(each, codec)) for each in (self._exact, self._scan))
-        return [per_key(exact), per_key(scan, name="scan")]
+        exact = Detector.with_exact_null(partial(self._exact, codec))
+        return [per_key(exact), scan(exact, longest=LONGEST_STRETCH)]
 
     def _scored(self, codec: Codec | None, ids: np.ndarray) -> np.ndarray:
         if not self.common:
@@ -65,17 +66,6 @@ class Clocks(Rule):
         sums = -np.log(uniform).sum(1)
         marks[counted] = np.where(uniform[sums.argmax()] < 0.5, 1, -1)
         return Evidence.of(self.subkeys * special.gammaincc(counted.sum(), sums.max()), marks)
-
-    def _scan(self, codec: Codec | None, key: Key, ids: np.ndarray) -> Evidence:
-        """The same test of the whole text, and of stretches that overlap by half. Each one tried is paid for."""
-        stretches = [(0, len(ids))]
-        for size in (size for size in STRETCHES if size < len(ids)):
-            stretches += [(start, start + size) for start in (*range(0, len(ids) - size, size // 2), len(ids) - size)]
-        tested = ((self._exact(codec, key, ids[start:stop]), start) for start, stop in stretches)
-        best, start = min(tested, key=lambda each: each[0].p_value)
-        return Evidence.of(
-            best.p_value * len(stretches), np.pad(best.marks, (start, len(ids) - start - len(best.marks)))
-        )
 
 
 @lru_cache(maxsize=8)

@@ -72,6 +72,8 @@ class Detector:
     """It can flag nothing at a lower false-positive rate."""
     over_keys: "Detector | None" = None
     """Set by `per_key`: the same test, with a p-value that holds only on average over keys."""
+    finds_span: bool = False
+    """Its evidence has a `span`, for which `detect` then has a column."""
 
     @classmethod
     def with_exact_null(cls, statistic: Callable[[Key, np.ndarray], Evidence]) -> "Detector":

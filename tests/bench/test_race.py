@@ -146,7 +146,7 @@ def test_the_scan_finds_a_stretch_that_the_whole_text_drowns():
     ids = np.r_[random.integers(500, 50_000, 640), stretch, random.integers(500, 50_000, 3392)]
     found, alone = mark.detector("scan").test(KEY, ids), mark.detector().test(KEY, stretch)
     assert found.p_value == pytest.approx(alone.p_value * (1 + 127 + 63 + 31 + 15), abs=0) and found.p_value < 1e-10
-    assert np.flatnonzero(found.marks).tolist() == [*range(640, 704)] and mark.detector().test(KEY, ids).p_value > 1e-4
+    assert found.span == pytest.approx((640, 704), abs=4) and mark.detector().test(KEY, ids).p_value > 1e-4
 
 
 @pytest.mark.parametrize(
