@@ -8,7 +8,7 @@ import numpy as np
 
 from tracemark.evaluators.figures.frame import panels
 from tracemark.evaluators.figures.styles import line_style
-from tracemark.evaluators.results.tables import TITLES
+from tracemark.evaluators.results.catalogue import TITLES
 from tracemark.evaluators.stats.auc import sample_auc
 from tracemark.evaluators.stats.scores import Scores, roc
 

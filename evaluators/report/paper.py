@@ -14,7 +14,8 @@ from tracemark.evaluators.report.render.footnotes import advise
 from tracemark.evaluators.report.render.glossary import legend
 from tracemark.evaluators.report.render.latex import WIDE, WIDTHS, latex_tables
 from tracemark.evaluators.report.render.table import Error
-from tracemark.evaluators.results.tables import TITLES, plain
+from tracemark.evaluators.results.catalogue import TITLES
+from tracemark.evaluators.results.tables import plain
 from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
 Format = Literal["latex", "markdown"]

@@ -1,6 +1,7 @@
-"""Rows as CSV, as Markdown and on the terminal, and the titles of their metrics."""
+"""Rows as CSV, as Markdown and on the terminal."""
 
 import re
+import textwrap
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,6 +12,14 @@ from rich.table import Table
 from rich.text import Text
 
 from tracemark.bench.files import atomic
+from tracemark.evaluators.results.catalogue import (
+    HEADLINES,
+    RATES_OF_SCORES,
+    Catalogue,
+    Declared,
+    number_format,
+    present,
+)
 from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
 T = TypeVar("T")
@@ -37,6 +46,7 @@ LABELS = (
     "source",
     "watermark",
     "strength",
+    "message_bits",
     "choice",
     "within",
     "chosen_for",
@@ -63,41 +73,11 @@ ABSENCE_MATTERS = {
     "pooled",
     "outsider",
     "strength",
+    "message_bits",
     "top_k",
 }
-HEADLINES = {
-    "task_accuracy": "task accuracy",
-    "task_accuracy_change": "change",
-    "auc": "AUC",
-    "accuracy": "accuracy",
-    "tpr_at_5pct": "TPR at 5%",
-    "tpr_at_1pct": "TPR at 1%",
-    "fpr_at_1pct": "FPR reached",
-    "accepted": "accepted at z > 4",
-    "genuine_accepted": "genuine at z > 4",
-    "accepted_at_1pct": "accepted at 1%",
-    "ppl_ratio": "perplexity ratio",
-    "val/ppl_ratio": "val perplexity ratio",
-    "val/bigram_change": "val change in bigrams",
-    "ppl": "perplexity",
-    "distinct_bigrams": "distinct bigrams",
-    "meaning_kept": "meaning kept",
-    "recovery": "rule recovered (AUC)",
-    "worst_key_fpr": "worst key's FPR",
-    "tokens_per_second": "tokens/s",
-    "speedup": "× plain loop",
-    "time_over_base": "time × its base",
-    "share_of_floor": "share of floor",
-    "peak_mb": "peak MB",
-    "train_loss": "train loss",
-    "val/loss": "val loss",
-}
 KEPT_WHEN_NARROW = ("task_accuracy", "auc", "tpr_at_5pct", "accepted", "ppl", "speedup")  # results.csv has them all
-DIGITS = {"ppl": 1, "tokens_per_second": 1, "speedup": 2, "peak_mb": 0, "commit_steps": 1, "tokens_per_step": 2}
-DIGITS |= {"ppl_ratio": 2, "tokens_for_90": 0}
-LABEL_WIDTH, METRIC_WIDTH = 28, 17
-TITLES = HEADLINES | {"tpr_at_10pct": "TPR at 10%", "tpr_at_0p1pct": "TPR at 0.1%", "tpr_at_0p01pct": "TPR at 0.01%"}
-TITLES |= {CALIBRATED + name: f"{title}, calibrated" for name, title in TITLES.items() if "pr_at_" in name}
+LABEL_WIDTH, METRIC_WIDTH, TITLE_WIDTH = 28, 17, 21
 PUBLIC_KEY = "Measured under the public benchmark key."
 
 
@@ -112,7 +92,8 @@ def with_calibrated(row: Mapping[str, Any]) -> dict[str, Any]:
 def comparable(rows: Rows, metric: str) -> str:
     """The name under which these rows hold that metric at one kind of threshold: a nominal FPR is no measured one."""
     sources = {row.get("threshold_source") for row in rows if row.get(metric) is not None}
-    return CALIBRATED + metric if metric.startswith("tpr_at") and sources >= {"exact", "calibration"} else metric
+    mixed = sources >= {"exact", "calibration"}
+    return CALIBRATED + metric if mixed and CALIBRATED + metric in RATES_OF_SCORES else metric
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -130,18 +111,18 @@ def write_csv(path: Path, rows: Rows) -> None:
         return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
     with atomic(path) as scratch:
-        frame = pd.DataFrame([{name: inert(value) for name, value in row.items()} for row in rows], dtype=object)
+        frame = pd.DataFrame([{inert(name): inert(value) for name, value in row.items()} for row in rows], dtype=object)
         frame.to_csv(scratch, index=False)
 
 
-def with_interval(row: Mapping[str, Any], name: str, digits: int | None = None) -> str:
+def with_interval(row: Mapping[str, Any], name: str, digits: int | None = None, like: str | None = None) -> str:
+    """`like` is the metric whose digits it takes, as a lead takes those of the metric that it is in."""
     if row.get(name) is None:
         return "–"
-    digits = digits or DIGITS.get(name.removeprefix("val/").removeprefix(CALIBRATED), 3)
-    value = f"{row[name]:.{digits}f}"
-    low, high = row.get(f"{name}_lo"), row.get(f"{name}_hi")
-    upper = "∞" if high is None else f"{high:.{digits}f}"
-    return value if low is None else f"{value} [{low:.{digits}f}, {upper}]"
+    value, low, high = row[name], row.get(f"{name}_lo"), row.get(f"{name}_hi")
+    form = f".{digits}f" if digits else number_format(like or name, value, low, high)
+    upper = "∞" if high is None else f"{high:{form}}"
+    return f"{value:{form}}" if low is None else f"{value:{form}} [{low:{form}}, {upper}]"
 
 
 def counts(row: Mapping[str, Any]) -> str:
@@ -193,27 +174,20 @@ def console() -> Console:
     return screen if screen.is_terminal else Console(highlight=False, width=240)
 
 
-def print_rows(rows: Rows) -> None:
+def print_rows(rows: Rows, declared: Declared | None = None) -> None:
     """One table per experiment. Labels that all its rows share go into the title."""
-    screen = console()
+    screen, catalogue = console(), Catalogue(declared or {})
     for experiment, own in grouped(rows, lambda row: row["experiment"]).items():
-        present = [name for name in LABELS if any(row.get(name) is not None for row in own)]
-        levels = {name: {row.get(name) for row in own} for name in present}
+        used = present(LABELS, own)
+        levels = {name: {row.get(name) for row in own} for name in used}
         for name in levels.keys() - ABSENCE_MATTERS:
             levels[name].discard(None)
-        varying = [name for name in present if len(levels[name]) > 1]
-        metrics = [name for name in HEADLINES if any(row.get(name) is not None for row in own)]
-        title = ", ".join(f"{name}={levels[name].pop()}" for name in present if name not in varying)
+        varying = [name for name in used if len(levels[name]) > 1]
+        title = ", ".join(f"{name}={levels[name].pop()}" for name in used if name not in varying)
         screen.print(Text(f"\n{experiment}: {title}", style="bold"))
-        labels = [["" if row.get(name) is None else str(row[name]) for name in varying] for row in own]
         notices = list(dict.fromkeys(row["notice"] for row in own if row.get("notice")))
-        table = _table(own, varying, labels, metrics, notices, " ")
-        if screen.measure(table, options=screen.options.update_width(999)).maximum > screen.width:
-            room = max(1, (screen.width - LABEL_WIDTH) // METRIC_WIDTH)
-            kept = sorted(metrics, key=lambda name: name not in KEPT_WHEN_NARROW)[:room]
-            joined = [[" ".join(filter(None, each))] for each in labels]
-            table = _table(own, [""], joined, [name for name in metrics if name in kept], notices, "\n")
-        screen.print(table)
+        for table in _fitted(screen, own, varying, notices, catalogue):
+            screen.print(table)
         for number, notice in enumerate(notices, 1):
             screen.print(Text(f"!{number} {notice}", style="yellow"))
         for note in dict.fromkeys(row["note"] for row in own if row.get("note")):
@@ -235,15 +209,33 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], closing: s
     console().print(table, Text(f"\n{closing}"))
 
 
+def _fitted(screen: Console, rows: Rows, varying: list[str], notices: list[str], catalogue: Catalogue) -> list[Table]:
+    """A narrow screen loses some of our metrics. Those that the run added follow in tables of their own."""
+    labels = [["" if row.get(name) is None else str(row[name]) for name in varying] for row in rows]
+    ours, added = present(HEADLINES, rows), catalogue.added_in(rows)
+
+    def titled(names: Iterable[str]) -> dict[str, str]:
+        return {name: catalogue.titles[name] for name in names}
+
+    table = _table(rows, varying, labels, titled(ours + added), notices, " ")
+    if screen.measure(table, options=screen.options.update_width(999)).maximum <= screen.width:
+        return [table]
+    room = max(1, (screen.width - LABEL_WIDTH) // METRIC_WIDTH)
+    kept = sorted(ours, key=lambda name: name not in KEPT_WHEN_NARROW)[:room]
+    parts = [[name for name in ours if name in kept], *(added[at : at + room] for at in range(0, len(added), room))]
+    joined = [[" ".join(filter(None, each))] for each in labels]
+    return [_table(rows, [""], joined, titled(part), notices, "\n") for part in parts]
+
+
 def _table(
-    rows: Rows, headings: list[str], labels: list[list[str]], metrics: list[str], notices: list[str], gap: str
+    rows: Rows, headings: list[str], labels: list[list[str]], metrics: dict[str, str], notices: list[str], gap: str
 ) -> Table:
     """A row's count is followed by the number of its notice. `gap` goes between a value and its interval."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     for heading in headings:
         table.add_column(heading, overflow="fold")
-    for heading in ("n", *(HEADLINES[name] for name in metrics)):
-        table.add_column(heading, no_wrap=True)
+    for heading in ("n", *metrics.values()):
+        table.add_column(Text(textwrap.fill(heading, TITLE_WIDTH)), no_wrap=True)
     for row, own in zip(rows, labels, strict=True):
         cells = (with_interval(row, name).replace(" ", gap, 1) for name in metrics)
         flag = f"{gap}!{notices.index(row['notice']) + 1}" if row.get("notice") else ""

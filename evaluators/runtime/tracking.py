@@ -13,6 +13,7 @@ from tracemark.bench.hashing import digest
 from tracemark.evaluators.config.build import build
 from tracemark.evaluators.config.compose import Config, flatten
 from tracemark.evaluators.config.general import NAME_LENGTH, TAG_LENGTH, Logger
+from tracemark.evaluators.results.catalogue import WHEN_THEY_APPLY
 from tracemark.evaluators.results.rows import Matrix, Outcome
 from tracemark.evaluators.runtime.folders import home_of
 from tracemark.evaluators.stats.scores import roc
@@ -23,11 +24,20 @@ PATIENCE, PATIENCE_WITH_WEIGHTS = 120, 7200
 CLOSING_SECONDS = 30  # for the client to close a run whose uploads it has given up
 SAMPLE_ROWS = 200
 ROC_ROWS, ROC_POINTS = 12, 200
-SUMMARY_METRICS = ("auc", "accuracy", "tpr_at_5pct", "tpr_at_1pct", "tpr_at_0p1pct", "ppl", "task_accuracy")
+SUMMARY_METRICS: tuple[str, ...] = (
+    "auc",
+    "accuracy",
+    "tpr_at_5pct",
+    "tpr_at_1pct",
+    "tpr_at_0p1pct",
+    "ppl",
+    "task_accuracy",
+)
+SUMMARY_METRICS += WHEN_THEY_APPLY
 SUMMARY_KEYS = (
     *("experiment", "model", "data", "length", "mode", "scenario", "protocol", "access", "feature", "attribution"),
     *("watermark", "strength", "detector", "attack", "amount", "negatives", "threshold_source", "task"),
-    *("budget", "choice", "ppl_ratio", "tokens_for_90"),
+    *("budget", "choice", "ppl_ratio", "tokens_for_90", "message_bits"),
     *(f"calibrated_tpr_at_1pct{end}" for end in ("", "_lo", "_hi")),
     *(f"{part}{name}{end}" for part in ("", "val/") for name in SUMMARY_METRICS for end in ("", "_lo", "_hi")),
 )
@@ -203,8 +213,9 @@ class Tracker:
             else:
                 inputs[-1].add_file(str(store / place / MANIFEST))
         results = wandb.Artifact(f"results-{self.run.id}", "results", metadata={"inputs": [a.name for a in inputs]})
-        for name in ("results.json", "scores.jsonl"):
-            results.add_file(str(self.folder / name))
+        for name in ("results.json", "scores.jsonl", "metrics.jsonl"):
+            if (self.folder / name).exists():
+                results.add_file(str(self.folder / name))
         for artifact in inputs:  # an offline run cannot declare inputs
             (self.run.log_artifact if self.run.offline else self.run.use_artifact)(artifact)
         self.run.log_artifact(results)

@@ -48,8 +48,11 @@ class AttributionExperiment(Study):
         drifted(config).sampler.check(record=True)
         if config.decoding.blockwise and config.scenario_models != [config.model]:
             notice(f"every candidate is decoded with the sampler, thresholds and block of model={config.model.name}")
-        for view in self._own_views:
-            view.check(config)
+        for view in self.views:
+            if isinstance(view, RowView):
+                view.check_metrics({})
+            else:
+                view.check(config)
 
     def inputs(self, points: list[RunConfig]) -> list[Input]:
         found: list[Input] = []

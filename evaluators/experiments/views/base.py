@@ -1,14 +1,15 @@
 """What the table and the plot share: which of a study's rows they show, and what the metrics are called."""
 
 from abc import abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import AfterValidator
-
+from tracemark.bench.errors import TracemarkError
 from tracemark.bench.settings import Settings
 from tracemark.evaluators.experiments.views.labels import Labels, Values, is_unwatermarked, labels_of
-from tracemark.evaluators.results.tables import TITLES, Rows, grouped
+from tracemark.evaluators.results.catalogue import TITLES, WHEN_THEY_APPLY, Catalogue, Declared
+from tracemark.evaluators.results.tables import Rows, grouped
 from tracemark.evaluators.runtime.experiment import Job
 from tracemark.evaluators.stats.score_metrics import RATES
 
@@ -17,19 +18,12 @@ HEADINGS = TITLES | {
     **{name: f"{name.upper()} at z > 4" for name in ("tpr", "fpr", "tnr", "fnr")},
     **{f"{NOMINAL}tpr_at_{name}": f"{TITLES[f'tpr_at_{name}']}, nominal" for name in RATES},
     f"{NOMINAL}fpr_at_1pct": "FPR reached at 1%",
-    "answer_tokens": "answer tokens",
-    "commit_steps": "steps taken",
-    "tokens_per_step": "tokens committed a step",
 }
 
 
-def _known(metric: str) -> str:
-    if metric not in HEADINGS:
-        raise ValueError(f"choose from {', '.join(HEADINGS)}")
-    return metric
-
-
-Metric = Annotated[str, AfterValidator(_known)]
+def headings(catalogue: Catalogue) -> dict[str, str]:
+    """Of every metric that a view can show."""
+    return HEADINGS | {name: name.replace("_", " ") for name in WHEN_THEY_APPLY} | catalogue.titles
 
 
 @dataclass(frozen=True)
@@ -52,7 +46,20 @@ class RowView(Settings):
     """Human texts are many, so they resolve low rates. Where there are none, unwatermarked answers serve."""
 
     @abstractmethod
-    def show(self, rows: Rows, job: Job) -> None: ...
+    def show(self, rows: Rows, job: Job, declared: Declared | None = None) -> None: ...
+
+    @abstractmethod
+    def check_metrics(self, declared: Declared) -> None:
+        """Before the study runs, refuse a metric that is neither ours nor among those that it was given."""
+
+    def _refuse_unknown(self, names: Iterable[str], declared: Declared, others: Iterable[str] = ()) -> None:
+        known = [*others, *headings(Catalogue(declared))]
+        for name in names:
+            if name not in known:
+                raise TracemarkError(
+                    f"the view {self.name} shows {name}, which this run does not measure. "
+                    f"If it is your metric, add metrics=[{name}]. Or choose from {', '.join(known)}"
+                )
 
     def select(self, rows: Rows) -> list[LabelledRow]:
         """The methods' rows under the chosen detectors and negatives. Unwatermarked controls are not among them."""

@@ -42,13 +42,14 @@ def is_unwatermarked(row: Values) -> bool:
 
 
 def method_name(row: Values) -> str:
-    """An attribution method's feature and scorer, or a watermark's preset with its strength and lookahead."""
+    """An attribution method's feature and scorer, or a watermark's preset with its strength, lookahead and bits."""
     if "attribution" in row:
         name = " × ".join(filter(None, [row["feature"], row["attribution"]]))
         return f"{name}, model against itself" if row["control"] == "self" else name
     strength = "" if row["strength"] is None else f" strength={row['strength']:g}"
     lookahead = f" k={row['lookahead']}" if (row["lookahead"] or 1) > 1 else ""
-    return f"{row['watermark']}{strength}{lookahead}"
+    bits = f" bits={row['message_bits']}" if row.get("message_bits") else ""
+    return f"{row['watermark']}{strength}{lookahead}{bits}"
 
 
 def attack_name(row: Values) -> str:

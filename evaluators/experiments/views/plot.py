@@ -5,9 +5,10 @@ from typing import Literal, get_args
 
 from pydantic import Field, field_validator
 
-from tracemark.evaluators.experiments.views.base import HEADINGS, LabelledRow, Metric, RowView
+from tracemark.evaluators.experiments.views.base import LabelledRow, RowView, headings
 from tracemark.evaluators.experiments.views.labels import Label, described, labels_of, title_of, varying
 from tracemark.evaluators.figures.curves import dots, lines
+from tracemark.evaluators.results.catalogue import Catalogue, Declared
 from tracemark.evaluators.results.tables import Rows, comparable, grouped
 from tracemark.evaluators.runtime.experiment import Job
 
@@ -20,7 +21,7 @@ class PlotView(RowView):
 
     x: tuple[str, ...] = Field(min_length=1)
     """Settings or metrics, each with its own panels. `amount` is the attack's. `method` gives dots, not lines."""
-    y: Metric = "tpr_at_1pct"
+    y: str = "tpr_at_1pct"
     panels: tuple[Label, ...] = ("attack",)
     along: tuple[Setting | Label, ...] = ()
     """What changes along a line besides x, as the strength does when x is perplexity."""
@@ -28,16 +29,20 @@ class PlotView(RowView):
     @field_validator("x")
     @classmethod
     def _can_be_drawn(cls, x: tuple[str, ...]) -> tuple[str, ...]:
-        numbers = [*get_args(Setting), *HEADINGS]
-        if x != ("method",) and not set(x) <= set(numbers):
-            raise ValueError(f"give method alone, or choose from {', '.join(numbers)}")
+        if "method" in x and len(x) > 1:
+            raise ValueError("give method alone, or choose from the settings and metrics")
         return x
 
-    def show(self, rows: Rows, job: Job) -> None:
+    def check_metrics(self, declared: Declared) -> None:
+        self._refuse_unknown([self.y], declared)
+        self._refuse_unknown(self.x, declared, ["method", *get_args(Setting)])
+
+    def show(self, rows: Rows, job: Job, declared: Declared | None = None) -> None:
+        titles = headings(Catalogue(declared or {}))
         moving = {*self.x, *self.along}
         unnamed = dict.fromkeys(moving & IN_METHOD_NAME)
         shown = [LabelledRow(labels_of({**row.values, **unnamed}, rows), row.values) for row in self.select(rows)]
-        labels, panels = [row.labels for row in shown], self._panels(shown)
+        labels, panels = [row.labels for row in shown], self._panels(shown, titles)
         if not panels:
             return
         differing = {name for _, own in panels.values() for name in varying([row.labels for row in own])}
@@ -57,19 +62,20 @@ class PlotView(RowView):
         y = comparable([row.values for row in shown], self.y)
         heading = title_of(labels, [*line_names, *self.panels, "access", "effects"])
         draw = dots if by_method else partial(lines, doubling=bool({"tokens", "block"} & set(self.x)))
-        job.draw(f"{self.name}.png", partial(draw, drawn, metric=y, label=HEADINGS[y], heading=heading))
+        job.draw(f"{self.name}.png", partial(draw, drawn, metric=y, label=titles[y], heading=heading))
 
-    def _panels(self, rows: list[LabelledRow]) -> dict[str, tuple[str, list[LabelledRow]]]:
+    def _panels(self, rows: list[LabelledRow], titles: dict[str, str]) -> dict[str, tuple[str, list[LabelledRow]]]:
         """By title, each one's x and the rows that have a value of it."""
         panels: dict[str, tuple[str, list[LabelledRow]]] = {}
         for x in self.x:
             placed = [row for row in rows if x == "method" or _number(row, x) is not None]
-            panels |= {title: (x, own) for title, own in grouped(placed, partial(self._title, x)).items()}
+            by_title = grouped(placed, partial(self._title, x, titles.get(x, x)))
+            panels |= {title: (x, own) for title, own in by_title.items()}
         return panels
 
-    def _title(self, x: str, row: LabelledRow) -> str:
+    def _title(self, x: str, axis: str, row: LabelledRow) -> str:
         labels = row.labels | {"attack": row.values["attack"]} if x == "amount" else row.labels
-        where, axis = described(labels, self.panels), HEADINGS.get(x, x)
+        where = described(labels, self.panels)
         if x == "method":
             return where
         return f"{axis} ({where})" if where else axis

@@ -1,5 +1,6 @@
 """A study's rows as a Markdown table, with a paper's printed figures beside ours."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -7,7 +8,7 @@ from pydantic import Field, field_validator
 
 from tracemark.bench.files import write_text
 from tracemark.bench.watermarks.keys import environment_key
-from tracemark.evaluators.experiments.views.base import HEADINGS, NOMINAL, LabelledRow, Metric, RowView
+from tracemark.evaluators.experiments.views.base import HEADINGS, NOMINAL, LabelledRow, RowView, headings
 from tracemark.evaluators.experiments.views.labels import (
     LABELS,
     Label,
@@ -20,6 +21,7 @@ from tracemark.evaluators.experiments.views.labels import (
     varying,
 )
 from tracemark.evaluators.experiments.views.printed import PrintedTable
+from tracemark.evaluators.results.catalogue import Catalogue, Declared
 from tracemark.evaluators.results.published import STUDIES, TABLES
 from tracemark.evaluators.results.tables import PUBLIC_KEY, Rows, comparable, counts, grouped, markdown, with_interval
 from tracemark.evaluators.runtime.experiment import Job
@@ -34,13 +36,13 @@ ON_RANKING = "Each method is ranked once, by the job's own detector. Its other d
 class TableView(RowView):
     """tables/NAME.md. A label that differs between its lines is a column, and the others are in its title."""
 
-    metrics: tuple[Metric, ...] = Field(min_length=1)
+    metrics: tuple[str, ...] = Field(min_length=1)
     labels: tuple[Label, ...] = ()
     """Columns even where they do not differ."""
     sections: tuple[Label, ...] = ()
     """Each value of these has a table of its own."""
-    rank_by: Metric | None = None
-    """The highest comes first. Otherwise lines are grouped by their labels."""
+    rank_by: str | None = None
+    """The best comes first. Otherwise lines are grouped by their labels."""
     printed: str | None = None
     """A paper's table, whose figure for the same labels follows each metric.
 
@@ -59,7 +61,13 @@ class TableView(RowView):
     def _paper(self) -> PrintedTable | None:
         return PrintedTable(self.printed) if self.printed else None
 
-    def show(self, rows: Rows, job: Job) -> None:
+    def check_metrics(self, declared: Declared) -> None:
+        self._refuse_unknown(filter(None, [*self.metrics, self.rank_by]), declared)
+        if self.rank_by and self.rank_by in declared:
+            Catalogue(declared).check_direction(self.rank_by)
+
+    def show(self, rows: Rows, job: Job, declared: Declared | None = None) -> None:
+        catalogue = Catalogue(declared or {})
         everything = [LabelledRow(labels_of(row, rows), row) for row in rows]
         controls = [row for row in everything if is_unwatermarked(row.values)]
         methods = self.select(rows)
@@ -68,15 +76,17 @@ class TableView(RowView):
         tables = []
         for first, *_ in grouped(methods or controls, lambda row: described(row.labels, self.sections)).values():
             section: Labels = {name: value for name, value in first.labels.items() if name in self.sections}
-            tables.append(self._section(_within(section, shown), _within(section, everything), ranked_by))
+            tables.append(self._section(_within(section, shown), _within(section, everything), ranked_by, catalogue))
         write_text(job.file(f"tables/{self.name}.md"), "\n".join(tables))
 
-    def _section(self, shown: list[LabelledRow], everything: list[LabelledRow], ranked_by: str | None) -> str:
+    def _section(
+        self, shown: list[LabelledRow], everything: list[LabelledRow], ranked_by: str | None, catalogue: Catalogue
+    ) -> str:
         """`everything` also has the section's rows that are not shown, whose notices count too."""
         paper, labels = self._paper, [row.labels for row in shown]
         wanted = {"method", *self.labels, *varying(labels), *(paper.labels if paper else ())} - {*self.sections}
         columns = [name for name in LABELS if name in wanted]
-        ordered = _ranked(shown, ranked_by) if ranked_by else _by_labels(shown, columns)
+        ordered = _ranked(shown, ranked_by, catalogue) if ranked_by else _by_labels(shown, columns)
         lines = [(row, paper.line_for(row) if paper else {}) for row in ordered]
         if paper and not self.sections:
             matched = [theirs for _, theirs in lines]
@@ -84,7 +94,7 @@ class TableView(RowView):
 
         table = [(name.capitalize(), [row.labels.get(name, "") for row, _ in lines]) for name in columns]
         table.append(("n", [counts(row.values) if row.values else "not run" for row, _ in lines]))
-        for metric, heading in self._headings(ranked_by).items():
+        for metric, heading in self._headings(ranked_by, headings(catalogue)).items():
             table.append((heading[0].upper() + heading[1:], [_cell(row.values, metric) for row, _ in lines]))
             if paper and metric.removeprefix(NOMINAL) in paper.metrics:
                 table.append(("The paper's", [theirs.get(metric.removeprefix(NOMINAL), "") for _, theirs in lines]))
@@ -92,16 +102,16 @@ class TableView(RowView):
         above = list(dict.fromkeys(self._explanations(shown) + _caveats(shown, everything)))
         return markdown(f"Measured: {title_of(labels, columns)}", above, header, list(zip(*cells, strict=True)))
 
-    def _headings(self, ranked_by: str | None) -> dict[str, str]:
+    def _headings(self, ranked_by: str | None, titles: dict[str, str]) -> dict[str, str]:
         """Where the ranking needs calibrated rates, they are added, and the others say whose threshold they have."""
-        headings = {}
+        found = {}
         for metric in self.metrics:
             if ranked_by != self.rank_by and CALIBRATED + metric in HEADINGS:
-                headings[CALIBRATED + metric] = HEADINGS[CALIBRATED + metric]
-                headings[metric] = f"{HEADINGS[metric]}, own threshold"
+                found[CALIBRATED + metric] = titles[CALIBRATED + metric]
+                found[metric] = f"{titles[metric]}, own threshold"
             else:
-                headings[metric] = HEADINGS[metric]
-        return headings
+                found[metric] = titles[metric]
+        return found
 
     def _explanations(self, shown: list[LabelledRow]) -> list[str]:
         said = []
@@ -136,9 +146,13 @@ def _within(section: Labels, rows: list[LabelledRow]) -> list[LabelledRow]:
     return [row for row in rows if all(row.labels.get(name, value) == value for name, value in section.items())]
 
 
-def _ranked(rows: list[LabelledRow], metric: str) -> list[LabelledRow]:
+def _ranked(rows: list[LabelledRow], metric: str, catalogue: Catalogue) -> list[LabelledRow]:
+    """A row that lacks the metric follows those that have it."""
+
     def place(row: LabelledRow) -> tuple[bool, bool, float]:
-        return is_unwatermarked(row.values), row.by_other_detector, -(row.values.get(metric) or 0)
+        value = row.values.get(metric)
+        badness = math.inf if value is None else -catalogue.sign(metric) * value
+        return is_unwatermarked(row.values), row.by_other_detector, badness
 
     return sorted(rows, key=place)
 

@@ -18,7 +18,8 @@ from tracemark.evaluators.report.rank.variants import (
     own_rows,
     set_aside_variants,
 )
-from tracemark.evaluators.results.tables import HEADLINES, LABELS, comparable, grouped
+from tracemark.evaluators.results.catalogue import HEADLINES
+from tracemark.evaluators.results.tables import LABELS, comparable, grouped
 from tracemark.evaluators.stats.comparison import LEVEL, ComparedMethod, holm, lead
 from tracemark.evaluators.stats.intervals import fields
 from tracemark.evaluators.stats.score_metrics import CALIBRATED, RATES

@@ -11,7 +11,8 @@ from tracemark.evaluators.report.rank.groups import distinct_titles, groups_alon
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.report.rank.names import digest_without, short_key, told_apart
 from tracemark.evaluators.report.render.footnotes import listed
-from tracemark.evaluators.results.tables import TITLES, comparable, grouped
+from tracemark.evaluators.results.catalogue import TITLES
+from tracemark.evaluators.results.tables import comparable, grouped
 from tracemark.evaluators.stats.scores import roc
 
 ROC_POINTS = 40

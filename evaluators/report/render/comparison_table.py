@@ -7,7 +7,8 @@ from tracemark.evaluators.report.rank.groups import LeaderboardGroup
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.report.render.footnotes import footnotes, references, sample_sizes, star
 from tracemark.evaluators.report.render.table import Cell, Error, Table, figure
-from tracemark.evaluators.results.tables import TITLES, comparable
+from tracemark.evaluators.results.catalogue import TITLES
+from tracemark.evaluators.results.tables import comparable
 
 ByMetric = Mapping[str, LeaderboardGroup]
 """For each metric the same leaderboards, ranked by it where it can rank."""

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.report.render.footnotes import control_name, footnotes, listed, sample_sizes
-from tracemark.evaluators.results.tables import TITLES, plain, with_interval
+from tracemark.evaluators.results.catalogue import TITLES
+from tracemark.evaluators.results.tables import plain, with_interval
 
 
 class Conclusion(NamedTuple):

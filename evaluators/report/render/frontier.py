@@ -7,7 +7,8 @@ from tracemark.evaluators.report.rank.groups import LeaderboardGroup, distinct_t
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.report.render.footnotes import footnotes, references, sample_sizes, star
 from tracemark.evaluators.report.render.table import Cell, Table, count, figure
-from tracemark.evaluators.results.tables import TITLES, counts, grouped
+from tracemark.evaluators.results.catalogue import TITLES
+from tracemark.evaluators.results.tables import counts, grouped
 from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
 TITLE = "Watermarks within {budget:g} × the unmarked perplexity: {model} on {data}, {length}"

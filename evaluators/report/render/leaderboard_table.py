@@ -7,8 +7,9 @@ from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.report.render.footnotes import footnotes, references, sample_sizes, star
 from tracemark.evaluators.report.render.table import Cell, Table, count, figure
+from tracemark.evaluators.results.catalogue import TITLES
 from tracemark.evaluators.results.corrections import names
-from tracemark.evaluators.results.tables import TITLES, counts
+from tracemark.evaluators.results.tables import counts
 
 MAIN_METRICS = ("ppl_ratio", "task_accuracy_change", "auc", "tpr_at_1pct")
 """After the one that ranks, a short table takes its metrics from these first."""

@@ -8,6 +8,7 @@ import pytest
 from pydantic import ValidationError
 
 import tracemark
+from tracemark.bench.errors import TracemarkError
 from tracemark.bench.settings import Settings
 from tracemark.evaluators.config.search_path import CONF
 
@@ -20,15 +21,16 @@ def row(watermark, detector="own", **values):
     return CONTROL | tested | {"watermark": watermark} | values
 
 
-def written(rows, **settings):
-    tracemark.TableView(name="t", **settings).show(rows, SimpleNamespace(file=Path))
+def written(rows, declared=None, **settings):
+    tracemark.TableView(name="t", **settings).show(rows, SimpleNamespace(file=Path), declared)
     return Path("tables/t.md").read_text()
 
 
-def drawn(rows, **settings):
+def drawn(rows, declared=None, **settings):
     """By panel and line, its points' places; and the metric."""
     found = []
-    tracemark.PlotView(name="p", **settings).show(rows, SimpleNamespace(draw=lambda _, draw: found.append(draw)))
+    job = SimpleNamespace(draw=lambda _, draw: found.append(draw))
+    tracemark.PlotView(name="p", **settings).show(rows, job, declared)
     places = {
         title: {name: [place for place, _ in points] for name, points in lines.items()}
         for title, lines in found[0].args[0].items()
@@ -101,12 +103,31 @@ def test_a_line_joins_the_rows_that_differ_only_along_it():
 @pytest.mark.parametrize(
     ("view", "settings"),
     [
-        ("TableView", {"metrics": ["luck"]}),
         ("TableView", {"metrics": ["auc"], "printed": "table99"}),
         ("PlotView", {"x": ["method", "ppl"]}),
-        ("PlotView", {"x": ["ppl"], "y": "luck"}),
     ],
 )
 def test_a_view_that_could_not_be_drawn_is_refused_when_it_is_built(view, settings):
     with pytest.raises(ValidationError, match="choose from"):
         getattr(tracemark, view)(name="v", **settings)
+
+
+@pytest.mark.parametrize(
+    ("view", "settings"),
+    [("TableView", {"metrics": ["luck"]}), ("PlotView", {"x": ["ppl"], "y": "luck"}), ("PlotView", {"x": ["luck"]})],
+)
+def test_a_view_of_a_metric_that_the_run_lacks_is_refused(view, settings):
+    built = getattr(tracemark, view)(name="v", **settings)
+    built.check_metrics({"luck": {"higher_is_better": True}})
+    with pytest.raises(TracemarkError, match=r"add metrics=\[luck\]"):
+        built.check_metrics({})
+
+
+def test_a_users_metric_ranks_in_its_own_direction_and_a_row_that_lacks_it_comes_last():
+    declared = {"typos": {"title": "typos | page", "higher_is_better": False}}
+    rows = [row("lacking"), row("many", typos=1250.0), row("few", typos=3.0, message_bits=8)]
+    text = written(rows, declared, rank_by="typos", metrics=["typos"])
+    assert r"| Typos \| page |" in text
+    assert text.endswith("| few bits=8 | 9 | 3.000 |\n| many | 9 | 1250 |\n| lacking | 9 | – |\n")
+    places, _ = drawn(rows, declared, x=["typos"], y="ppl")
+    assert places == {"typos | page (attack none)": {"many": [1250], "few bits=8": [3]}}
