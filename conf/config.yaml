@@ -39,10 +39,14 @@ confidence_noise: null # or add normal noise of this deviation to their log-odds
 drift: null # overrides under which attribution's test responses alone are written, such as 'data=code_alpaca'
 min_tokens: 0 # watermark runs drop and count shorter answers
 human_texts: ${attack.recommended.human_texts} # human negatives per part, at most
+metrics: [] # more metrics of the texts, each from its metric/NAME.yaml
+metric: {} # their settings, as metric.NAME.KEY
 
 watermark: # every preset accepts these, so that mixed grids compose
   strength: null
   lookahead: 1
+  message_bits: null # of a multi-bit watermark; others refuse it
+  message: null # what it carries; null draws one for each text
 
 # What a group recommends to the others, unless its own file says otherwise.
 # evaluators/config/recommended.py has every such key, with its type and the key whose default it is.

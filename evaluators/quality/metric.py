@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 from tracemark.bench.attacks.base import Means
 from tracemark.bench.hashing import digest
 from tracemark.bench.plugins.digests import stage_forms
+from tracemark.bench.plugins.loading import is_users_class
 from tracemark.bench.settings import Method
 from tracemark.bench.watermarks.detectors import Evidence
 from tracemark.evaluators.stats.intervals import Bounds, Estimate
@@ -85,9 +86,14 @@ class Metric(Method):
         return weighted_mean(found, self.limits)
 
     def describe(self, name: str) -> dict[str, Any]:
-        """Its entry in results.json. `identity` changes with its settings and its code, comments aside."""
+        """Its entry in results.json. A user's version follows the settings and the code, comments aside."""
+        is_fixed = not is_users_class(type(self)) and not type(self).model_fields
         return {
             "title": getattr(self, "title", name),
             "higher_is_better": self.higher_is_better,
-            "identity": digest(stage_forms(self.identity())[0])[:16],
+            "limits": [float(limit) if math.isfinite(limit) else None for limit in self.limits],
+            "version": str(self.version) if is_fixed else digest(stage_forms(self._measuring_identity())[0])[:16],
         }
+
+    def _measuring_identity(self) -> dict[str, Any]:
+        return {key: value for key, value in self.identity().items() if key != "title"}

@@ -47,7 +47,7 @@ class Measured:
     """What lies behind a row's figure for one metric."""
 
     about: dict[str, Any]
-    """Its `title`, `higher_is_better` and `identity`."""
+    """Its `title`, `higher_is_better`, `limits` and `version`."""
     samples: SampleValues
 
 

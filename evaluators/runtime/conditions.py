@@ -25,8 +25,8 @@ NOT_CONDITIONS = (
     # What is logged or kept on the way.
     *("dry_run", "estimate_for", "stop_early", "validate_marks"),
     *("logger", "trainer.val_every_steps", "trainer.save_every_steps", "trainer.save_every_epochs"),
-    # Which rows a job makes; each has its own labels.
-    *("experiment", "detector"),
+    # Which rows a job makes, each with its own labels; and which figures they get, each with its own version.
+    *("experiment", "detector", "metrics", "metric"),
     # Values for other keys, which count in their place.
     *("*.recommended", "sampling", "mode", "scale"),
     # Names and places. The content's fingerprint counts.
