@@ -2,14 +2,15 @@
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from tracemark.bench.data.base import SplitPart
 from tracemark.bench.data.file import PromptFile
 from tracemark.bench.data.formats.lines import fold
+from tracemark.bench.data.numeric_fields import NumericFields, numbers, numeric_fields, spelt
 from tracemark.bench.data.padding import without_padding
 from tracemark.bench.data.reader import Record, read_records, text_field
 from tracemark.bench.errors import TracemarkError
@@ -17,9 +18,19 @@ from tracemark.bench.hashing import text_digest
 
 LABELS = {"1": True, "true": True, "0": False, "false": False}
 FOLDERS = {"marked": "1", "unmarked": "0"}
-NO_SCORE = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none")
-DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(e[-+]?\d+)?")
-MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+FIELDS = (
+    "id",
+    "label",
+    "score",
+    "prompt",
+    "method",
+    "split",
+    "key_index",
+    "key index",
+    "attack",
+    "attack_id",
+    "digest",
+)
 
 
 @dataclass(frozen=True)
@@ -42,10 +53,15 @@ class LabelledText:
     """Names that attack's settings, if it was one of ours."""
     rewritten: bool
     """It is a line of a run's attacked.jsonl, and has another text now."""
+    # A file's fingerprint is of its lines' `repr`, which stored runs fix. So later fields stay out of that.
+    message: str = field(default="", repr=False)
+    """As the file spells it."""
+    fields: Mapping[str, float] = field(default_factory=dict, repr=False)
+    """Its other numbers."""
 
 
-def read_labelled(data: PromptFile, column: str) -> list[LabelledText]:
-    """`column` holds the texts. Each fault is refused with its line."""
+def read_labelled(data: PromptFile, column: str, messages: bool = False) -> tuple[list[LabelledText], NumericFields]:
+    """`column` holds the texts. Each fault is refused with its line. Without `messages`, that field is like any."""
     records = list(read_records(data.path, column, data.encoding, data.format, others=("score", "label")))
     if not any(fold(column) in record.fields or "score" in record.fields for record in records):
         raise TracemarkError(
@@ -65,18 +81,19 @@ def read_labelled(data: PromptFile, column: str) -> list[LabelledText]:
                 f"{line.place}: the id {line.id!r} is also at {places[name]}. Make ids unique within a method and label"
             )
         places[name] = line.place
-    return lines
+    others = numeric_fields(records, {*FIELDS, fold(column), *(["message"] if messages else [])})
+    return [replace(line, fields=own) for line, own in zip(lines, others.by_record, strict=True)], others
 
 
 def _line(record: Record, score: float, folders: list[str]) -> LabelledText:
-    def field(name: str) -> str:
+    def text_of(name: str) -> str:
         value = record.fields.get(name)
         if isinstance(value, int | float):
             return "" if math.isnan(value) else str(value)
         return text_field(record.fields, name, record.place).strip()
 
     def whole(name: str) -> str:
-        return re.sub(r"(?<=\d)[.,]0*$", "", fold(field(name)))
+        return re.sub(r"(?<=\d)[.,]0*$", "", fold(text_of(name)))
 
     label = whole("label") or next((FOLDERS[name] for name in folders if name in FOLDERS), "")
     if not label:
@@ -86,13 +103,13 @@ def _line(record: Record, score: float, folders: list[str]) -> LabelledText:
         )
     if label not in LABELS:
         raise TracemarkError(f"{record.place}: the label {label!r:.40} is neither 1 (marked) nor 0 (unmarked)")
-    split = fold(field("split")) or ("calibration" if "calibration" in folders else "test")
+    split = fold(text_of("split")) or ("calibration" if "calibration" in folders else "test")
     if split not in ("calibration", "test"):
         raise TracemarkError(f"{record.place}: the split {split!r:.40} is neither calibration nor test")
     key = whole("key_index") or whole("key index")
     if not re.fullmatch("[0-9]{0,18}", key):
         raise TracemarkError(f"{record.place}: the key_index {key!r:.40} is not a whole number from 0")
-    method = field("method")
+    method = text_of("method")
     if fold(method) in ("none", "unmarked"):
         raise TracemarkError(f"{record.place}: '{method}' is no method. Give each method its own lines of label 0")
     return LabelledText(
@@ -105,9 +122,11 @@ def _line(record: Record, score: float, folders: list[str]) -> LabelledText:
         method=method,
         part="calibration" if split == "calibration" else "test",
         key_index=int(key) if key else None,
-        attack=field("attack") or "none",
-        attack_id=field("attack_id"),
-        rewritten=bool(record.text and field("attack_id")) and field("digest") not in ("", text_digest(record.text)),
+        attack=text_of("attack") or "none",
+        attack_id=text_of("attack_id"),
+        rewritten=bool(record.text and text_of("attack_id"))
+        and text_of("digest") not in ("", text_digest(record.text)),
+        message=spelt(record.fields.get("message")),
     )
 
 
@@ -119,19 +138,13 @@ def _folders(record: Record, root: Path) -> list[str]:
 
 
 def _scores(records: Sequence[Record]) -> list[float]:
-    """A comma is a decimal one if some score shows that it must be, and none has a point."""
-    given = [record.fields.get("score") for record in records]
-    spelt = ["" if value is None else fold(str(value)).replace("\u2212", "-") for value in given]
-    commas = any(DECIMAL_COMMA.fullmatch(text) and not MAY_BE_THOUSANDS.fullmatch(text) for text in spelt)
-    commas &= not any("." in text for text in spelt)
-    scores = []
-    for record, text in zip(records, spelt, strict=True):
-        try:
-            scores.append(math.nan if text in NO_SCORE else float(text.replace(",", ".") if commas else text))
-        except ValueError:
+    texts, scores = [spelt(record.fields.get("score")) for record in records], []
+    for record, text, score in zip(records, texts, numbers(texts), strict=True):
+        if score is None:
             raise TracemarkError(
                 f"{record.place}: the score {text!r:.40} is not a plain number. Write it as 1234.5, or leave it empty"
-            ) from None
-        if math.isinf(scores[-1]):
+            )
+        if math.isinf(score):
             raise TracemarkError(f"{record.place}: the score is infinite. Put a number beyond all others in its place")
+        scores.append(score)
     return scores

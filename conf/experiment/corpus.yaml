@@ -8,4 +8,6 @@ defaults:
 experiment:
   _target_: tracemark.CorpusExperiment
   name: corpus
+  higher_is_better: [] # numeric fields of the file, each of which becomes a metric
+  lower_is_better: []
   recommended: { column: text }

@@ -16,6 +16,7 @@ from tracemark.bench.hashing import digest
 from tracemark.evaluators.config.build import Unread, build
 from tracemark.evaluators.config.general import General
 from tracemark.evaluators.config.hydra_scope import explained, own_hydra, require_groups
+from tracemark.evaluators.config.metric_files import with_metric_files
 from tracemark.evaluators.config.name_clashes import refuse_hidden_files
 from tracemark.evaluators.config.overrides import KEPT_OUT, holds_key, parse, screened
 from tracemark.evaluators.config.unused_keys import check_environment, refuse_unused
@@ -57,7 +58,7 @@ class Config:
     @cached_property
     def values(self) -> dict[str, Any]:
         with explained():
-            values: Any = OmegaConf.to_container(self.composed, resolve=True)
+            values: Any = OmegaConf.to_container(with_metric_files(self.composed), resolve=True)
         for key, value in flatten(values).items():
             if value == "???":
                 raise TracemarkError(f"{key} has no default. Give it as {key}=...")

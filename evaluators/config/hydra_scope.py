@@ -106,6 +106,8 @@ def _explanation(error: Exception) -> str:
             return f"Could not find '{error.missing_cfg_file}'"
         options = ", ".join(name for name in error.options or () if not name.startswith("_"))
         return f"Could not find '{error.missing_cfg_file}'" + (f". Choose from {options}" if options else "")
+    if first_line(error).startswith("Could not override 'metrics'. No match"):
+        return "a config folder has a folder named metrics/, which hides the key metrics=. Rename it to metric/"
     if isinstance(error, OverrideParseException):
         return f"cannot read the override {error.override}: {first_line(error)}"
     if isinstance(error.__cause__, ConfigAttributeError | ConfigKeyError):

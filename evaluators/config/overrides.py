@@ -33,8 +33,15 @@ def screened(overrides: Iterable[str]) -> list[str]:
         refuse_secret(override)
         if "WANDB_SWEEP_ID" in os.environ and override.endswith("=None"):  # as an agent spells a sweep file's null
             override = override.removesuffix("None") + "null"
-        readable.append(parse(override).input_line or override)
+        readable.append(_for_metrics(parse(override).input_line or override))
     return readable
+
+
+def _for_metrics(override: str) -> str:
+    """A metric's file joins the config after Hydra has composed it, so to Hydra its keys are new."""
+    if re.match(r"\+*metric=(?!\{)", override):
+        raise TracemarkError("choose metrics as metrics=[NAME,...], and give their settings as metric.NAME.KEY=VALUE")
+    return f"++{override}" if override.startswith("metric.") else override
 
 
 def refuse_secret(argument: str) -> None:

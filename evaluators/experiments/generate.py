@@ -1,21 +1,26 @@
 """`experiment=generate`: decode answers under one config, and keep them."""
 
+from typing import ClassVar
+
 from tracemark.bench.attribution.trajectories import Trajectories
 from tracemark.bench.generation import Generation
 from tracemark.bench.watermarks.keys import required_key
 from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.watermark.passages import passages_of, scored, tokenised
+from tracemark.evaluators.experiments.watermark.sample_metrics import Measurer
 from tracemark.evaluators.quality.notices import announced, findings
-from tracemark.evaluators.quality.text_metrics import text_statistics
+from tracemark.evaluators.quality.text_metrics import decoding_statistics
 from tracemark.evaluators.results.rows import Outcome, Row
 from tracemark.evaluators.results.samples import sample_lines
 from tracemark.evaluators.runtime.experiment import Experiment, Job, Work
 
 
 class GenerateExperiment(Experiment):
+    measures_texts: ClassVar[bool] = True
     record: bool | None = None
     """Also write trajectories.npz. It costs the output head at every position of every step.
 
-    None does so in exact mode, the only one that can.
+    None does so in exact mode, the only one that can, unless the watermark works on finished text.
     """
 
     def check(self, config: RunConfig) -> None:
@@ -39,12 +44,20 @@ class GenerateExperiment(Experiment):
         found = findings(generation)
         if config.watermark and (reason := config.watermark.powerless(config.length, config.decoding)):
             found.append(f"there is no mark: {reason}")
-        row.values |= text_statistics(generation) | {"notice": announced(config.model.name, found)}
-        samples = sample_lines(
-            generation,
-            config.watermark.detector(config.general.detector, generation.codec) if config.watermark else None,
-        )
-        return Outcome([row], samples, {"data": {config.data.name: source}, **config.marking()})
+        row.values |= decoding_statistics(generation) | {"notice": announced(config.model.name, found)}
+        measurer, detector = Measurer(config, job.workspace), None
+        if config.watermark:
+            detector = config.watermark.detector(config.general.detector, generation.codec)
+            answers = passages_of(generation, "marked", "test")
+            if measurer.chosen or config.watermark.message_bits:  # nothing else here reads a detection
+                answers = scored(detector, tokenised(answers, generation.codec))
+            figures = measurer.marked(answers, detector)
+        else:
+            figures = measurer.unmarked(passages_of(generation, "unmarked", "test"))
+        provenance = {"data": {config.data.name: source}, **config.marking()}
+        return Outcome([figures.added_to(row)], sample_lines(generation, detector), provenance)
 
     def _records(self, config: RunConfig) -> bool:
-        return config.decoding.mode == "exact" if self.record is None else self.record
+        if self.record is not None:
+            return self.record
+        return config.decoding.mode == "exact" and not (config.watermark and config.watermark.on_finished_text)

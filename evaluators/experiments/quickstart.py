@@ -1,6 +1,7 @@
 """`experiment=quickstart`: both halves in one run, small enough for a laptop."""
 
 import shlex
+from typing import ClassVar
 
 from tracemark.evaluators.config.compose import keys_of
 from tracemark.evaluators.config.points import PointComposer
@@ -15,6 +16,7 @@ WATERMARK_KEYS = ("watermark", "detector")
 
 
 class QuickstartExperiment(Experiment):
+    measures_texts: ClassVar[bool] = True
     watermark_half: str
     """The job's own config is the attribution half. These overrides turn it into the other."""
     beside: str = ""

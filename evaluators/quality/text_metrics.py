@@ -1,14 +1,19 @@
 """How good generated answers are: perplexity, with repetition beside it, since loops flatter it."""
 
 import math
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
+from tracemark.bench.attacks.base import Means
 from tracemark.bench.generation import Generation
 from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.quality.metric import Metric, Sample, Weighted
 from tracemark.evaluators.quality.notices import count_bigrams
 from tracemark.evaluators.quality.perplexity import PerplexityModel
-from tracemark.evaluators.stats.intervals import Estimate, Metrics, aligned, around, fields, over_keys, ratio
+from tracemark.evaluators.stats.intervals import Bounds, Estimate, Metrics, aligned, around, fields, over_keys, ratio
+from tracemark.evaluators.stats.sample_values import SampleValues
 
 
 def key_indices(generation: Generation) -> np.ndarray | None:
@@ -21,7 +26,60 @@ def _bigrams(generation: Generation) -> tuple[np.ndarray, np.ndarray]:
     return count_bigrams([generation.codec.answer_ids(row) for row in generation.arrays["token_ids"]])
 
 
-def text_statistics(generation: Generation) -> Metrics:
+class WrittenTextMetric(Metric):
+    """Of the answer as it was written, before any attack."""
+
+    reads_detection: ClassVar[bool] = False
+
+
+class AnswerTokens(WrittenTextMetric):
+    kind = "answer_tokens"
+    title: ClassVar[str] = "answer tokens"
+    higher_is_better: ClassVar[None] = None
+    limits: ClassVar[Bounds] = (0, math.inf)
+
+    def measure(self, sample: Sample) -> float:
+        return len(sample.original_token_ids or ())
+
+    def estimate(self, found: SampleValues) -> Estimate | None:
+        return ratio(found.values)
+
+
+class DistinctBigrams(WrittenTextMetric):
+    kind = "distinct_bigrams"
+    title: ClassVar[str] = "distinct bigrams"
+    higher_is_better: ClassVar[bool] = True
+    limits: ClassVar[Bounds] = (0, 1)
+
+    def measure(self, sample: Sample) -> Weighted:
+        [distinct], [pairs] = count_bigrams([sample.original_token_ids or ()])
+        return Weighted(distinct / max(pairs, 1), pairs)
+
+    def estimate(self, found: SampleValues) -> Estimate | None:
+        return ratio(found.totals.round(), found.weights, self.limits, found.keys)
+
+
+class Perplexity(WrittenTextMetric):
+    """A sample's number is its mean loss. The figure is exp of the mean loss over all the answers' tokens."""
+
+    kind = "ppl"
+    higher_is_better: ClassVar[bool] = False
+    model: PerplexityModel
+
+    def measure_all(self, samples: Sequence[Sample], means: Means) -> list[Weighted]:
+        prompts, answers = [each.prompt for each in samples], [each.original_text or "" for each in samples]
+        found = self.model.losses(means.workspace, prompts, answers)
+        return [Weighted(loss / max(n, 1), n) for loss, n in zip(found["loss"], found["tokens"], strict=True)]
+
+    def estimate(self, found: SampleValues) -> Estimate | None:
+        return perplexity_of(found.totals, found.weights, found.keys)
+
+
+OF_TEXTS: dict[str, Metric] = {each.kind: each() for each in (AnswerTokens, DistinctBigrams)}
+
+
+def decoding_statistics(generation: Generation) -> Metrics:
+    """What only the loop knows of its answers."""
     codec = generation.codec
     answers = [codec.answer_ids(row) for row in generation.arrays["token_ids"]]
     lengths = np.array([len(answer) for answer in answers])
@@ -29,8 +87,6 @@ def text_statistics(generation: Generation) -> Metrics:
     steps = np.array([len(set(row)) for row in generation.arrays["commit_step"].tolist()])
     return {
         "n_texts": len(answers),
-        **fields("answer_tokens", ratio(lengths)),
-        **fields("distinct_bigrams", ratio(*_bigrams(generation), (0, 1), key_indices(generation))),
         **fields("commit_steps", ratio(steps)),
         **tokens_per_step(generation.arrays["commit_step"], lengths),
         "n_retokenised_alike": sum(same),
@@ -46,13 +102,6 @@ def tokens_per_step(commit_step: np.ndarray, lengths: np.ndarray) -> Metrics:
         only_past_end = set(row[length:]) - own
         steps.append(len(up_to_last - only_past_end))
     return fields("tokens_per_step", ratio(lengths, np.array(steps)))
-
-
-def perplexity(workspace: Workspace, model: PerplexityModel, generation: Generation, name: str = "ppl") -> Metrics:
-    """exp of the mean loss over all the answers' tokens."""
-    if model.path is None:
-        return fields(name)
-    return fields(name, perplexity_of(*_losses(workspace, model, generation), key_indices(generation)))
 
 
 def _losses(workspace: Workspace, model: PerplexityModel, generation: Generation) -> tuple[np.ndarray, np.ndarray]:

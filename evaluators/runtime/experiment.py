@@ -4,15 +4,17 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic import Field
 
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.settings import Settings
 from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.config.chosen_metrics import chosen_metrics
 from tracemark.evaluators.config.compose import keys_of
 from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.results.catalogue import Declared
 from tracemark.evaluators.results.rows import Matrix, Outcome
 from tracemark.evaluators.results.tables import Rows, write_csv
 from tracemark.evaluators.runtime.folders import home_of
@@ -70,6 +72,7 @@ class Experiment(Settings):
     name: str
     attacks: ClassVar[bool] = False
     attributes: ClassVar[bool] = False
+    measures_texts: ClassVar[bool] = False
     prompts_from: ClassVar[str] = "data"
 
     def resolve(self, config: RunConfig) -> list[RunConfig]:
@@ -77,7 +80,28 @@ class Experiment(Settings):
         points = self.points(config)
         for point in points:
             self.check(point)
+        self._check_metrics(points)
         return points
+
+    def _check_metrics(self, points: list[RunConfig]) -> None:
+        """In one run a name stands for one metric."""
+        described: dict[str, dict[str, Any]] = {}
+        for point in points:
+            if point.values.get("metrics") and not self.measures_texts:
+                raise TracemarkError(
+                    f"experiment={self.name} has no answers for metrics= to measure. "
+                    "Leave it out, or use experiment=watermark, generate, tasks or corpus"
+                )
+            for name, metric in chosen_metrics(point).items():
+                if described.setdefault(name, metric.describe(name)) != metric.describe(name):
+                    raise TracemarkError(
+                        f"the settings of the metric {name} differ between this study's points. "
+                        f"Give them one value, or sweep metric.{name}.KEY with -m"
+                    )
+        self.check_views(described)
+
+    def check_views(self, metrics: Declared) -> None:
+        """Refuse a table or a plot of a metric that is neither ours nor among these."""
 
     def points(self, config: RunConfig) -> list[RunConfig]:
         return [config]

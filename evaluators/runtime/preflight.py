@@ -170,11 +170,15 @@ def _checked(hydra: Any, name: str, whole: DictConfig) -> Config:
 
 def _refuse_unread(config: Config) -> None:
     """An added key may be a secret under any name. Every other fault is the job's own to report."""
+    from tracemark.evaluators.config.chosen_metrics import chosen_metrics
+
     for group in dict.fromkeys(key.partition(".")[0] for key in added_keys(config.overrides)):
         try:
             config.refuse_unused_keys()
             if hasattr(type(config), built := BUILT_BY.get(group, group)):
                 getattr(config, built)
+            elif group == "metric":
+                chosen_metrics(config)
             elif group in ("experiment", "effects", "logger"):
                 config.group(group, {"effects": Effects, "logger": Logger}.get(group))
         except Unread:

@@ -224,7 +224,7 @@ def _print_outcome(job: "Job", outcome: Outcome, cost: dict[str, Any], wandb: st
 
     from tracemark.evaluators.results.tables import console, print_rows
 
-    print_rows(outcome.table)
+    print_rows(outcome.table, outcome.metrics)
     files = [name for name in RESULT_FILES if (job.folder / name).exists()]
     lines = {
         "Cost": f"{cost['train_steps']} training steps, {cost['forward_passes']} forward passes, {cost['seconds']} s",

@@ -94,7 +94,7 @@ def test_several_answers_to_one_prompt_are_refused():
 def test_a_corpus_takes_each_field_from_the_nearest_item_that_has_it():
     items = [{"doc": {"text": "x", "label": 0}, "label": 1}, {"doc": {"text": "y"}}]
     path = save({"method": "mine", "label": 0, "items": items})
-    lines = read_labelled(PromptFile(name="file", path=path), "items.doc.text")
+    lines, _ = read_labelled(PromptFile(name="file", path=path), "items.doc.text")
     assert [(line.text, line.marked, line.method) for line in lines] == [("x", True, "mine"), ("y", False, "mine")]
 
 

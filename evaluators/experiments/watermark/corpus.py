@@ -2,7 +2,9 @@
 
 import math
 from functools import partial
-from typing import ClassVar
+from typing import Annotated, ClassVar
+
+from pydantic import BeforeValidator
 
 from tracemark.bench.attacks.base import NoAttack
 from tracemark.bench.data.file import PromptFile
@@ -13,6 +15,7 @@ from tracemark.bench.files import write_jsonl
 from tracemark.evaluators.config.compose import keys_of
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.watermark.exports import ATTACKED
+from tracemark.evaluators.experiments.watermark.file_fields import field_metrics
 from tracemark.evaluators.experiments.watermark.from_file import FileEval, fingerprint, has_perplexity, has_texts
 from tracemark.evaluators.figures.curves import roc_curves
 from tracemark.evaluators.results.rows import Outcome
@@ -21,6 +24,7 @@ from tracemark.evaluators.runtime.conditions import listed
 from tracemark.evaluators.runtime.experiment import Experiment, Job, Work
 from tracemark.evaluators.runtime.inputs import Input, TokenizerOf, attack_inputs
 
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 DEFAULT_MODEL = "modernbert"  # of conf/experiment/corpus.yaml
 UNREAD = (
     *("length", "decoding", "sampling", "mode", "human_texts"),
@@ -30,6 +34,10 @@ UNREAD = (
 
 class CorpusExperiment(Experiment):
     attacks: ClassVar[bool] = True
+    measures_texts: ClassVar[bool] = True
+    higher_is_better: Names = ()
+    """Numeric fields of the file, of which more is better."""
+    lower_is_better: Names = ()
 
     def check(self, config: RunConfig) -> None:
         super().check(config)
@@ -49,13 +57,19 @@ class CorpusExperiment(Experiment):
         assert isinstance(config.data, PromptFile)
         if config.data.path == "-":  # the run's own input cannot be read beforehand
             return [TokenizerOf(config.model), config.judge, *attack_inputs(config)]
-        return _inputs(config, _by_method(read_labelled(config.data, config.data.column)))
+        return _inputs(config, _by_method(read_labelled(config.data, config.data.column)[0]))
 
     def prepare(self, points: list[RunConfig], job: Job) -> Work:
         [config] = points
         assert isinstance(config.data, PromptFile)
-        lines = read_labelled(config.data, config.data.column)
-        groups = _by_method(lines)
+        has_messages = bool(config.watermark and config.watermark.message_bits)
+        lines, numeric = read_labelled(config.data, config.data.column, has_messages)
+        groups, chosen = _by_method(lines), config.values.get("metrics") or ()
+        if chosen and not any(map(has_texts, groups)):
+            raise TracemarkError(
+                "metrics= measures texts, and this file has only scores. Add the texts, or your metric as a field"
+            )
+        fields = field_metrics(numeric, {True: self.higher_is_better, False: self.lower_is_better}, chosen)
         all_scored = all(any(not math.isnan(line.score) for line in own) for own in groups)
         if config.watermark and not all_scored and not _names_its_model(config):
             raise TracemarkError(
@@ -70,12 +84,13 @@ class CorpusExperiment(Experiment):
         def work() -> Outcome:
             job.fetch(_inputs(config, groups))
             about = {"source": f"file: {evals[0].path}", "authors": "unknown", "fingerprint": whole, "rows": len(lines)}
-            outcome = Outcome(provenance={"data": {"file": about}})
+            outcome = Outcome(provenance={"data": {"file": about}, "unused_fields": numeric.unused})
+            outcome.provenance["metric_fields"] = {name: metric.field for name, metric in fields.items()}
             if keyed:
                 indices = {passage.key.index for each in keyed for passage in each.given if passage.key}
                 outcome.provenance |= config.marking() | {"key_indices": sorted(indices)}
             for each in evals:
-                outcome.extend(each.outcome())
+                outcome.extend(each.outcome(fields))
             if not isinstance(config.attack, NoAttack):
                 write_jsonl(job.file(ATTACKED), (line for each in evals for line in each.attacked_lines(each.name)))
             curves = {each.title: row.scores for each, row in zip(evals, outcome.rows, strict=True)}

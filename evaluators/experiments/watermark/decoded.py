@@ -23,7 +23,7 @@ from tracemark.evaluators.experiments.watermark.detection import (
 )
 from tracemark.evaluators.experiments.watermark.passages import Kind, Passage, passages_of
 from tracemark.evaluators.quality.notices import announced, findings
-from tracemark.evaluators.quality.text_metrics import cost, perplexity, text_statistics
+from tracemark.evaluators.quality.text_metrics import cost, decoding_statistics
 from tracemark.evaluators.results.rows import UNMARKED, Row, RowKey
 from tracemark.evaluators.runtime.inputs import Input, attack_inputs
 from tracemark.evaluators.runtime.plan import Deferred, Plan, about_texts
@@ -73,7 +73,9 @@ class DecodedEval(DetectionEval):
 
     def control_row(self) -> Row:
         plain = UNMARKED | {"attack": "none", "amount": None, "decoding": self.answers.control.decoding.order}
-        return Row(self.labels() | plain | self._quality("unmarked"), key=self.answers.row_key(marked=False))
+        row = Row(self.labels() | plain | self._quality("unmarked"), key=self.answers.row_key(marked=False))
+        answers = [each for part in self.negatives["unmarked"] for each in self._written("unmarked", part)]
+        return self.measurer.unmarked(answers).added_to(row)
 
     def detectors(self, watermark: Watermark) -> list[Detector]:
         """The job's own comes first."""
@@ -90,9 +92,10 @@ class DecodedEval(DetectionEval):
             shared["note"] = RETOKENISED
         rows = []
         for detector in [only] if only else self.detectors(watermark):
+            figures = self.measurer.marked(self.scored_answers(detector), detector)
             for kind, scores in self.scores(detector).items():
                 values = shared | {"detector": detector.name, "negatives": kind} | detection_metrics(detector, scores)
-                rows.append(Row(values, scores["test"], self.row_key()))
+                rows.append(figures.added_to(Row(values, scores["test"], self.row_key())))
         return rows
 
     def apply_attack(self, passages: list[Passage], means: Means) -> list[Passage]:
@@ -122,13 +125,16 @@ class DecodedEval(DetectionEval):
         label, count = self.answers.label(marked, part), len(self.split.take(part))
         self._decoded[side, part] = answers = self.answers.to(part, marked)
         name = "ppl" if part == "test" else "val/ppl"
-        judged = Deferred(answers.key, lambda: perplexity(self.plan.workspace, self.config.judge, answers.get(), name))
+        judged = Deferred(answers.key, lambda: self.measurer.perplexities({name: self._written(side, part)}))
         about = about_texts(self.config if marked else self.answers.control, marked)
         if part == "test" or self.config.general.validate_marks:
             self._judged[side, part] = self.plan.judging(self.config, label, count, judged, about)
         if self.config.watermark:
             passages = Deferred(answers.key, lambda: passages_of(answers.get(), side, part, self._keys[part]))
             self.add(label, count, passages, about | self._about_attack())
+
+    def _written(self, side: Kind, part: SplitPart) -> list[Passage]:
+        return passages_of(self._decoded[side, part].get(), side, part)
 
     def _plan_human(self, part: SplitPart) -> None:
         """The data set's own answers, cut to the generated length. They need no decoding, so many serve."""
@@ -147,16 +153,14 @@ class DecodedEval(DetectionEval):
 
     def _quality(self, side: Kind) -> dict[str, Any]:
         """Of the answers as generated, before any attack."""
-        statistics = text_statistics(self.tested(side))
-        calibration, judged = self._decoded.get((side, "calibration")), self._judged.get((side, "calibration"))
-        validated = text_statistics(calibration.get()) if calibration else fields("distinct_bigrams")
+        statistics = decoding_statistics(self.tested(side))
+        judged = self._judged.get((side, "calibration"))
         found = findings(self.tested(side), self.tested("unmarked") if SIDES[side] else None)
         return {
             "generation": self.tested(side).name,
             "notice": announced(self.answers.label(SIDES[side], "test"), found),
             **statistics,
             "n_dropped": len(self.split.take("test")) - statistics["n_texts"],
-            **{f"val/{name}": value for name, value in validated.items() if name.startswith("distinct")},
             **self._judged[side, "test"].get(),
             **(judged.get() if judged else fields("val/ppl")),
         }

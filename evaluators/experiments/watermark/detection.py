@@ -16,6 +16,7 @@ from tracemark.bench.watermarks.detectors import Detector
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.views.labels import attack_name
 from tracemark.evaluators.experiments.watermark.passages import Kind, Passage, scored, scores_of, tokenised
+from tracemark.evaluators.experiments.watermark.sample_metrics import Measurer
 from tracemark.evaluators.results.rows import RowKey, attack_id
 from tracemark.evaluators.runtime.plan import Deferred, Plan
 from tracemark.evaluators.stats.intervals import Metrics
@@ -43,6 +44,9 @@ class DetectionEval(ABC):
         self._given: list[Deferred[list[Passage]]] = []
         self._attacked: list[Deferred[list[Passage]]] = []
         self._scores: dict[str | None, dict[Kind, dict[SplitPart, Scores]]] = {}
+        self._scored: dict[str | None, list[Passage]] = {}
+        """The answers among the texts, by detector."""
+        self.measurer = Measurer(config, plan.workspace)
 
     @abstractmethod
     def labels(self) -> dict[str, Any]: ...
@@ -82,11 +86,17 @@ class DetectionEval(ABC):
         name = detector.name if detector else None
         if name not in self._scores:
             found = scored(detector, self.tokenised) if detector else self.attacked
+            self._scored[name] = [each for each in found if each.kind != "human"]
             self._scores[name] = {
                 kind: {part: scores_of(select(found, part, "marked", kind), self.unscored_negatives) for part in parts}
                 for kind, parts in self.negatives.items()
             }
         return self._scores[name]
+
+    def scored_answers(self, detector: Detector) -> list[Passage]:
+        """With the watermark and without, after the attack."""
+        self.scores(detector)
+        return self._scored[detector.name]
 
     def meaning_kept(self) -> Metrics:
         """How much of the watermarked test texts the attack leaves."""
@@ -104,6 +114,8 @@ class DetectionEval(ABC):
                 index = each.key.index if each.key else None
                 about = {"id": each.id, "label": int(each.kind == "marked"), "split": each.part, "key_index": index}
                 text = {"prompt": each.prompt, "digest": text_digest(each.text), "text": each.text}
+                if each.message is not None:
+                    about["message"] = each.message
                 yield about | {"method": method} | attack | text
 
     def apply_attack(self, passages: list[Passage], means: Means) -> list[Passage]:
@@ -115,7 +127,10 @@ class DetectionEval(ABC):
         if not (self.attacks and given):
             return given
         means = Means(self.plan.workspace, self.config.model.codec, self.config.general.seed, self.donors())
-        return self.apply_attack(given, means)
+        attacked, originals = self.apply_attack(given, means), [each.text for each in given]
+        spans = self.config.attack.true_spans(originals, [each.text for each in attacked], means)
+        changed = zip(attacked, originals, spans, strict=True)
+        return [replace(each, original=original, true_span=span) for each, original, span in changed]
 
 
 def select(passages: list[Passage], part: SplitPart, *kinds: Kind) -> list[Passage]:

@@ -11,6 +11,7 @@ from tracemark.evaluators.experiments.watermark.detection import SIDES
 from tracemark.evaluators.experiments.watermark.exports import save_texts
 from tracemark.evaluators.figures.curves import roc_curves
 from tracemark.evaluators.figures.marked_text import marked_text
+from tracemark.evaluators.results.catalogue import Declared
 from tracemark.evaluators.results.rows import Outcome, Row
 from tracemark.evaluators.results.samples import sample_lines
 from tracemark.evaluators.runtime.experiment import Job, Study, Work
@@ -19,11 +20,16 @@ from tracemark.evaluators.runtime.inputs import Input
 
 class WatermarkExperiment(Study):
     attacks: ClassVar[bool] = True
+    measures_texts: ClassVar[bool] = True
     views: tuple[RowView, ...] = ()
 
     def check(self, config: RunConfig) -> None:
         super().check(config)
         config.check_cache()
+
+    def check_views(self, metrics: Declared) -> None:
+        for view in self.views:
+            view.check_metrics(metrics)
 
     def inputs(self, points: list[RunConfig]) -> list[Input]:
         return decoded_inputs(points)
@@ -68,5 +74,5 @@ class WatermarkExperiment(Study):
         save_texts(job, (each.split for each in evals), evals)
         outcome.drop_repeats()
         for view in self.views:
-            view.show(outcome.table, job)
+            view.show(outcome.table, job, outcome.metrics)
         return outcome

@@ -13,8 +13,10 @@ from tracemark.bench.store.collection import Pending
 from tracemark.bench.watermarks.base import ANY_KEY, Watermark
 from tracemark.bench.watermarks.detectors import Detector, Evidence
 from tracemark.evaluators.experiments.watermark.answers import AnswerPlan
+from tracemark.evaluators.experiments.watermark.passages import passages_of
+from tracemark.evaluators.experiments.watermark.sample_metrics import Measurer
 from tracemark.evaluators.quality.notices import announced, answer_findings
-from tracemark.evaluators.quality.text_metrics import perplexity, text_statistics
+from tracemark.evaluators.quality.text_metrics import decoding_statistics
 from tracemark.evaluators.results.rows import Outcome, Row
 from tracemark.evaluators.results.samples import sample_lines
 from tracemark.evaluators.runtime.needs import decoding_need
@@ -46,6 +48,7 @@ class ForgedTexts:
             self.texts = plan.add("generate", self.label, len(self.examples), decoded, model=config.model, need=need)
         else:
             self.texts = self.unmarked
+        self.measurer = Measurer(config, plan.workspace)
         self.judged = Deferred(self.texts.key, self._judged)
         plan.judging(config, self.label, len(self.examples), self.judged)
 
@@ -58,9 +61,9 @@ class ForgedTexts:
         """A row for each detector, the job's own first."""
         config, texts = self.config, self.texts.get()
         how = {"forger": self.forger, "forger_strength": self.strength}
-        statistics = text_statistics(texts) if texts.examples else {"n_texts": 0}
+        statistics = decoding_statistics(texts) if texts.examples else {"n_texts": 0}
         values = shared | how | {"experiment": "forged", "n_seen": self.n_seen, "generation": texts.name}
-        values |= {name: value for name, value in statistics.items() if name.startswith(("n_", "answer", "distinct"))}
+        values |= {name: value for name, value in statistics.items() if name.startswith("n_")}
         values |= self.judged.get() | {"n_dropped": len(self.examples) - len(texts.examples)}
         found = answer_findings(self.codec, texts.arrays["token_ids"].tolist())
         values["notice"] = "; ".join(filter(None, [shared["notice"], announced(self.label, found)])) or None
@@ -69,12 +72,13 @@ class ForgedTexts:
         detectors = self.watermark.detectors(config.general.detector, self.codec)
         tokens, names, rows = list(map(self.codec.encode, texts.texts)), [each.id for each in texts.examples], []
         genuine = self.codec.encode_all(self.shown[0].get().texts)  # a watermark that is never detected is never forged
+        figures = self.measurer.unmarked(passages_of(texts, "unmarked", "test"))
         for detector in detectors:
             evidence = [detector.test(config.key, ids) for ids in tokens]
             scores = np.array([each.score if each else np.nan for each in evidence])
             metrics = {"detector": detector.name, **acceptance(detector, evidence)}
             metrics |= acceptance(detector, [detector.test(config.key, ids) for ids in genuine], "genuine_accepted")
-            rows.append(Row(values | metrics, Scores(names, np.ones(len(names), bool), scores), key))
+            rows.append(figures.added_to(Row(values | metrics, Scores(names, np.ones(len(names), bool), scores), key)))
         return Outcome(rows, sample_lines(texts, detectors[0]))
 
     def _seen(self) -> tuple[GuessedGreenList, list[int]]:
@@ -101,8 +105,7 @@ class ForgedTexts:
         return replace(decoded, keys=config.keys_for(self.examples)).at_least(config.general.min_tokens)
 
     def _judged(self) -> Metrics:
-        texts = self.texts.get()
-        return perplexity(self.plan.workspace, self.config.judge, texts) if texts.examples else fields("ppl")
+        return self.measurer.perplexities({"ppl": passages_of(self.texts.get(), "unmarked", "test")})
 
 
 def acceptance(detector: Detector, evidence: list[Evidence | None], name: str = "accepted") -> Metrics:

@@ -1,18 +1,17 @@
 """Detection on one method's lines of a file: texts or scores that were made elsewhere."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
-from itertools import pairwise
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from tracemark.bench.data.base import SplitPart
 from tracemark.bench.data.builtin import BuiltinPrompts
 from tracemark.bench.data.labelled import LabelledText
+from tracemark.bench.data.numeric_fields import NO_NUMBER
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import digest, text_digest
 from tracemark.bench.watermarks.detectors import MIN_TOKENS
@@ -20,13 +19,13 @@ from tracemark.bench.watermarks.keys import Key, environment_key
 from tracemark.evaluators.config.compose import flatten
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.watermark.detection import PARTS, SIDES, DetectionEval, detection_metrics, select
-from tracemark.evaluators.experiments.watermark.passages import Kind, Passage, key_indices
+from tracemark.evaluators.experiments.watermark.passages import Kind, Passage
+from tracemark.evaluators.quality.metric import Metric
 from tracemark.evaluators.quality.notices import announced, answer_findings
-from tracemark.evaluators.quality.text_metrics import perplexity_of
 from tracemark.evaluators.results.rows import Outcome, Row, RowKey, perplexity_model_id, prompts_digest
 from tracemark.evaluators.runtime.conditions import scoring, settled
 from tracemark.evaluators.runtime.plan import Deferred, Plan
-from tracemark.evaluators.stats.intervals import Metrics, fields, ratio
+from tracemark.evaluators.stats.intervals import Metrics
 from tracemark.evaluators.stats.scores import UnscoredNegatives
 
 NO_PROMPT = "\n"  # a perplexity model without a start token needs something before the text
@@ -60,7 +59,9 @@ class FileEval(DetectionEval):
         self._refuse_many_missing()
         self.negatives["unmarked"] = [part for part in PARTS if self._lines_of(False, part)]
         passages = [self._passage(line) for line in self.lines]
-        self.add(self.title, len(passages), Deferred(self.fingerprint, lambda: passages), about={})
+        self.add(self.title, len(passages), Deferred(self.fingerprint, partial(self._as_written, passages)).once(), {})
+        if not self.has_texts:
+            self.measurer.chosen = {}
         self._judged = Deferred(self.fingerprint, self._perplexities)
         if self._is_judged:
             plan.judging(config, self.title, sum(len(own) for own in self._to_judge().values()), self._judged)
@@ -68,7 +69,8 @@ class FileEval(DetectionEval):
     def donors(self) -> list[str]:
         return [each.prompt for each in BuiltinPrompts(name="builtin", subset="prose").read().examples]
 
-    def outcome(self) -> Outcome:
+    def outcome(self, fields: Mapping[str, Metric]) -> Outcome:
+        """`fields` are the file's numeric ones."""
         values, test = self.labels() | self._quality() | self.meaning_kept(), None
         tested = [line for line in self.lines if line.part == "test"]
         if self.detector or (self.has_scores and not self.attacks):
@@ -86,12 +88,48 @@ class FileEval(DetectionEval):
             for line in tested
             if self.has_texts or self._prompts
         ]
-        return Outcome([Row(values, test, self.row_key())], samples)
+        figures = self.measurer.marked(self._to_measure(), self.detector, fields)
+        return Outcome([figures.added_to(Row(values, test, self.row_key()))], samples)
+
+    def _to_measure(self) -> list[Passage]:
+        if self.detector:
+            return self.scored_answers(self.detector)
+        if self.attacks:  # the file's scores are of other texts
+            return [replace(each, score=math.nan) for each in self.tokenised]
+        return self.tokenised if self.has_texts and self.measurer.chosen else self.attacked
+
+    def _as_written(self, passages: list[Passage]) -> list[Passage]:
+        if not has_perplexity(self.all_lines):
+            return passages
+        encoded = self.config.model.codec.encode_all([each.text for each in passages])
+        return [replace(each, written_ids=tuple(ids)) for each, ids in zip(passages, encoded, strict=True)]
 
     def _passage(self, line: LabelledText) -> Passage:
         kind: Kind = "marked" if line.marked else "unmarked"
         group = text_digest(line.prompt) if line.prompt else line.id
-        return Passage(line.id, kind, line.part, line.prompt, line.text, self._key(line), group, score=line.score)
+        passage = Passage(line.id, kind, line.part, line.prompt, line.text, self._key(line), group, score=line.score)
+        return replace(passage, bears_key=line.marked, message=self._message(line), fields=line.fields)
+
+    def _message(self, line: LabelledText) -> int | None:
+        """What a watermarked line carries, if the file or `watermark.message` says so and our detector reads it."""
+        watermark = self.config.watermark
+        if not (self.detector and watermark and watermark.message_bits and line.marked):
+            return None
+        if not self._has_messages:
+            return watermark.message
+        whole = re.fullmatch(r"([0-9]{1,400})(?:[.,]0*)?", line.message)
+        if not whole or int(whole[1]) >> watermark.message_bits:
+            raise TracemarkError(
+                f"{line.place}: the message {line.message!r:.40} is no whole number of {watermark.message_bits} bits. "
+                "Give each watermarked line the one that it carries"
+            )
+        if watermark.message not in (None, int(whole[1])):
+            raise TracemarkError(f"{line.place}: the line has a message of its own. Leave watermark.message= out")
+        return int(whole[1])
+
+    @cached_property
+    def _has_messages(self) -> bool:
+        return any(line.marked and line.message not in NO_NUMBER for line in self.all_lines)
 
     def _key(self, line: LabelledText) -> Key | None:
         if line.key_index is not None:
@@ -204,6 +242,9 @@ class FileEval(DetectionEval):
         tested = {text_digest(line.prompt) for line in self.lines if line.part == "test" and line.prompt}
         both = [line for line in self.lines if line.part != "test" and text_digest(line.prompt) in tested]
         found += [f"{len(both)} calibration lines answer test prompts, first {each.place}" for each in both[:1]]
+        watermark = self.config.watermark
+        if self.detector and watermark and watermark.message_bits and self._message(self._lines_of(True)[0]) is None:
+            found.append("no line has a 'message', so there is no bit accuracy")
         if self.has_texts:
             codec = self.config.model.codec
             found += answer_findings(codec, codec.encode_all([line.text for line in self._lines_of(True)]))
@@ -219,28 +260,16 @@ class FileEval(DetectionEval):
         return {name: [each for each in passages if each.text] for name, passages in sets.items()}
 
     def _perplexities(self) -> Metrics:
-        sets, found, start = self._to_judge(), Metrics(), 0
-        passages = [each for own in sets.values() for each in own]
-        if not (self._is_judged and passages):
-            return {field: None for name in sets for field in fields(name)}
-        prompts = [each.prompt or NO_PROMPT for each in passages]
-        judged = self.config.judge.losses(self.plan.workspace, prompts, [each.text for each in passages])
-        for name, own in sets.items():
-            losses, tokens = (judged[each][start : start + len(own)] for each in ("loss", "tokens"))
-            found |= fields(name, perplexity_of(losses, tokens, None if "unmarked" in name else key_indices(own)))
-            start += len(own)
-        return found
+        sets = {
+            name: [replace(each, prompt=each.prompt or NO_PROMPT) for each in own if self._is_judged]
+            for name, own in self._to_judge().items()
+        }
+        return self.measurer.perplexities(sets)
 
     def _quality(self) -> Metrics:
         marked = select(self.given, "test", "marked")
         dropped = sum(line.marked and line.part == "test" for line in self.all_lines) - len(marked)
-        found = {"n_texts": len(marked), "n_dropped": dropped, **self._judged.get()}
-        if self.has_texts and not self.came_attacked:
-            tokens = self.config.model.codec.encode_all([each.text for each in marked])
-            lengths, distinct = np.array([(len(ids), len(set(pairwise(ids)))) for ids in tokens]).T
-            bigrams = ratio(distinct, np.maximum(lengths - 1, 0), (0, 1), key_indices(marked))
-            found |= fields("answer_tokens", ratio(lengths)) | fields("distinct_bigrams", bigrams)
-        return found
+        return {"n_texts": len(marked), "n_dropped": dropped, **self._judged.get()}
 
     def row_key(self) -> RowKey:
         """Only its prompts and its attack are conditions: how its texts were made is not known."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from tracemark.bench.data.base import SplitPart
 from tracemark.bench.generation import Generation
 from tracemark.bench.models.codec import Codec
-from tracemark.bench.watermarks.detectors import Detector
+from tracemark.bench.watermarks.detectors import Detector, Evidence
 from tracemark.bench.watermarks.keys import Key
 from tracemark.evaluators.stats.scores import Scores, UnscoredNegatives
 
@@ -29,7 +29,24 @@ class Passage:
     group: str | int
     """Equal for texts that answer one prompt, which count together in an interval."""
     token_ids: list[int] | None = None
+    """As the detector gets them."""
     score: float = math.nan
+    evidence: Evidence | None = None
+    is_tested: bool = False
+    """Whether a detector has seen it, if only to find it too short."""
+    bears_key: bool = False
+    """Whether its key had a part in writing it."""
+    written_ids: tuple[int, ...] | None = None
+    """Of the text as it was written, where that is known."""
+    original: str | None = None
+    """The text before the attack, once there has been one."""
+    true_span: tuple[int, int] | None = None
+    message: int | None = None
+    fields: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def known_score(self) -> float | None:
+        return None if math.isnan(self.score) else float(self.score)
 
 
 def passages_of(
@@ -37,8 +54,16 @@ def passages_of(
 ) -> list[Passage]:
     """`keys` are by prompt. By default they are the generation's own."""
     own = generation.keys if keys is None else [keys.get(example.id) for example in generation.examples]
-    answers = zip(generation.examples, generation.texts, own, strict=True)
-    return [Passage(example.id, kind, part, example.prompt, text, key, example.id) for example, text, key in answers]
+    bears_key, messages = kind == "marked" and bool(generation.settings["watermark"]), generation.messages
+    return [
+        Passage(
+            *(example.id, kind, part, example.prompt, generation.texts[index], own[index] if own else None, example.id),
+            bears_key=bears_key,
+            written_ids=tuple(generation.codec.answer_ids(generation.arrays["token_ids"][index])),
+            message=messages[index] if messages and kind == "marked" else None,
+        )
+        for index, example in enumerate(generation.examples)
+    ]
 
 
 def tokenised(passages: Sequence[Passage], codec: Codec) -> list[Passage]:
@@ -55,7 +80,7 @@ def scored(detector: Detector, passages: Sequence[Passage], tokens: int | None =
     for each in passages:
         assert each.key and each.token_ids is not None
         evidence = detector.test(each.key, each.token_ids[:tokens])
-        found.append(replace(each, score=evidence.score if evidence else math.nan))
+        found.append(replace(each, score=evidence.score if evidence else math.nan, evidence=evidence, is_tested=True))
     return found
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,9 +17,11 @@ from tracemark.bench.watermarks.detectors import Detector
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.views.base import RowView
 from tracemark.evaluators.experiments.watermark.detection import detection_metrics
-from tracemark.evaluators.experiments.watermark.passages import passages_of, scored, scores_of, tokenised
+from tracemark.evaluators.experiments.watermark.passages import Passage, passages_of, scored, scores_of, tokenised
+from tracemark.evaluators.experiments.watermark.sample_metrics import Measurer
 from tracemark.evaluators.quality.notices import announced, findings
-from tracemark.evaluators.quality.text_metrics import key_indices, text_statistics
+from tracemark.evaluators.quality.text_metrics import decoding_statistics, key_indices
+from tracemark.evaluators.results.catalogue import Declared
 from tracemark.evaluators.results.rows import UNMARKED, Outcome, Row
 from tracemark.evaluators.results.samples import sample_lines
 from tracemark.evaluators.runtime.conditions import marking, row_key, solving
@@ -27,7 +29,6 @@ from tracemark.evaluators.runtime.experiment import Job, Study, Work
 from tracemark.evaluators.runtime.inputs import Input, Problems
 from tracemark.evaluators.runtime.plan import Deferred, Plan
 from tracemark.evaluators.stats.intervals import Estimate, Metrics, fields, over_keys, paired, rate
-from tracemark.evaluators.stats.scores import Scores
 from tracemark.evaluators.tasks.base import CORRECT, TOO_LONG, Task, within_context
 
 
@@ -85,27 +86,32 @@ class TaskEval:
         control = {part: self._grade(False, part) for part in self.asked}
         about = describe(self.corpus, {"rows": len(self.corpus.examples)})
         key = partial(row_key, config, None, solving(config, about["fingerprint"]))
-        rows = [Row(self._values(control) | UNMARKED, key=key(marking(config, marked=False)))]
+        measurer = Measurer(config, self.workspace)
+        plain = [each for part in control for each in passages_of(control[part].generation, "unmarked", part)]
+        row = Row(self._values(control) | UNMARKED, key=key(marking(config, marked=False)))
+        rows = [measurer.unmarked(plain).added_to(row)]
         detector = watermark.detector(config.general.detector, config.model.codec) if watermark else None
         if marked and detector:
-            scores = {part: self._scores(detector, part, marked.get(part), control[part]) for part in self.asked}
+            tested = {part: self._scored(detector, part, marked.get(part), control[part]) for part in self.asked}
+            scores = {part: scores_of(passages) for part, passages in tested.items()}
             changes = marked["test"].correct - control["test"].correct
             change = fields("task_accuracy_change", marked["test"].over_keys(paired(changes), changes, -1))
             values = self._values(marked, control["test"].generation) | change
             values |= {"detector": detector.name, "negatives": "unmarked"} | detection_metrics(detector, scores)
-            rows.insert(0, Row(values, scores["test"], key(marking(config))))
+            figures = measurer.marked([each for passages in tested.values() for each in passages], detector)
+            rows.insert(0, figures.added_to(Row(values, scores["test"], key(marking(config)))))
         samples = []
         for graded in [marked["test"], control["test"]] if marked else [control["test"]]:
             lines = sample_lines(graded.generation, detector)
             samples += [line | {"task": self.task.name, "verdict": graded.verdicts[line["id"]]} for line in lines]
         return Outcome(rows, samples, {"data": {self.task.name: about}, **config.marking()})
 
-    def _scores(self, detector: Detector, part: SplitPart, marked: Graded | None, control: Graded) -> Scores:
+    def _scored(self, detector: Detector, part: SplitPart, marked: Graded | None, control: Graded) -> list[Passage]:
         asked = self.asked[part]
         keys = dict(zip((each.id for each in asked), self.config.keys_for(asked), strict=True))
         passages = passages_of(marked.generation, "marked", part, keys) if marked else []
         passages += passages_of(control.generation, "unmarked", part, keys)
-        return scores_of(scored(detector, tokenised(passages, self.config.model.codec)))
+        return scored(detector, tokenised(passages, self.config.model.codec))
 
     def _some(self, problems: Sequence[Example], limit: int | None) -> list[Example]:
         """A hashed order, since MMLU's own goes subject by subject. A larger limit keeps the smaller one's."""
@@ -153,12 +159,13 @@ class TaskEval:
             "n_fewer_shots": sum(problem.shots != shots[problem.id] for problem in self.asked["test"]),
             **test.accuracy("task_accuracy"),
             **(validated.accuracy("val/task_accuracy") if validated else fields("val/task_accuracy")),
-            **text_statistics(test.generation),
+            **decoding_statistics(test.generation),
         }
 
 
 class TaskExperiment(Study):
     prompts_from = "task"
+    measures_texts: ClassVar[bool] = True
     views: tuple[RowView, ...] = ()
 
     def check(self, config: RunConfig) -> None:
@@ -167,6 +174,10 @@ class TaskExperiment(Study):
 
     def check_machine(self, config: RunConfig) -> None:
         config.task.check()
+
+    def check_views(self, metrics: Declared) -> None:
+        for view in self.views:
+            view.check_metrics(metrics)
 
     def inputs(self, points: list[RunConfig]) -> list[Input]:
         problems = [Problems(point.task, validation=bool(point.data.calibration_limit)) for point in points]
@@ -182,5 +193,5 @@ class TaskExperiment(Study):
             outcome.extend(each.outcome())
         outcome.drop_repeats()
         for view in self.views:
-            view.show(outcome.table, job)
+            view.show(outcome.table, job, outcome.metrics)
         return outcome

@@ -40,7 +40,7 @@ def saved(lines, name="theirs.jsonl"):
 
 
 def read(path, **settings):
-    return read_labelled(PromptFile(name="file", path=str(path), **settings), "text")
+    return read_labelled(PromptFile(name="file", path=str(path), **settings), "text")[0]
 
 
 def boards(*runs):

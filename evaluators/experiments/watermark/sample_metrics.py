@@ -1,0 +1,167 @@
+"""A row's metrics of its samples, ours and the user's, whether the texts were decoded here or read from a file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tracemark.bench.attacks.base import Means
+from tracemark.bench.errors import TracemarkError
+from tracemark.bench.execution.progress import notice
+from tracemark.bench.watermarks.detectors import Detector
+from tracemark.bench.watermarks.spans import character_span
+from tracemark.bench.workspace import Workspace
+from tracemark.evaluators.config.chosen_metrics import chosen_metrics
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.watermark.passages import Passage
+from tracemark.evaluators.quality.measuring import gathered, measure
+from tracemark.evaluators.quality.metric import Metric, Sample
+from tracemark.evaluators.quality.recovery_metrics import OF_MESSAGES, OF_SPANS
+from tracemark.evaluators.quality.text_metrics import OF_TEXTS, Perplexity
+from tracemark.evaluators.results.rows import Measured, Row
+from tracemark.evaluators.stats.intervals import Metrics, fields
+from tracemark.evaluators.stats.sample_values import SampleValues
+
+TEST, VALIDATION, UNMARKED = "", "val/", "unmarked_"
+"""The sets of texts behind a row, by the start of their figures' names."""
+SET_NAMES = {TEST: "test", VALIDATION: "calibration", UNMARKED: "unwatermarked"}
+
+
+@dataclass
+class Figures:
+    values: Metrics = field(default_factory=dict)
+    measured: dict[str, Measured] = field(default_factory=dict)
+    gaps: list[str] = field(default_factory=list)
+    """A sentence for each figure that leaves samples out."""
+
+    def added_to(self, row: Row) -> Row:
+        if clashes := [name for name in self.values if name in row.values]:
+            raise TracemarkError(f"a metric would replace the row's own {clashes[0]}. Rename its YAML file")
+        values = row.values | self.values
+        if self.gaps:
+            values["notice"] = "; ".join(filter(None, [values.get("notice"), *self.gaps]))
+        return replace(row, values=values, measured=self.measured)
+
+
+class Measurer:
+    """Measures one set of answers, for the rows of each detector in turn."""
+
+    def __init__(self, config: RunConfig, workspace: Workspace) -> None:
+        self.config, self.workspace = config, workspace
+        self.chosen = chosen_metrics(config)
+        self._without_detection: dict[tuple[str, str, str], SampleValues] = {}
+
+    def marked(
+        self, scored: Sequence[Passage], detector: Detector | None, more: Mapping[str, Metric] | None = None
+    ) -> Figures:
+        """For a watermark's row, from its texts and their control, both attacked and scored."""
+        sets = {
+            TEST: [each for each in scored if (each.kind, each.part) == ("marked", "test")],
+            VALIDATION: [each for each in scored if (each.kind, each.part) == ("marked", "calibration")],
+            UNMARKED: [each for each in scored if (each.kind, each.part) == ("unmarked", "test")],
+        }
+        figures, ours = Figures(), self._ours(sets[TEST], detector)
+        for start, passages in sets.items():
+            metrics = ({} if start == UNMARKED else ours) | self.chosen | dict(more or {})
+            if passages or start != UNMARKED:
+                self._add(figures, start, passages, metrics)
+        return figures
+
+    def unmarked(self, passages: Sequence[Passage]) -> Figures:
+        """For a control's row. Many watermarks and attacks share it, so its texts are neither attacked nor scored."""
+        figures = Figures()
+        for start, part in ((TEST, "test"), (VALIDATION, "calibration")):
+            self._add(figures, start, [each for each in passages if each.part == part], OF_TEXTS | self.chosen)
+        return figures
+
+    def validated(self, row: Row, scored: Sequence[Passage]) -> Row:
+        """A row of calibration prompts alone, with its `val/` figures."""
+        figures, marked = Figures(), [each for each in scored if each.kind == "marked"]
+        self._add(figures, VALIDATION, marked, self._ours(marked, None) | self.chosen)
+        return figures.added_to(row)
+
+    def perplexities(self, sets: Mapping[str, Sequence[Passage]]) -> Metrics:
+        """By the figure's name. All go to the model in one call, so that a dry run counts them all."""
+        metric, found = Perplexity(model=self.config.judge), Metrics()
+        passages = [each for own in sets.values() for each in own]
+        samples = [self.sample(each, detected=False) for each in passages] if metric.model.path else []
+        if not samples:
+            return {name: None for figure in sets for name in fields(figure)}
+        values, start = metric.measure_all(samples, self._means()), 0
+        for name, own in sets.items():
+            part = slice(start, start + len(own))
+            found |= fields(name, metric.estimate(gathered(name, metric, samples[part], values[part])))
+            start = part.stop
+        return found
+
+    def _ours(self, marked: Sequence[Passage], detector: Detector | None) -> dict[str, Metric]:
+        """Those of our metrics that apply to these texts."""
+        ours: dict[str, Metric] = {}
+        if any(each.written_ids is not None for each in marked):
+            ours |= OF_TEXTS
+        if any(each.message is not None for each in marked):
+            ours |= OF_MESSAGES
+        if detector and any(each.true_span for each in marked) and _finds_span(detector, marked):
+            ours |= OF_SPANS
+        return ours
+
+    def _add(self, figures: Figures, start: str, passages: Sequence[Passage], metrics: Mapping[str, Metric]) -> None:
+        for name, metric in metrics.items():
+            found = self._values(name, metric, passages)
+            count = f"val/n_{name}" if start == VALIDATION else f"n_{start}{name}"
+            figures.values |= fields(start + name, metric.estimate(found)) | {count: len(found.ids)}
+            if start == TEST:
+                figures.measured[name] = Measured(metric.describe(name), found)
+            lacking, texts = len(passages) - len(found.ids), f"{len(passages)} {SET_NAMES[start]} texts"
+            if lacking and found.ids:
+                figures.gaps.append(f"{start}{name} leaves out {lacking} of {texts}, which have no value")
+                notice(figures.gaps[-1])
+            elif lacking and start == TEST and passages[0].kind == "marked":
+                notice(f"{name} has no value for any of a row's {texts}")
+
+    def _values(self, name: str, metric: Metric, passages: Sequence[Passage]) -> SampleValues:
+        if metric.reads_detection or not passages:
+            return measure(name, metric, [self.sample(each, detected=True) for each in passages], self._means)
+        first = passages[0]
+        whose = name, first.part, first.kind + " attacked" * (first.original is not None)
+        if whose not in self._without_detection:
+            samples = [self.sample(each, detected=False) for each in passages]
+            self._without_detection[whose] = measure(name, metric, samples, self._means)
+        return self._without_detection[whose]
+
+    def _means(self) -> Means:
+        return Means(self.workspace, self.config.model.codec, self.config.general.seed, ())
+
+    def sample(self, passage: Passage, detected: bool) -> Sample:
+        evidence, watermark = passage.evidence if detected else None, self.config.watermark
+        as_written = passage.original is None and passage.written_ids is not None
+        ids = passage.written_ids if as_written else passage.token_ids
+        original: dict[str, Any] = {}
+        if passage.written_ids is not None:
+            text = passage.text if passage.original is None else passage.original
+            original = {"original_text": text, "original_token_ids": passage.written_ids}
+        span = None
+        if evidence and evidence.span and passage.token_ids:
+            span = character_span(self.config.model.codec, passage.text, passage.token_ids, evidence.span)
+        key_matters = passage.bears_key or (detected and passage.is_tested)
+        return Sample(
+            id=passage.id,
+            prompt=passage.prompt,
+            text=passage.text,
+            token_ids=tuple(ids or ()),
+            **original,
+            watermarked=passage.kind == "marked",
+            detection=evidence,
+            score=passage.known_score if detected else None,
+            message=passage.message,
+            message_bits=watermark.message_bits if watermark and passage.message is not None else 0,
+            true_span=passage.true_span,
+            detected_span=span,
+            key_index=passage.key.index if passage.key and key_matters else None,
+            fields=dict(passage.fields),
+            group=passage.group,
+        )
+
+
+def _finds_span(detector: Detector, scored: Sequence[Passage]) -> bool:
+    """A user's own detector may give spans without saying that it does."""
+    return detector.finds_span or any(each.evidence and each.evidence.span for each in scored)
