@@ -28,10 +28,15 @@ IGNORED_ID = -100  # transformers pads labels with it
 
 def without_padding(text: str, own: tuple[str, ...] = ()) -> str:
     """`own` are a tokenizer's special tokens, as spelt. Those of common model families are known without it."""
+    return "".join(text[start:stop] for start, stop in kept_parts(text, own))
+
+
+def kept_parts(text: str, own: tuple[str, ...] = ()) -> list[tuple[int, int]]:
+    """The [start, stop) of each part of the text that is not padding."""
     one, run = _patterns(own)
     runs = [(found.start(), found.end(), not one.fullmatch(found[0])) for found in run.finditer(text)]
     if not runs:
-        return text
+        return [(0, len(text))]
     start, stop = 0, len(text)
     if not text[: runs[0][0]].strip():
         start = runs.pop(0)[1]
@@ -47,12 +52,11 @@ def without_padding(text: str, own: tuple[str, ...] = ()) -> str:
     parts = []
     for begins, ends, is_several in runs:
         if is_several:
-            parts.append(text[start:begins])
+            parts.append((start, begins))
             start = ends
-    last = text[start:stop]
-    if stop < len(text):
-        last = last.removesuffix(" ")  # some tokenizers put a space before each token
-    return "".join([*parts, last])
+    if stop < len(text) and text[start:stop].endswith(" "):
+        stop -= 1  # some tokenizers put a space before each token
+    return [*parts, (start, stop)]
 
 
 def ids_without_padding(ids: Sequence[int], special: Container[int]) -> list[int]:
