@@ -1,0 +1,2 @@
+_target_: copying.py:Copying
+min_letters: 4
