@@ -16,6 +16,10 @@ from tracemark.evaluators.quality.metric_names import objection
 
 SMALL = "data.limit=4", "data.calibration_limit=2", "decoding.eos=ban", "judge.path=null"
 MARKED = "experiment=watermark", "watermark=unigram", *SMALL
+FRONTIER = (
+    *("experiment=watermark_frontier", "watermark=unigram", "watermark.strength=1", "attack=none", *SMALL[:3]),
+    *("experiment.budgets=100", "experiment.bigram_drop=1", "human_texts=0"),
+)
 
 
 @pytest.fixture(autouse=True)
@@ -65,7 +69,7 @@ def test_a_metric_gets_the_attacked_text_its_original_and_the_rows_detection(run
     write("kept", "return len(sample.text) / len(sample.original_text)")
     write("scored", "return [s.detection and s.detection.score for s in samples]", "measure_all(self, samples, means)")
     write("some", "return 2 if sample.score and sample.key_index else None", head="higher_is_better: bool = False")
-    result = run(*MARKED, "length.tokens=32", "keys=2", "attack=truncate", "metrics=[kept,scored,some]")
+    result = run(*MARKED, "length.tokens=32", "keys=2", "attack=delete", "metrics=[kept,scored,some]")
     texts = {e["id"]: e["text"] for e in result.jsonl("samples") if e["watermark"] == "unigram"}
     attacked = [e for e in result.jsonl("attacked") if e["label"] and e["split"] == "test"]
     assert values(result, "kept") == {e["id"]: len(e["text"]) / len(texts[e["id"]]) for e in attacked}
@@ -82,11 +86,7 @@ def test_a_metric_gets_the_attacked_text_its_original_and_the_rows_detection(run
     [
         ("experiment=generate", "data.limit=4"),
         ("experiment=tasks", "watermark=unigram", "data.limit=4", "data.calibration_limit=0", "trainer.max_steps=1"),
-        pytest.param(
-            ("experiment=watermark_frontier", "watermark=unigram", "watermark.strength=1", "attack=none", *SMALL[:3])
-            + ("experiment.budgets=100", "experiment.bigram_drop=1", "human_texts=0"),
-            marks=pytest.mark.slow,
-        ),
+        pytest.param(FRONTIER, marks=pytest.mark.slow),
     ],
     ids=lambda job: job[0],
 )
