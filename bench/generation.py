@@ -15,6 +15,16 @@ from tracemark.bench.decoding.samplers import check_model, sampler_for
 from tracemark.bench.decoding.settings import Decoding, Length
 from tracemark.bench.decoding.steering import Steering
 from tracemark.bench.errors import TracemarkError
+from tracemark.bench.finishing import (
+    REWRITTEN,
+    Finishing,
+    candidate_groups,
+    candidates_of,
+    encoders_of,
+    numbered,
+    text_channel,
+    with_rewrites,
+)
 from tracemark.bench.hashing import digest
 from tracemark.bench.models.base import Model
 from tracemark.bench.models.codec import Codec
@@ -44,14 +54,21 @@ class Generation:
     """For each example, the key that marked its answer, or that a control's is tested under."""
     messages: list[int] | None = None
     """For each example, what a multi-bit watermark put in its answer."""
+    rewrites: list[str | None] | None = None
+    """For each example, the text that a channel gave in place of what was decoded."""
 
     @cached_property
     def texts(self) -> list[str]:
-        return [self.codec.decode(ids) for ids in self.arrays["token_ids"]]
+        rows = self.arrays["token_ids"]
+        pairs = zip(rows, self.rewrites or [None] * len(rows), strict=True)
+        return [self.codec.decode(ids) if text is None else text for ids, text in pairs]
 
     def sample(self, index: int) -> dict[str, Any]:
         """One answer in plain values."""
         example, arrays = self.examples[index], self.arrays
+        steps = arrays["commit_step"][index]
+        if self.rewrites and self.rewrites[index] is not None:  # no step decoded its tokens, which come after the last
+            steps = np.full_like(steps, steps.max() + 1)
         return {
             "id": example.id,
             "watermark": self.watermark,
@@ -59,7 +76,7 @@ class Generation:
             "prompt_ids": self.prompt_ids[index],
             "text": self.texts[index],
             "token_ids": arrays["token_ids"][index].tolist(),
-            "commit_step": arrays["commit_step"][index].tolist(),
+            "commit_step": steps.tolist(),
             **({} if self.messages is None else {"message": self.messages[index]}),
         }
 
@@ -70,7 +87,10 @@ class Generation:
         arrays = {name: array[kept] for name, array in self.arrays.items()}
         keys = [self.keys[i] for i in kept] if self.keys else ()
         messages = self.messages and [self.messages[i] for i in kept]
-        return replace(self, examples=examples, prompt_ids=prompts, arrays=arrays, keys=keys, messages=messages)
+        rewrites = self.rewrites and [self.rewrites[i] for i in kept]
+        return replace(
+            self, examples=examples, prompt_ids=prompts, arrays=arrays, keys=keys, messages=messages, rewrites=rewrites
+        )
 
 
 def template_prompts(model: Model, examples: Sequence[Example], tokens: int) -> list[list[int]]:
@@ -120,8 +140,18 @@ def generate(
     distinct = [key] if isinstance(key, Key) else list(dict.fromkeys(keys))
     identities = {each: watermark.identity(each) for each in distinct} if watermark else {}
     messages = messages or (watermark.messages(seed, names) if watermark else None)
+    if watermark and examples and (channel := text_channel(watermark)):
+        channel.check_decoding(decoding, record)
+        for encoder in encoders_of(watermark) if not workspace.store.dry else ():
+            encoder.numerics(workspace)  # so that an absent one stops the job before it decodes
+        shared = partial(generate, workspace, model, length=length, decoding=decoding, seed=seed, record=record)
+        groups = [
+            shared(candidates_of(examples, numbers), label=f"{label or model.name}, {numbered(numbers)}", stop=stop)
+            for numbers in candidate_groups(channel.candidates)
+        ]
+        return _finished(workspace, groups, watermark, keys, seed, messages)
     carried = messages if any(identities.values()) else None
-    steerings = watermark.row_steerings(keys, messages) if watermark else []
+    steerings = watermark.row_steerings(keys, messages) if watermark and examples else []
     steering = next(iter(steerings), Steering())
     by_key = len(identities) > 1 and any(identities.values())
     sampler = sampler_for(length, decoding)
@@ -179,6 +209,39 @@ def generate(
     mark = watermark.name if watermark else "none"
     name = digest([identity, items, mark, *(each.fingerprint for each in keys if by_key)])[:16]
     return Generation(examples, prompts, arrays, model.codec, mark, settings, name, keys, messages)
+
+
+def _finished(
+    workspace: Workspace,
+    groups: list[Generation],
+    watermark: Watermark,
+    keys: list[Key],
+    seed: int,
+    messages: list[int] | None,
+) -> Generation:
+    """The answers that a channel on finished text makes of these groups of candidates."""
+    first, count = groups[0], len(keys)
+    stacked = {name: np.concatenate([each.arrays[name] for each in groups]) for name in first.arrays}
+    token_ids = stacked["token_ids"].reshape(-1, count, stacked["token_ids"].shape[1]).swapaxes(0, 1)
+    found = Finishing(watermark, first.codec, first.examples, token_ids, seed, messages).collect(workspace, keys)
+    rows = found["choice"].clip(0) * count + np.arange(count)
+    arrays, rewrites = {name: array[rows] for name, array in stacked.items()}, None
+    if (rewritten := found["choice"] == REWRITTEN).any():
+        rewrites = [str(text) if own else None for text, own in zip(found["text"], rewritten, strict=True)]
+        arrays = with_rewrites(arrays, rewrites, first.codec)
+    settings = first.settings | {"watermark": watermark.identity(keys[0])}
+    marking = [watermark.name, [key.fingerprint for key in keys], messages, found["choice"].tolist(), rewrites]
+    name = digest([[each.name for each in groups], settings, marking])[:16]
+    return replace(
+        first,
+        arrays=arrays,
+        watermark=watermark.name,
+        settings=settings,
+        name=name,
+        keys=keys,
+        messages=messages,
+        rewrites=rewrites,
+    )
 
 
 def _served_as_planned(stage: Stage, batches: list[list[int]], stages: list[Stage], items: list[str]) -> bool:

@@ -38,6 +38,7 @@ from .bench.models.block_causal import BlockDecoder as BlockDecoder
 from .bench.models.codec import Codec as Codec
 from .bench.models.decoder import Decoder as Decoder
 from .bench.models.masked_lm import MaskedLM as MaskedLM
+from .bench.sentence_encoder import SentenceEncoder as SentenceEncoder
 from .bench.watermarks.base import Channel as Channel
 from .bench.watermarks.base import Rule as Rule
 from .bench.watermarks.base import Watermark as Watermark
@@ -54,6 +55,8 @@ from .bench.watermarks.keys import below as below
 from .bench.watermarks.keys import lookup as lookup
 from .bench.watermarks.keys import mix as mix
 from .bench.watermarks.order import Order as Order
+from .bench.watermarks.text_channel import Drafts as Drafts
+from .bench.watermarks.text_channel import TextChannel as TextChannel
 from .evaluators.quality.metric import Metric as Metric
 from .evaluators.quality.metric import Sample as Sample
 from .evaluators.quality.metric import Weighted as Weighted
@@ -104,6 +107,8 @@ from .bench.models.tiny import Tiny as Tiny
 from .bench.models.tiny import TinyBlock as TinyBlock
 from .bench.watermarks.checksum import Checksum as Checksum
 from .bench.watermarks.clocks import Clocks as Clocks
+from .bench.watermarks.direction import BestOf as BestOf
+from .bench.watermarks.direction import Direction as Direction
 from .bench.watermarks.gumbel import Gumbel as Gumbel
 from .bench.watermarks.gumbel import PositionNoise as PositionNoise
 from .bench.watermarks.pairs import ExpectedPairs as ExpectedPairs

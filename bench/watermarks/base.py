@@ -93,6 +93,9 @@ class Channel(Method):
     def check(self, rule: Rule, decoding: Decoding) -> None:
         """Refuse a rule or a decoding under which this channel would leave no mark."""
 
+    def check_decoding(self, decoding: Decoding, record: bool = False) -> None:
+        """Refuse what no channel of its kind can work with. It is apart from `check`, which users override."""
+
 
 class GreenChannel(Channel):
     """A channel that asks its rule what is green."""
@@ -151,6 +154,7 @@ class Watermark(Settings):
         """As this watermark and its control are decoded. Refuses a decoding that would leave no mark."""
         decoding = asked.model_copy(update={"order": self.order or asked.order})
         self.channel.check(self.rule, decoding.effective())
+        self.channel.check_decoding(decoding)
         hooks = self._hooks()
         needs_sampling = hooks and hooks <= {"draw", "rewrite"}
         if needs_sampling and not decoding.effective().temperature:

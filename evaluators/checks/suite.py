@@ -12,6 +12,7 @@ from tracemark.evaluators.checks.attack import AttackChecks
 from tracemark.evaluators.checks.attribution import AttributionChecks
 from tracemark.evaluators.checks.base import Check, attempt
 from tracemark.evaluators.checks.model import ModelChecks
+from tracemark.evaluators.checks.text_channel import TextChannelChecks
 from tracemark.evaluators.checks.watermark import WatermarkChecks
 from tracemark.evaluators.config.compose import keys_of
 from tracemark.evaluators.config.run_config import RunConfig
@@ -31,7 +32,8 @@ def run_checks(overrides: Sequence[str]) -> list[dict[str, Any]]:
         if "model" in chosen:
             subjects[f"model={config.model.name}"] = ModelChecks(config.model, workspace).all()
         if "watermark" in chosen and config.watermark:
-            subjects[f"watermark={config.watermark.name}"] = WatermarkChecks(config, config.watermark, workspace).all()
+            kind = TextChannelChecks if config.watermark.on_finished_text else WatermarkChecks
+            subjects[f"watermark={config.watermark.name}"] = kind(config, config.watermark, workspace).all()
         if chosen & {"feature", "attribution"}:
             config.scorer.check(config.feature)
             feature = "" if config.scorer.access else f"feature={config.feature.kind} "

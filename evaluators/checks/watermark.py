@@ -2,16 +2,20 @@
 
 import math
 from functools import cached_property
+from numbers import Integral
 
 import numpy as np
 from scipy import stats
 
 from tracemark.bench.data.builtin import word_problems
 from tracemark.bench.decoding.batch import decode_steps, finish
+from tracemark.bench.decoding.per_key_steering import PerKeySteering
 from tracemark.bench.decoding.settings import Length
+from tracemark.bench.decoding.steering import Steering
 from tracemark.bench.watermarks.base import Watermark
 from tracemark.bench.watermarks.detectors import MIN_TOKENS
 from tracemark.bench.watermarks.keys import Key
+from tracemark.bench.watermarks.messages import drawn_message
 from tracemark.bench.workspace import Workspace
 from tracemark.evaluators.checks.base import UNSEEDED, Check
 from tracemark.evaluators.checks.distortion import distortion_problem
@@ -21,6 +25,19 @@ from tracemark.evaluators.quality.notices import count_looping
 
 KEY, TEXTS, KEYS = Key("tracemark check"), 6, 400
 FALSE_ALARM = 1e-5  # the chance that a sound method fails one comparison of a rate
+WRONG_BITS = 0.2  # the share that may be misread; a guess has half
+
+
+def prompt_of(row: int) -> str:
+    return word_problems()[row].prompt[: 12 + 7 * row]
+
+
+def _messages(bits: int) -> list[int] | None:
+    """Pairs of opposites, so that reading one message from every text gets half of the bits wrong."""
+    if not bits:
+        return None
+    drawn = [0, *(drawn_message(bits, 0, number) for number in range(1, TEXTS // 2))]
+    return [each ^ flipped for each in drawn for flipped in (0, (1 << bits) - 1)]
 
 
 class WatermarkChecks:
@@ -28,7 +45,7 @@ class WatermarkChecks:
         self.config, self.watermark, self.workspace = config, watermark, workspace
         self.chosen = watermark.detector(config.general.detector, config.model.codec)
         self.detector = self.chosen.over_keys or self.chosen  # the margin for one key would hide a wrong p-value
-        self.steering = watermark.steering(KEY)  # one for every batch, so that state kept on it shows
+        self.messages = _messages(watermark.message_bits)
         self.keys = [Key(f"tracemark check {number}") for number in range(KEYS)]
 
     def all(self) -> dict[str, Check]:
@@ -40,14 +57,22 @@ class WatermarkChecks:
             "null calibration": self.calibration,
             "false alarms under one key": self.one_key,
             "short input": self.short_input,
+            **({"recovers its message": self.recovery} if self.messages else {}),
             **({"keeps the law": self.distortion} if self.watermark.channel.keeps_law else {}),
         }
 
+    @cached_property
+    def steerings(self) -> list[Steering]:
+        """The same for every batch, so that state kept on one shows."""
+        return self.watermark.row_steerings([KEY] * TEXTS, self.messages)
+
     def decode(self, rows: range, marked: bool = True, length: Length | None = None) -> list[list[int]]:
         config, codec = self.config, self.config.model.codec
-        prompts = [codec.template(word_problems()[row].prompt[: 12 + 7 * row]) for row in rows]
+        prompts = [codec.template(prompt_of(row)) for row in rows]
         how = length or config.length, config.decoding.model_copy(update={"eos": "ban"}), 0
-        steering = self.steering if marked else None
+        steering = None
+        if marked:
+            steering = PerKeySteering([self.steerings[row] for row in rows]) if self.messages else self.steerings[0]
         found = finish(
             decode_steps(self.workspace.denoiser(config.model), prompts, list(map(str, rows)), *how, steering)
         )
@@ -103,6 +128,20 @@ class WatermarkChecks:
             "watermark.strength does not leave it too little room"
         )
 
+    def recovery(self) -> str | None:
+        assert self.messages
+        bits, tokens = self.watermark.message_bits, self.config.length.tokens
+        read = [found.message if (found := self.chosen.test(KEY, ids)) else None for ids in self.marked]
+        if not all(isinstance(each, Integral) and 0 <= int(each) < 1 << bits for each in read):
+            return f"The detector must give `Evidence.message`, a whole number from 0 to {(1 << bits) - 1}, not {read}"
+        wrong = sum((int(found or 0) ^ sent).bit_count() for found, sent in zip(read, self.messages, strict=True))
+        if wrong > WRONG_BITS * bits * TEXTS:
+            return (
+                f"The messages {self.messages} are read as {read}, with {wrong} of {bits * TEXTS} bits wrong. See that "
+                f"the watermark reads the message that it is given, and that length.tokens={tokens} has room for it"
+            )
+        return None
+
     def wrong_key(self) -> str | None:
         if rate := self._too_often_flagged(self.marked[0]):
             return f"Under other keys a marked text is flagged {rate}. Make every colour depend on the key"
@@ -116,6 +155,8 @@ class WatermarkChecks:
                 return (
                     f"Over random keys, {name} is flagged {rate}. Count each keyed draw once, however often the "
                     "text repeats it, as `distinct_binomial` does; and give it the rule's true share of green"
+                    + ". Allow for the search over messages: their best fits any text well"
+                    * bool(self.messages)
                 )
         evidence = self.detector.test(KEY, self.marked[0])
         if self.detector.exact and evidence and not math.isclose(10**-evidence.score, evidence.p_value, rel_tol=1e-6):

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from types import NoneType
 from typing import TYPE_CHECKING, Any
+
+from omegaconf import OmegaConf
 
 from tracemark.bench.attacks.base import Attack
 from tracemark.bench.attribution.base import Scorer
@@ -42,6 +46,7 @@ if TYPE_CHECKING:
     from tracemark.trainers.scenarios import Scenario
 
 FEW_PROCESSES = 8  # any CPU may run this many, to rehearse a job for a node's GPUs
+STRENGTH = re.compile(r"\$\{\s*(watermark\.|\.{2,})strength\s*\}")
 
 
 class RunConfig(Config):
@@ -77,7 +82,9 @@ class RunConfig(Config):
         watermark.detector(self.general.detector, codec)
         if reason := watermark.powerless(self.length, self.decoding):
             notice(f"watermark={watermark.name} will leave no mark: {reason}")
-        self.sampler.check(watermark.steering(self.key).lookahead)
+        if not watermark.on_finished_text:
+            self.sampler.check(watermark.steering(self.key).lookahead)
+        _ = self.ladder
 
     def check_cache(self) -> None:
         """Apart from `check`, since it reads the model's config."""
@@ -173,6 +180,7 @@ class RunConfig(Config):
             read = name in node.get("channel", {}) or (name == "strength" and self.reads_strength)
             if node.pop(name, unset) != unset and not read:
                 notice(f"watermark={node['name']} ignores watermark.{name}")
+        node.pop("strengths", None)
         bits = node.pop("message_bits", None)
         watermark = build(node, "watermark", Watermark) if "rule" in node else None
         if not watermark and node.get("message") is not None:
@@ -236,14 +244,36 @@ class RunConfig(Config):
         """The labels for the keys that every preset accepts, as far as its channel reads them."""
         channel = self.watermark.channel.model_dump() if self.watermark else {}
         labels = {name: channel.get(name) for name in ("strength", "lookahead")}
-        if self.watermark and self.reads_strength and "strength" not in channel:  # it goes by another name there
-            labels["strength"] = self.values["watermark"]["strength"]
+        if self.watermark and self.reads_strength and ("channel", "strength") not in self.strength_settings:
+            labels["strength"] = self.values["watermark"]["strength"]  # it goes by another name there
         return labels
 
     @cached_property
     def reads_strength(self) -> bool:
         """Whether the preset hands `watermark.strength` on, under whatever name."""
-        return "${watermark.strength}" in str(self.composed.get("watermark"))
+        return bool(STRENGTH.search(str(self.composed.get("watermark"))))
+
+    @cached_property
+    def strength_settings(self) -> list[tuple[str, str]]:
+        """The settings that take `watermark.strength`, each as `rule` or `channel`, and its name there."""
+        node: Any = OmegaConf.to_container(self.composed["watermark"])
+        parts = {part: node[part] for part in ("rule", "channel") if isinstance(node.get(part), dict)}
+        return [(part, name) for part, own in parts.items() for name in own if STRENGTH.search(str(own[name]))]
+
+    @cached_property
+    def ladder(self) -> list[float | None]:
+        """The strengths that the preset offers to a study, weakest first. It is empty if it lists none."""
+        listed = self.values["watermark"].get("strengths")
+        if listed is None:
+            return []
+        if not isinstance(listed, list) or not listed or any(type(e) not in (int, float, NoneType) for e in listed):
+            raise TracemarkError(f"watermark.strengths must be a list of numbers, weakest first, not {listed!r:.40}")
+        if not self.reads_strength:
+            raise TracemarkError(
+                "watermark.strengths is given, but nothing reads the strength. "
+                "Set one setting of the rule or the channel to ${watermark.strength}"
+            )
+        return list(dict.fromkeys(listed))
 
     def marking(self) -> dict[str, Any]:
         """The provenance that `tracemark detect --run` checks its own key, tokenizer and rule against."""

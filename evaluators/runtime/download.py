@@ -20,7 +20,7 @@ from tracemark.bench.store.stages import NoStore
 from tracemark.bench.workspace import Workspace
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.runtime.experiment import Experiment
-from tracemark.evaluators.runtime.inputs import Input, checkpoints, fetches_for_itself, read_rows
+from tracemark.evaluators.runtime.inputs import Input, checkpoints, fetches_for_itself, read_rows, watermark_inputs
 
 
 @dataclass
@@ -52,7 +52,7 @@ class Downloads:
             except Unavailable as error:  # a check has read a model's config
                 self._fail(error)
                 points = experiment.points(config)
-            for needed in experiment.inputs(points):
+            for needed in (*experiment.inputs(points), *watermark_inputs(points)):
                 if needed not in self._inputs:
                     self._inputs.append(needed)
 

@@ -1,5 +1,6 @@
 """A study's grid, and what the user's own choices leave of it."""
 
+import json
 import shlex
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -56,12 +57,24 @@ def _borrowed(
     if not swept or swept & set(keys_of(composer.job.overrides)):
         return plain
     for lender, entries in listed:
+        if group == "watermark" and (own := _own_ladder(composer, entries, choice)):
+            return own
         sweep = [(choice, *_without(entry, group)) for entry in entries]
         if _fits(composer, sweep, group):
             notice(f"this study does not list {choice}, which takes the sweep of {group}={lender}")
             return sweep if any(_is_own(composer.job, entry, group) for entry in sweep) else [*plain, *sweep]
     notice(f"this study has no sweep that fits {choice}, which runs at its own settings alone")
     return plain
+
+
+def _own_ladder(composer: PointComposer, entries: list[Overrides], choice: str) -> list[Overrides]:
+    """Where the entries sweep the strength, the same at the strengths that the chosen preset lists, and at its own."""
+    swept = {override for override in chain(*entries) if keys_of([override]) == ["watermark.strength"]}
+    if len(swept) < 2 or not composer.job.ladder:
+        return []
+    strengths = dict.fromkeys([composer.job.values["watermark"].get("strength"), *composer.job.ladder])
+    rests = dict.fromkeys(_without(entry, "watermark", "watermark.") for entry in entries)
+    return [(choice, f"watermark.strength={json.dumps(each)}", *rest) for each in strengths for rest in rests]
 
 
 def _fits(composer: PointComposer, sweep: list[Overrides], group: str) -> bool:

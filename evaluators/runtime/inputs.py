@@ -10,6 +10,7 @@ from tracemark.bench.attacks.paraphrase import Paraphrase
 from tracemark.bench.attacks.rewrite import Rewrite
 from tracemark.bench.data.base import Data
 from tracemark.bench.data.file import PromptFile
+from tracemark.bench.finishing import encoders_of
 from tracemark.bench.models import hub, tiny
 from tracemark.bench.models.base import Model
 from tracemark.bench.models.checkpoint import Checkpoint
@@ -39,6 +40,11 @@ Input = Model | TokenizerOf | Data | Problems | PerplexityModel | Similarity | A
 def attack_inputs(config: RunConfig) -> list[Input]:
     """Each of the attack's links, and the encoder that measures how much it kept."""
     return [] if isinstance(config.attack, NoAttack) else [*_links(config.attack), config.similarity]
+
+
+def watermark_inputs(points: list[RunConfig]) -> list[Input]:
+    """The sentence encoders that rules and channels hold, whatever the experiment."""
+    return [Similarity(path=each.path) for point in points if point.watermark for each in encoders_of(point.watermark)]
 
 
 def _links(attack: Attack) -> list[Attack]:

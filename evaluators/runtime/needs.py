@@ -18,6 +18,7 @@ from tracemark.bench.auxiliary_model import AuxiliaryModel
 from tracemark.bench.data.base import Example
 from tracemark.bench.models.base import Model
 from tracemark.bench.models.network_size import NetworkSize
+from tracemark.bench.sentence_encoder import SentenceEncoder
 from tracemark.bench.watermarks.base import ANY_KEY, Watermark
 from tracemark.bench.workspace import Workspace
 from tracemark.evaluators.config.run_config import RunConfig
@@ -81,6 +82,15 @@ def decoding_need(
     passes = answer_passes(sum(prompts) / len(prompts), length, decoding, record)
     disk = 4 * length.tokens * (3 + (length.effective()["steps"] if record else 0))
     return _times(_need(shape, dtype, passes, batch * lookahead, row / lookahead, disk), lookahead)
+
+
+def finishing_need(encoders: Sequence[SentenceEncoder], candidates: int, tokens: int, on: Workspace) -> Need | None:
+    """That of embedding one prompt's candidates. Without an encoder the work is all the user's, and unknown."""
+    if not encoders:
+        return None
+    shape, dtype = encoders[0].model(on).size()
+    passes, row = [Pass(tokens, tokens, 0)] * candidates, shape.row_bytes(tokens, 0, False)
+    return replace(_need(shape, dtype, passes, on.fitting_size(1 << 20), row, 4 * shape.width * candidates), passes=0)
 
 
 def training_need(model: Model, pairs: Sequence[Example], recipe: Recipe, devices: int, on: Workspace) -> Need | None:

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from tracemark.bench.data.base import Example
 from tracemark.bench.decoding.settings import Length
+from tracemark.bench.finishing import candidate_groups, candidates_of, encoders_of, numbered, text_channel
 from tracemark.bench.generation import Generation, generate, require_block_fits, template_prompts
 from tracemark.bench.hashing import digest
 from tracemark.bench.models.base import Model
@@ -14,7 +15,14 @@ from tracemark.bench.store.collection import Pending
 from tracemark.bench.watermarks.base import ANY_KEY, Watermark
 from tracemark.bench.workspace import Workspace
 from tracemark.evaluators.config.run_config import RunConfig
-from tracemark.evaluators.runtime.needs import Need, attacking_need, decoding_need, judging_need, training_need
+from tracemark.evaluators.runtime.needs import (
+    Need,
+    attacking_need,
+    decoding_need,
+    finishing_need,
+    judging_need,
+    training_need,
+)
 from tracemark.trainers.finetune import Listener, Tuned, finetune, hold_out, silent
 
 T = TypeVar("T")
@@ -65,7 +73,9 @@ def about_texts(config: RunConfig, marked: bool) -> dict[str, Any]:
 
 
 def _is_random(config: RunConfig, watermark: Watermark | None) -> bool:
-    return config.decoding.is_random or bool(watermark and watermark.steering(ANY_KEY).random)
+    if config.decoding.is_random or not watermark:
+        return config.decoding.is_random
+    return watermark.on_finished_text or watermark.steering(ANY_KEY).random
 
 
 @dataclass
@@ -126,10 +136,15 @@ class Plan:
         model: Model | None = None,
         variant: Deferred[Model] | None = None,
         record: bool = False,
+        group: range = range(1),
     ) -> Deferred[Generation]:
-        """By `model`, which defaults to the config's, or by a `variant` of it that an earlier stage makes."""
+        """By `model`, which defaults to the config's, or by a `variant` of it that an earlier stage makes.
+
+        `group` says which of each prompt's candidate answers these are, for a channel on finished text.
+        """
         base, length, decoding, seed = model or config.model, config.length, config.decoding, config.general.seed
         self._require_room(base, examples, length)
+        examples = candidates_of(examples, group)
         keys = config.keys_for(examples)
         self.watermarks |= watermark is not None
 
@@ -146,14 +161,20 @@ class Plan:
             "seed": seed if _is_random(config, active) else None,
             "prompts": [each.prompt for each in examples],
         }
+        if group.start:
+            identity["candidates"] = [group.start, group.stop]
         if active:
             identity["watermark"] = [active.rule.identity(), active.channel.identity(), [key.index for key in keys]]
             if messages := active.messages(seed, [each.id for each in examples]):
                 identity["messages"] = messages
         about = about_texts(config, watermark is not None)
         del about["length"]  # it is in the label
+        result, title = Deferred(digest(identity), decode), f"{label}, {length.label}"
+        if active and (channel := text_channel(active)):
+            channel.check_decoding(decoding, record)
+            for numbers in candidate_groups(channel.candidates):
+                self.decoding(config, f"{label}, {numbered(numbers)}", examples, None, model, variant, record, numbers)
+            need = partial(finishing_need, encoders_of(active), channel.candidates, length.tokens)
+            return self.add("finish", title, len(examples), result, about=about, need=need)
         need = partial(decoding_need, config, base, examples, active, record)
-        result = Deferred(digest(identity), decode)
-        return self.add(
-            "generate", f"{label}, {length.label}", len(examples), result, about=about, model=base, need=need
-        )
+        return self.add("generate", title, len(examples), result, about=about, model=base, need=need)

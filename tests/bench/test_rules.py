@@ -26,7 +26,8 @@ from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.config.search_path import CONF
 
 KEY = Key("test key")
-PRESETS = sorted({file.stem for file in CONF.glob("watermark/*.yaml")} - {"none"})
+NO_HOOKS = {"none", "bestof"}  # that one works on finished text, and has tests of its own
+PRESETS = sorted({file.stem for file in CONF.glob("watermark/*.yaml")} - NO_HOOKS)
 KEYED = [name for name in PRESETS if name != "dgmark_unkeyed"]
 TEXT = np.array([3, 141, 59, 26, 53589, 79, 32, 384, 62, 64, 33832, 79, 50, 28, 841, 97, 151_000, 16, 93, 99])
 

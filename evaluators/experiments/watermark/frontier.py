@@ -1,6 +1,5 @@
 """`experiment=watermark_frontier`: watermarks compared at equal quality."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +17,7 @@ from tracemark.bench.watermarks.detectors import Detector
 from tracemark.evaluators.config.compose import keys_of
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.config.search_path import CONF, user_folders
+from tracemark.evaluators.config.strength import at_each_strength
 from tracemark.evaluators.experiments.watermark.answers import AnswerPlan
 from tracemark.evaluators.experiments.watermark.decoded import DecodedEval, decoded_inputs
 from tracemark.evaluators.experiments.watermark.exports import save_texts
@@ -38,8 +38,6 @@ Budgets = Annotated[
     BeforeValidator(lambda given: [given] if isinstance(given, int | float) else given),
 ]
 Strengths = Annotated[tuple[PositiveFloat | None, ...], Field(min_length=1)]
-SCALED = (0.125, 0.25, 0.5, 1, 2)  # of its own strength, for a channel whose units are unknown
-UNLIMITED = (0.25, 0.5, 1, 2, None)
 
 
 @dataclass
@@ -65,7 +63,7 @@ class FrontierExperiment(Study):
     bigram_drop: Annotated[float, Field(ge=0, le=1)] = 0.03
     """How far the share of distinct bigrams may fall below the reference's."""
     strengths: dict[str, Strengths] = Field(default_factory=dict)
-    """To try, by a watermark's name, or else by its channel's kind. None is no limit."""
+    """To try, by a watermark's name; or by its channel's kind, if its preset lists none. None is no limit."""
 
     def check(self, config: RunConfig) -> None:
         super().check(config)
@@ -75,7 +73,7 @@ class FrontierExperiment(Study):
     def resolve(self, config: RunConfig) -> list[RunConfig]:
         points = super().resolve(config)
         for own in _by_watermark(points):
-            for each in self._at_each_strength(own[0]):
+            for each in at_each_strength(own[0], self.strengths):
                 each.check()
         known = {name for p in points if p.watermark for name in (p.watermark.name, p.watermark.channel.kind)}
         known |= _watermarks() | {"order", "bias"}  # another job of the sweep may be the one that reads it
@@ -91,7 +89,7 @@ class FrontierExperiment(Study):
         sweeps = []
         for own in _by_watermark(points):
             reference = own[0].updated("watermark", {"order": None})  # so that a forced order counts as a cost
-            trials = [StrengthTrial(each, reference, job.plan) for each in self._at_each_strength(own[0])]
+            trials = [StrengthTrial(each, reference, job.plan) for each in at_each_strength(own[0], self.strengths)]
             sweeps.append(StrengthSweep(own, reference, trials))
         if job.workspace.store.dry:
             for each in sweeps:
@@ -106,17 +104,6 @@ class FrontierExperiment(Study):
         except Pending:
             notice("the strengths for the test prompts are not chosen yet, so this lists the most that they can cost")
             return sweep.trials[-len(self.budgets) :]
-
-    def _at_each_strength(self, point: RunConfig) -> list[RunConfig]:
-        """Weakest first. A watermark that reads no strength, or whose user fixed it, has its own alone."""
-        assert point.watermark
-        own = point.values["watermark"].get("strength")
-        listed = self.strengths.get(point.watermark.name) or self.strengths.get(point.watermark.channel.kind)
-        usual = [own * factor for factor in SCALED] if own else UNLIMITED
-        strengths = sorted(set(listed or usual), key=lambda strength: strength or math.inf)
-        if "watermark.strength" in keys_of(point.overrides) or not point.reads_strength:
-            return [point]
-        return [point.updated("watermark", {"strength": strength}) for strength in strengths]
 
     def _choices(self, sweep: StrengthSweep) -> dict[float, StrengthTrial | None]:
         strongest = sweep.trials[::-1]
