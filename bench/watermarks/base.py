@@ -20,6 +20,7 @@ from tracemark.bench.settings import Method, Settings, inner_methods
 from tracemark.bench.watermarks.detectors import Cells, Detector
 from tracemark.bench.watermarks.keys import Key
 from tracemark.bench.watermarks.messages import MOST_BITS, carrying, checked_message, drawn_message
+from tracemark.bench.watermarks.scan import SCAN, can_scan, scan_for
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -200,13 +201,16 @@ class Watermark(Settings):
         return [distinct[row] for row in rows]
 
     def detector(self, name: str = "default", codec: Codec | None = None) -> Detector:
-        """One of the rule's, by name. Some can score only with the model's `codec`."""
+        """One of the rule's, by name, or the scan by its valid one. Some can score only with the model's `codec`."""
         detectors = self._rule_detectors(codec)
         choices = [*detectors, *(each.over_keys for each in detectors if each.over_keys)]
         for detector in choices:
             if name in ("default", detector.name):
                 return detector
-        names = ", ".join(dict.fromkeys(detector.name for detector in choices))
+        if name == SCAN:
+            return scan_for(self.name, detectors, codec)
+        offered = [*(detector.name for detector in choices), *([SCAN] if can_scan(detectors) else [])]
+        names = ", ".join(dict.fromkeys(offered))
         raise TracemarkError(f"watermark={self.name} has no detector={name}. Choose from {names}")
 
     def detectors(self, first: str, codec: Codec) -> list[Detector]:
@@ -214,7 +218,7 @@ class Watermark(Settings):
         own, others = self.detector(first, codec), self._rule_detectors(codec)
         if own.name in (each.name for each in others):
             return [own, *(each for each in others if each.name != own.name)]
-        twin = next(each for each in others if each.over_keys and each.over_keys.name == own.name)
+        twin = next((each for each in others if each.over_keys and each.over_keys.name == own.name), None)
         return [own, *(each for each in others if each is not twin)]
 
     def _rule_detectors(self, codec: Codec | None) -> list[Detector]:

@@ -1,7 +1,7 @@
 """`experiment=watermark_frontier`: watermarks compared at equal quality."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from statistics import fmean
@@ -58,6 +58,7 @@ class FrontierExperiment(Study):
     """Strengths and detectors are chosen on calibration prompts. Only the chosen ones see the test prompts."""
 
     attacks: ClassVar[bool] = True
+    measures_texts: ClassVar[bool] = True
     budgets: Budgets = (1.1, 1.25, 1.5)
     """Perplexities, as multiples of the unmarked reference's."""
     bigram_drop: Annotated[float, Field(ge=0, le=1)] = 0.03
@@ -128,7 +129,7 @@ class FrontierExperiment(Study):
             for budget, best in own.items():
                 labels = {"budget": budget, "bigram_drop": self.bigram_drop, "choice": _choice(each, best)}
                 rows = measured[best].rows if best else _absent(each, job.plan)
-                outcome.rows += [Row(row.values | labels, row.scores, row.key) for row in rows]
+                outcome.rows += [replace(row, values=row.values | labels) for row in rows]
             for trial, found in measured.items():
                 outcome.extend(Outcome([tested[trial][0].control_row()], found.samples))
             for trial in each.trials:
@@ -214,7 +215,7 @@ def _measured(evals: Sequence[DecodedEval]) -> Outcome:
     detector, sides = _best_detector(evals, negatives), (first.tested("marked"), first.tested("unmarked"))
     shared = tokens_needed(first, detector, negatives)
     rows = [row for each in evals for row in each.detection_rows(watermark, detector)]
-    kept = [Row(row.values | shared, row.scores, row.key) for row in rows if row.values["negatives"] == negatives]
+    kept = [replace(row, values=row.values | shared) for row in rows if row.values["negatives"] == negatives]
     return Outcome(kept, [line for generation in sides for line in sample_lines(generation, detector)])
 
 
