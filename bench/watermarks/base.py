@@ -181,7 +181,8 @@ class Watermark(Settings):
             return None
         steering = Steering if self.on_finished_text else type(self.steering(key))
         own = {"steering": found} if (found := source_digest(steering)) else {}
-        rule = {name: value for name, value in self.rule.identity().items() if name not in self.rule.detection_only}
+        idle = () if self.on_finished_text else self.rule.detection_only  # such a channel may choose by a detector
+        rule = {name: value for name, value in self.rule.identity().items() if name not in idle}
         whole = {"rule": rule, "channel": self.channel.identity(), "key": key.fingerprint, **own}
         return without_unused(whole, [*map(type, inner_methods(self)), steering], Rule, {"cells", "detectors"})
 

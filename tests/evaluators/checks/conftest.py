@@ -6,12 +6,27 @@ from pathlib import Path
 
 import pytest
 
+from tracemark.evaluators.checks.base import attempt
+
 DOCS = Path(__file__).parents[3] / "docs"
 
 
 @pytest.fixture(autouse=True)
 def own_folder(isolated, tmp_path):
     shutil.copytree(DOCS / "examples", tmp_path, dirs_exist_ok=True)
+
+
+@pytest.fixture
+def only(monkeypatch):
+    """From then on, the checks with other names pass without running."""
+
+    def choose(wanted):
+        def attempt_wanted(subject, name, check):
+            return attempt(subject, name, check if name == wanted else lambda: None)
+
+        monkeypatch.setattr("tracemark.evaluators.checks.suite.attempt", attempt_wanted)
+
+    return choose
 
 
 def edit(file, old, new):

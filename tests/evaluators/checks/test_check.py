@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from tests.evaluators.checks.conftest import edit, failures
-from tracemark.evaluators.checks.base import attempt
 from tracemark.evaluators.config.search_path import CONF
 
 PRESETS = sorted({file.stem for file in CONF.glob("watermark/[!_]*.yaml")} - {"none"})
@@ -20,19 +19,6 @@ BINOMIAL_TEST = """
 import tracemark
 from scipy.special import bdtrc
 """
-
-
-@pytest.fixture
-def only(monkeypatch):
-    """From then on, the checks with other names pass without running."""
-
-    def choose(wanted):
-        def attempt_wanted(subject, name, check):
-            return attempt(subject, name, check if name == wanted else lambda: None)
-
-        monkeypatch.setattr("tracemark.evaluators.checks.suite.attempt", attempt_wanted)
-
-    return choose
 
 
 @pytest.mark.parametrize("name", PRESETS)

@@ -3,20 +3,8 @@
 import pytest
 
 from tests.evaluators.checks.conftest import edit, failures
-from tracemark.evaluators.checks.base import attempt
 
 RECOVERY, POWER = "recovers its message", "detects its own mark"
-
-
-@pytest.fixture
-def only(monkeypatch):
-    def choose(wanted):
-        def attempt_wanted(subject, name, check):
-            return attempt(subject, name, check if name == wanted else lambda: None)
-
-        monkeypatch.setattr("tracemark.evaluators.checks.suite.attempt", attempt_wanted)
-
-    return choose
 
 
 def test_the_multi_bit_example_passes(command):
