@@ -6,15 +6,18 @@ from typing import Literal, get_args
 
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import log
+from tracemark.evaluators.report.load.rows import Result
 from tracemark.evaluators.report.load.runs import Folders, finished_runs
-from tracemark.evaluators.report.rank.groups import AXES, LeaderboardGroup, distinct_titles, groups_along, shared_labels
-from tracemark.evaluators.report.rank.leaderboards import RANKABLE, RANKED_BY, Leaderboard, leaderboards
+from tracemark.evaluators.report.rank.groups import LeaderboardGroup, distinct_titles, groups_along, shared_labels
+from tracemark.evaluators.report.rank.leaderboards import RANKED_BY, Leaderboard, leaderboards, results_of
+from tracemark.evaluators.report.rank.settings import ACROSS, AXES, NOT_SET, Setting, setting_named
+from tracemark.evaluators.report.rank.sides import can_be_paired
 from tracemark.evaluators.report.render.comparison_table import comparison_table
 from tracemark.evaluators.report.render.footnotes import advise
 from tracemark.evaluators.report.render.glossary import legend
 from tracemark.evaluators.report.render.latex import WIDE, WIDTHS, latex_tables
 from tracemark.evaluators.report.render.table import Error
-from tracemark.evaluators.results.catalogue import TITLES
+from tracemark.evaluators.results.catalogue import WHEN_THEY_APPLY
 from tracemark.evaluators.results.tables import plain
 from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
@@ -32,28 +35,33 @@ def paper_table(
     width: float = WIDE,
     format: Format = "latex",
 ) -> str:
-    """Methods down the side, and `across` them attacks, budgets, scenarios, models, data sets or lengths.
+    """Methods down the side, and `across` them attacks, scenarios or any other setting that varies.
 
     Runs that differ in anything else get tables of their own. By default watermarks go by attack and attribution by
     scenario, with the metric that ranks them. `columns` chooses among the headings across. `width` is in inches.
     """
     metrics, columns = _as_list(metrics), _as_list(columns)
-    _known("across", [across] if across else [], list(AXES))
-    _known("metric", metrics, list(TITLES))
     _known("error", [error], get_args(Error))
     _known("format", [format], get_args(Format))
     if not WIDTHS[0] <= width <= WIDTHS[1] or (format != "latex" and width != WIDE):
         raise TracemarkError(f"width is for LaTeX, and lies between {WIDTHS[0]} and {WIDTHS[1]} inches, not {width}")
     runs = finished_runs(folders)[0]
-    default = _groups(leaderboards(runs, None, baseline), across)
+    for name in metrics:
+        runs[0].catalogue.check_known(name, [row for run in runs for row in run.results["rows"]])
+    setting = _setting(across, results_of(runs))
+
+    def grouped_by(metric: str | None) -> list[LeaderboardGroup]:
+        return _groups(leaderboards(runs, metric, baseline, setting), setting or across)
+
+    default = grouped_by(None)
     if not default:
         raise TracemarkError(f"no run here has a method's figures by {across or 'attack or scenario'}")
+    if setting and all(len(group.boards) == 1 for group in default):
+        log.warning("%s varies only together with other settings, so each value has a table of its own", across)
     _known("column", columns, list(dict.fromkeys(name for each in default for name in each.columns)))
-    wanted = [metrics or [_default_metric(group)] for group in default]
-    ranked = {
-        metric: _groups(leaderboards(runs, metric, baseline), across) if metric in RANKABLE else default
-        for metric in {metric for own in wanted for metric in own}
-    }
+    wanted = [metrics or _default_metrics(group) for group in default]
+    every = {metric for own in wanted for metric in own}
+    ranked = {metric: grouped_by(metric) if _is_tested(metric, default) else default for metric in every}
     tables = []
     for place, title in enumerate(distinct_titles(default, list(map(_title, default)))):
         if chosen := [name for name in columns or default[place].columns if name in default[place].columns]:
@@ -79,22 +87,43 @@ def _known(kind: str, asked: Sequence[str], known: Sequence[str]) -> None:
             raise TracemarkError(f"no {kind} is called '{name}'. Choose from: {'; '.join(known)}")
 
 
-def _groups(boards: Sequence[Leaderboard], across: str | None) -> list[LeaderboardGroup]:
+def _setting(across: str | None, results: Sequence[Result]) -> Setting | None:
+    """None for a whole group of settings, such as the attack, along which leaderboards differ already."""
+    if not across or (across in AXES and any(result.values.get(across) is not None for result in results)):
+        return None
+    return setting_named(across, results)
+
+
+def _groups(boards: Sequence[Leaderboard], across: Setting | str | None) -> list[LeaderboardGroup]:
     by_axis = defaultdict(list)
     for board in boards:
         kind = board.conditions["experiment"]
-        has_methods = kind in RANKED_BY and any(entry.competes for entry in board.entries)
-        if has_methods and (not across or across in board.labels):
+        if kind not in RANKED_BY or not any(entry.competes for entry in board.entries):
+            continue
+        if isinstance(across, Setting):
+            if ACROSS in board.conditions:
+                by_axis[across.title].append(board)
+        elif not across or across in board.labels:
             usual = "scenario" if kind == "attribution" else "attack"
             by_axis[across or usual].append(board)
-    return [group for axis, own in by_axis.items() for group in groups_along(axis, own)]
+    groups = [group for axis, own in by_axis.items() for group in groups_along(axis, own)]
+    return [group for group in groups if list(group.columns) != [NOT_SET]]
 
 
-def _default_metric(group: LeaderboardGroup) -> str:
-    """AUC, unless every leaderboard can be ranked by its first choice."""
+def _default_metrics(group: LeaderboardGroup) -> list[str]:
+    """AUC, unless every leaderboard can be ranked by its first choice; and then those of messages and spans."""
     first, *others = RANKED_BY[group.boards[0].conditions["experiment"]]
     used = {board.metric.removeprefix(CALIBRATED) for board in group.boards if board.metric}
-    return first if used <= {first} else others[0]
+    added = [name for name in WHEN_THEY_APPLY if any(name in board.added for board in group.boards)]
+    return [first if used <= {first} else others[0], *added]
+
+
+def _is_tested(metric: str, groups: Sequence[LeaderboardGroup]) -> bool:
+    """Bold and stars need a direction, and each prompt's value."""
+    entries = [entry for group in groups for board in group.boards for entry in board.entries if entry.competes]
+    if entries[0].catalogue.higher_is_better(metric) is None:
+        return False
+    return any(can_be_paired(entry, metric) for entry in entries)
 
 
 def _title(group: LeaderboardGroup) -> str:

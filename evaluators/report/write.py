@@ -33,13 +33,21 @@ def write_report(
     rank_by: str | None,
     figures: bool,
     baseline: str | None = None,
+    across: Sequence[str] = (),
+    metrics: Sequence[str] = (),
 ) -> int:
-    """Returns the number of leaderboards."""
+    """Returns the number of leaderboards. `across` and `metrics` choose the ablations."""
+    catalogue, rows = runs[0].catalogue, [row for run in runs for row in run.results["rows"]]
+    for name in filter(None, [rank_by, *metrics]):
+        catalogue.check_known(name, rows)
+    if rank_by:
+        catalogue.check_direction(rank_by)
     boards = leaderboards(runs, rank_by, baseline)
     if rank_by and not any(board.metric in (rank_by, CALIBRATED + rank_by) for board in boards):
         raise TracemarkError(f"no method here has {rank_by} to rank by. Choose another, or leave --rank-by out")
     advise(entry for board in boards for entry in board.entries)
-    plots, tables = charts(boards), [*frontier_tables(boards), *map(leaderboard_table, boards)]
+    plots = charts(boards, across, metrics)
+    tables = [*frontier_tables(boards), *map(leaderboard_table, boards)]
     failed, warning = [], ""
     if problems:
         failed = [text_table("Failed or missing jobs", ["Job", "Status", "Overrides", "Cause"], problems)]

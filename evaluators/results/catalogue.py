@@ -11,7 +11,7 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.evaluators.stats.score_metrics import CALIBRATED, RATES
 
 Declared = Mapping[str, Mapping[str, Any]]
-"""The `metrics` of a results.json: by name, a title, `higher_is_better`, a version, and perhaps `limits`."""
+"""The `metrics` of a results.json: by name, a `title`, `higher_is_better`, a `version` and `limits`."""
 HEADLINES = {
     "task_accuracy": "task accuracy",
     "task_accuracy_change": "change",
@@ -143,7 +143,8 @@ def present(names: Iterable[str], rows: Sequence[Mapping[str, Any]]) -> list[str
 
 def fields_of(name: str) -> list[str]:
     """All that a row may hold of a declared metric."""
-    return [part + name + end for part in ("", "val/") for end in ("", "_lo", "_hi")] + [f"n_{name}", f"val/n_{name}"]
+    figures = [part + name + end for part in ("", "val/", "unmarked_") for end in ("", "_lo", "_hi")]
+    return figures + [part + name for part in ("n_", "val/n_", "n_unmarked_")]
 
 
 def number_format(metric: str, value: float, low: float | None = None, high: float | None = None) -> str:

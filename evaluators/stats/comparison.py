@@ -9,16 +9,19 @@ from scipy import optimize, special
 
 from tracemark.evaluators.stats.auc import Auc, auc_difference
 from tracemark.evaluators.stats.intervals import TAIL, Estimate, Z
+from tracemark.evaluators.stats.mean_difference import Mean, mean_difference, prompts_that_differ
 from tracemark.evaluators.stats.rate_difference import Outcomes, rate_difference
 
 LEVEL, LEAST_P = 2 * TAIL, 1e-15
+ROUNDING = 1e-12  # of the figures compared; a smaller difference is none
+Prompts = Auc | Outcomes | Mean
 
 
 @dataclass(frozen=True)
 class ComparedMethod:
     """One of the two methods in a comparison: its figure, by prompt and by cluster."""
 
-    prompts: Auc | Outcomes
+    prompts: Prompts
     clusters: dict[Hashable, float] = field(default_factory=dict)
     """Each one's part in the error, as `Pulls` are for prompts."""
     crossed: bool = False
@@ -34,7 +37,7 @@ class Difference(Estimate):
 
     @property
     def separated(self) -> bool:
-        return self.value > 1e-12 and self.p_value < LEVEL
+        return self.value > 0 and self.p_value < LEVEL
 
 
 def lead(first: ComparedMethod, second: ComparedMethod) -> Difference:
@@ -43,7 +46,7 @@ def lead(first: ComparedMethod, second: ComparedMethod) -> Difference:
     sums = [np.array([*side.clusters.values()]) for side in (first, second)]
     if first.clusters.keys() == second.clusters.keys():
         sums = [np.array([pull - second.clusters[name] for name, pull in first.clusters.items()])]
-    errors = [(math.sqrt(each @ each * len(each) / (len(each) - 1)), len(each) - 1) for each in sums if len(each) > 1]
+    errors = [(_error(each), len(each) - 1) for each in sums if len(each) > 1]
     join = math.hypot if first.crossed or second.crossed else max
 
     def reach(side: float, level: float) -> float:
@@ -52,11 +55,14 @@ def lead(first: ComparedMethod, second: ComparedMethod) -> Difference:
 
     value, size = over_prompts.value, abs(over_prompts.value)
     inward = over_prompts.down if value > 0 else over_prompts.up
-    p_value = 1.0 if size < 1e-12 else LEAST_P
+    means = [side.prompts for side in (first, second) if isinstance(side.prompts, Mean)]
+    scale = max((abs(each.value) for each in means), default=1)
+    most = 1 if all(each.is_rate for each in means) else math.inf
+    p_value = 1.0 if size <= ROUNDING * scale or math.isinf(inward) else LEAST_P
     if p_value < 1 and reach(inward, LEAST_P) > size:
         p_value = math.exp(optimize.brentq(lambda log: reach(inward, math.exp(log)) - size, math.log(LEAST_P), 0))
     low, high = value - reach(over_prompts.down, LEVEL), value + reach(over_prompts.up, LEVEL)
-    return Difference(value, max(low, -1), min(high, 1), min(max(p_value, 2.0 ** (1 - differing)), 1))
+    return Difference(value, max(low, -most), min(high, most), min(max(p_value, 2.0 ** (1 - differing)), 1))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -66,10 +72,17 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return adjusted.clip(max=1)[order.argsort()].tolist()
 
 
-def _over_prompts(first: Auc | Outcomes, second: Auc | Outcomes) -> tuple[Estimate, int]:
+def _error(sums: np.ndarray) -> float:
+    """The standard error that the clusters' parts add up to."""
+    return math.hypot(*sums) * math.sqrt(len(sums) / (len(sums) - 1))
+
+
+def _over_prompts(first: Prompts, second: Prompts) -> tuple[Estimate, int]:
     """The difference, and the number of prompts that tell the two apart."""
     if isinstance(first, Auc) and isinstance(second, Auc):
         return auc_difference(first, second), min(len(first.influences), len(second.influences))
+    if isinstance(first, Mean) and isinstance(second, Mean):
+        return mean_difference(first, second), prompts_that_differ(first, second)
     assert isinstance(first, Outcomes) and isinstance(second, Outcomes)
     differing = sum(first.hits.get(name) != second.hits.get(name) for name in first.hits | second.hits)
     return rate_difference(first, second), differing

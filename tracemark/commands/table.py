@@ -7,16 +7,17 @@ from tracemark.api.arguments import refuse_replacing_data
 from tracemark.bench.files import write_text
 from tracemark.commands.output import Parser
 from tracemark.evaluators.report.paper import Format, paper_table
-from tracemark.evaluators.report.rank.groups import AXES
 from tracemark.evaluators.report.render.latex import NARROW, WIDE
 from tracemark.evaluators.report.render.table import Error
 
 
 def _parser() -> Parser:
-    parser = Parser(prog="tracemark table", description="Methods down the side, and attacks or scenarios across.")
+    parser = Parser(prog="tracemark table", description="Methods down the side, and any setting across.")
     add = parser.add_argument
     add("folders", metavar="DIR", nargs="+", type=Path, help="a run, a sweep, or a folder above them")
-    add("--across", choices=list(AXES), help="default: attack for watermarks, scenario for attribution")
+    add(
+        "--across", metavar="SETTING", help="any that varies, such as decoding.temperature; default: attack or scenario"
+    )
     add("--metrics", metavar="NAME", nargs="+", default=(), help="such as auc ppl_ratio; default: the one that ranks")
     add("--columns", metavar="NAME", nargs="+", default=(), help="which headings go across, such as Clean 'delete 0.3'")
     add("--error", choices=get_args(Error), default="interval", help="95%% intervals, ± their longer side, or neither")

@@ -13,6 +13,7 @@ from tracemark.evaluators.config.compose import flatten
 from tracemark.evaluators.report.load.runs import Run
 from tracemark.evaluators.results.corrections import Correction, names
 from tracemark.evaluators.results.tables import with_calibrated
+from tracemark.evaluators.stats.sample_values import SampleValues
 from tracemark.evaluators.stats.scores import Scores
 
 Values = dict[str, Any]
@@ -51,6 +52,23 @@ class Result:
     @property
     def scores(self) -> Scores | None:
         return self.run.scores.get(self.index)
+
+    def sample_values(self, metric: str) -> SampleValues | None:
+        """None unless its run declares the metric."""
+        return self.run.sample_values.get((self.index, metric)) if metric in self.run.spellings.values() else None
+
+    @cached_property
+    def config(self) -> Values:
+        """Flat. It is empty for a study of the first release, which kept only its job's."""
+        is_study = any(key.startswith("experiment.grid.") for key in self.run.config)
+        return {} if is_study and not self.run.results.get("row_configs") else self.run.config_of(self.index)
+
+    @property
+    def competes(self) -> bool:
+        """It is of a method under test, and no control."""
+        values = self.values
+        unmarked = values["experiment"] != "attribution" and values.get("watermark") == "none"
+        return not unmarked and values.get("control") != "self" and values.get("attribution") != "bag_of_tokens"
 
     @property
     def samples(self) -> list[Values]:

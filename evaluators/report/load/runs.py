@@ -20,12 +20,15 @@ from tracemark.bench.execution.progress import log, own_notices
 from tracemark.bench.hashing import digest, text_digest
 from tracemark.bench.watermarks.keys import public_key
 from tracemark.evaluators.config.compose import expand, flatten, keys_of
+from tracemark.evaluators.report.load.metric_versions import Spellings, merged, respelt
 from tracemark.evaluators.report.load.redaction import Secrets
+from tracemark.evaluators.results.catalogue import Catalogue
 from tracemark.evaluators.results.corrections import Correction, lacking, names
 from tracemark.evaluators.results.files import read_results
 from tracemark.evaluators.results.rows import Matrix
 from tracemark.evaluators.runtime.folders import STATUS, SWEEP, later_attempt
 from tracemark.evaluators.runtime.swap import PENDING
+from tracemark.evaluators.stats.sample_values import SampleValues
 from tracemark.evaluators.stats.scores import Scores
 
 if TYPE_CHECKING:
@@ -64,6 +67,9 @@ class Run:
     results: dict[str, Any]
     secrets: Secrets = field(default_factory=Secrets, repr=False)
     """Those of all the runs found with it. Its name and results have them hidden already."""
+    catalogue: Catalogue = field(default_factory=Catalogue, repr=False)
+    """The metrics of all the runs found with it. Its rows have that one's names already."""
+    spellings: Spellings = field(default_factory=dict, repr=False)
 
     @property
     def command(self) -> str | None:
@@ -78,6 +84,16 @@ class Run:
         fingerprints.add(self.results.get("provenance", {}).get("key_fingerprint"))
         fingerprints.discard(None)
         return public_key().fingerprint in fingerprints if fingerprints else None
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        """Flat, and without the recommendations."""
+        return _settings(flatten(self.results["config"]))
+
+    def config_of(self, row: int) -> dict[str, Any]:
+        """With what a study changed for that row."""
+        own = self.results.get("row_configs")
+        return self.config | _settings(own[row]) if own else self.config
 
     @cached_property
     def uncorrected(self) -> list[list[Correction]]:
@@ -96,6 +112,25 @@ class Run:
             indices = None if None in keys else np.array(keys)
             unscored = self.results["rows"][row].get("unscored_negatives", "left_out")
             found[row] = Scores(ids, np.array(labels), np.array(values, float), indices, unscored)
+        return found
+
+    @cached_property
+    def sample_values(self) -> dict[tuple[int, str], SampleValues]:
+        """By row and metric. Only a ranking by such a metric reads them."""
+        lines, found = defaultdict(list), {}
+        try:
+            for line in self._lines("metrics.jsonl"):
+                parts = line.get("prompt", line["id"]), line["value"], line["weight"], line.get("key_index")
+                lines[line["row"], self.spellings[line["metric"]]].append((line["id"], *parts))
+            for place, own in lines.items():
+                ids, prompts, values, weights, keys = zip(*own, strict=True)
+                indices = None if None in keys else np.array(keys)
+                found[place] = SampleValues(ids, np.array(values, float), np.array(weights, float), indices, prompts)
+                _check_mean(found[place], self.results["rows"][place[0]][place[1]])
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise TracemarkError(
+                f"the metrics.jsonl of {self.name} is not whole ({first_line(error)}). Run its command again"
+            ) from error
         return found
 
     @cached_property
@@ -158,6 +193,11 @@ def find_runs(folders: Folders, whole: bool = False) -> tuple[list[Run], list[Pr
     secrets = _secrets_in(runs, problems)
     for run in runs:
         run.name, run.results, run.secrets = secrets.hide(run.name), secrets.hide_results(run.results), secrets
+    catalogue, spellings = merged({run.name: run.results.get("metrics", {}) for run in runs})
+    for run in runs:
+        run.catalogue, run.spellings = catalogue, spellings[run.name]
+        if any(name != spelt for name, spelt in run.spellings.items()):
+            run.results = run.results | {"rows": respelt(run.results["rows"], run.spellings)}
     return runs, [_redacted(problem, secrets) for problem in problems]
 
 
@@ -180,6 +220,7 @@ def load_results(folders: Folders) -> "pd.DataFrame":
     and missing jobs are listed in the frame's `attrs["problems"]`, and a warning counts them.
     `public_key` says whether a run used the public benchmark key. A secret that a run recorded reads `[hidden-N]`.
     `uncorrected` names the later corrections that affect a row, and `attrs["corrections"]` explains them.
+    `attrs["metrics"]` has each declared metric's title and direction. Two versions of one are NAME@VERSION.
     """
     import pandas as pd
 
@@ -190,15 +231,14 @@ def load_results(folders: Folders) -> "pd.DataFrame":
         log.warning("%d jobs failed or are missing, such as %s", len(problems), problems[0].job)
     lines = []
     for run in runs:
-        rows, shared = run.results["rows"], flatten(run.results["config"])
-        own_configs, public = run.results.get("row_configs") or [{}] * len(rows), run.public_key
-        for index, row in enumerate(rows):
-            settings = shared | own_configs[index]
-            config = {f"config.{key}": value for key, value in settings.items() if not RECOMMENDATION.search(key)}
+        public = run.public_key
+        for index, row in enumerate(run.results["rows"]):
+            config = {f"config.{key}": value for key, value in run.config_of(index).items()}
             about = {"public_key": public, "uncorrected": names(run.uncorrected[index])}
             lines.append({"run": run.name, "row": index, **row, **about, **config})
     frame = pd.DataFrame(lines)
     frame.attrs["problems"] = [problem._asdict() for problem in problems]
+    frame.attrs["metrics"] = dict(runs[0].catalogue.declared)
     frame.attrs["corrections"] = {each.name: each.says for each in warn_of_corrections(runs)}
     return frame
 
@@ -209,6 +249,17 @@ def warn_of_corrections(runs: Iterable[Run]) -> list[Correction]:
     for each, count in rows.items():
         log.warning("%d rows predate the correction '%s'. %s Run their commands again", count, each.name, each.says)
     return list(rows)
+
+
+def _settings(config: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in config.items() if not RECOMMENDATION.search(key)}
+
+
+def _check_mean(found: SampleValues, stated: float | None) -> None:
+    if stated is not None:
+        error = abs(np.average(found.values, weights=found.weights) - stated) if found.weights.any() else np.inf
+        if error > 1e-9 * np.abs(found.values).max():
+            raise ValueError("its values do not give a row's figure")
 
 
 def _numeric_order(name: str) -> tuple[int, str]:

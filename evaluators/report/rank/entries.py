@@ -1,20 +1,15 @@
 """One method under one set of conditions, averaged over its seeds and keys."""
 
 import math
-from collections import defaultdict
-from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from tracemark.evaluators.report.load.rows import Result, Values
-from tracemark.evaluators.stats.auc import Auc, auc, mean_auc
-from tracemark.evaluators.stats.comparison import ComparedMethod
-from tracemark.evaluators.stats.intervals import Estimate, Influences, between
-from tracemark.evaluators.stats.rate_difference import Outcomes
+from tracemark.evaluators.report.load.rows import Result, Values, replicates
+from tracemark.evaluators.results.catalogue import Catalogue, fields_of
+from tracemark.evaluators.stats.intervals import Estimate, between
 
 UNCORRECTED = " †"
 SHARES = ("auc", "accuracy", "tpr", "fpr", "distinct_bigrams", "_kept", "recovery", "accepted")
@@ -27,11 +22,17 @@ class LeaderboardEntry:
     results: list[Result]
     dependent: int = 0
     """Further seeds, which are left out since they share texts or models with these."""
+    every_result: list[Result] = field(default_factory=list)
+    """With reruns, and with seeds that are not independent."""
     name: str = ""
     standing: Values = field(default_factory=dict)
     """Its rank on its leaderboard, and its lead over the next."""
     secondary: bool = False
     """Another entry stands for its method, so it has figures but no rank, and enters no comparison."""
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return self.first.run.catalogue
 
     @property
     def first(self) -> Result:
@@ -40,9 +41,7 @@ class LeaderboardEntry:
     @property
     def competes(self) -> bool:
         """It is a method under test, and no control."""
-        values = self.first.values
-        unmarked = values["experiment"] != "attribution" and values.get("watermark") == "none"
-        return not unmarked and values.get("control") != "self" and not self.text_only
+        return self.first.competes
 
     @property
     def represents_method(self) -> bool:
@@ -87,31 +86,53 @@ class LeaderboardEntry:
         values = self.first.values
         return {self.short_name, *filter(None, [values.get("attribution") or values.get("watermark")])}
 
+    def having(self, metric: str) -> list[Result]:
+        """The replicates behind a figure. An added metric may be in only some seeds, or only in a rerun."""
+        return self._having_added.get(metric, self.results)
+
+    @property
+    def sources(self) -> list[Result]:
+        """Those behind any of its figures."""
+        behind = (result for own in (self.results, *self._having_added.values()) for result in own)
+        return list({(result.run.name, result.index): result for result in behind}.values())
+
+    @cached_property
+    def _having_added(self) -> dict[str, list[Result]]:
+        found = {}
+        for metric in self.catalogue.added:
+            if own := [result for result in self.every_result if result.values.get(metric) is not None]:
+                found[metric] = replicates(own)[0]
+        return found
+
+    @cached_property
+    def _metric_of_field(self) -> dict[str, str]:
+        """Of the added metrics that it has."""
+        return {name: metric for metric in self._having_added for name in fields_of(metric)}
+
     @cached_property
     def means(self) -> Values:
         """Means over the seeds, of the bounds too: seeds share prompts, so averaging need not narrow an interval."""
-        values = dict(self.first.values)
-        for name in values:
-            column: list[Any] = [result.values.get(name) for result in self.results]
-            if None in column:
-                values[name] = None
-            elif any(each != column[0] for each in column) and not isinstance(column[0], str):
-                values[name] = min(column) if name.startswith("n_") else float(np.mean(column))
+        values = {name: _mean(self.results, name) for name in self.first.values}
+        for metric, own in self._having_added.items():
+            values |= {name: _mean(own, name) for name in fields_of(metric) if name in own[0].values}
+            values[f"n_seeds_{metric}"] = len(own)
         return values | {"n_seeds": len(self.results), "n_dependent_seeds": self.dependent}
 
     @cached_property
     def values(self) -> Values:
         """`means`, with bounds that gain Student's error over keys or trained models, where those vary."""
-        values, own = dict(self.means), [result.cluster for result in self.results]
-        bounds_cover_keys = all(result.values.get("n_keys") for result in self.results)
-        labels = [models if bounds_cover_keys else (key, models) for key, models in own]
-        clusters = np.array([labels.index(each) for each in labels])
+        values, usual_clusters = dict(self.means), _clusters(self.results)
         for name in (name.removesuffix("_lo") for name in self.means if name.endswith("_lo")):
+            if added := self._metric_of_field.get(name):
+                results, (least, most) = self.having(added), self.catalogue.limits(added)
+            else:
+                results, (least, most) = self.results, _limits(name)
+            clusters = _clusters(results) if added else usual_clusters
             bounds = [values.get(name + end) for end in ("", "_lo", "_hi")]
             if clusters.any() and None not in bounds:
                 stated = Estimate(*np.array(bounds).tolist())
-                influences = np.array([result.values[name] - stated.value for result in self.results]) / len(clusters)
-                reach, (least, most) = between(stated.value, influences, clusters).up, _limits(name)
+                influences = np.array([result.values[name] - stated.value for result in results]) / len(clusters)
+                reach = between(stated.value, influences, clusters).up
                 values[f"{name}_lo"] = max(stated.value - math.hypot(stated.down, reach), least)
                 values[f"{name}_hi"] = min(stated.value + math.hypot(stated.up, reach), most)
         if self.keys:
@@ -122,49 +143,27 @@ class LeaderboardEntry:
     def keys(self) -> set[tuple[str | None, int]]:
         return {key for result in self.results for key in result.keys}
 
-    def side(self, metric: str) -> ComparedMethod:
-        """What each prompt and each cluster adds to the metric, on average over the seeds."""
-        parts: list[tuple[Result, float, Influences]] = []
-        prompts: Auc | Outcomes
-        if metric == "auc":
-            aucs = [(result, found) for result in self.results if result.scores and (found := auc(result.scores))]
-            prompts, parts = (
-                mean_auc([each for _, each in aucs]),
-                [(r, each.value, each.influences) for r, each in aucs],
-            )
-        else:
-            by_prompt = defaultdict(list)
-            for result in self.results:
-                names, hits = result.outcomes(metric)
-                influences = (hits - hits.mean()) / len(hits)
-                parts.append((result, hits.mean(), dict(zip(map(str, names), influences.tolist(), strict=True))))
-                for name, hit in zip(names, hits.tolist(), strict=True):
-                    by_prompt[str(name)].append(hit)
-            stated = Estimate(*(self.means[metric + end] for end in ("", "_lo", "_hi")))
-            prompts = Outcomes({name: fmean(own) for name, own in by_prompt.items()}, stated)
-        clusters: dict[Hashable, float] = defaultdict(float)
-        clusters_of_prompt, mean = defaultdict(set), fmean(value for _, value, _ in parts)
-        for result, value, own in parts:
-            for name, pull in own.items():
-                cluster = result.key_of(name), result.models
-                clusters_of_prompt[name].add(cluster)
-                clusters[cluster] += (pull + (value - mean) / len(own)) / len(parts)
-        return ComparedMethod(prompts, dict(clusters), any(len(each) > 1 for each in clusters_of_prompt.values()))
-
-    def worst_key(self, metric: str) -> float | None:
-        """The lowest of a rate among several keys."""
-        if self.values.get("n_keys", 1) < 2 or self.values.get(metric) is None:
-            return None
-        by_key = defaultdict(list)
-        for result in self.results:
-            for name, hit in zip(*result.outcomes(metric), strict=True):
-                by_key[result.key_of(str(name))].append(hit)
-        return min(map(fmean, by_key.values()))
-
     def spread(self, metric: str) -> float | None:
         """The standard deviation over seeds."""
-        column = [result.values.get(metric) for result in self.results]
+        column = [result.values.get(metric) for result in self.having(metric)]
         return None if len(column) < 2 or None in column else float(np.std(np.array(column), ddof=1))
+
+
+def _mean(results: list[Result], name: str) -> Any:
+    """None if any lacks it. Of counts it is the least, and of words the first."""
+    column: list[Any] = [result.values.get(name) for result in results]
+    if None in column:
+        return None
+    if all(each == column[0] for each in column) or isinstance(column[0], str):
+        return column[0]
+    return min(column) if name.startswith(("n_", "val/n_")) else float(np.mean(column))
+
+
+def _clusters(results: list[Result]) -> np.ndarray:
+    """Equal numbers for those that share their luck, unless their own bounds allow for it."""
+    bounds_cover_keys = all(result.values.get("n_keys") for result in results)
+    labels = [result.models if bounds_cover_keys else result.cluster for result in results]
+    return np.array([labels.index(each) for each in labels])
 
 
 def _limits(name: str) -> tuple[float, float]:

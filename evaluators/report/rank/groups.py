@@ -1,25 +1,19 @@
 """Leaderboards that differ only along one axis, such as the attack, and so can stand side by side."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from tracemark.bench.attacks.base import with_amount
+from tracemark.bench.hashing import digest
 from tracemark.evaluators.report.load.rows import Values
 from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
-from tracemark.evaluators.report.rank.names import digest_without, told_apart
+from tracemark.evaluators.report.rank.names import told_apart, without
+from tracemark.evaluators.report.rank.settings import ACROSS, AXES, heading, in_order
 from tracemark.evaluators.results.tables import grouped
-
-AXES = {
-    "attack": ("attack.", "human_texts"),
-    "budget": ("budget",),
-    "scenario": ("scenario", "scenario.", "model.rivals", "data.fingerprint"),
-    "model": ("model.", "data.fingerprint"),
-    "data": ("data.",),
-    "length": ("length.", "data.fingerprint"),
-}
-"""The conditions in which a group's leaderboards may differ. The data's fingerprint follows tokenizers and lengths."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +21,7 @@ class LeaderboardGroup:
     """A grid of entries, with a column for each leaderboard and a row for each method."""
 
     axis: str
+    """One of `AXES`, or the title of the setting that its leaderboards were made across."""
     boards: list[Leaderboard]
 
     @cached_property
@@ -47,6 +42,8 @@ class LeaderboardGroup:
         return dict(sorted(found.items(), key=lambda row: not next(iter(row[1].values())).competes))
 
     def _heading(self, board: Leaderboard) -> str:
+        if ACROSS in board.conditions:
+            return heading(board.conditions[ACROSS])
         value, amount = board.labels.get(self.axis, "all"), board.labels.get("amount")
         if self.axis == "attack":
             return "Clean" if value == "none" else with_amount(value, amount)
@@ -56,12 +53,16 @@ class LeaderboardGroup:
 
 
 def groups_along(axis: str, boards: Iterable[Leaderboard]) -> list[LeaderboardGroup]:
-    def order(board: Leaderboard) -> tuple[bool, str, float]:
+    def order(board: Leaderboard) -> tuple[Any, ...]:
         labels = board.labels
+        if ACROSS in board.conditions:
+            return in_order(board.conditions[ACROSS])
+        if axis == "length":
+            return tuple(map(int, re.findall(r"\d+", labels["length"])))
         attack = str(labels.get("attack"))
         return attack != "none", attack, labels.get("budget" if axis == "budget" else "amount", 0)
 
-    own = grouped(boards, lambda board: digest_without(_conditions(board), *AXES[axis]))
+    own = grouped(boards, lambda board: digest(_off_axis(board, axis)))
     return [LeaderboardGroup(axis, sorted(each, key=order)) for each in own.values()]
 
 
@@ -73,13 +74,10 @@ def shared_labels(boards: Sequence[Leaderboard], *but: str) -> Values:
 
 def distinct_titles(groups: Sequence[LeaderboardGroup], titles: Sequence[str]) -> list[str]:
     """Where two groups would have one title, it names the conditions that differ."""
-    off_axis = [
-        {key: value for key, value in _conditions(group.boards[0]).items() if not key.startswith(AXES[group.axis])}
-        for group in groups
-    ]
-    return told_apart(titles, off_axis)
+    return told_apart(titles, [_off_axis(group.boards[0], group.axis) for group in groups])
 
 
-def _conditions(board: Leaderboard) -> Values:
+def _off_axis(board: Leaderboard, axis: str) -> Values:
     first, _, others = board.conditions.get("model.weights", "").partition("+")
-    return board.conditions | {"model.weights": first, "model.rivals": others}
+    conditions = board.conditions | {"model.weights": first, "model.rivals": others}
+    return without(conditions, ACROSS, *AXES.get(axis, ()))

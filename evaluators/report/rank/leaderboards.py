@@ -12,23 +12,26 @@ from tracemark.evaluators.report.load.runs import Run
 from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.report.rank.names import digest_without, told_apart
 from tracemark.evaluators.report.rank.outside_methods import with_outside_placed
+from tracemark.evaluators.report.rank.settings import Setting, spread_over
+from tracemark.evaluators.report.rank.sides import can_be_paired, side, worst_key
 from tracemark.evaluators.report.rank.variants import (
     baseline_entries,
     best_on_calibration,
     own_rows,
     set_aside_variants,
 )
-from tracemark.evaluators.results.catalogue import HEADLINES
+from tracemark.evaluators.results.catalogue import HEADLINES, Catalogue, present
 from tracemark.evaluators.results.tables import LABELS, comparable, grouped
 from tracemark.evaluators.stats.comparison import LEVEL, ComparedMethod, holm, lead
 from tracemark.evaluators.stats.intervals import fields
-from tracemark.evaluators.stats.score_metrics import CALIBRATED, RATES
+from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
 TITLE = ("budget", "model", "data", "length", "scenario", "protocol", "access", "mode", "attack", "amount", "negatives")
 RANKED_BY = {"attribution": ("auc",), "watermark": ("tpr_at_1pct", "auc"), "tasks": ("task_accuracy",)}
 UNSHARED = ("attack.", "negatives", "meaning.", "human_texts", "budget", "bigram_drop", "access")
 """Conditions that leave a control as it is."""
-RANKABLE = ("auc", *(f"tpr_at_{name}" for name in RATES))
+POOLED = "Pools share responses, so they cannot be paired."
+NO_VALUES = "Not all of these runs keep this figure for each prompt, so they cannot be paired."
 
 
 @dataclass(eq=False)
@@ -41,6 +44,12 @@ class Leaderboard:
     baseline: LeaderboardEntry | None = None
     control: LeaderboardEntry | None = None
     """Attribution's text-only baseline, or the unwatermarked answers that a watermark's cost is measured against."""
+    untested: str = ""
+    """Why its leads are not tested, if they are not."""
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return self.entries[0].catalogue
 
     @property
     def conditions(self) -> Values:
@@ -59,16 +68,28 @@ class Leaderboard:
 
     @property
     def metrics(self) -> list[str]:
-        known = dict.fromkeys([*filter(None, [self.metric]), *HEADLINES])
+        known = dict.fromkeys([*filter(None, [self.metric]), *self.added, *HEADLINES, *self.catalogue.declared])
         if "exact" in self.sources:  # its rates are nominal, so the measured ones go beside them
             known |= dict.fromkeys(CALIBRATED + name for name in ("tpr_at_1pct", "fpr_at_1pct"))
-        return [name for name in known if any(entry.values.get(name) is not None for entry in self.entries)]
+        return present(known, [entry.values for entry in self.entries])
+
+    @property
+    def added(self) -> list[str]:
+        """The metrics that its runs added to ours."""
+        return self.catalogue.added_in([entry.values for entry in self.entries])
 
 
-def leaderboards(runs: Sequence[Run], rank_by: str | None = None, baseline: str | None = None) -> list[Leaderboard]:
-    results = with_outside_placed([Result(run, index) for run in runs for index in range(len(run.results["rows"]))])
+def results_of(runs: Sequence[Run]) -> list[Result]:
+    return [Result(run, index) for run in runs for index in range(len(run.results["rows"]))]
+
+
+def leaderboards(
+    runs: Sequence[Run], rank_by: str | None = None, baseline: str | None = None, across: Setting | None = None
+) -> list[Leaderboard]:
+    """With `across`, each value of that setting has its own, even if it is a method's setting or a seed."""
+    results = with_outside_placed(spread_over(across, results_of(runs)) if across else results_of(runs))
     alike = grouped(results, lambda result: result.identity)
-    entries = [LeaderboardEntry(*replicates(own)) for own in alike.values()]
+    entries = [LeaderboardEntry(*replicates(own), own) for own in alike.values()]
     _name(entries)
     set_aside_variants(entries, own_rows(results), baseline)
     known = {name for entry in entries if entry.competes or entry.text_only for name in entry.aliases}
@@ -83,8 +104,10 @@ def leaderboards(runs: Sequence[Run], rank_by: str | None = None, baseline: str 
     for own in methods.values():
         base = digest_without(own[0].first.conditions, *UNSHARED)
         placed.add(base)
-        boards.append(_rank(own + controls.get(base, []), rank_by, baseline))
-        _add_perplexity_ratios(boards[-1])
+        own += controls.get(base, [])
+        unwatermarked = _add_perplexity_ratios(own)
+        boards.append(_rank(own, rank_by, baseline))
+        boards[-1].control = unwatermarked or boards[-1].control
     boards += [Leaderboard(own, None) for base, own in controls.items() if base not in placed]
     _title(boards)
     return boards
@@ -109,19 +132,23 @@ def _rank(entries: list[LeaderboardEntry], asked: str | None, baseline: str | No
     if not metric:
         return Leaderboard(entries, None)
     ranked = [entry for entry in entries if entry.represents_method and entry.values.get(metric) is not None]
-    ranked.sort(key=lambda entry: (-round(entry.values[metric], 12), -(entry.values.get("auc") or 0)))
+    ranked.sort(key=lambda entry: (-_merit(entry, metric), -(entry.values.get("auc") or 0)))
     _place(ranked, metric, "rank")
     board = Leaderboard(ranked + [entry for entry in entries if not entry.standing], metric)
     text_only = [entry for entry in entries if entry.text_only and entry.values.get(metric) is not None]
-    board.control = max(text_only, key=lambda entry: entry.values[metric], default=None)
-    if len(ranked + text_only) > 1 and not entries[0].values.get("pooled"):  # pools share responses, so have no pairs
-        sides = {entry: entry.side(metric) for entry in ranked + text_only}
+    board.control = max(text_only, key=lambda entry: _merit(entry, metric), default=None)
+    if entries[0].values.get("pooled"):
+        board.untested = POOLED
+    elif not all(can_be_paired(entry, metric) for entry in ranked + text_only):
+        board.untested = NO_VALUES
+    elif len(ranked + text_only) > 1:
+        sides = {entry: side(entry, metric) for entry in ranked + text_only}
         _compare(ranked, board.control, sides)
         if baseline:
             _test_against(baseline, board, sides)
     for entry in entries:
         if entry.competes and metric != "auc":
-            entry.standing["worst_key"] = entry.worst_key(metric)
+            entry.standing["worst_key"] = worst_key(entry, metric)
     if metric.startswith(CALIBRATED):
         exact = [entry for entry in entries if entry.represents_method and entry.values["threshold_source"] == "exact"]
         _place(exact, metric.removeprefix(CALIBRATED), "nominal_rank")
@@ -143,34 +170,43 @@ def _compare(
             entry.standing |= fields("over_control", found) | {"beats_control": found.separated}
 
 
-def _add_perplexity_ratios(board: Leaderboard) -> None:
-    """Each watermark's perplexity over that of the control changed least. A run that has both has paired them."""
-    controls = [entry for entry in board.entries if not entry.competes and entry.values.get("ppl")]
+def _add_perplexity_ratios(entries: list[LeaderboardEntry]) -> LeaderboardEntry | None:
+    """Each watermark's perplexity over that of the control changed least, which it returns.
+
+    A run that has both has paired them.
+    """
+    controls = [entry for entry in entries if not entry.competes and entry.values.get("ppl")]
     if not controls:
-        return
-    board.control = min(controls, key=lambda entry: len(entry.first.arm["method"]))
-    for values in (entry.values for entry in board.entries if entry.competes):
+        return None
+    control = min(controls, key=lambda entry: len(entry.first.arm["method"]))
+    for values in (entry.values for entry in entries if entry.competes):
         if values.get("ppl") and values.get("ppl_ratio") is None:
-            values |= _unpaired_ratio(values, board.control.values)
+            values |= _unpaired_ratio(values, control.values)
+    return control
 
 
 def _unpaired_ratio(top: Values, bottom: Values) -> Values:
     """Of perplexities. The sides of their intervals are added in quadrature, as logarithms."""
 
-    def side(values: Values, end: str) -> float:
+    def reach(values: Values, end: str) -> float:
         return math.inf if values.get("ppl" + end) is None else math.log(values["ppl" + end] / values["ppl"])
 
     ratio = top["ppl"] / bottom["ppl"]
-    down = math.hypot(side(top, "_lo"), side(bottom, "_hi"))
-    up = math.hypot(side(top, "_hi"), side(bottom, "_lo"))
+    down = math.hypot(reach(top, "_lo"), reach(bottom, "_hi"))
+    up = math.hypot(reach(top, "_hi"), reach(bottom, "_lo"))
     bounds = {"ppl_ratio_lo": ratio * math.exp(-down), "ppl_ratio_hi": ratio * math.exp(up) if up < 700 else None}
     return {"ppl_ratio": ratio, **bounds}
 
 
+def _merit(entry: LeaderboardEntry, metric: str) -> float:
+    """Higher for the better figure, and equal for those that differ only by rounding."""
+    return entry.catalogue.sign(metric) * float(f"{entry.values[metric]:.12g}")
+
+
 def _place(entries: list[LeaderboardEntry], metric: str, name: str) -> None:
-    figures = {entry: entry.values[metric] for entry in entries if entry.values.get(metric) is not None}
-    for entry, own in figures.items():
-        entry.standing[name] = 1 + sum(other > own + 1e-12 for other in figures.values())
+    merits = {entry: _merit(entry, metric) for entry in entries if entry.values.get(metric) is not None}
+    for entry, own in merits.items():
+        entry.standing[name] = 1 + sum(other > own for other in merits.values())
 
 
 def _test_against(baseline: str, board: Leaderboard, sides: dict[LeaderboardEntry, ComparedMethod]) -> None:

@@ -8,10 +8,15 @@ from tracemark.evaluators.report.load.rows import Values
 from tracemark.evaluators.results.tables import grouped
 
 
-def digest_without(settings: Values, *names: str) -> str:
-    """Equal for settings that differ only in those keys, or in the groups of keys that end with a dot."""
+def without(settings: Values, *names: str) -> Values:
+    """Less those keys, and the groups of keys that end with a dot."""
     groups = tuple(name for name in names if name.endswith("."))
-    return digest({key: value for key, value in settings.items() if key not in names and not key.startswith(groups)})
+    return {key: value for key, value in settings.items() if key not in names and not key.startswith(groups)}
+
+
+def digest_without(settings: Values, *names: str) -> str:
+    """Equal for settings that differ only in those."""
+    return digest(without(settings, *names))
 
 
 def told_apart(names: Sequence[str], settings: Sequence[Values]) -> list[str]:

@@ -6,8 +6,10 @@ from functools import cached_property
 
 from tracemark.bench.hashing import digest
 from tracemark.evaluators.report.load.rows import Result, Values
+from tracemark.evaluators.results.catalogue import fields_of
 from tracemark.evaluators.results.rows import attack_id, perplexity_model_id, prompts_digest
 from tracemark.evaluators.results.tables import grouped
+from tracemark.evaluators.stats.sample_values import SampleValues
 from tracemark.evaluators.stats.scores import Scores
 
 TestSet = tuple[str, str]  # digests of the prompts and of the attack
@@ -33,13 +35,15 @@ class OutsideResult(Result):
     def values(self) -> Values:
         values, neighbour = dict(Result(self.run, self.index).values), self.beside[0]
         notes, thresholds = [values["note"]], {each.values.get("threshold_source") for each in self.beside}
+        added = {each for metric in self.run.catalogue.added for each in fields_of(metric)}
+        ours = [name for name in values if name not in added]
         if values.get("threshold_source") == "test_roc" and thresholds & {"exact", "calibration"}:
-            values |= {name: None for name in values if name.startswith(("tpr_at", "fpr_at", "accuracy", "unbounded"))}
+            values |= {name: None for name in ours if name.startswith(("tpr_at", "fpr_at", "accuracy", "unbounded"))}
             values["threshold_source"] = None
             notes.append("its rates are left out beside other kinds of threshold")
         models = (each.values.get("judge") or perplexity_model_id(each.arm["conditions"]) for each in self.beside)
         if values["judge"] and values["judge"] != next(filter(None, models), values["judge"]):
-            values |= {name: None for name in values if "ppl" in name}
+            values |= {name: None for name in ours if "ppl" in name}
             notes.append(OTHER_PERPLEXITY_MODEL)
         if not _is_outside(neighbour):
             values |= {name: neighbour.values[name] for name in ("attack", "amount")}
@@ -58,6 +62,15 @@ class OutsideResult(Result):
         generations = (lines for run in our_runs for lines in run.samples.values())
         our_ids = {line["asked"]: line["id"] for lines in generations for line in lines}
         return replace(scores, ids=[str(our_ids.get(line["asked"], line["asked"])) for line in self.samples])
+
+    def sample_values(self, metric: str) -> SampleValues | None:
+        """Named by prompt too."""
+        found, stored, scores = super().sample_values(metric), self.run.scores.get(self.index), self.scores
+        if not (found and stored and scores and self.values["prompts"]):
+            return found
+        positives = zip(stored.ids, scores.ids, stored.labels, strict=True)
+        new_ids = {str(old): new for old, new, is_positive in positives if is_positive}
+        return replace(found, prompts=[new_ids.get(str(name), name) for name in found.ids])
 
 
 def with_outside_placed(results: Sequence[Result]) -> list[Result]:

@@ -45,8 +45,8 @@ def best_on_calibration(name: str, entries: Sequence[LeaderboardEntry], metric: 
     """Of the several settings of a baseline, such as its strengths."""
     if len(entries) == 1:
         return entries[0]
-    wanted = f"val/{metric.removeprefix(CALIBRATED)}", "val/auc"
-    known = [each for each in wanted if all(entry.values.get(each) is not None for entry in entries)]
+    signs = {f"val/{each}": entries[0].catalogue.sign(each) for each in (metric.removeprefix(CALIBRATED), "auc")}
+    known = [each for each in signs if all(entry.values.get(each) is not None for entry in entries)]
     if not known:
         names = "; ".join(sorted(entry.name for entry in entries))
         raise TracemarkError(
@@ -54,7 +54,7 @@ def best_on_calibration(name: str, entries: Sequence[LeaderboardEntry], metric: 
             f"Name one of: {names}"
         )
     in_order = sorted(entries, key=lambda entry: entry.name)  # a tie must not go by the ranking
-    return max(in_order, key=lambda entry: [entry.values[each] for each in known])
+    return max(in_order, key=lambda entry: [signs[each] * entry.values[each] for each in known])
 
 
 def _method(entry: LeaderboardEntry) -> str:

@@ -7,7 +7,6 @@ from tracemark.evaluators.report.rank.groups import LeaderboardGroup
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.report.render.footnotes import footnotes, references, sample_sizes, star
 from tracemark.evaluators.report.render.table import Cell, Error, Table, figure
-from tracemark.evaluators.results.catalogue import TITLES
 from tracemark.evaluators.results.tables import comparable
 
 ByMetric = Mapping[str, LeaderboardGroup]
@@ -79,4 +78,4 @@ def _column(group: LeaderboardGroup, heading: str, metric: str, rows: Sequence[s
             cells.append(figure(entry.values, metric, star(entry), entry.best, error))
         else:
             cells.append(figure(entry.values, metric, error=error))
-    return Column(heading, TITLES[metric], cells)
+    return Column(heading, board.catalogue.titles[metric], cells)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
-from tracemark.evaluators.report.render.footnotes import control_name, footnotes, listed, sample_sizes
-from tracemark.evaluators.results.catalogue import TITLES
+from tracemark.evaluators.report.render.footnotes import MOST_NAMED, control_name, footnotes, listed, sample_sizes
+from tracemark.evaluators.results.catalogue import OF_MESSAGES, WHEN_THEY_APPLY, present
 from tracemark.evaluators.results.tables import plain, with_interval
 
 
@@ -26,8 +26,11 @@ def _conclusion(board: Leaderboard) -> Conclusion:
     ranked = [entry for entry in board.entries if "rank" in entry.standing]
     assert board.metric
     best, *rest = ranked
-    headline, margin = _margin(best, [entry for entry in rest if entry.method_name != best.method_name] or rest)
-    said = [f"{TITLES[board.metric]}: {best.name} has {with_interval(best.values, board.metric)}.", margin]
+    headline, margin = _margin(board, best, [entry for entry in rest if entry.method_name != best.method_name] or rest)
+    title = board.catalogue.titles[board.metric] + (
+        " (lower is better)" if board.catalogue.sign(board.metric) < 0 else ""
+    )
+    said = [f"{title}: {best.name} has {with_interval(best.values, board.metric)}.", margin]
     if board.control and board.control.text_only:
         said.append(_over_text_only(best, board.control, board.metric))
         if not best.standing.get("beats_control"):
@@ -39,18 +42,37 @@ def _conclusion(board: Leaderboard) -> Conclusion:
             said[-1] += " Quality is not held equal here."
     if lacking := [entry.name for entry in board.entries if entry.represents_method and entry not in ranked]:
         said.append(f"With no such figure, and not ranked: {listed(lacking)}.")
+    said += _on_messages_and_spans(board)
     notices = footnotes({board: [board.metric, "ppl_ratio"]}, {*ranked, board.control or best})
     return Conclusion(headline, list(filter(None, [*said, sample_sizes(ranked)])), notices)
 
 
-def _margin(best: LeaderboardEntry, rivals: list[LeaderboardEntry]) -> tuple[str, str]:
+def _on_messages_and_spans(board: Leaderboard) -> list[str]:
+    """A ranking by detection alone does not show what such a method is for."""
+    rivals, titles, said = [entry for entry in board.entries if entry.represents_method], board.catalogue.titles, []
+    for entry in rivals:
+        if names := present((name for name in WHEN_THEY_APPLY if name in titles), [entry.values]):
+            bits = entry.values.get("message_bits")
+            figures = " and ".join(f"{titles[name]} {with_interval(entry.values, name)}" for name in names)
+            said.append(
+                f"{entry.name} carries {bits} bits, with {figures}." if bits else f"{entry.name} has {figures}."
+            )
+    if len(said) > MOST_NAMED:
+        said[MOST_NAMED:] = [f"The table has {len(said) - MOST_NAMED} more such methods."]
+    lengths = {entry.values.get("message_bits") for entry in rivals} - {None, 0}
+    if board.metric in OF_MESSAGES and len(lengths) > 1:
+        said.append("The messages are not of equal length, and a shorter one is easier to recover.")
+    return said
+
+
+def _margin(board: Leaderboard, best: LeaderboardEntry, rivals: list[LeaderboardEntry]) -> tuple[str, str]:
     """The rivals are other methods where there are any, since one's own second strength says little."""
     if not rivals:
         return f"{best.name} is the only method ranked.", ""
     second = rivals[0]
     if "behind_best" not in second.standing:
-        return f"{best.name} is first, but its lead is not tested.", "Pools share responses, so they cannot be paired."
-    margin = f"Its lead over {second.name} is {with_interval(second.standing, 'behind_best')}."
+        return f"{best.name} is first, but its lead is not tested.", board.untested
+    margin = f"Its lead over {second.name} is {with_interval(second.standing, 'behind_best', like=board.metric)}."
     if level := [entry.name for entry in rivals if not entry.standing["separated_from_best"]]:
         first = "shares first place" if second.standing["rank"] == 1 else "is first"
         return f"{best.name} {first}, but no lead is established.", f"{margin} Not separated from it: {listed(level)}."
@@ -61,7 +83,7 @@ def _margin(best: LeaderboardEntry, rivals: list[LeaderboardEntry]) -> tuple[str
 def _over_text_only(best: LeaderboardEntry, control: LeaderboardEntry, metric: str) -> str:
     said = f"The words alone, the bar to beat, have {with_interval(control.values, metric)}."
     if "over_control" in best.standing:
-        said += f" Its lead over them is {with_interval(best.standing, 'over_control')}."
+        said += f" Its lead over them is {with_interval(best.standing, 'over_control', like=metric)}."
     return said
 
 

@@ -15,7 +15,7 @@ from tracemark.bench.files import remove
 from tracemark.evaluators.figures.frame import panels
 from tracemark.evaluators.figures.matrices import draw_confusion, draw_heatmap
 from tracemark.evaluators.figures.styles import line_style
-from tracemark.evaluators.report.render.charts import Chart
+from tracemark.evaluators.report.render.chart_data import Chart
 from tracemark.evaluators.report.render.latex import NARROW, WIDE
 from tracemark.evaluators.results.rows import Matrix
 
@@ -91,5 +91,7 @@ def _draw(axes: Any, chart: Chart) -> list[Any]:
         axes.set(xscale="log", ylim=(-0.02, 1.02))
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter("")
-    axes.set(xlabel=chart.x, ylabel=chart.y.replace(", with", ",\nwith"))
+    if chart.ticks:
+        axes.set_xticks(range(len(chart.ticks)), [textwrap.fill(name, CHARACTERS) for name in chart.ticks])
+    axes.set(xlabel=chart.x, ylabel=chart.y.replace(", with 95%", ",\nwith 95%"))
     return handles

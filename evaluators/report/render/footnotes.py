@@ -8,6 +8,7 @@ from tracemark.evaluators.report.load.rows import Values
 from tracemark.evaluators.report.load.stored_notes import advice_in, note_on, unbounded_at
 from tracemark.evaluators.report.rank.entries import UNCORRECTED, LeaderboardEntry
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
+from tracemark.evaluators.results.catalogue import OF_MESSAGES
 from tracemark.evaluators.results.tables import PUBLIC_KEY, counts, unscored
 from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
@@ -59,7 +60,7 @@ def control_name(control: LeaderboardEntry) -> str:
 
 
 def references(shown: Shown) -> list[str]:
-    """What the stars and the ratios are measured against, where the table has any."""
+    """What the stars and the ratios are measured against, where the table has any, and where lower is better."""
     starred = [board for board, metrics in shown.items() if board.metric in metrics]
     baselines = [*dict.fromkeys(board.baseline.name for board in starred if board.baseline)]
     controls = [board.control for board, metrics in shown.items() if board.control and "ppl_ratio" in metrics]
@@ -67,8 +68,11 @@ def references(shown: Shown) -> list[str]:
     if baselines:
         whose = f"the baseline's entry in that column ({listed(baselines)})" if baselines[1:] else baselines[0]
         said.append(f"* marks a difference from {whose} at the 5% level, with Holm's correction.")
+    for board, metrics in shown.items():
+        lower = (name for name in metrics if board.catalogue.sign(name) < 0 and name in (board.metric, *board.added))
+        said += [f"For {board.catalogue.titles[name]}, lower is better." for name in lower]
     names = dict.fromkeys(control_name(control) for control in controls if not control.text_only)
-    return said + [f"The perplexity ratio is to {name}." for name in names]
+    return list(dict.fromkeys(said)) + [f"The perplexity ratio is to {name}." for name in names]
 
 
 def footnotes(shown: Shown, only: Container[LeaderboardEntry] | None = None, intervals: bool = True) -> list[str]:
@@ -107,7 +111,7 @@ def advise(entries: Iterable[LeaderboardEntry]) -> None:
 def _notes_on(entry: LeaderboardEntry, metrics: Collection[str], intervals: bool) -> Iterator[str]:
     """Those of all its seeds."""
     of_scores = any(re.search(OF_SCORES, name) for name in metrics)
-    for result in entry.results:
+    for result in entry.sources:
         values = result.values
         if note := note_on(values.get("note") or "", metrics):
             yield f"Note: {note}."
@@ -121,6 +125,11 @@ def _notes_on(entry: LeaderboardEntry, metrics: Collection[str], intervals: bool
             yield PUBLIC_KEY
     for each in entry.first.uncorrected:
         yield f"{UNCORRECTED.strip()} Predates the correction '{each.name}': {each.says}"
+    for metric in metrics:
+        if (seeds := len(entry.having(metric))) < len(entry.results):
+            yield f"Only {seeds} of {len(entry.results)} seeds measured {entry.catalogue.titles[metric]}."
+    if (bits := entry.values.get("message_bits")) and any(name in metrics for name in OF_MESSAGES):
+        yield f"It carries a message of {bits} bits."
     if entry.dependent:
         yield DEPENDENT
     if entry.values.get("n_keys") == 1:

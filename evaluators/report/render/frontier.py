@@ -7,7 +7,6 @@ from tracemark.evaluators.report.rank.groups import LeaderboardGroup, distinct_t
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.report.render.footnotes import footnotes, references, sample_sizes, star
 from tracemark.evaluators.report.render.table import Cell, Table, count, figure
-from tracemark.evaluators.results.catalogue import TITLES
 from tracemark.evaluators.results.tables import counts, grouped
 from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
@@ -25,25 +24,28 @@ def _table(title: str, group: LeaderboardGroup) -> Table:
     prefix = CALIBRATED if (first.metric or "").startswith(CALIBRATED) else ""
     found = {name: own for name, own in group.rows.items() if next(iter(own.values())).competes}
     short_names = [name.partition(" (")[0] for name in found]
-    rows = []
+    titles, added, rows = first.catalogue.titles, [name for name in first.added if name != first.metric], []
     for (name, own), short_name in zip(found.items(), short_names, strict=True):
         entry = next(iter(own.values()))
         values, is_unique = entry.values, short_names.count(short_name) == 1
         row = [Cell(short_name if is_unique and values.get("budget") else name), Cell(_strength(entry))]
         row += [count(values.get("n_keys")), Cell(counts(values)), figure(values, "ppl_ratio"), _tokens(entry, prefix)]
         row += [_rate(own[board], board) if board in own else Cell("–") for board in group.boards]
-        rows.append([*row, figure(own[first].standing if first in own else {}, "worst_key")])
+        row += [figure(own[first].values if first in own else {}, metric) for metric in added]
+        rows.append([*row, figure(own[first].standing if first in own else {}, "worst_key", like=first.metric)])
     measures = grouped(attacks, lambda name: group.columns[name].metric)
-    notes = [f"{', '.join(own)}: {TITLES[metric]}." for metric, own in measures.items() if metric]
+    notes = [f"{', '.join(own)}: {titles[metric]}." for metric, own in measures.items() if metric]
     notes += [
         f"The negatives are {first.labels['negatives']} texts. Strengths and detectors were chosen on other prompts."
     ]
     shown = {board: [board.metric or "", "ppl_ratio"] for board in group.boards}
+    shown[first] += added
     entries = {entry for own in group.rows.values() for entry in own.values()}
+    figures = [*attacks, *(f"{titles[metric]}, {attacks[0]}" for metric in added)]
     worst = f"Worst key, {attacks[0]}"
     return Table(
         title,
-        ["Method", "Strength", "Keys", "n", "Perplexity ratio", "Tokens for 90%", *attacks, worst],
+        ["Method", "Strength", "Keys", "n", "Perplexity ratio", "Tokens for 90%", *figures, worst],
         rows,
         [*notes, *references(shown), *footnotes(shown, entries)],
         group.boards,

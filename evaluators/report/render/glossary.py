@@ -37,9 +37,13 @@ TERMS = {  # by name: a pattern for where it appears, and its meaning
     "calibrated": ("calibrated|nominal", "A calibrated threshold is measured on separate negatives. A nominal one "
                    "comes from the detector's own p-value."),
     "per_key": (r"\bper_key\b", "A detector whose p-value is meant to hold under the one key in use."),
-    "exact": (r"\bexact\b", "A detector whose p-value holds for any fixed text, but only on average over keys."),
+    "exact": (r"\bexact\b(?! recovery)", "A detector whose p-value holds for any fixed text, but only on average "
+              "over keys."),
     "window": (r"\bwindow\b", "A detector that scores short windows of tokens, so that an edit spoils only a few."),
-    "worst key": ("worst key", "The lowest figure under any one of the secret keys."),
+    "worst key": ("worst key", "The worst figure under any one of the secret keys."),
+    "bit accuracy": ("bit accuracy", "The share of a message's bits that the detector reads rightly. 0.5 is guessing."),
+    "exact recovery": ("exact recovery", "The share of texts whose whole message the detector reads rightly."),
+    "span overlap": ("span overlap", "How well the span that the detector found matches the true one, from 0 to 1."),
     "distinct bigrams": ("bigrams", "The share of a text's pairs of tokens that are distinct. Loops lower it."),
     "meaning kept": ("meaning kept", "How alike a text and its attacked form are to a sentence encoder, up to 1."),
     "tokens for 90%": ("tokens for 90", "The shortest prefix of the clean texts with a TPR of 90% at an FPR of 1%."),

@@ -7,7 +7,6 @@ from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.report.render.footnotes import footnotes, references, sample_sizes, star
 from tracemark.evaluators.report.render.table import Cell, Table, count, figure
-from tracemark.evaluators.results.catalogue import TITLES
 from tracemark.evaluators.results.corrections import names
 from tracemark.evaluators.results.tables import counts
 
@@ -32,26 +31,28 @@ def leaderboard_table(board: Leaderboard) -> Table:
         if wanted and any(each.text for each in cells):
             columns[title] = cells
 
-    metric, metrics = board.metric, board.metrics
+    metric, metrics, added, titles = board.metric, board.metrics, board.added, board.catalogue.titles
     add("Rank", _rank, metric)
     add("Method", lambda entry: Cell(entry.name))
     add("Seeds", lambda entry: count(len(entry.results)))
     add("Keys", lambda entry: count(entry.values.get("n_keys")))
     add("n", lambda entry: Cell(counts(entry.values)))
+    add("Message bits", lambda entry: count(entry.values.get("message_bits")))
     mixed = len(board.sources) > 1 and any(name.startswith("tpr_at") for name in metrics)
     add("Own threshold", lambda entry: Cell(THRESHOLDS.get(entry.values.get("threshold_source", ""), "")), mixed)
     add("Rank at nominal FPR", lambda entry: count(entry.standing.get("nominal_rank")))
     for name in metrics:
-        columns[TITLES[name]] = [figure(e.values, name, bold=name == metric and e.best) for e in board.entries]
+        columns[titles[name]] = [figure(e.values, name, bold=name == metric and e.best) for e in board.entries]
         if name == metric:
-            add("Lead over next", lambda entry: _lead(entry, "lead", "lead_separated"))
-            add("Over the words", lambda entry: _lead(entry, "over_control", "beats_control"))
+            add("Lead over next", lambda entry: _lead(entry, "lead", "lead_separated", board))
+            add("Over the words", lambda entry: _lead(entry, "over_control", "beats_control", board))
             add("Over baseline", lambda entry: _over(entry, board), board.baseline)
-            add("Worst key", lambda entry: _standing(entry, "worst_key"))
+            add("Worst key", lambda entry: _standing(entry, "worst_key", board))
     order = {name: place for place, name in enumerate((metric, *MAIN_METRICS))}
-    first = sorted(metrics, key=lambda name: order.get(name, len(order)))[: 3 if metric else 5]
+    usual = [name for name in metrics if name == metric or name not in added]
+    first = sorted(usual, key=lambda name: order.get(name, len(order)))[: 3 if metric else 5] + added
     comparisons = [name for name in COMPARISONS if name in columns]
-    main = {"Rank", "Method", *comparisons[:1], *(TITLES[name] for name in first)}
+    main = {"Rank", "Method", "Message bits", *comparisons[:1], *(titles[name] for name in first)}
     if any(name.startswith("tpr_at") for name in first):
         main.add("Own threshold")
     return Table(
@@ -68,7 +69,9 @@ def leaderboard_table(board: Leaderboard) -> Table:
 
 
 def _notes(board: Leaderboard, metrics: Sequence[str]) -> list[str]:
-    said = [f"Ranked by {TITLES[board.metric]}." if board.metric else "Not ranked."]
+    said = [f"Ranked by {board.catalogue.titles[board.metric]}." if board.metric else "Not ranked."]
+    if board.untested:
+        said.append(f"No lead is tested. {board.untested}")
     if board.metric and any(entry.secondary for entry in board.entries):
         said.append("Each method is ranked once, by its job's own detector; its other rows have no rank.")
     return [*said, *references({board: metrics}), *footnotes({board: metrics})]
@@ -89,7 +92,7 @@ def csv_records(board: Leaderboard) -> list[dict[str, Any]]:
             "public_key": any(r.public_key for r in entry.results) if entry.first.keys else None,
             "sd_over_seeds": entry.spread(board.metric or ""),
             **{name: value for name, value in entry.values.items() if name not in ("seed", "arm", "generation")},
-            "runs": "; ".join(result.run.name for result in entry.results),
+            "runs": "; ".join(result.run.name for result in entry.sources),
         }
         for entry in board.entries
     ]
@@ -99,16 +102,16 @@ def _rank(entry: LeaderboardEntry) -> Cell:
     return count(entry.standing.get("rank"), "≈" if entry.standing.get("separated_from_best") is False else "")
 
 
-def _standing(entry: LeaderboardEntry, name: str, mark: str = "") -> Cell:
-    return Cell("") if entry.standing.get(name) is None else figure(entry.standing, name, mark)
+def _standing(entry: LeaderboardEntry, name: str, board: Leaderboard, mark: str = "") -> Cell:
+    return Cell("") if entry.standing.get(name) is None else figure(entry.standing, name, mark, like=board.metric)
 
 
-def _lead(entry: LeaderboardEntry, name: str, verdict: str) -> Cell:
+def _lead(entry: LeaderboardEntry, name: str, verdict: str, board: Leaderboard) -> Cell:
     """A clear deficit is not marked as level."""
     high = entry.standing.get(f"{name}_hi")
     clearly_behind = high is not None and high < 0
-    return _standing(entry, name, "" if entry.standing.get(verdict) or clearly_behind else "≈")
+    return _standing(entry, name, board, "" if entry.standing.get(verdict) or clearly_behind else "≈")
 
 
 def _over(entry: LeaderboardEntry, board: Leaderboard) -> Cell:
-    return Cell("baseline") if entry is board.baseline else _standing(entry, "over_baseline", star(entry))
+    return Cell("baseline") if entry is board.baseline else _standing(entry, "over_baseline", board, star(entry))

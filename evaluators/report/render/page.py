@@ -14,7 +14,7 @@ from tracemark.evaluators.figures.styles import plotly_style
 from tracemark.evaluators.report.load.runs import Run
 from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
-from tracemark.evaluators.report.render.charts import Chart
+from tracemark.evaluators.report.render.chart_data import Chart
 from tracemark.evaluators.report.render.conclusions import conclusions
 from tracemark.evaluators.report.render.figures import colour_limit
 from tracemark.evaluators.report.render.footnotes import sample_sizes
@@ -87,7 +87,7 @@ class PageData:
             "method": entry.method_name,
             "detector": entry.values.get("detector"),
             "control": not entry.competes,
-            "runs": sorted({self.run_numbers[result.run.name] for result in entry.results}),
+            "runs": sorted({self.run_numbers[result.run.name] for result in entry.sources}),
             "counts": sample_sizes([entry]),
             "keys": "; ".join(keys),
             "texts": entry.values.get("generation"),
@@ -110,6 +110,7 @@ class PageData:
             for each in chart.series
         ]
         about = {"section": chart.section, "x": chart.x, "y": chart.y, "note": " ".join(chart.notes), "series": series}
+        about["ticks"] = chart.ticks
         return self.card(chart.title, chart.boards, (e for each in chart.series for e in each.entries)) | about
 
     def matrices(self) -> Json:

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
+from tracemark.evaluators.results.catalogue import number_format
 from tracemark.evaluators.results.tables import markdown, with_interval
 
 Error = Literal["interval", "pm", "none"]
@@ -27,13 +28,20 @@ class Cell(NamedTuple):
         return " ".join(filter(None, self[:3]))
 
 
-def figure(values: Mapping[str, Any], name: str, mark: str = "", bold: bool = False, error: Error = "interval") -> Cell:
-    """± is the longer side of the interval."""
-    text, _, bounds = with_interval(values, name).partition(" ")
+def figure(
+    values: Mapping[str, Any],
+    name: str,
+    mark: str = "",
+    bold: bool = False,
+    error: Error = "interval",
+    like: str | None = None,
+) -> Cell:
+    """± is the longer side of the interval. `like` is the metric whose digits it takes."""
+    text, _, bounds = with_interval(values, name, like=like).partition(" ")
     value, low, high = (values.get(name + end) for end in ("", "_lo", "_hi"))
     if error == "pm" and value is not None and low is not None:
-        digits = len(text.partition(".")[2])
-        bounds = "± ∞" if high is None else f"± {max(value - low, high - value):.{digits}f}"
+        form = number_format(like or name, value, low, high)
+        bounds = "± ∞" if high is None else f"± {max(value - low, high - value):{form}}"
     return Cell(text, "" if error == "none" else bounds, mark, bold, value, low, high)
 
 

@@ -1,8 +1,10 @@
 """Leaderboards as saved views of a W&B project."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.evaluators.results.catalogue import WHEN_THEY_APPLY
 from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
 LEADERBOARDS = {
@@ -26,10 +28,14 @@ PLOTS = {
     "watermark": [("ppl", "tpr_at_1pct"), ("amount", "tpr_at_1pct"), ("strength", "ppl")],
     "tasks": [("task_accuracy", "tpr_at_1pct")],
 }
+ALSO_PINNED = dict.fromkeys(("watermark", "frontier"), ("message_bits", *WHEN_THEY_APPLY))
 
 
-def workspaces(entity: str, project: str) -> list[Any]:
-    """One saved view for each kind of experiment. Runs are grouped by their conditions, then sorted."""
+def workspaces(entity: str, project: str, metrics: Sequence[str] = ()) -> list[Any]:
+    """One saved view for each kind of experiment. Runs are grouped by their conditions, then sorted.
+
+    `metrics` are the user's own, which every view but attribution's shows beside its main one.
+    """
     try:
         import wandb_workspaces.reports.v2 as panels
         import wandb_workspaces.workspaces as views
@@ -43,11 +49,16 @@ def workspaces(entity: str, project: str) -> list[Any]:
     built = []
     for kind, (metric, conditions, method) in LEADERBOARDS.items():
         summary = panels.SummaryMetric
-        scatter = [panels.ScatterPlot(title=f"{y} against {x}", x=summary(x), y=summary(y)) for x, y in PLOTS[kind]]
+        added = () if kind == "attribution" else metrics
+        pairs = [*PLOTS[kind], *((name, metric) for name in added)]
+        scatter = [panels.ScatterPlot(title=f"{y} against {x}", x=summary(x), y=summary(y)) for x, y in pairs]
         bars = [
             panels.BarPlot(title=name, metrics=[name], max_runs_to_show=30)
-            for name in (metric, f"val/{metric.removeprefix(CALIBRATED)}")
+            for each in (metric, *added)
+            for name in (each, f"val/{each.removeprefix(CALIBRATED)}")
         ]
+        figures = [name + end for name in (metric, *added) for end in ("", "_lo", "_hi")]
+        pinned = dict.fromkeys([*method, *figures, *ALSO_PINNED.get(kind, ())])
         tables = [panels.WeavePanelSummaryTable(table_name=name) for name in ("results", "roc")]
         runs = views.RunsetSettings(
             filters=[
@@ -56,7 +67,7 @@ def workspaces(entity: str, project: str) -> list[Any]:
             ],
             groupby=[views.Summary(name) for name in conditions],
             order=[views.Ordering(views.Summary(metric), ascending=False)],
-            pinned_columns=[f"summary:{name}" for name in (*method, metric, f"{metric}_lo", f"{metric}_hi")],
+            pinned_columns=[f"summary:{name}" for name in pinned],
         )
         sections = [
             views.Section(name=name, panels=own, is_open=True)

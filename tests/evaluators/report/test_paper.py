@@ -85,8 +85,8 @@ def test_scenarios_share_a_table_but_other_conditions_do_not(invent):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"across": "colour"}, "no across is called 'colour'"),
-        ({"across": "budget"}, "no run here has a method's figures by budget"),
+        ({"across": "colour"}, "no run here has a setting called 'colour'. Choose from: amount; attack; attack.rate"),
+        ({"across": "budget"}, "no run here has a setting called 'budget'"),
         ({"metrics": "nope"}, "no metric is called 'nope'"),
         ({"metrics": "recovery"}, "no row here has recovery"),
         ({"columns": ["paraphrase"]}, "Choose from: Clean; delete 0.1; delete 0.3"),

@@ -48,8 +48,9 @@ function lineCard(chart, wanted) {
   const traces = chart.series.map((series) => trace(series, wanted)).filter(({ x }) => x.length);
   const lines = traces.flatMap(({ name }) => name.split("<br>"));
   const [x, y] = chart.section === "roc" ? [{ type: "log", dtick: "D2", minorloglabels: "complete" }, { range: [-0.02, 1.03] }] : [];
-  const node = plot(traces, { title: chart.x, ...x }, { title: chart.y, ...y }, lines.length);
-  return card(`${chart.y.split(", with")[0]}, by ${chart.x}`, [note(chart.title), node, note(chart.note)], lines.join(" "));
+  const named = chart.ticks.length && { tickvals: [...chart.ticks.keys()], ticktext: chart.ticks.map(plain) };
+  const node = plot(traces, { title: chart.x, ...x, ...named }, { title: chart.y, ...y }, lines.length);
+  return card(`${chart.y.replace(/, with 95% interval$/, "")}, by ${chart.x}`, [note(chart.title), node, note(chart.note)], lines.join(" "));
 }
 
 function matrixCard({ section, title, values: z, names }) {

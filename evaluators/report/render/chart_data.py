@@ -1,0 +1,86 @@
+"""A chart as plain data, which the page and the figure files both draw."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from tracemark.evaluators.report.rank.entries import LeaderboardEntry
+from tracemark.evaluators.report.rank.groups import shared_labels
+from tracemark.evaluators.report.rank.leaderboards import Leaderboard
+from tracemark.evaluators.report.rank.names import told_apart, without
+from tracemark.evaluators.report.render.footnotes import listed
+from tracemark.evaluators.results.tables import comparable
+
+Point = tuple[float, LeaderboardEntry]
+
+
+@dataclass
+class Series:
+    name: str
+    x: list[float]
+    y: list[float]
+    entries: list[LeaderboardEntry]
+    """One for each point, or for a curve just one."""
+    low: list[float] | None = None
+    high: list[float] | None = None
+    style: tuple[int, int] = (0, 0)
+    """The number of its method, which is the same in every chart, and of its variant."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    section: str
+    """roc, quality, attacks or ablations."""
+    title: str
+    x: str
+    y: str
+    series: list[Series]
+    boards: Sequence[Leaderboard]
+    notes: list[str] = field(default_factory=list)
+    ticks: list[str] = field(default_factory=list)
+    """Where x is no number, the names of its places 0, 1, 2 and so on."""
+
+
+def shared_metric(board: Leaderboard) -> str:
+    """The metric that ranks, at a kind of threshold that the unranked detectors have too."""
+    return comparable([entry.values for entry in board.entries], board.metric or "")
+
+
+def line_chart(
+    section: str,
+    title: str,
+    x: str,
+    metric: str,
+    lines: Iterable[tuple[str, Iterable[Point]]],
+    boards: Sequence[Leaderboard],
+) -> Chart:
+    """A line that lacks the metric is named in a note."""
+    series, lacking = [], []
+    for name, points in lines:
+        every = sorted(points, key=lambda point: point[0])
+        kept = [(place, entry) for place, entry in every if entry.values.get(metric) is not None]
+        if len(kept) < len(every):
+            lacking.append(name)
+        if kept:
+            places, entries = map(list, zip(*kept, strict=True))
+            y, low, high = ([_bound(entry, metric, end) for entry in entries] for end in ("", "_lo", "_hi"))
+            series.append(Series(name, places, y, entries, low, high))
+    catalogue = boards[0].catalogue
+    why = "this figure was not measured" if metric in catalogue.added else "the sample cannot support this figure"
+    notes = [f"Where {why}, there is no point: {listed(lacking)}."] if lacking else []
+    return Chart(section, title, x, f"{catalogue.titles[metric]}, with 95% interval", series, boards, notes)
+
+
+def _bound(entry: LeaderboardEntry, metric: str, end: str) -> float:
+    return entry.values[metric] if entry.values.get(metric + end) is None else entry.values[metric + end]
+
+
+def chart_title(boards: Sequence[Leaderboard], *but: str) -> str:
+    labels = shared_labels(boards, *but)
+    return f"{labels.pop('experiment')}: " + ", ".join(f"{name}={value}" for name, value in labels.items())
+
+
+def line_names(entries: Sequence[LeaderboardEntry], *along: str) -> list[str]:
+    """The entries' names, less the settings that a line runs along."""
+    labels = [entry.method_name if "detector" in along else entry.short_name for entry in entries]
+    names = told_apart(labels, [without(entry.first.arm["method"], *along) for entry in entries])
+    return [name + entry.dagger for name, entry in zip(names, entries, strict=True)]
