@@ -25,7 +25,8 @@ def comparison_table(title: str, ranked: ByMetric, headings: Sequence[str], erro
     columns = list[Column]()
     for metric, group in ranked.items():
         own = [_column(group, heading, metric, list(first.rows), error) for heading in headings]
-        may_merge = len(ranked) > 1 and "auc" not in metric and "tpr" not in metric
+        is_by_column = "auc" in metric or "tpr" in metric or metric in group.boards[0].catalogue.added
+        may_merge = len(ranked) > 1 and not is_by_column
         if may_merge and all(column.cells == own[0].cells for column in own):
             own = [own[0]._replace(heading="")]
         columns += own
