@@ -19,7 +19,7 @@ def with_metric_files(composed: DictConfig) -> DictConfig:
     names, given = _names(composed.get("metrics")), composed.get("metric") or {}
     if not isinstance(given, DictConfig | dict) or not all(isinstance(each, DictConfig) for each in given.values()):
         raise TracemarkError("metric holds the metrics' settings. Give each as metric.NAME.KEY=VALUE")
-    if idle := [name for name in given if name not in names]:
+    if idle := [str(name) for name in given if name not in names]:
         raise TracemarkError(f"metric.{idle[0]} has settings, but is not among metrics=[{','.join(names)}]. Add it")
     whole = deepcopy(composed)
     OmegaConf.set_struct(whole, False)

@@ -15,14 +15,15 @@ TAKEN = {
     # What a report, `load_results` and W&B put beside them.
     *("run", "row", "runs", "rank", "board", "method", "baseline", "lead", "p_value", "p_holm", "significant"),
     *("ranked_by", "separated_from_best", "lead_separated", "sd_over_seeds", "public_key", "uncorrected"),
-    *("config", "cost"),
+    *("secondary", "control_entry", "nominal_rank", "worst_key", "over_baseline", "over_control", "beats_control"),
+    *("behind_best", "config", "cost"),
 }
 COUNTED = {
     *("texts", "dropped", "positive", "negative", "unscored", "unscored_negative", "keys", "retokenised_alike"),
     *("problems", "too_long", "fewer_shots", "seen", "seeds", "dependent_seeds"),
 }
 """Rows have `n_NAME` for these, as they would for a metric of that name."""
-OUR_STARTS = ("n_", "unmarked_", "calibrated_", "nominal_", "tpr_at_", "fpr_at_", "worst_key_", "paper_")
+OUR_STARTS = ("n_", "unmarked_", "calibrated_", "nominal_", "tpr_at_", "fpr_at_", "worst_key_", "paper_", "seeds_")
 OUR_ENDS = ("_lo", "_hi", "_at_1pct")
 
 

@@ -83,9 +83,12 @@ def _metric_lines(outcome: Outcome) -> Iterator[dict[str, Any]]:
         for metric, measured in row.measured.items():
             own = measured.samples
             keys = [None] * len(own.ids) if own.keys is None else own.keys.tolist()
-            for name, value, weight, key in zip(own.ids, own.values.tolist(), own.weights.tolist(), keys, strict=True):
+            columns = own.ids, own.values.tolist(), own.weights.tolist(), keys, own.prompts or own.ids
+            for name, value, weight, key, prompt in zip(*columns, strict=True):
                 line = {"row": index, "metric": metric, "id": name, "value": value, "weight": weight}
-                yield line if key is None else line | {"key_index": key}
+                if key is not None:
+                    line["key_index"] = key
+                yield line if prompt == name else line | {"prompt": prompt}
 
 
 def _code_state() -> dict[str, Any]:

@@ -30,7 +30,7 @@ def test_it_works_inside_the_users_own_hydra_app_and_leaves_that_alone(tmp_path)
 
 
 def test_every_public_name_is_in_a_yaml_file_or_has_a_docstring_and_is_in_the_manual():
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("api.md", "python.md"))
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("api.md", "python.md", "metrics.md"))
     presets = "".join(file.read_text() for file in (ROOT / "conf").rglob("*.yaml"))
     for name in tracemark.__all__:
         found = getattr(tracemark, name)

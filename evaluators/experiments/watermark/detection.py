@@ -128,6 +128,8 @@ class DetectionEval(ABC):
             return given
         means = Means(self.plan.workspace, self.config.model.codec, self.config.general.seed, self.donors())
         attacked, originals = self.apply_attack(given, means), [each.text for each in given]
+        if given[0].kind == "human":  # no metric sees them
+            return attacked
         spans = self.config.attack.true_spans(originals, [each.text for each in attacked], means)
         changed = zip(attacked, originals, spans, strict=True)
         return [replace(each, original=original, true_span=span) for each, original, span in changed]

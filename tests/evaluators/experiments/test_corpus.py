@@ -15,6 +15,7 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.bench.files import write_jsonl
 from tracemark.evaluators.report.load.runs import find_runs
 from tracemark.evaluators.report.rank.leaderboards import leaderboards
+from tracemark.evaluators.report.rank.sides import side
 
 OURS = "experiment=watermark", "watermark=unigram", "data.limit=8", "data.calibration_limit=2", "decoding.eos=ban"
 PAIR = [{"id": 1, "label": 1, "score": 2.5}, {"id": 1, "label": 0, "score": -1}]
@@ -117,7 +118,7 @@ def test_a_board_is_shared_only_on_the_same_prompts_and_pairs_by_them(run, bring
     shared, *apart = boards(ours, copy, fewer, bare)
     assert [list(board) for board in apart] == [["fewer, from fewer.jsonl"], ["bare, from bare.jsonl"]]
     guest, host = shared["copy, from copy.jsonl"], shared["unigram, per_key"]
-    assert guest.side("auc").prompts.influences == pytest.approx(host.side("auc").prompts.influences)
+    assert side(guest, "auc").prompts.influences == pytest.approx(side(host, "auc").prompts.influences)
     assert guest.values["tpr_at_10pct"] is None
     assert command("report", ".", "--out", "report", "--no-figures", "--baseline", "unigram").code == 0
     assert "scores made elsewhere (copy.jsonl)" in Path("report/leaderboard.md").read_text()

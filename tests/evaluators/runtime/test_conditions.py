@@ -15,6 +15,7 @@ JOB = "model=tiny experiment=watermark watermark=kgw attack=paraphrase sampling=
 OTHERWISE = {
     "watermark.strength": "watermark.channel.strength",
     "watermark.lookahead": None,  # this channel has none
+    **dict.fromkeys(("watermark.message", "watermark.message_bits")),  # this watermark carries none
     "watermark.name": None,  # a label of the row
     **{f"effects.{name}": f"feature.effects.{name}" for name in ("alpha", "beta", "gamma")},
 }
