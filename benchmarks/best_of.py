@@ -14,7 +14,7 @@ from tracemark.evaluators.config.run_config import RunConfig
 
 JOB = "experiment=watermark watermark=bestof model=distilroberta data=c4 data.limit=16 data.calibration_limit=0"
 JOB += " length.tokens=32 length.block=16 ++length.commits=4 decoding.eos=ban"
-CANDIDATES, KEYS = 16, 2000
+CANDIDATES, KEYS = 8, 1000
 
 
 def main() -> None:
