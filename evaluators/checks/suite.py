@@ -11,13 +11,14 @@ from tracemark.bench.workspace import Workspace
 from tracemark.evaluators.checks.attack import AttackChecks
 from tracemark.evaluators.checks.attribution import AttributionChecks
 from tracemark.evaluators.checks.base import Check, attempt
+from tracemark.evaluators.checks.metric import metric_checks
 from tracemark.evaluators.checks.model import ModelChecks
 from tracemark.evaluators.checks.text_channel import TextChannelChecks
 from tracemark.evaluators.checks.watermark import WatermarkChecks
 from tracemark.evaluators.config.compose import keys_of
 from tracemark.evaluators.config.run_config import RunConfig
 
-GROUPS = ("watermark", "attack", "feature", "attribution", "model")
+GROUPS = ("watermark", "attack", "feature", "attribution", "model", "metrics")
 
 
 def run_checks(overrides: Sequence[str]) -> list[dict[str, Any]]:
@@ -40,6 +41,8 @@ def run_checks(overrides: Sequence[str]) -> list[dict[str, Any]]:
             subjects[f"{feature}attribution={config.scorer.kind}"] = AttributionChecks(config, workspace).all()
         if "attack" in chosen:
             subjects[f"attack={config.attack.label}"] = AttackChecks(config, workspace).all()
+        if "metrics" in chosen:
+            subjects |= metric_checks(config, workspace)
         lines = [attempt(subject, *each) for subject, checks in subjects.items() for each in checks.items()]
     if not lines:
         raise TracemarkError("there is nothing to check with watermark=none")

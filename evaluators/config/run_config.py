@@ -258,7 +258,7 @@ class RunConfig(Config):
         """The settings that take `watermark.strength`, each as `rule` or `channel`, and its name there."""
         node: Any = OmegaConf.to_container(self.composed["watermark"])
         parts = {part: node[part] for part in ("rule", "channel") if isinstance(node.get(part), dict)}
-        return [(part, name) for part, own in parts.items() for name in own if STRENGTH.search(str(own[name]))]
+        return [(part, name) for part, own in parts.items() for name in own if STRENGTH.fullmatch(str(own[name]))]
 
     @cached_property
     def ladder(self) -> list[float | None]:

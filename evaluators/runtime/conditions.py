@@ -102,10 +102,15 @@ def marking(config: RunConfig, marked: bool = True) -> dict[str, Any]:
     asked = config.asked_decoding.model_dump()
     own = {name: value for name, value in config.decoding.model_dump().items() if value != asked[name]}
     if marked and (watermark := config.watermark):
-        channel = watermark.channel.identity()
-        own |= {name: channel.pop(name) for name in ("strength", "lookahead") if name in channel}
+        parts = {"rule": watermark.rule.identity(), "channel": watermark.channel.identity()}
+        for part, name in config.strength_settings:  # whatever its name there, a report knows it as the strength
+            parts[part].pop(name, None)
+            own["strength"] = config.tuning()["strength"]
+        for name in ("strength", "lookahead"):
+            if name in parts["channel"] and name not in own:
+                own[name] = parts["channel"].pop(name)
         own |= watermark.model_dump(mode="json", exclude={"name", "rule", "channel", "order"}, exclude_defaults=True)
-        own |= {"rule": watermark.rule.identity(), "channel": channel}
+        own |= parts
     return {"watermark": own}
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.watermark.answers import AnswerPlan
 from tracemark.evaluators.experiments.watermark.passages import passages_of, scored, scores_of, tokenised
+from tracemark.evaluators.experiments.watermark.sample_metrics import Measurer
 from tracemark.evaluators.quality.text_metrics import cost
 from tracemark.evaluators.results.rows import Row
 from tracemark.evaluators.runtime.plan import Deferred, Plan
@@ -34,7 +35,7 @@ class StrengthTrial:
         assert config.watermark
         detector = config.watermark.detector(config.general.detector, marked.codec)
         passages = passages_of(marked, "marked", "calibration") + passages_of(unmarked, "unmarked", "calibration")
-        scores = scores_of(scored(detector, tokenised(passages, marked.codec)))
+        found = scored(detector, tokenised(passages, marked.codec))
         values: dict[str, Any] = {
             **self.answers.labels(),
             **{"experiment": "strengths", "attack": None, "amount": None, "detector": detector.name},
@@ -42,7 +43,8 @@ class StrengthTrial:
             **{f"val/{name}": value for name, value in self.cost.get().items()},
         }
         source: ThresholdSource = "exact" if detector.exact else "calibration"
-        return Row(values | validation(scores, source, detector.threshold))
+        row = Row(values | validation(scores_of(found), source, detector.threshold))
+        return Measurer(config, self.plan.workspace).validated(row, found)
 
 
 def _listed(budgets: Sequence[float]) -> str:

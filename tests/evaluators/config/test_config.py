@@ -14,6 +14,7 @@ NEEDS = {
     "attack=file": ["attack.path=r.csv"],
     "experiment=corpus": ["data.path=p.csv"],
     "data=file": ["data.path=p.csv"],
+    "watermark=bestof": ["sampling=top3"],
     "watermark=gumbel": ["sampling=top3"],
     "watermark=racemark": ["sampling=top3"],
     "scenario=custom": ["scenario.models=[tiny,tiny_deep]"],

@@ -7,6 +7,7 @@ import pytest
 from tracemark import TracemarkError
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.config.strength import at_each_strength
+from tracemark.evaluators.runtime.conditions import marking
 
 SMALL_LIST = """
 name: own
@@ -51,6 +52,11 @@ def test_the_frontier_chooses_the_strongest_where_less_is_stronger(run):
     job = "experiment=watermark_frontier scale=cpu data=builtin data.limit=2 keys=1 attack=none watermark=own"
     found = run(*job.split(), "experiment.budgets=99", "experiment.bigram_drop=1", "decoding.eos=ban", "human_texts=0")
     assert (found.rows[0]["strength"], found.rows[0]["choice"]) == (0.1, "strongest tried")
+
+
+def test_a_report_is_told_that_only_the_strength_differs():
+    weak, _, strong = (marking(point)["watermark"] for point in at_each_strength(config_of(SMALL_LIST), {}))
+    assert {name: strong[name] for name in strong if strong[name] != weak[name]} == {"strength": 0.1}
 
 
 @pytest.mark.parametrize(
