@@ -110,6 +110,8 @@ def test_a_dry_run_foretells_the_passes_of_a_run(run, command, tmp_path):
     assert sum(line["passes"] for line in before) == found.cost["forward_passes"] == 3 * 2 * 16
     assert found.rows[0]["strength"] == 3 and found.rows[0]["detector"] == "per_key"
     assert {line["state"] for line in planned("after")} == {"stored"}
+    detected = command("detect", found.folder / "samples.jsonl", "--run", found.folder).lines
+    assert {line["status"] for line in detected} == {"ok"}
 
 
 def test_the_encoder_is_downloaded():

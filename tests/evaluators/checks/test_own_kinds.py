@@ -2,12 +2,16 @@
 
 import pytest
 
+from tests.conftest import quick
 from tests.evaluators.checks.conftest import edit, failures
 
 RECOVERY, POWER = "recovers its message", "detects its own mark"
 
 
-def test_the_multi_bit_example_passes(command):
+@pytest.mark.parametrize("check", quick([RECOVERY, "null calibration", None], RECOVERY, "null calibration"))
+def test_the_multi_bit_example_passes(command, only, check):
+    if check:
+        only(check)
     assert not failures(command, "watermark=bytemark")
 
 
