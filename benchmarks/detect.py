@@ -1,5 +1,6 @@
-"""How `tracemark detect` grows with its input; not a test. Run `python -m benchmarks.detect [PRESET...]`.
+"""How `tracemark detect` grows with its input; not a test.
 
+Run `python -m benchmarks.detect [PRESET...] [detector=NAME]`.
 Times are CPU seconds of the whole command once it is imported and composed: reading, tokenising, testing and printing.
 Ordinary text is drawn by Zipf's law from 30,000 tokens, and looping text repeats six of them.
 """
@@ -22,6 +23,7 @@ from tracemark.api.arguments import TextReader
 from tracemark.api.detection import detect_each
 from tracemark.bench.execution.progress import log
 from tracemark.bench.models.tiny import Tiny, write_tokenizer
+from tracemark.bench.watermarks.scan import SCAN, can_scan
 from tracemark.bench.watermarks.tails import pattern_tail
 from tracemark.commands.output import emit
 from tracemark.evaluators.runtime.process import prepare_process
@@ -83,9 +85,13 @@ def times(folder, model):
         kind: [write(folder / f"{kind}{size}.jsonl", [text(kind, size)]) for size in (LONGEST // 10, LONGEST)]
         for kind in ("ordinary", "looping")
     }
-    for preset in sys.argv[1:] or PRESETS:
+    asked = [each.removeprefix("detector=") for each in sys.argv[1:] if each.startswith("detector=")]
+    for preset in [each for each in sys.argv[1:] if "=" not in each] or PRESETS:
         mark = tracemark.load_watermark(preset, "a key")
-        for detector in mark.detectors("default", model.codec):
+        first = SCAN if can_scan(mark.detectors("default", model.codec)) else "default"
+        for detector in mark.detectors(first, model.codec):
+            if asked and detector.name not in asked:
+                continue
             cells = []
             for kind, pair in files.items():
                 # Ten short runs take turns with a long one, so that both meet the same load on the machine.

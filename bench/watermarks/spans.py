@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
+from tracemark.bench.data.padding import kept_parts
 from tracemark.bench.models.codec import Codec
 
 Span = tuple[int, int]
@@ -30,7 +31,7 @@ def id_span(given: Sequence[int], kept: Sequence[int], span: Span) -> Span:
 
 
 def _characters(codec: Codec, text: str, ids: list[int], span: Span) -> Span:
-    for parts in ([(0, len(text))],):
+    for parts in (kept_parts(text, codec.padding_spellings), [(0, len(text))]):
         scored = "".join(text[start:stop] for start, stop in parts)
         if codec.encode(scored) == ids:
             start, end = _covered(codec.spans([scored])[0], span)

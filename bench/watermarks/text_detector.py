@@ -12,6 +12,7 @@ from tracemark.bench.hashing import digest
 from tracemark.bench.models.codec import Codec
 from tracemark.bench.watermarks.detectors import Detector, Evidence
 from tracemark.bench.watermarks.keys import Key
+from tracemark.bench.watermarks.spans import Span, character_span, id_span
 
 BATCH, BATCH_CHARACTERS = 32, 100_000  # a tokenizer takes about 100 bytes a character
 
@@ -64,6 +65,12 @@ class TextDetector:
 
     def unpadded_ids(self, record: Record) -> list[int]:
         return ids_without_padding(record.token_ids or [], self.codec.padding_ids)
+
+    def locate(self, record: Record, span: Span) -> Span:
+        """A span of the scored tokens in the record as it was given: in its characters, or in its list of ids."""
+        if record.token_ids is not None:
+            return id_span(record.token_ids, self.unpadded_ids(record), span)
+        return character_span(self.codec, record.text, self.codec.encode(self.unpadded_text(record)), span)
 
     def _test_text(self, record: Record, text: str, ids: list[int]) -> ScoredText:
         if not text.strip():

@@ -1,13 +1,17 @@
 """Texts with each token coloured by its evidence: as a page, or as a part of a notebook's."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from html import escape
+from itertools import accumulate
 from pathlib import Path
 from string import Template
 
+from tracemark.bench.data.base import Example
 from tracemark.bench.files import write_text
 from tracemark.bench.generation import Generation
 from tracemark.bench.watermarks.detectors import Detector, Evidence
+from tracemark.bench.watermarks.spans import Span, character_span
 from tracemark.evaluators.figures.assets import LEGEND, asset
 from tracemark.evaluators.results.samples import SHOWN, Coloured, coloured_answer
 
@@ -18,12 +22,23 @@ def strength(evidence: Evidence | None) -> str:
     return f"p = {evidence.p_value:.2g} on {evidence.tokens_scored} tokens" if evidence else "too short to score"
 
 
-def article(heading: str, text: Coloured, prompt: str = "", meaning: str = "") -> str:
-    """The prompt is grey, since it is not scored."""
+def findings(span: Span | None, message: int | None, unit: str = "characters") -> str:
+    """The end of a heading, for a detector that says where the watermark is or what it carries."""
+    where = f"; the boxed span is {unit} [{span[0]}, {span[1]})" if span else ""
+    return where if message is None else f"{where}; the message reads {message}"
+
+
+def article(heading: str, text: Coloured, prompt: str = "", meaning: str = "", span: Span | None = None) -> str:
+    """The prompt is grey, since it is not scored. The pieces that hold the characters of `span` are boxed."""
     marks = text.marks or [0] * len(text.pieces)
-    body = "".join(
+    pieces = [
         f'<span class="{CLASSES[mark]}">{escape(piece)}</span>' for piece, mark in zip(text.pieces, marks, strict=True)
-    )
+    ]
+    if span:
+        ends = list(accumulate(map(len, text.pieces)))
+        inside = slice(bisect_right(ends, span[0]), bisect_left(ends, span[1]) + 1)
+        pieces[inside] = ["<mark>", *pieces[inside], "</mark>"]
+    body = "".join(pieces)
     head = f"<h2>{escape(heading)}</h2>"
     if meaning:
         head += f'<p class="meaning">{escape(meaning)}</p>'
@@ -49,12 +64,24 @@ def page(body: str) -> str:
 def marked_text(marked: Generation, control: Generation, detector: Detector, path: Path) -> None:
     """The first prompts' marked and unmarked answers, side by side."""
     both = [example for example in marked.examples if example in control.examples][:SHOWN]
-    sides = []
-    for name, generation in ((marked.watermark, marked), ("unmarked", control)):
-        answers = [(coloured_answer(generation, generation.examples.index(each), detector), each) for each in both]
-        sides.append([article(f"{name}: {strength(found)}", text, each.prompt) for (text, found), each in answers])
-    pairs = (section(left + right) for left, right in zip(*sides, strict=True))
+    pairs = (section(_marked(marked, each, detector) + _unmarked(control, each, detector)) for each in both)
     head = "<h1>Marked and unmarked answers</h1>"
     if any(key.is_public for key in marked.keys):
         head += "<p>These texts carry the public benchmark key, which anyone can detect or forge.</p>"
     write_text(path, page(head + fragment(pairs)))
+
+
+def _marked(generation: Generation, example: Example, detector: Detector) -> str:
+    index, codec = generation.examples.index(example), generation.codec
+    text, (coloured, found) = generation.texts[index], coloured_answer(generation, index, detector)
+    span = character_span(codec, text, codec.encode(text), found.span) if found and found.span else None
+    heading = f"{generation.watermark}: {strength(found)}{findings(span, found.message if found else None)}"
+    if generation.messages:
+        heading += f"; it was given the message {generation.messages[index]}"
+    return article(heading, coloured, example.prompt, span=span)
+
+
+def _unmarked(generation: Generation, example: Example, detector: Detector) -> str:
+    """With no span and no message, which would be noise."""
+    coloured, found = coloured_answer(generation, generation.examples.index(example), detector)
+    return article(f"unmarked: {strength(found)}", coloured, example.prompt)

@@ -1,8 +1,9 @@
 """A verdict on each of a user's texts: whether it carries a watermark, at a chosen false-positive rate."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,10 @@ from tracemark.bench.models.base import Model
 from tracemark.bench.watermarks.base import Watermark
 from tracemark.bench.watermarks.detectors import Detector, Evidence
 from tracemark.bench.watermarks.keys import Key
+from tracemark.bench.watermarks.spans import Span, character_span
 from tracemark.bench.watermarks.text_detector import Keyring, ScoredText, TextDetector
 from tracemark.evaluators.config.stored import MarkedRun
-from tracemark.evaluators.figures.marked_text import article, fragment, section, strength
+from tracemark.evaluators.figures.marked_text import article, findings, fragment, section, strength
 from tracemark.evaluators.figures.verdicts import MEANINGS, VerdictPage
 from tracemark.evaluators.results.samples import Coloured, colour
 
@@ -52,7 +54,16 @@ class Detection:
     def __post_init__(self) -> None:
         self.key_index: int | None = None
         """Where several keys could have watermarked it, the one that gave this result."""
+        self.span: tuple[int, int] | None = None
+        """Under `detector="scan"`, the watermarked part of a flagged text: `text[start:end]`, or `ids[start:end]`."""
+        self.message: int | None = None
+        """What a multi-bit watermark carries in a flagged text. In any other it would be noise."""
         self._article: Callable[[], str] = str  # drawn only if it is looked at
+
+    def __repr__(self) -> str:
+        names = [field.name for field in fields(self)]
+        names += [name for name in ("span", "message") if getattr(self, name) is not None]
+        return f"Detection({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_article": partial(str, self._article())}  # a copy needs no tokenizer
@@ -98,9 +109,14 @@ class WatermarkTest:
             if evidence and null is not None:
                 at_least = len(null) - np.searchsorted(null, evidence.score)
                 evidence = replace(evidence, p_value=float(at_least + 1) / (len(null) + 1))
+            if evidence and not evidence.p_value <= self.fpr:  # without a watermark, both are noise
+                evidence = replace(evidence, span=None, message=None)
             found = _detection(scored, evidence, self.fpr)
+            if evidence and evidence.span:
+                found.span = scorer.locate(record, evidence.span)
             verdict, sentence = self._verdict(found, evidence)
-            heading = f"{record.id}: {sentence}"
+            unit = "characters" if record.token_ids is None else "token ids"
+            heading = f"{record.id}: {sentence}{findings(found.span, found.message, unit)}"
             found._article = partial(_article, heading, MEANINGS[verdict], scorer, replace(record, fields={}), evidence)
             page.counts[verdict] += 1
             if html and page.has_room:
@@ -147,17 +163,26 @@ def _detection(scored: ScoredText, evidence: Evidence | None, fpr: float) -> Det
     if evidence:
         found.tokens_scored, found.score = int(evidence.tokens_scored), float(evidence.score)
         found.p_value, found.watermarked = float(evidence.p_value), float(evidence.p_value) <= fpr
+        found.message = None if evidence.message is None else int(evidence.message)
     return found
 
 
 def _article(heading: str, meaning: str, scorer: TextDetector, record: Record, evidence: Evidence | None) -> str:
     """What the detector saw of the record, in colour."""
+    codec = scorer.codec
+    span: Span | None = None
     if record.token_ids is None:
-        coloured = colour(scorer.codec, scorer.unpadded_text(record), evidence)
+        text = scorer.unpadded_text(record)
+        coloured = colour(codec, text, evidence)
+        if evidence and evidence.span:
+            span = character_span(codec, text, codec.encode(text), evidence.span)
     else:
         marks = evidence.marks.astype(int).tolist() if evidence else None
-        coloured = Coloured(scorer.codec.pieces(scorer.unpadded_ids(record)), marks)
-    return article(heading, coloured, meaning=meaning)
+        coloured = Coloured(codec.pieces(scorer.unpadded_ids(record)), marks)
+        if evidence and evidence.span:
+            edges = list(accumulate(map(len, coloured.pieces), initial=0))
+            span = edges[evidence.span[0]], edges[evidence.span[1]]
+    return article(heading, coloured, meaning=meaning, span=span)
 
 
 def _check_nominal_p_values(scorer: TextDetector, fpr: float) -> None:

@@ -49,6 +49,8 @@ def planted(rule, before, length, after):
     """Random tokens around a run of green ones, whose positions count from its own start."""
     random = np.random.default_rng(before)
     run = random.integers(VOCABULARY, size=length)
+    if isinstance(rule, Clocks):  # its test weighs how short each clock is
+        run = random.permutation(rule.uniforms(KEY, np.arange(1), np.arange(VOCABULARY))[0].argsort()[:400])[:length]
     while (red := np.flatnonzero(~rule.cells(KEY, run).green[2:]) + 2).size:
         run[red] = random.integers(VOCABULARY, size=len(red))
         if isinstance(rule, Pairs | Checksum):  # a new token changes its neighbours' colours, so mend from the left
@@ -107,8 +109,8 @@ def test_a_rules_period_is_learnt_from_its_marks_or_its_scores(rule, period):
 def test_the_stretches_cover_each_phase_and_grow_linearly(period):
     few, many = (stretches(tokens, period, 512) for tokens in (1000, 10_000))
     assert len(many) < 13 * len(few)
-    assert all(any(0 <= start - true < max(period, 33) and (start - true) % period == 0 for start, _ in few)
-               for true in range(0, 900, 7))  # fmt: skip
+    starts = {start for start, _ in few}
+    assert all(starts.intersection(range(true, true + 33, period)) for true in range(900))
 
 
 @pytest.mark.parametrize("by_position", [False, True])

@@ -71,6 +71,7 @@ def detect(
         mark: From `load_watermark`.
         model: From `load_model`.
         detector: One of the watermark's, such as `z` or `window`. By default its first, or the run's.
+            `scan` looks for a watermarked part of a longer text, and gives its `span`.
         fpr: Flag a text whose p-value is at most this.
         calibration: Unmarked texts like yours, or their file. The p-values become ranks among them.
         run: The folder of the run that marked the texts. It supplies `mark` and `model`, or checks them.

@@ -1,7 +1,9 @@
 """`tracemark detect`: test texts for a watermark. It loads the tokenizer, never weights."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 from tracemark.api.arguments import TextReader
 from tracemark.bench.data.formats.sources import FORMATS
@@ -22,6 +24,7 @@ own detector, and compare the scores with `tracemark run experiment=corpus`."""
 READ = ("model", "watermark", "detector", "key_index", "keys", "experiment", "scale")
 IGNORED = (  # they may come with the overrides that made the texts, and cannot change what is found in them
     *("model.dtype", "watermark.strength", "watermark.lookahead", "watermark.channel", "watermark.order"),
+    "watermark.message",
     *("seed", "length", "decoding", "sampling", "mode", "device", "batch_size", "logger"),
 )
 FLAGS = {"data.column": "--column", "data.encoding": "--encoding", "data.format": "--format", "data.path": "FILE"}
@@ -85,22 +88,29 @@ def main(arguments: list[str]) -> None:
                 f"detect needs the {' and the '.join(unnamed)} that made the texts, such as watermark=dgmark "
                 "model=llada. Or give the folder of their run as --run"
             )
-        _check_overrides([key for key in keys if key not in added_keys(options.overrides)])
+        read = {*added_keys(options.overrides)}
+        if any(part == "rule" for part, _ in config.strength_settings):
+            read.add("watermark.strength")
+        _check_overrides([key for key in keys if key not in read])
         required_key()
     if not (mark := config.watermark):
         raise TracemarkError("there is nothing to detect with watermark=none. Name a preset, or a marked run")
     from tracemark.api.detection import Detection, detect_each  # it imports torch, which a refusal does without
 
-    detector = mark.detector(config.general.detector, config.model.codec).name
-    log.info("Testing for %s: detector %s, %s's tokenizer", mark.name, detector, config.model.name)
+    detector = mark.detector(config.general.detector, config.model.codec)
+    log.info("Testing for %s: detector %s, %s's tokenizer", mark.name, detector.name, config.model.name)
     reader = TextReader(
         options.column, options.encoding, options.format, options.calibration_column, options.calibration_format
     )
     flags = options.fpr, options.calibration, run, reader, options.html
     first = config.general.key_index
     indices = run.key_indices if run else range(first, first + config.general.keys)
-    found = detect_each(Path(options.file), mark, config.model, detector, *flags, indices)
+    found = detect_each(Path(options.file), mark, config.model, detector.name, *flags, indices)
     names = [field.name for field in fields(Detection)]
-    if len(indices) > 1:
-        names.append("key_index")
-    emit(({name: getattr(each, name) for name in names} for each in found), names)
+    extras = {"span": detector.finds_span, "message": mark.message_bits, "key_index": len(indices) > 1}
+    names += [name for name, is_given in extras.items() if is_given]
+    emit(({name: getattr(each, name) for name in names} for each in found), names, _cells)
+
+
+def _cells(line: Mapping[str, Any]) -> list[Any]:
+    return [f"[{value[0]}, {value[1]})" if name == "span" and value else value for name, value in line.items()]
