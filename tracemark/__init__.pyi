@@ -11,6 +11,8 @@ from .api.grading import grade as grade
 from .api.models import LoadedModel as LoadedModel
 from .api.models import load_model as load_model
 from .api.runs import run as run
+from .api.stepping import Stepper as Stepper
+from .api.stepping import stepper as stepper
 from .api.watermarks import KeyedWatermark as KeyedWatermark
 from .api.watermarks import load_watermark as load_watermark
 from .bench.attribution.decision import Attribution as Attribution

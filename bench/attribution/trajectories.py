@@ -73,13 +73,12 @@ class Trajectories:
 
     @classmethod
     def of(cls, generation: "Generation", source: str) -> "Trajectories":
-        codec, width = generation.codec, max(map(len, generation.prompt_ids))
-        prompts = [[PROMPT_PAD] * (width - len(ids)) + ids for ids in generation.prompt_ids]
+        codec = generation.codec
         arrays: dict[str, Any] = generation.arrays
         return cls(
             **arrays,
             id=np.array([example.id for example in generation.examples]),
-            prompt_ids=np.array(prompts, dtype=np.int32),
+            prompt_ids=padded_prompts(generation.prompt_ids),
             prompt=np.array([example.prompt for example in generation.examples]),
             text=np.array(generation.texts),
             settings={**generation.settings, "tokenizer": codec.fingerprint, "end_ids": list(codec.end_ids)},
@@ -170,6 +169,11 @@ class Trajectories:
 
 
 ARRAYS = [each.name for each in fields(Trajectories) if each.name not in ("settings", "source", "steps")]
+
+
+def padded_prompts(prompts: Sequence[list[int]]) -> np.ndarray:
+    width = max(map(len, prompts))
+    return np.array([[PROMPT_PAD] * (width - len(ids)) + ids for ids in prompts], dtype=np.int32)
 
 
 def load_trajectories(path: Path | str) -> Trajectories:

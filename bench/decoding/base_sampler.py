@@ -120,6 +120,8 @@ class Sampler:
 
     def quota(self, plan: StepPlan, proposal: Proposal) -> Tensor:
         """[B, 1] how many of the best candidates are written. It must not depend on their tokens."""
+        if plan.quotas is not None:
+            return plan.quotas
         return proposal.priority.new_full((len(plan.rows), 1), plan.scheduled.commits or 0)
 
     def sure(self, proposal: Proposal) -> Tensor | bool:

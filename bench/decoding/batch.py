@@ -7,7 +7,7 @@ import torch
 from tracemark.bench.decoding.blockwise.canvas import AlignedCanvas
 from tracemark.bench.decoding.blockwise.recorders import BlockRecorder, BlockTrajectoryRecorder
 from tracemark.bench.decoding.blockwise.samplers import BlockSampler
-from tracemark.bench.decoding.canvas import Canvas
+from tracemark.bench.decoding.canvas import Canvas, with_masks
 from tracemark.bench.decoding.hook_runner import HookRunner
 from tracemark.bench.decoding.loop import Steps, denoise
 from tracemark.bench.decoding.recorders import Recorder, TrajectoryRecorder
@@ -42,10 +42,11 @@ def decode_steps(
     if isinstance(sampler, BlockSampler):
         canvas, reader, recorder = _aligned(denoiser, prompts, ids, sampler, seed, record)
     else:
-        canvas = Canvas(denoiser, prompts, ids, length.tokens, seed)
+        inputs, attention = with_masks(denoiser, prompts, length.tokens)
+        canvas, padded = Canvas(denoiser.codec, inputs, ids, length.tokens, seed), len(set(map(len, prompts))) > 1
         if stop_at_once and not record:
             canvas.stops, canvas.at_once = True, stop_at_once
-        reader = denoiser.reader(canvas.attention, length.tokens, decoding.guidance, canvas.padded, decoding.cache)
+        reader = denoiser.reader(attention, length.tokens, decoding.guidance, padded, decoding.cache)
         recorder = (TrajectoryRecorder if record else Recorder)(canvas)
     return denoise(canvas, reader, sampler, HookRunner(steering, canvas, sampler.decoding.temperature), recorder)
 

@@ -10,6 +10,12 @@ from tracemark.bench.decoding.step_types import Block, Outcome, StepPlan, Writes
 from tracemark.bench.decoding.transfers import InTransit, to_device, to_host
 from tracemark.bench.hashing import generator
 from tracemark.bench.models.base import Denoiser
+from tracemark.bench.models.codec import Codec
+
+
+def with_masks(denoiser: Denoiser, prompts: Sequence[Sequence[int]], tokens: int) -> tuple[Tensor, Tensor]:
+    """The ids of left-padded prompts with that many masks after them, and their attention mask."""
+    return denoiser.pad(prompts, torch.full((len(prompts), tokens), denoiser.codec.mask_id))
 
 
 def masked_positions(masked: Tensor, count: int) -> Tensor:
@@ -24,20 +30,17 @@ class Canvas:
     for the device.
     """
 
-    def __init__(
-        self, denoiser: Denoiser, prompts: Sequence[Sequence[int]], names: Sequence[str], tokens: int, seed: int
-    ) -> None:
-        codec, device = denoiser.codec, denoiser.device
+    def __init__(self, codec: Codec, ids: Tensor, names: Sequence[str], tokens: int, seed: int) -> None:
+        """The last `tokens` columns of `ids` are the answers. They are written in place."""
+        self.ids, device = ids, ids.device
         self.names, self.tokens, self.seed, self.vocabulary = names, tokens, seed, codec.size
-        self.ids, self.attention = denoiser.pad(prompts, torch.full((len(prompts), tokens), codec.mask_id))
-        self.padded = len(set(map(len, prompts))) > 1
         self.answer = self.ids[:, -tokens:]  # a view: writes land in `ids`
         self.masked = torch.ones_like(self.answer, dtype=torch.bool)
-        self.rows = torch.arange(len(prompts), device=device)
-        self.samples = np.arange(len(prompts))
+        self.rows = torch.arange(len(ids), device=device)
+        self.samples = np.arange(len(ids))
         self.active = self.samples
         """Those that are in the open block."""
-        self.stops, self.at_once = False, len(prompts)
+        self.stops, self.at_once = False, len(ids)
         """Whether a row leaves once its answer is settled, and how many rows take a block together."""
         self.steps = torch.zeros_like(self.answer[:, :1])
         """[B, 1] the steps that each row has taken."""
@@ -48,7 +51,7 @@ class Canvas:
         self._streams = [generator("decode", seed, name) for name in names]
         self._drawn: dict[int, Tensor] = {}
         self._planned = self.samples, self.rows
-        self._settled: np.ndarray | None = np.zeros(len(prompts), bool)  # None from a write until the next look
+        self._settled: np.ndarray | None = np.zeros(len(ids), bool)  # None from a write until the next look
         self._foreseen: Outcome | None = None
 
     def cohorts(self, block: Block) -> Sequence[np.ndarray]:

@@ -20,6 +20,7 @@ from tracemark.bench.hashing import generator
 from tracemark.bench.models.reader import Prediction, Reader
 
 Select = Callable[[Tensor], Writes]  # what the sampler would write, given an order
+LookAhead = Callable[[Step, Proposal, Tensor, Tensor], Tensor]  # a better order, given one and the tiers
 
 
 class HookRunner:
@@ -47,11 +48,14 @@ class HookRunner:
             answer, decoded, plan.positions, prediction, stop, self.temperature, state, streams, self.memo, plan.samples
         )
 
+    def bias(self, step: Step, log_probs: Tensor) -> Tensor | None:
+        known = log_probs[..., : step.vocabulary]  # the head may be wider than the tokenizer
+        return checked(self.steering, "bias", self.steering.bias(step, known), known)
+
     def propose(self, plan: StepPlan, step: Step, sampler: Sampler, log_probs: Tensor) -> Proposal:
         """The sampler's candidates under the `bias` and `draw` hooks, from the model's own log-probabilities."""
         steering, canvas = self.steering, self.canvas
-        known = log_probs[..., : step.vocabulary]  # the head may be wider than the tokenizer
-        bias = checked(steering, "bias", steering.bias(step, known), known)
+        bias = self.bias(step, log_probs)
         hook = partial(self._draw, step) if steering.uses("draw") or steering.uses("rewrite") else None
         biased = sampler.adjusted(canvas, step, log_probs, bias)
         orders_by_biased = bias is None or steering.bias_orders
@@ -71,7 +75,7 @@ class HookRunner:
         drawn = self.steering.draw(step, known, weights / weights.sum(-1, keepdim=True))
         return checked(self.steering, "draw", drawn, step.positions)
 
-    def order(self, plan: StepPlan, step: Step, proposal: Proposal, reader: Reader, select: Select) -> Tensor:
+    def order(self, step: Step, proposal: Proposal, look_ahead: LookAhead | None = None) -> Tensor:
         """Each row's slots, best first."""
         order = rank(proposal.priority, proposal.reward)
         tier = self._favour(step, proposal.candidates, proposal.log_prob.gather(1, order[:, :1]) - proposal.log_prob)
@@ -79,7 +83,8 @@ class HookRunner:
             return order
         order = rank(proposal.priority, tier, proposal.reward)
         if self.steering.lookahead > 1 and order.shape[1] > 1:
-            return self._look_ahead(plan, step, proposal, order, tier, reader, select)
+            assert look_ahead
+            return look_ahead(step, proposal, order, tier)
         return order
 
     def rewrite(self, plan: StepPlan, step: Step, sampler: Sampler, proposal: Proposal, writes: Writes) -> Writes:
@@ -112,15 +117,15 @@ class HookRunner:
 
         return streams
 
-    def _look_ahead(
+    def look_ahead(
         self,
         plan: StepPlan,
+        reader: Reader,
+        select: Select,
         step: Step,
         proposal: Proposal,
         order: Tensor,
         tier: Tensor,
-        reader: Reader,
-        select: Select,
     ) -> Tensor:
         """Put each of the best favoured slots first, and return the order that leaves most favoured tokens.
 

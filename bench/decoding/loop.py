@@ -4,11 +4,13 @@ from collections.abc import Generator
 from functools import partial
 
 import torch
+from torch import Tensor
 
 from tracemark.bench.decoding.base_sampler import Sampler
 from tracemark.bench.decoding.canvas import Canvas
 from tracemark.bench.decoding.hook_runner import HookRunner
 from tracemark.bench.decoding.recorders import Recorder
+from tracemark.bench.decoding.step_types import Step, StepPlan, Writes
 from tracemark.bench.models.reader import Reader
 from tracemark.bench.store.batch_files import Arrays
 
@@ -27,13 +29,21 @@ def denoise(canvas: Canvas, reader: Reader, sampler: Sampler, hooks: HookRunner,
             step = hooks.step(plan, reader.read(canvas.ids[plan.rows], *span))
             log_probs = step.prediction.log_probs(plan.positions)  # [B, M, V]
             recorder.observe(plan, step, log_probs)
-            proposal = hooks.propose(plan, step, sampler, log_probs)
-            select = partial(sampler.select, plan, step, proposal)
-            writes = select(hooks.order(plan, step, proposal, reader, select))
-            writes = hooks.rewrite(plan, step, sampler, proposal, writes)
-            hooks.commit(step, writes)
+            writes = choose(plan, step, log_probs, sampler, hooks, reader)
             recorder.record(writes, log_probs)
             canvas.write(writes)
             yield plan.done
         reader.finish(canvas.ids)
     return recorder.result(reader)
+
+
+def choose(
+    plan: StepPlan, step: Step, log_probs: Tensor, sampler: Sampler, hooks: HookRunner, reader: Reader | None = None
+) -> Writes:
+    """What one step writes, in this loop or in a user's own. Only lookahead needs the `reader`."""
+    proposal = hooks.propose(plan, step, sampler, log_probs)
+    select = partial(sampler.select, plan, step, proposal)
+    order = hooks.order(step, proposal, reader and partial(hooks.look_ahead, plan, reader, select))
+    writes = hooks.rewrite(plan, step, sampler, proposal, select(order))
+    hooks.commit(step, writes)
+    return writes

@@ -51,6 +51,10 @@ class Recorder:
         writes.into(self.token_logprob, at(log_probs, writes.tokens))
 
     def result(self, reader: Reader) -> Arrays:
+        """At the end of the loop."""
+        return self.arrays()
+
+    def arrays(self) -> Arrays:
         require_finite(self.token_logprob)
         found = {"token_ids": self.canvas.answer.int(), "commit_step": self.commit_step.int()}
         arrays = {name: each.cpu().numpy() for name, each in (found | {"token_logprob": self.token_logprob}).items()}
@@ -79,6 +83,9 @@ class TrajectoryRecorder(Recorder):
         if after_the_last_write := canvas.clock - len(self.confidence):
             everywhere = torch.arange(canvas.tokens, device=canvas.ids.device).expand_as(canvas.answer)
             self.confidence += [reader.read(canvas.ids).top(everywhere)[0]] * after_the_last_write
+        return self.arrays()
+
+    def arrays(self) -> Arrays:
         confidence = torch.stack(self.confidence, dim=1)
         require_finite(confidence)
-        return super().result(reader) | {"confidence": confidence.cpu().numpy()}
+        return super().arrays() | {"confidence": confidence.cpu().numpy()}

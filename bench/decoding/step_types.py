@@ -43,6 +43,8 @@ class StepPlan(NamedTuple):
     """The share of the answers that is sure to be written once this step is over."""
     real: Tensor | None = None
     """[B, M] false where a position is listed again, only to fill up its row."""
+    quotas: Tensor | None = None
+    """[B, 1] where rows have their own. The scheduled quota is then the largest."""
 
     @property
     def scheduled(self) -> ScheduledStep:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tracemark.bench.decoding.canvas import Canvas
+from tracemark.bench.decoding.canvas import Canvas, with_masks
 from tracemark.bench.decoding.step_types import Block, StepPlan
 from tracemark.bench.decoding.transfers import to_device
 from tracemark.bench.models.base import Denoiser
@@ -24,7 +24,9 @@ class AlignedCanvas(Canvas):
         size: int,
         seed: int,
     ) -> None:
-        super().__init__(denoiser, prompts, names, asked + size - 1, seed)
+        tokens = asked + size - 1
+        ids, self.attention = with_masks(denoiser, prompts, tokens)
+        super().__init__(denoiser.codec, ids, names, tokens, seed)
         self.asked, self.size = asked, size
         self._tails = np.array([len(prompt) % size for prompt in prompts])
         self.tails = to_device(self._tails, self.ids.device)

@@ -1,0 +1,1 @@
+"""Steps in a loop that is the user's own, which runs the network and hands over its ids and logits."""
