@@ -1,9 +1,9 @@
 """What a stepper adds to a step of ModernBERT-base; not a test. Run `python -m benchmarks.stepper`.
 
-A plain loop decodes 128 tokens after a prompt of 32, in blocks of 32 with one token a step, on one thread. Its step is
-transformers' own pass and a top-50 draw for the block. After each pass, every stepper takes its own step on those
-logits, at the default decoding. Each call's total processor time is given as a share of the plain loop's. Nothing is
-taken off for the plain draw, which `step` would replace.
+A plain loop decodes the first block of 32 of an answer of 128 tokens, after a prompt of 32, with one token a step and on
+one thread. Its step is transformers' own pass and a top-50 draw for the block. After each pass, every stepper takes its
+own step on those logits, at the default decoding. Each call's total processor time is given as a share of the plain
+loop's. Nothing is taken off for the plain draw, which `step` would replace.
 """
 
 import time
@@ -16,7 +16,19 @@ from transformers import AutoModelForMaskedLM
 import tracemark
 
 PROMPT, TOKENS, BLOCK = 32, 128, 32
-MARKS = "racemark gumbel dgmark pairmark listmark unigram kgw dmark eth tango pattern_mark".split()
+MARKS = [
+    "racemark",
+    "gumbel",
+    "dgmark",
+    "pairmark",
+    "listmark",
+    "unigram",
+    "kgw",
+    "dmark",
+    "eth",
+    "tango",
+    "pattern_mark",
+]
 TEXT = "The river rose all night, and by morning the lower town had moved what it could to the church on the hill. " * 2
 seconds = Counter()
 
@@ -54,24 +66,24 @@ def main():
     own_ids = dict.fromkeys(steppers, ids)
     biasing, favouring, recording = new("unigram"), new("dgmark"), new(None)
     network(ids)
-    for stop in range(PROMPT + BLOCK, PROMPT + TOKENS + 1, BLOCK):
-        for _ in range(BLOCK):
-            with timed("plain step"):
-                logits = network(ids).logits
-                candidates, confidence = plain_draw(ids, logits, stop, mask_id)
-            for name, stepper in steppers.items():
-                with timed(f"step, {name}"):
-                    own_ids[name] = stepper.step(own_ids[name], logits, stop=stop)
-            with timed("bias, unigram"):
-                biasing.bias(ids, logits, stop)
-            with timed("favour, dgmark"):
-                favouring.favour(ids, candidates, confidence)
-            with timed("record"):
-                recording.record(ids, logits)
-            best = confidence.topk(1).indices
-            ids = ids.scatter(1, best, candidates.gather(1, best))
+    stop = PROMPT + BLOCK
+    for _ in range(BLOCK):
+        with timed("plain step"):
+            logits = network(ids).logits
+            candidates, confidence = plain_draw(ids, logits, stop, mask_id)
+        for name, stepper in steppers.items():
+            with timed(f"step, {name}"):
+                own_ids[name] = stepper.step(own_ids[name], logits, stop=stop)
+        with timed("bias, unigram"):
+            biasing.bias(ids, logits, stop)
+        with timed("favour, dgmark"):
+            favouring.favour(ids, candidates, confidence)
+        with timed("record"):
+            recording.record(ids, logits)
+        best = confidence.topk(1).indices
+        ids = ids.scatter(1, best, candidates.gather(1, best))
     for name, total in seconds.items():
-        print(f"{name}: {total / TOKENS * 1000:.1f} ms, {total / seconds['plain step']:.2%}")
+        print(f"{name}: {total / BLOCK * 1000:.1f} ms, {total / seconds['plain step']:.2%}")
 
 
 if __name__ == "__main__":

@@ -143,6 +143,13 @@ class Sampler:
         return self.decoding.order == "confidence" and not self.decoding.order_temperature and not self.ends_last
 
     @property
+    def places_blindly(self) -> bool:
+        """Whether the positions that it writes depend on no prediction and no candidate."""
+        decoding = self.decoding
+        by_schedule = decoding.threshold is None and not decoding.blockwise
+        return by_schedule and decoding.order in ("random", "left_to_right") and not self.ends_last
+
+    @property
     def ends_last(self) -> bool:
         return self.decoding.eos in ("last", "last_renormalised")
 

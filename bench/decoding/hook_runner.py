@@ -58,7 +58,8 @@ class HookRunner:
         bias = self.bias(step, log_probs)
         hook = partial(self._draw, step) if steering.uses("draw") or steering.uses("rewrite") else None
         biased = sampler.adjusted(canvas, step, log_probs, bias)
-        orders_by_biased = bias is None or steering.bias_orders
+        same_order = sampler.places_blindly and not steering.uses("favour")  # which spares a second draw
+        orders_by_biased = bias is None or steering.bias_orders or same_order
         del bias
         if orders_by_biased:
             proposal = sampler.propose(canvas, plan, step, biased, hook)

@@ -1,11 +1,14 @@
 """The trajectory of a user's loop, in which a step's tokens are known only after its logits."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from tracemark.bench.decoding.own_loop.canvas import FollowedCanvas
+from tracemark.bench.decoding.own_loop.tensors import require_distributions
 from tracemark.bench.decoding.recorders import TrajectoryRecorder
-from tracemark.bench.decoding.step_types import Step, StepPlan, Writes
+from tracemark.bench.decoding.step_types import Writes
+from tracemark.bench.decoding.token_choice import columns
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.models.codec import Codec
 
@@ -18,26 +21,32 @@ class Notes:
             raise TracemarkError(f"some tokens were decoded before the first record. {EVERY_STEP}, from all masks on")
         self.canvas, self.recorder = canvas, TrajectoryRecorder(canvas)
         self.prompts = _unpadded(canvas.prompts, codec)
-        self._open: tuple[Tensor, Tensor, Tensor] | None = None
+        self._log_probs = torch.empty(0)  # [B, L, V] of the open step. Reusing the memory halves a record's time
+        self._were_masked: Tensor | None = None
 
     @property
     def is_open(self) -> bool:
         """Whether a step has been noted, and not yet its tokens."""
-        return self._open is not None
+        return self._were_masked is not None
 
-    def open(self, plan: StepPlan, step: Step) -> None:
+    def open(self, logits: Tensor) -> None:
         """It keeps a copy, since the caller may change the logits in place."""
-        log_probs = step.prediction.log_probs(plan.positions)
-        self.recorder.observe(plan, step, log_probs)
-        self._open = plan.positions, self.canvas.masked.gather(1, plan.positions), log_probs
+        if self._log_probs.shape != logits.shape:
+            self._log_probs = logits.new_empty(logits.shape, dtype=torch.float32)
+        for row, kept in zip(logits, self._log_probs, strict=True):
+            torch.log_softmax(row.float(), -1, out=kept)
+        best = self._log_probs.amax(-1)
+        require_distributions(best[..., None])
+        self.recorder.confidence.append(best.exp())
+        self._were_masked = self.canvas.masked.clone()
 
     def close(self) -> None:
         """Once the canvas holds what the step wrote."""
-        assert self._open
-        canvas, (positions, were_masked, log_probs) = self.canvas, self._open
-        chosen = were_masked & ~canvas.masked.gather(1, positions)
-        self.recorder.record(Writes(canvas.rows, positions, canvas.answer.gather(1, positions), chosen), log_probs)
-        self._open = None
+        assert self._were_masked is not None
+        canvas = self.canvas
+        chosen = self._were_masked & ~canvas.masked
+        self.recorder.record(Writes(canvas.rows, columns(chosen), canvas.answer * chosen, chosen), self._log_probs)
+        self._were_masked = None
 
 
 def _unpadded(prompts: np.ndarray, codec: Codec) -> list[list[int]]:

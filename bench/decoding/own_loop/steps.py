@@ -161,12 +161,9 @@ class OwnLoop:
 
     def record(self, logits: Tensor) -> None:
         """Two records of the same ids are two steps, of which the first wrote nothing."""
-        canvas = self.canvas
-        require_distributions(logits)
-        self.notes = self.notes or Notes(canvas, self.codec)
+        self.notes = self.notes or Notes(self.canvas, self.codec)
         self.close_idle_step()
-        plan, prediction = canvas.plan(canvas.tokens), prediction_of(self.codec, logits)
-        self.notes.open(plan, Step(canvas.answer, ~canvas.masked, plan.positions, prediction, canvas.tokens, 0.0))
+        self.notes.open(logits)
 
     def close_idle_step(self) -> None:
         if self.notes and self.notes.is_open:

@@ -26,6 +26,7 @@ from tests.tracemark.api.own_loop import (
     whole_model,
 )
 from tracemark.bench.attribution.trajectories import ARRAYS
+from tracemark.bench.decoding.base_sampler import Sampler
 
 ROOT = Path(__file__).parents[3]
 IN_STEPS = [file.stem for file in sorted((ROOT / "conf" / "watermark").glob("[a-z]*.yaml")) if file.stem != "none"]
@@ -56,6 +57,7 @@ def test_every_preset_gives_the_tokens_of_generate(name):
     [
         ("racemark", *ONE_BY_ONE, {"order": "random", "eos": "ban", "repeat_penalty": 1.0}),
         ("dgmark", {"tokens": 4, "block": 2, "steps": 6}, {2: [1, 1, 0], 4: [1, 1, 0]}, {"order": "entropy"}),
+        ("dmark", *UNEVEN, {"order": "random"}),
         ("eth", {"tokens": 4, "steps": 4}, {4: [0, 1, 1, 2]}, {"sampler": "dream", "order_temperature": 0.5}),
     ],
 )
@@ -97,6 +99,13 @@ def test_the_defaults_are_those_of_generate(tiny):
     assert found[:, P:].tolist() == [
         a.token_ids for a in tracemark.generate(modernbert, PROMPTS, mark, **ONE_BY_ONE[0])
     ]
+
+
+@pytest.mark.parametrize("order", ["random", "left_to_right"])
+def test_a_blind_order_spares_dmarks_second_draw_and_changes_no_token(order, monkeypatch):
+    found = stepped(new("dmark", order=order, **SAMPLED), UNEVEN[1])
+    monkeypatch.setattr(Sampler, "places_blindly", False)
+    assert found.equal(stepped(new("dmark", order=order, **SAMPLED), UNEVEN[1]))
 
 
 def test_each_row_may_have_its_own_count():
@@ -174,4 +183,4 @@ def test_the_manuals_page_runs_and_its_texts_are_detected(capsys):
     torch.manual_seed(0)
     exec(re.sub(r"(?m)^path = .*", trial, code).replace("128, 32", "64, 32"), {})
     assert capsys.readouterr().out.splitlines() == ["[True, True]"] * 3
-    assert tracemark.load_trajectories("dgmark.npz").shape == (64, 64)
+    assert tracemark.load_trajectories("listmark.npz").shape == (64, 64)

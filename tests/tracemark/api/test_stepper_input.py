@@ -42,7 +42,7 @@ def test_bad_input_is_refused_and_the_batch_goes_on_as_if_it_had_not_come():
             stepper.step(*given)
     ids = stepper.step(ids, logits, 5, stop=P + 32)
     assert ids.equal(stepped(new("racemark", **SAMPLED), {2: [2], 4: [2]}))
-    with pytest.raises(TracemarkError, match="no mask is left .* make a new one"):
+    with pytest.raises(TracemarkError, match=r"no mask is left .* make a new one"):
         stepper.step(ids, logits)
 
 
