@@ -1,8 +1,8 @@
 """What a stepper adds to a step of ModernBERT-base; not a test. Run `python -m benchmarks.stepper`.
 
-A plain loop decodes the first block of 32 of an answer of 128 tokens, after a prompt of 32, with one token a step and on
-one thread. Its step is transformers' own pass and a top-50 draw for the block. After each pass, every stepper takes its
-own step on those logits, at the default decoding. Each call's total processor time is given as a share of the plain
+A plain loop decodes the first block of 32 of an answer of 128 tokens, after a prompt of 32, with one token a step and
+on one thread. Its step is transformers' own pass and a top-50 draw for the block. After each pass, every stepper takes
+its own step on those logits, at the default decoding. Each call's total processor time is given as a share of the plain
 loop's. Nothing is taken off for the plain draw, which `step` would replace.
 """
 
