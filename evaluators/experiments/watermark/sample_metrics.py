@@ -60,6 +60,8 @@ class Measurer:
             UNMARKED: [each for each in scored if (each.kind, each.part) == ("unmarked", "test")],
         }
         figures, ours = Figures(), self._ours(sets[TEST], detector)
+        if detector and self.config.watermark and self.config.watermark.message_bits:
+            figures.values["message_bits"] = self.config.watermark.message_bits
         for start, passages in sets.items():
             metrics = ({} if start == UNMARKED else ours) | self.chosen | dict(more or {})
             if passages or start != UNMARKED:

@@ -15,10 +15,10 @@ from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.quality.metric_names import objection
 
 SMALL = "data.limit=4", "data.calibration_limit=2", "decoding.eos=ban", "judge.path=null"
-MARKED = "experiment=watermark", "watermark=unigram", *SMALL
+MARKED = "experiment=watermark", "watermark=unigram", "human_texts=0", *SMALL
 FRONTIER = (
     *("experiment=watermark_frontier", "watermark=unigram", "watermark.strength=1", "attack=none", *SMALL[:3]),
-    *("experiment.budgets=100", "experiment.bigram_drop=1", "human_texts=0"),
+    *("experiment.budgets=100", "experiment.bigram_drop=1", "human_texts=0", "min_tokens=0"),
 )
 
 
@@ -81,12 +81,13 @@ def test_a_metric_gets_the_attacked_text_its_original_and_the_rows_detection(run
     assert row["n_some"] == 2 and "some leaves out 2 of 4 test texts" in row["notice"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "job",
     [
         ("experiment=generate", "data.limit=4"),
         ("experiment=tasks", "watermark=unigram", "data.limit=4", "data.calibration_limit=0", "trainer.max_steps=1"),
-        pytest.param(FRONTIER, marks=pytest.mark.slow),
+        FRONTIER,
     ],
     ids=lambda job: job[0],
 )
@@ -140,6 +141,7 @@ def test_a_version_follows_code_and_settings_but_not_comments():
     assert version() != first
 
 
+@pytest.mark.slow
 def test_a_setting_is_swept(command):
     job = "experiment=generate", "model=tiny", "logger=none", "length.tokens=8", "length.block=8", "data.limit=2"
     reply = command("run", "-m", *job, "metrics=[copying]", "metric.copying.min_letters=1,9", "hydra.sweep.dir=swept")
@@ -159,7 +161,7 @@ def test_check_passes_the_example_and_finds_faults(command):
 
 def test_messages_are_recovered_here_and_from_the_runs_file(run, bring):  # noqa: F811
     job = "watermark=bytemark", "watermark.strength=20", "judge.path=null"
-    ours = run("experiment=watermark", *job, *SMALL[:3], "length.tokens=32")
+    ours = run("experiment=watermark", *job, *SMALL[:3], "length.tokens=32", "human_texts=0")
     lines = [line for line in ours.jsonl("samples") if line["watermark"] == "bytemark"]
     config = RunConfig.compose(["experiment=watermark", "model=tiny", *job])
     detector, codec = config.watermark.detector(), config.model.codec
@@ -169,7 +171,7 @@ def test_messages_are_recovered_here_and_from_the_runs_file(run, bring):  # noqa
     }
     assert values(ours, "bit_accuracy") == right and ours.rows[0]["bit_accuracy"] > 0.6
     assert ours.rows[0]["exact_recovery"] == np.mean([each == 1 for each in right.values()])
-    assert "bit_accuracy" not in ours.rows[-1]
+    assert ours.rows[0]["message_bits"] == 8 and "bit_accuracy" not in ours.rows[-1]
     texts = ours.jsonl("attacked")
     emptied = next(line for line in texts if line["label"] and line["split"] == "test")
     emptied |= {"text": "", "digest": ""}
@@ -177,7 +179,7 @@ def test_messages_are_recovered_here_and_from_the_runs_file(run, bring):  # noqa
 
 
 def test_a_scan_under_paste_has_a_span_overlap(run):
-    result = run(*MARKED, "watermark.strength=20", "length.tokens=32", "detector=scan", "attack=paste", "human_texts=0")
+    result = run(*MARKED, "watermark.strength=20", "length.tokens=32", "detector=scan", "attack=paste")
     assert result.rows[0]["n_span_overlap"] == 4 and result.rows[0]["span_overlap"] > 0.6
     assert {row["detector"] for row in result.rows if "span_overlap" in row} == {"scan"}
 
