@@ -18,7 +18,7 @@ SMALL = "data.limit=4", "data.calibration_limit=2", "decoding.eos=ban", "judge.p
 MARKED = "experiment=watermark", "watermark=unigram", "human_texts=0", *SMALL
 FRONTIER = (
     *("experiment=watermark_frontier", "watermark=unigram", "watermark.strength=1", "attack=none", *SMALL[:3]),
-    *("experiment.budgets=100", "experiment.bigram_drop=1", "human_texts=0", "min_tokens=0"),
+    *("experiment.budgets=100", "experiment.bigram_drop=1", "human_texts=0", "min_tokens=0", "data=builtin"),
 )
 
 
@@ -102,7 +102,7 @@ def test_every_experiment_with_answers_measures_them(run, job):
 
 def test_a_crash_names_its_line_and_loses_no_text(run, command):
     write("broken", "return 1 / 0")
-    job = "experiment=generate", "model=tiny", "logger=none", "length.tokens=16", "length.block=8", "data.limit=2"
+    job = *MARKED, "model=tiny", "logger=none", "length.tokens=16", "length.block=8"
     error = command("run", *job, "metrics=[broken]").error
     assert "metric broken failed at own_broken.py, line 5" in error and "ZeroDivisionError" in error
     assert run(*job).cost["forward_passes"] == 0
@@ -178,6 +178,7 @@ def test_messages_are_recovered_here_and_from_the_runs_file(run, bring):  # noqa
     assert values(bring(*saved(texts), *job), "bit_accuracy") == right | {emptied["id"]: 0.5}
 
 
+@pytest.mark.slow
 def test_a_scan_under_paste_has_a_span_overlap(run):
     result = run(*MARKED, "watermark.strength=20", "length.tokens=32", "detector=scan", "attack=paste")
     assert result.rows[0]["n_span_overlap"] == 4 and result.rows[0]["span_overlap"] > 0.6
