@@ -197,7 +197,7 @@ class Watermark(Settings):
 
     def row_steerings(self, keys: Sequence[Key], messages: Sequence[int] | None) -> list[Steering]:
         """Each sample's hooks. Samples with the same key and message share one object."""
-        rows = list(zip(keys, messages or [None] * len(keys), strict=True))
+        rows = [(key, messages[row] if messages else None) for row, key in enumerate(keys)]
         distinct = {row: self.steering(*row) for row in dict.fromkeys(rows)}
         return [distinct[row] for row in rows]
 
