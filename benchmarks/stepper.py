@@ -3,7 +3,7 @@
 A plain loop decodes the first block of 32 of an answer of 128 tokens, after a prompt of 32, with one token a step and
 on one thread. Its step is transformers' own pass and a top-50 draw for the block. After each pass, every stepper takes
 its own step on those logits, at the default decoding. Each call's total processor time is given as a share of the plain
-loop's. Nothing is taken off for the plain draw, which `step` would replace.
+loop's. `step` replaces the plain draw, so what it adds is its own share less the draw's.
 """
 
 import time
@@ -70,7 +70,8 @@ def main():
     for _ in range(BLOCK):
         with timed("plain step"):
             logits = network(ids).logits
-            candidates, confidence = plain_draw(ids, logits, stop, mask_id)
+            with timed("of which the plain draw"):
+                candidates, confidence = plain_draw(ids, logits, stop, mask_id)
         for name, stepper in steppers.items():
             with timed(f"step, {name}"):
                 own_ids[name] = stepper.step(own_ids[name], logits, stop=stop)

@@ -43,7 +43,7 @@ def choose(
     """What one step writes, in this loop or in a user's own. Only lookahead needs the `reader`."""
     proposal = hooks.propose(plan, step, sampler, log_probs)
     select = partial(sampler.select, plan, step, proposal)
-    order = hooks.order(step, proposal, reader and partial(hooks.look_ahead, plan, reader, select))
+    order = hooks.order(step, proposal, partial(hooks.look_ahead, plan, reader, select) if reader else None)
     writes = hooks.rewrite(plan, step, sampler, proposal, select(order))
     hooks.commit(step, writes)
     return writes

@@ -77,8 +77,8 @@ def stepper(
     how = build(defaults["decoding"] | decoding, "decoding", Decoding)
     _require_one_pass(how, mark)
     if message is not None:
-        several = isinstance(message, Iterable) and getattr(message, "ndim", 1) and not isinstance(message, str | bytes)
-        message = list(message) if several else message  # type: ignore[arg-type]
+        if isinstance(message, Iterable) and not isinstance(message, str | bytes):
+            message = message.tolist() if hasattr(message, "tolist") else list(message)
         _messages(message, mark, len(message) if isinstance(message, list) else 1)
     return Stepper(model, mark, mark.decoding(how) if mark else how, call, message, list(decoding))
 

@@ -65,7 +65,7 @@ def row_counts(count: Any, rows: int) -> np.ndarray:
 
 
 def is_whole(value: Any) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool) and abs(value) < 1 << 62
+    return isinstance(value, int | np.integer) and not isinstance(value, bool) and abs(int(value)) < 1 << 62
 
 
 def ordinary_copy(values: Tensor, dtype: torch.dtype | None = None) -> Tensor:
@@ -84,7 +84,7 @@ def no_prediction(codec: Codec, answer: Tensor) -> Prediction:
     return prediction_of(codec, answer.new_empty(*answer.shape, 0))
 
 
-@dataclass(frozen=True)
+@dataclass
 class _GivenHead:
     """Its hidden states are the logits themselves."""
 
