@@ -118,11 +118,12 @@ class Catalogue:
         """Before anything is ranked by it."""
         if self.higher_is_better(name) is not None:
             return
-        if name not in self.declared:
+        own = unversioned(name)
+        if name not in self.declared or own in TITLES:
             raise TracemarkError(f"{name} is not a figure to rank by. Choose from: {'; '.join(self._directed)}")
         raise TracemarkError(
-            f"nobody has said whether a higher {name} is better, so it cannot rank. Say so in its run's config, "
-            "and run that again"
+            f"nobody has said whether a higher {name} is better, so it cannot rank. Run its corpus again with "
+            f"experiment.higher_is_better=[{own}] or experiment.lower_is_better=[{own}]"
         )
 
     @property

@@ -64,6 +64,11 @@ class Result:
         return {} if is_study and not self.run.results.get("row_configs") else self.run.config_of(self.index)
 
     @property
+    def is_outside(self) -> bool:
+        """Its texts or its scores were made elsewhere."""
+        return bool(self.values.get("source"))
+
+    @property
     def competes(self) -> bool:
         """It is of a method under test, and no control."""
         values = self.values

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from tracemark.bench.hashing import digest
 from tracemark.evaluators.report.load.rows import Result, Values
+from tracemark.evaluators.report.rank.settings import ACROSS
 from tracemark.evaluators.results.catalogue import fields_of
 from tracemark.evaluators.results.rows import attack_id, perplexity_model_id, prompts_digest
 from tracemark.evaluators.results.tables import grouped
@@ -26,6 +27,12 @@ class OutsideResult(Result):
     beside: Sequence[Result] = field(default=(), compare=False)
     """The leaderboard's rows: ours, or where it has none of those, the outside ones."""
     report_has_ours: bool = False
+    given: Result = field(kw_only=True, compare=False)
+    """The row before it was placed."""
+
+    @cached_property
+    def arm(self) -> dict[str, Values]:
+        return self.given.arm
 
     @cached_property
     def conditions(self) -> Values:
@@ -33,7 +40,7 @@ class OutsideResult(Result):
 
     @cached_property
     def values(self) -> Values:
-        values, neighbour = dict(Result(self.run, self.index).values), self.beside[0]
+        values, neighbour = dict(self.given.values), self.beside[0]
         notes, thresholds = [values["note"]], {each.values.get("threshold_source") for each in self.beside}
         added = {each for metric in self.run.catalogue.added for each in fields_of(metric)}
         ours = [name for name in values if name not in added]
@@ -45,7 +52,7 @@ class OutsideResult(Result):
         if values["judge"] and values["judge"] != next(filter(None, models), values["judge"]):
             values |= {name: None for name in ours if "ppl" in name}
             notes.append(OTHER_PERPLEXITY_MODEL)
-        if not _is_outside(neighbour):
+        if not neighbour.is_outside:
             values |= {name: neighbour.values[name] for name in ("attack", "amount")}
             notes.append(ONLY_THE_PROMPTS)
         elif self.report_has_ours:
@@ -58,7 +65,7 @@ class OutsideResult(Result):
         scores = self.run.scores.get(self.index)
         if not scores or not self.values["prompts"]:
             return scores
-        our_runs = {each.run.name: each.run for each in self.beside if not _is_outside(each)}.values()
+        our_runs = {each.run.name: each.run for each in self.beside if not each.is_outside}.values()
         generations = (lines for run in our_runs for lines in run.samples.values())
         our_ids = {line["asked"]: line["id"] for lines in generations for line in lines}
         return replace(scores, ids=[str(our_ids.get(line["asked"], line["asked"])) for line in self.samples])
@@ -75,19 +82,16 @@ class OutsideResult(Result):
 
 def with_outside_placed(results: Sequence[Result]) -> list[Result]:
     """Each outside row goes on every leaderboard of the same prompts and attack, or else on one of its own."""
-    ours = [each for each in results if not _is_outside(each)]
-    outside = grouped(filter(_is_outside, results), _test_set)
+    ours = [each for each in results if not each.is_outside]
+    theirs = (each for each in results if each.is_outside)
+    outside = grouped(theirs, lambda each: (_test_set(each), each.conditions.get(ACROSS)))
     boards = [(rows, _test_sets(rows)) for rows in _joinable(ours)] if outside else []
     placed = list[Result]()
-    for test_set, own in outside.items():
+    for (test_set, _), own in outside.items():
         matching = [rows for rows, test_sets in boards if test_set in test_sets]
         for rows in matching or [own]:
-            placed += [OutsideResult(each.run, each.index, rows, bool(boards)) for each in own]
+            placed += [OutsideResult(each.run, each.index, rows, bool(boards), given=each) for each in own]
     return ours + placed
-
-
-def _is_outside(result: Result) -> bool:
-    return bool(result.values.get("source"))
 
 
 def _joinable(ours: Sequence[Result]) -> Iterator[list[Result]]:

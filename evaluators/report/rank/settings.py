@@ -10,7 +10,7 @@ from tracemark.bench.attacks.base import with_amount
 from tracemark.bench.errors import TracemarkError
 from tracemark.evaluators.report.load.rows import Result, Values
 from tracemark.evaluators.report.rank.names import short_key, without
-from tracemark.evaluators.results.tables import LABELS
+from tracemark.evaluators.results.tables import LABELS, grouped
 
 AXES = {
     "attack": ("attack.", "human_texts"),
@@ -45,7 +45,7 @@ class Setting:
     def among(cls, results: Sequence[Result], name: str) -> "Setting":
         setting = cls(name)
         pairs = defaultdict(set)
-        for result in filter(_is_under_test, results):
+        for result in _under_test(results):
             value = setting.value(result)
             for key, own in _recorded(result).items():
                 pairs[key].add((value, _as_value(own)))
@@ -133,30 +133,33 @@ def varies(name: str, results: Sequence[Result]) -> bool:
     """It has two values; or one method has it set in some rows and not in others."""
     if name in NAMES_A_METHOD or name.endswith(UNREADABLE) or name.startswith(("logger.", "experiment.")):
         return False
-    by_method, setting = defaultdict(set), Setting(name)
-    for result in filter(_is_under_test, results):
-        by_method[_method_of(result)].add(setting.value(result))
-    values = set[Value]().union(*by_method.values()) - {None}
-    return len(values) > 1 or any(len(own) > 1 for own in by_method.values())
+    by_origin = grouped(filter(_competes, results), lambda result: result.is_outside)
+    return any(_varies_among(Setting(name), own) for own in by_origin.values())
+
+
+def _varies_among(setting: Setting, results: Sequence[Result]) -> bool:
+    by_method = [set(map(setting.value, own)) for own in grouped(results, _method_of).values()]
+    return len(set[Value]().union(*by_method) - {None}) > 1 or any(len(own) > 1 for own in by_method)
 
 
 def spread_over(setting: Setting, results: Sequence[Result]) -> list[Result]:
     """Each row at its own value. A control or a method that the setting does not concern stands at every value."""
-    under_test = list(filter(_is_under_test, results))
+    under_test = _under_test(results)
+    has_ours = any(not result.is_outside for result in under_test)
     concerned = {_method_of(result) for result in under_test if setting.value(result) is not None}
 
     def is_everywhere(result: Result) -> bool:
-        if _is_under_test(result):
+        if _competes(result):
             return setting.of_method and _method_of(result) not in concerned
         return not any(key in result.conditions | result.arm["seeds"] for key in setting.tied)
 
     values = dict.fromkeys(setting.value(result) for result in under_test if not is_everywhere(result))
     spread = list[Result]()
     for result in results:
-        if result.values.get("source"):  # it will join the leaderboards that have its prompts
+        if has_ours and result.is_outside:  # it will join the leaderboards that have its prompts
             spread.append(result)
         elif is_everywhere(result):
-            note = f"it has no {setting.name}, so each column repeats it" if _is_under_test(result) else ""
+            note = f"it has no {setting.name}, so each column repeats it" if _competes(result) else ""
             spread += [AtSetting(result.run, result.index, setting=setting, at=each, note=note) for each in values]
         else:
             spread.append(AtSetting(result.run, result.index, setting=setting, at=setting.value(result)))
@@ -188,9 +191,14 @@ def _recorded(result: Result) -> Values:
     return result.conditions | result.arm["method"]
 
 
-def _is_under_test(result: Result) -> bool:
-    """Of our own rows, those that are no control."""
-    return "arm" in result.values and result.competes and not result.values.get("source")
+def _under_test(results: Sequence[Result]) -> list[Result]:
+    """The rows that decide what goes across: ours, or where there are none, those made elsewhere."""
+    rivals = list(filter(_competes, results))
+    return [result for result in rivals if not result.is_outside] or rivals
+
+
+def _competes(result: Result) -> bool:
+    return "arm" in result.values and result.competes
 
 
 def _method_of(result: Result) -> tuple[Any, ...]:

@@ -19,8 +19,7 @@ REPEATED = "Where a line has several points at one value, they differ in another
 
 def ablations(boards: Sequence[Leaderboard], across: Sequence[str] = (), metrics: Sequence[str] = ()) -> list[Chart]:
     """By default along each recorded setting that varies, of the metric that ranks and those that the runs added."""
-    placed = [(board, entry) for board in boards for entry in board.entries if entry.competes]
-    placed = [(board, entry) for board, entry in placed if "arm" in entry.values and not entry.values.get("source")]
+    placed = [(board, entry) for board in boards for entry in board.entries if entry.competes and "arm" in entry.values]
     settings = [_asked(name, placed) for name in dict.fromkeys(across)] or _recorded_settings(placed)
     found = list[Chart]()
     for setting in settings:
