@@ -97,7 +97,7 @@ def generate(
         **decoding: Any `decoding.*` key, such as `temperature` (0 is greedy), `top_k`, `order` or `repeat_penalty`.
     """
     mark = None if watermark is None else keyed(watermark)
-    defaults = _defaults(loaded(model), watermarked=mark is not None, own_sampling="temperature" in decoding)
+    defaults = decoding_defaults(loaded(model), watermarked=mark is not None, own_sampling="temperature" in decoding)
     asked = {name: size for name, size in (("tokens", tokens), ("block", block), ("steps", steps)) if size != "default"}
     if commits is not None:
         asked["commits"] = commits
@@ -112,7 +112,7 @@ def generate(
         notice(f"watermark={mark.name} will leave no mark: {reason}")
     answers, place = Answers(), workspace(store, model.device, call.batch_size)
     examples = [Example(record.id, record.text) for record in records(prompts, "prompt")]
-    messages = None if message is None else _messages(message, mark, len(examples))
+    messages = None if message is None else checked_messages(message, mark, len(examples))
     if examples:
         key = mark.key if mark else None
         generation = generate_stage(
@@ -125,7 +125,7 @@ def generate(
     return answers
 
 
-def _messages(given: Any, mark: Watermark | None, count: int) -> list[int]:
+def checked_messages(given: Any, mark: Watermark | None, count: int) -> list[int]:
     if mark is None:
         raise TracemarkError("a message needs a multi-bit watermark to carry it. Give one, or leave out message=")
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
@@ -136,7 +136,7 @@ def _messages(given: Any, mark: Watermark | None, count: int) -> list[int]:
     return messages
 
 
-def _defaults(model: LoadedModel, watermarked: bool, own_sampling: bool) -> dict[str, Any]:
+def decoding_defaults(model: LoadedModel, watermarked: bool, own_sampling: bool) -> dict[str, Any]:
     """The command's, which depend on whether there is a watermark, and on whether a temperature is set."""
     if not watermarked:
         return model.defaults.values

@@ -10,7 +10,7 @@ from pydantic import NonNegativeInt
 from torch import Tensor
 
 from tracemark.api.arguments import records
-from tracemark.api.generation import _defaults, _messages
+from tracemark.api.generation import checked_messages, decoding_defaults
 from tracemark.api.models import LoadedModel, loaded
 from tracemark.api.watermarks import KeyedWatermark, keyed
 from tracemark.bench.attribution.trajectories import Trajectories, padded_prompts
@@ -73,13 +73,13 @@ def stepper(
     if sizes := [name for name in ("tokens", "block", "steps", "commits") if name in decoding]:
         raise TracemarkError(f"a stepper takes no {sizes[0]}=. Your loop sets it, through ids, count and stop")
     call = build({"prompt_length": prompt_length, "seed": seed, "first_prompt": first_prompt}, "", _Call)
-    defaults = _defaults(model, watermarked=mark is not None, own_sampling="temperature" in decoding)
+    defaults = decoding_defaults(model, watermarked=mark is not None, own_sampling="temperature" in decoding)
     how = build(defaults["decoding"] | decoding, "decoding", Decoding)
     _require_one_pass(how, mark)
     if message is not None:
         if isinstance(message, Iterable) and not isinstance(message, str | bytes):
             message = message.tolist() if hasattr(message, "tolist") else list(message)
-        _messages(message, mark, len(message) if isinstance(message, list) else 1)
+        checked_messages(message, mark, len(message) if isinstance(message, list) else 1)
     return Stepper(model, mark, mark.decoding(how) if mark else how, call, message, list(decoding))
 
 
@@ -250,7 +250,9 @@ class Stepper:
         canvas = FollowedCanvas(self._codec, ids, names, call.prompt_length, call.seed)
         if mark and mark.message_bits:
             given = self._message
-            self._messages = mark.messages(call.seed, names) if given is None else _messages(given, mark, len(ids))
+            self._messages = (
+                mark.messages(call.seed, names) if given is None else checked_messages(given, mark, len(ids))
+            )
             steering = PerKeySteering(mark.row_steerings([mark.key] * len(ids), self._messages))
         self._loop = OwnLoop(canvas, self._codec, self._sampler, steering)
         return self._loop

@@ -1,4 +1,4 @@
-"""`tracemark detect`: test texts for a watermark. It loads the tokenizer, never weights."""
+"""`tracemark detect`: test texts for a watermark. It loads the model's tokenizer, never its weights."""
 
 from collections.abc import Mapping
 from dataclasses import fields

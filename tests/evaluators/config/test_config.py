@@ -129,7 +129,7 @@ def test_one_list_of_models_serves_every_scenario():
 
 
 def test_an_unknown_command_lists_the_known_ones(command):
-    assert "attribute, check, detect, device, leaderboard, report, run, store" in command("train").error
+    assert "attribute, check, detect, device, download, leaderboard, report, run, store" in command("train").error
 
 
 def test_help_lists_the_users_options_and_nothing_that_is_no_option(command, tmp_path):
