@@ -182,6 +182,9 @@ class RunConfig(Config):
                 notice(f"watermark={node['name']} ignores watermark.{name}")
         node.pop("strengths", None)
         bits = node.pop("message_bits", None)
+        for name in node.keys() - Watermark.model_fields.keys():
+            if self._hands_on(name):  # a key of the user's own, which the rule or the channel takes
+                del node[name]
         watermark = build(node, "watermark", Watermark) if "rule" in node else None
         if not watermark and node.get("message") is not None:
             raise TracemarkError(f"watermark={node['name']} carries no message. Leave out watermark.message")
@@ -189,6 +192,11 @@ class RunConfig(Config):
             has = f"{carried} bits, whatever watermark.message_bits says" if carried else "no message"
             raise TracemarkError(f"watermark={node['name']} carries {has}. Leave out message_bits. {HOW_TO_CARRY}")
         return watermark
+
+    def _hands_on(self, name: str) -> bool:
+        """Whether the watermark's own node interpolates that key of it."""
+        use = rf"\$\{{(watermark\.|\.\.+){re.escape(name)}[}}.]"
+        return bool(re.search(use, str(self.composed.get("watermark"))))
 
     @property
     def key(self) -> Key:

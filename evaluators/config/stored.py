@@ -54,6 +54,7 @@ class MarkedRun:
         if overrides:
             _reconcile(values, overrides)
         _refuse_unknown_files(values, folder)
+        values["watermark"] = _without_own_keys(values["watermark"])
         config = RunConfig.resolved(values, overrides)
         return cls(folder, config, recorded, _rule_sources(results), _names_used(results))
 
@@ -166,6 +167,12 @@ def _migrated(node: Any) -> Any:
     if old := OLD_TARGET.fullmatch(str(node.get("_target_"))):
         node["_target_"] = f"tracemark.{RENAMED_CLASSES.get(old['name'], old['name'])}"
     return node
+
+
+def _without_own_keys(watermark: dict[str, Any]) -> dict[str, Any]:
+    """Those that a user's preset handed on to its rule or channel, which hold their values."""
+    ours = {*Watermark.model_fields, "strength", "lookahead", "message_bits"}
+    return {name: value for name, value in watermark.items() if name in ours}
 
 
 def _is_of_a_run(file: Path) -> bool:

@@ -7,7 +7,8 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.bench.files import write_text
 from tracemark.bench.hashing import digest
 from tracemark.evaluators.report.load.runs import Problem, Run
-from tracemark.evaluators.report.rank.leaderboards import leaderboards
+from tracemark.evaluators.report.rank.leaderboards import Leaderboard, leaderboards
+from tracemark.evaluators.report.rank.variants import baseline_entries
 from tracemark.evaluators.report.render.charts import charts
 from tracemark.evaluators.report.render.conclusions import conclusions_markdown
 from tracemark.evaluators.report.render.figures import remove_figures, write_figures
@@ -43,6 +44,8 @@ def write_report(
     if rank_by:
         catalogue.check_direction(rank_by)
     boards = leaderboards(runs, rank_by, baseline)
+    if baseline and rank_by:
+        _require_figure(baseline, rank_by, boards)
     if rank_by and not any(board.metric in (rank_by, CALIBRATED + rank_by) for board in boards):
         raise TracemarkError(f"no method here has {rank_by} to rank by. Choose another, or leave --rank-by out")
     advise(entry for board in boards for entry in board.entries)
@@ -64,3 +67,11 @@ def write_report(
         matrices = {digest([each.title, each.values]): each for run in runs for each in run.matrices}
         write_figures(out / "charts", plots, list(matrices.values()))
     return len(boards)
+
+
+def _require_figure(baseline: str, metric: str, boards: Sequence[Leaderboard]) -> None:
+    """Or nothing would be tested against the baseline."""
+    ranked = [board for board in boards if board.metric == metric]
+    figures = [entry.values.get(metric) for board in ranked for entry in baseline_entries(baseline, board.entries)]
+    if figures and all(figure is None for figure in figures):
+        raise TracemarkError(f"the baseline {baseline} has no {metric}. Choose another, or leave out --baseline")

@@ -36,7 +36,7 @@ class Notes:
         for row, kept in zip(logits, self._log_probs, strict=True):
             torch.log_softmax(row.float(), -1, out=kept)
         best = self._log_probs.amax(-1)
-        require_distributions(best[..., None])
+        require_distributions(logits, best)
         self.recorder.confidence.append(best.exp())
         self._were_masked = self.canvas.masked.clone()
 

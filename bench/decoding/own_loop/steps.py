@@ -171,5 +171,6 @@ class OwnLoop:
             self.canvas.tick(self.canvas.samples)
 
     def _prediction(self, logits: Tensor, stop: int) -> Prediction:
-        require_distributions(logits[:, self.canvas.first_mask(stop) : stop + self.steering.reach])
+        read = logits[:, self.canvas.first_mask(stop) : stop + self.steering.reach]
+        require_distributions(read, read.amax(-1))
         return prediction_of(self.codec, logits)

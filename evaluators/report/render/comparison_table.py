@@ -61,7 +61,8 @@ def _notes(ranked: ByMetric, headings: Sequence[str], names: Container[str], err
         for board in (group.columns[heading] for heading in headings):
             shown.setdefault(board, []).append(_as_ranked(board, metric))
     entries = {entry for board in shown for entry in board.entries if entry.name in names and not entry.secondary}
-    return [*references(shown), *footnotes(shown, entries, intervals=error != "none")]
+    columns = {group.columns[heading]: heading for group in ranked.values() for heading in headings}
+    return [*references(shown), *footnotes(shown, entries, error != "none", columns)]
 
 
 def _as_ranked(board: Leaderboard, metric: str) -> str:

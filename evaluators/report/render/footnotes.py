@@ -75,25 +75,42 @@ def references(shown: Shown) -> list[str]:
     return list(dict.fromkeys(said)) + [f"The perplexity ratio is to {name}." for name in names]
 
 
-def footnotes(shown: Shown, only: Container[LeaderboardEntry] | None = None, intervals: bool = True) -> list[str]:
+def footnotes(
+    shown: Shown,
+    only: Container[LeaderboardEntry] | None = None,
+    intervals: bool = True,
+    headings: Mapping[Leaderboard, str] | None = None,
+) -> list[str]:
     """About the figures that a table shows. Each comes once, with its entries unless it holds for all.
 
+    Given each leaderboard's column heading, a note that holds for only some of an entry's columns names them.
     A note is not repeated where a longer one says the same.
     """
-    about: dict[str, dict[str, None]] = {}
+    about: dict[str, dict[str, list[str]]] = {}  # by note and entry, the columns that it holds for
+    columns: dict[str, set[str]] = {}
     everyone = set[str]()
     for board, metrics in shown.items():
+        heading = headings[board] if headings else ""
         for entry in board.entries:
             if only is not None and entry not in only:
                 continue
             if entry.competes:
                 everyone.add(entry.name)
+            columns.setdefault(entry.name, set()).add(heading)
             for text in _notes_on(entry, metrics, intervals):
-                about.setdefault(text, {})[entry.name] = None
+                about.setdefault(text, {}).setdefault(entry.name, []).append(heading)
     for text in [text for text in about if any(other.startswith(text) and other != text for other in about)]:
         if not everyone.intersection(about[text]):
             del about[text]
-    return [text if everyone <= own.keys() else f"{text} (Of {listed(own)}.)" for text, own in about.items()]
+    notes = []
+    for text, own in about.items():
+        whose = [_in_columns(name, held, columns[name]) for name, held in own.items()]
+        notes.append(text if everyone <= set(whose) else f"{text} (Of {listed(whose)}.)")
+    return notes
+
+
+def _in_columns(name: str, held: list[str], columns: set[str]) -> str:
+    return name if set(held) == columns else f"{name}, under {' and '.join(dict.fromkeys(held))}"
 
 
 def advise(entries: Iterable[LeaderboardEntry]) -> None:

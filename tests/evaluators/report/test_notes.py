@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import tracemark
-from tests.evaluators.report.invented import noisy
+from tests.evaluators.report.invented import measured, noisy
 from tests.evaluators.stats.test_metrics import scores
 from tests.releases import FIXTURE
 from tracemark.bench.watermarks.keys import Key, public_key
@@ -94,3 +94,20 @@ def test_so_do_those_of_the_first_releases_runs():
 def test_a_metric_that_can_rank_nothing_is_refused(invent, command):
     invent("a", noisy(1, 0), metrics=lambda test: evaluate(test, None, "test_roc"))
     assert "no method here has tpr_at_0p1pct" in command("report", "runs", "--rank-by", "tpr_at_0p1pct").error
+
+
+def test_a_note_on_one_column_names_it(invent):
+    for attack, notice in (("none", None), ("delete", "7 of 12 answers loop")):
+        invent(
+            "kgw", noisy(2, 0), experiment="watermark", attack=attack, conditions={"attack.kind": attack}, notice=notice
+        )
+    assert "7 of 12 answers loop. (Of kgw, exact, under delete.)" in tracemark.paper_table(
+        "runs", "attack", format="markdown"
+    )
+
+
+def test_a_baseline_without_the_ranking_metric_is_refused(invent, command):
+    invent("kgw", noisy(2, 0), experiment="watermark")
+    invent("mine", noisy(2, 1), experiment="watermark", own={"bits": measured(range(60))})
+    reply = command("report", "runs", "--rank-by", "bits", "--baseline", "kgw", "--no-figures")
+    assert "the baseline kgw has no bits" in reply.error

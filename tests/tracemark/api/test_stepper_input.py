@@ -88,3 +88,11 @@ def test_a_setting_that_cannot_be_honoured_is_refused(make, reason):
 def test_an_order_with_no_choice_is_pointed_out(capsys):
     stepped(new("dgmark"), {4: [4]})
     assert "will leave no mark" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("call", ["step", "record"])
+def test_probabilities_are_not_taken_for_logits(call):
+    ids = start()
+    with pytest.raises(TracemarkError, match="holds probabilities"):
+        getattr(new(None), call)(ids, logits_of(ids).softmax(-1))
+    getattr(new(None), call)(ids, logits_of(ids).log_softmax(-1))
