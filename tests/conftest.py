@@ -170,6 +170,7 @@ def forked(*arguments, prepare=lambda: None):
         wandb.teardown()
         sys.exit(code)
 
+    wandb.teardown()  # an earlier test's connection would not work in the copy
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         process = multiprocessing.get_context("fork").Process(target=child, args=(out, err))
         process.start()

@@ -264,7 +264,7 @@ class RunConfig(Config):
     @cached_property
     def strength_settings(self) -> list[tuple[str, str]]:
         """The settings that take `watermark.strength`, each as `rule` or `channel`, and its name there."""
-        node: Any = OmegaConf.to_container(self.composed["watermark"])
+        node: Any = OmegaConf.to_container(self.composed.get("watermark") or OmegaConf.create())
         parts = {part: node[part] for part in ("rule", "channel") if isinstance(node.get(part), dict)}
         return [(part, name) for part, own in parts.items() for name in own if STRENGTH.fullmatch(str(own[name]))]
 

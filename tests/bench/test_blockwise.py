@@ -87,7 +87,7 @@ def test_a_mixed_batch_equals_the_naive_loop(denoiser, decoding, lookahead, path
 
 
 @pytest.mark.parametrize("edits", quick([False, True], True))
-@pytest.mark.parametrize("name", PRESETS)
+@pytest.mark.parametrize("name", quick(PRESETS, "dgmark", "eth", "tango", "racemark"))
 def test_every_preset_marks_and_is_the_same_in_any_batch(denoiser, name, edits):
     config = RunConfig.compose(["model=tiny_block", f"watermark={name}"])
     asked = Decoding(sampler="sdar", temperature=1, eos="ban", threshold=0.3, edit_threshold=0.3 if edits else None)

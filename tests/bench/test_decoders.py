@@ -11,6 +11,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
 
+from tests.conftest import quick
 from tracemark.bench.data.base import Example
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.models.decoder import Dream, LLaDA
@@ -155,6 +156,7 @@ def test_a_tuned_copy_reloads(small, workspace):
     torch.testing.assert_close(logits_of(tuned, prompts), logits_of(model, prompts), atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize("small", quick(list(FOLDERS), "dream"), indirect=True)
 def test_attribution_runs_with_the_papers_recipe(small, run):
     name = small[0].name
     sizes = "data.limit=2", "length.tokens=4", "trainer.max_steps=2", "trainer.accumulate=2", "trainer.val_examples=1"
@@ -178,7 +180,7 @@ def test_the_real_configs_and_indexes_fit(checkpoint_files, family):
     assert 2 * sum(weight.numel() for weight in weights.values()) == index["metadata"]["total_size"]
 
 
-@pytest.mark.parametrize("experiment", ["generate", "watermark", "tasks"])
+@pytest.mark.parametrize("experiment", quick(["generate", "watermark", "tasks"], "watermark"))
 def test_the_other_experiments_run(small, run, experiment, monkeypatch):
     monkeypatch.setattr("tracemark.bench.models.base.fast_at_bfloat16", lambda device: False)
     name, extra = small[0].name, ["task=mmlu", "task.shots=1", "mode=dual"] if experiment == "tasks" else []

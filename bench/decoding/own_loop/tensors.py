@@ -46,7 +46,7 @@ def require_logits(logits: Any, ids: Tensor, codec: Codec) -> None:
 
 
 def require_distributions(logits: Tensor, peaks: Tensor) -> None:
-    """`peaks` are each position's largest logit or log-probability. Single entries may be −∞. It waits for the device."""
+    """`peaks` are each position's largest logit or log-probability. Others may be −∞. It waits for the device."""
     first = logits[:, :1].float()  # one position is enough to tell probabilities
     sums_to_one = (first >= 0).all(-1) & ((first.sum(-1) - 1).abs() < 0.02)
     is_finite, has_probabilities = torch.stack([peaks.isfinite().all(), sums_to_one.all()]).tolist()

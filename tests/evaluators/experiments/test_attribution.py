@@ -56,7 +56,13 @@ def study(run, monkeypatch, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("name", "methods"), [("zeroed", 7), ("granularity", 3), ("blackbox", 2), ("heatmaps", 1), ("roc", 7)]
+    ("name", "methods"),
+    [
+        ("blackbox", 2),
+        ("heatmaps", 1),
+        ("roc", 7),
+        *(pytest.param(*case, marks=pytest.mark.slow) for case in [("zeroed", 7), ("granularity", 3)]),
+    ],
 )
 def test_studies_give_a_distinct_score_for_each_method(study, name, methods):
     result = study(name, "scenario=ira", "length=t16_b8")
@@ -64,6 +70,7 @@ def test_studies_give_a_distinct_score_for_each_method(study, name, methods):
     assert len({first[i] for i, row in enumerate(result.rows) if not row["control"]} - {None}) == methods
 
 
+@pytest.mark.slow
 def test_bands_span_several_lengths(command, tmp_path):
     axis = "experiment.grid.length=['length=t32_b16','length=t16_b8']"
     small = "model=tiny", "data=builtin", "data.limit=12", "logger=none", "hydra.run.dir=run"
@@ -80,6 +87,7 @@ def test_the_users_own_length_collapses_that_axis():
     assert [len(own) for own in experiment.by_candidates(experiment.points(config))] == [1]
 
 
+@pytest.mark.slow
 def test_table_1_covers_all_scenarios_and_says_what_it_could_not_score(study, monkeypatch):
     few_trees = partial(Boosted.learn, Boosted(rounds=10, depths=(1,)))  # what they learn is tested with the scorers
     monkeypatch.setattr(Boosted, "learn", staticmethod(few_trees))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tracemark
+from tests.conftest import quick
 from tests.evaluators.experiments.test_dgmark import table
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.quality.text_metrics import tokens_per_step
@@ -97,7 +98,7 @@ def test_the_random_models_have_the_real_shapes(checkpoint_files, name, real):
     assert RunConfig.compose([f"model={name}_shape"]).model.shape() == real.shape()
 
 
-@pytest.mark.parametrize("study", ["watermark_commits", "attribution_commits"])
+@pytest.mark.parametrize("study", quick(["watermark_commits", "attribution_commits"], "attribution_commits"))
 def test_the_commit_studies_sweep_quotas_on_a_stand_in(run, study):
     own = ["watermark=dgmark", "human_texts=0"] if "watermark" in study else ["scenario=cma"]
     result = run(f"experiment={study}", "scale=cpu", "data=builtin", "data.limit=4", "decoding.eos=ban", *own)

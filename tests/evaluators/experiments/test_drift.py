@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import logit
 
+from tests.conftest import quick
 from tracemark.bench.attribution.trajectories import Trajectories, load_trajectories
 
 JOB = ["experiment=attribution", "scenario=ira", "trainer.max_steps=1", "length.tokens=8", "data.limit=4"]
@@ -12,7 +13,9 @@ def saved(result):
     return {str(file.relative_to(result.folder)): load_trajectories(file).confidence for file in files}
 
 
-@pytest.mark.parametrize("change", ["decoding.temperature=1.0", "trainer.max_steps=2"])
+@pytest.mark.parametrize(
+    "change", quick(["decoding.temperature=1.0", "trainer.max_steps=2"], "decoding.temperature=1.0")
+)
 def test_a_drift_changes_the_test_responses_alone(run, change):
     before, drifting = run(*JOB), run(*JOB, f"drift='{change}'")
     after = saved(run(*{each.partition("=")[0]: each for each in (*JOB, change)}.values()))

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import tracemark
+from tests.conftest import quick
 from tracemark.trainers import finetune
 
 JOB = ["model=tiny", "logger=none", "length.tokens=8", "data.limit=4", "trainer.max_steps=2", "batch_size=2"]
@@ -37,7 +38,12 @@ def plan(command, *overrides):
     return json.loads(Path("dry/plan.json").read_text())
 
 
-@pytest.mark.parametrize("job", ["experiment=quickstart", "experiment=tasks", "experiment=watermark attack=paraphrase"])
+@pytest.mark.parametrize(
+    "job",
+    quick(
+        ["experiment=quickstart", "experiment=tasks", "experiment=watermark attack=paraphrase"], "experiment=quickstart"
+    ),
+)
 def test_a_dry_run_foretells_the_work_and_does_none(command, run, job):
     before = plan(command, *job.split())
     assert not Path("store").exists()

@@ -44,7 +44,9 @@ def job(run, monkeypatch):
 
 def test_generate_gives_the_commands_samples_and_shares_its_store(job, model, mark, marked, monkeypatch):
     lines = job.jsonl("samples")
-    assert [asdict(answer) for answer in marked] == [{key: line[key] for key in asdict(marked[0])} for line in lines]
+    assert [asdict(answer) for answer in marked] == [
+        {key: line.get(key) for key in asdict(marked[0])} for line in lines
+    ]
     assert marked[0].text != marked[2].text and marked.trajectories is None
     monkeypatch.setattr("tracemark.bench.models.hub.load_network", lambda *_, **__: pytest.fail("weights were loaded"))
     again = tracemark.generate(tracemark.load_model("tiny"), PROMPTS, mark, trajectories=True, store="store", **SAMPLED)
@@ -199,7 +201,7 @@ def test_run_sweeps_and_outlives_a_failure():
         ("load_model('tiny', dtype='float8')", "model.dtype=float8"),
         ("load_model('tiny', device='abacus')", "not usable"),
         ("load_model('tiny', 'ckpt')", "needs its tokenizer"),
-        ("load_watermark('dgmarc')", "Choose from dgmark"),
+        ("load_watermark('dgmarc')", "Choose from bestof, dgmark"),
         ("load_watermark('none')", "marks nothing"),
         ("load_watermark('dgmark', key='')", "not empty"),
         ("load_watermark('dgmark', key=42)", "must be a string"),
