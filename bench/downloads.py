@@ -2,14 +2,13 @@
 
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from threading import Thread
 from typing import Any
 
 from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.execution.deadline import Overdue, within
 
 PATIENCE = 10  # seconds. The client's own calls wait for as long as a firewall drops their packets
 _arguments = ContextVar[Sequence[str] | None]("those of the download that this call needs", default=None)
@@ -61,20 +60,10 @@ def offline(cause: str, error: BaseException, arguments: Sequence[str]) -> Offli
 
 def in_time(request: Callable[[], Any]) -> Any:
     """A request's own timeout leaves out the look-up of a host, and starts again for each of its addresses."""
-    answer: Future[Any] = Future()
-
-    def ask() -> None:
-        try:
-            answer.set_result(request())
-        except Exception as error:
-            answer.set_exception(error)
-
-    asking = Thread(target=ask, daemon=True)  # unlike a pool's, it does not hold up the exit
-    asking.start()
-    asking.join(PATIENCE)
-    if not answer.done():
-        raise TimeoutError(f"no answer in {PATIENCE} s")
-    return answer.result()
+    try:
+        return within(PATIENCE, request)
+    except Overdue as error:
+        raise TimeoutError(str(error)) from None
 
 
 def ask_hub(repo: str, revision: str | None, kind: str, arguments: Sequence[str]) -> Any:

@@ -81,6 +81,12 @@ def quick(cases, *kept):
     return [case if case in kept else pytest.param(case, marks=pytest.mark.slow) for case in cases]
 
 
+def first_few(cases, count=1):
+    """Like `quick`, for the first `count` of the parameters. A tuple holds a case's several arguments."""
+    spread = (case if isinstance(case, tuple) else (case,) for case in cases[count:])
+    return [*cases[:count], *(pytest.param(*case, marks=pytest.mark.slow) for case in spread)]
+
+
 def require(found, what):
     """.ci/run installs the programs that tests need, so there a missing one is a failure."""
     if not found:

@@ -9,6 +9,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from tests.conftest import first_few
 from tracemark.bench.data.base import Example
 from tracemark.bench.decoding.batch import decode_steps, finish
 from tracemark.bench.decoding.recorders import stopped
@@ -47,14 +48,17 @@ def test_where_an_answer_settles_by_hand():
 
 @pytest.mark.parametrize(
     ("how", "refilled"),
-    [
-        ("watermark=racemark", 1),
-        ("watermark=racemark", 3),
-        ("watermark=dgmark watermark.lookahead=3 mode=dual decoding.guidance=0.5", 3),
-        ("watermark=dmark mode=dual_parallel", 3),
-        ("decoding.sampler=dream decoding=random", 3),
-        ("length.block=48", 1),
-    ],
+    first_few(
+        [
+            ("watermark=racemark", 1),
+            ("watermark=racemark", 3),
+            ("watermark=dgmark watermark.lookahead=3 mode=dual decoding.guidance=0.5", 3),
+            ("watermark=dmark mode=dual_parallel", 3),
+            ("decoding.sampler=dream decoding=random", 3),
+            ("length.block=48", 1),
+        ],
+        3,
+    ),
 )
 def test_stopping_saves_passes_and_changes_no_answer(ending, workspace, tiny, monkeypatch, how, refilled):
     monkeypatch.setitem(REFILLED, "cpu", refilled)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import tracemark
-from tests.conftest import Run
+from tests.conftest import Run, quick
 from tests.releases import FIXTURE, KEPT, assert_same_figures, its_detector, overrides, upgraded
 from tracemark.bench.store.stages import Store
 
@@ -63,10 +63,11 @@ def as_overrides(case):
     return [f"watermark={case['watermark']}", *(f"{key}={value}" for key, value in keys.items())]
 
 
-def test_the_api_writes_its_tokens_for_every_preset_and_sampler():
+@pytest.mark.parametrize("part", quick(range(5), 0))  # every fifth case meets each preset and each sampler
+def test_the_api_writes_its_tokens_for_every_preset_and_sampler(part):
     model, marks = tracemark.load_model("tiny", path="model", device="cpu"), {"none{}": None}
     prompts = [json.loads(line)["prompt"] for line in Path("prompts.jsonl").read_text().splitlines()]
-    for case in CASES:
+    for case in CASES[part::5]:
         if (name := f"{case['watermark']}{case['marking']}") not in marks:
             marks[name] = tracemark.load_watermark(case["watermark"], "kept", **case["marking"])
         settings = {"watermark": marks[name], "tokens": 12, "block": 6, "seed": 3, **case["decoding"]}

@@ -16,6 +16,7 @@ from tracemark.bench.models.tiny import judge_folder
 from tracemark.evaluators.config.run_config import RunConfig
 
 
+@pytest.mark.slow
 def test_the_example_watermark_gets_the_store_detect_and_the_report(run, command):
     assert not failures(command, "watermark=skipmark")
     job = "experiment=watermark", "watermark=skipmark", "length.tokens=48", "data.limit=4", "decoding.eos=ban"

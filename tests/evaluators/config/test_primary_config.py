@@ -112,6 +112,7 @@ def test_a_point_keeps_python_values_and_the_jobs_clock():
     assert (point.values["model"]["dtype"], point.values["logger"]["name"]) == ("bfloat16", started)
 
 
+@pytest.mark.slow
 def test_the_frontier_gives_the_same_rows_in_two_processes(run, forked_members):
     study = "experiment=watermark_frontier watermark=dgmark attack=none scale=cpu data=builtin data.limit=2 keys=1"
     job = *study.split(), "experiment.strengths.order=[1]", "experiment.budgets=[100]", "experiment.bigram_drop=1"

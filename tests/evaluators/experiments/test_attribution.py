@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.conftest import quick
+from tests.conftest import first_few, quick
 from tests.evaluators.experiments.test_jobs import assert_aucs_follow_from_scores
 from tracemark.bench.attribution.learned import Boosted
 from tracemark.evaluators.config.run_config import RunConfig
@@ -56,13 +56,7 @@ def study(run, monkeypatch, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("name", "methods"),
-    [
-        ("blackbox", 2),
-        ("heatmaps", 1),
-        ("roc", 7),
-        *(pytest.param(*case, marks=pytest.mark.slow) for case in [("zeroed", 7), ("granularity", 3)]),
-    ],
+    ("name", "methods"), first_few([("blackbox", 2), ("heatmaps", 1), ("roc", 7), ("zeroed", 7), ("granularity", 3)], 2)
 )
 def test_studies_give_a_distinct_score_for_each_method(study, name, methods):
     result = study(name, "scenario=ira", "length=t16_b8")
@@ -114,6 +108,7 @@ def test_the_papers_figures_stand_beside_their_own_setting(run, public_data):
     assert found == [["0.8175", "0.3822", "0.0384", "0.7400"], [""] * 4, [""] * 4]  # its controls have none
 
 
+@pytest.mark.slow
 def test_table_2_is_the_spread_of_its_rows(study):
     result = study("effects", "scenario=cca")
     table = pd.read_csv(result.folder / "tables" / "table2.csv").set_index("swept")

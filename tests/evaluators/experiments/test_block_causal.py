@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tracemark
-from tests.conftest import quick
+from tests.conftest import first_few, quick
 from tests.evaluators.experiments.test_dgmark import table
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.quality.text_metrics import tokens_per_step
@@ -53,11 +53,13 @@ def test_what_cannot_work_is_refused_before_any_download(command, overrides, cau
 
 @pytest.mark.parametrize(
     "job",
-    [
-        "scenario=cma attribution=replay decoding.edit_threshold=0.1",
-        "scenario=ira trainer.lora_rank=2 attribution=likelihood attribution.draws=2",
-        "scenario=cca feature=summaries attribution=logistic data.reference_limit=6 decoding.edit_threshold=0.1",
-    ],
+    first_few(
+        [
+            "scenario=cma attribution=replay decoding.edit_threshold=0.1",
+            "scenario=ira trainer.lora_rank=2 attribution=likelihood attribution.draws=2",
+            "scenario=cca feature=summaries attribution=logistic data.reference_limit=6 decoding.edit_threshold=0.1",
+        ]
+    ),
 )
 def test_attribution(run, job):
     row = run("experiment=attribution", *SMALL, "trainer.max_steps=2", *job.split()).rows[0]
@@ -86,6 +88,7 @@ def test_the_plain_loop_writes_the_same_tokens_without_a_cache(run):
     assert "lookahead" in timed and "dual" not in timed
 
 
+@pytest.mark.slow
 def test_tasks_and_check(run, command):
     assert run("experiment=tasks", *SMALL, "watermark=dgmark", "trainer.max_steps=1").rows[0]["task_accuracy"] == 0
     reply = command("check", "model=tiny_block", "watermark=dgmark", "attribution=gta")

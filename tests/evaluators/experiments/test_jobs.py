@@ -85,6 +85,7 @@ def test_a_model_against_itself_is_at_chance_while_two_models_are_not(run):
     assert result.rows[1]["auc"] == pytest.approx(0.5, abs=0.08)  # under three standard errors
 
 
+@pytest.mark.slow
 def test_trained_checkpoints_serve_as_candidates_and_as_models(run):
     full, lora = (run("experiment=train", *extra).rows[0] for extra in ([], ["trainer.lora_rank=2"]))
     assert (full["step"], full["n_examples"]) == (8, 64)

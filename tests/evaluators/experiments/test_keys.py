@@ -11,6 +11,7 @@ from scipy import stats
 
 import tracemark
 from docs.examples.quotamark import Quota
+from tests.conftest import first_few
 from tracemark.bench.data.base import Example
 from tracemark.bench.decoding.settings import Decoding, Length
 from tracemark.bench.errors import TracemarkError
@@ -41,14 +42,17 @@ def test_derived_keys_are_frozen():
 
 @pytest.mark.parametrize(
     ("name", "settings", "how"),
-    [
-        ("dgmark", {"lookahead": 2}, {}),
-        ("eth", {}, {}),
-        ("gumbel", {}, {}),
-        ("racemark", {}, {}),
-        ("racemark", {}, {"sampler": "llada21", "threshold": 0.3, "edit_threshold": 0.2, "top_k": 4}),
-        ("quota", {}, {"threshold": 0.1, "top_k": 4}),
-    ],
+    first_few(
+        [
+            ("dgmark", {"lookahead": 2}, {}),
+            ("eth", {}, {}),
+            ("gumbel", {}, {}),
+            ("racemark", {}, {}),
+            ("racemark", {}, {"sampler": "llada21", "threshold": 0.3, "edit_threshold": 0.2, "top_k": 4}),
+            ("quota", {}, {"threshold": 0.1, "top_k": 4}),
+        ],
+        3,
+    ),
 )
 def test_a_text_is_the_same_in_a_batch_of_several_keys(workspace, tiny, name, settings, how):
     mark = tracemark.load_watermark(name.replace("quota", "unigram"), ROOT, **settings)

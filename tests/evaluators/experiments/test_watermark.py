@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from tests.bench.test_rules import PRESETS
-from tests.conftest import quick
+from tests.conftest import first_few, quick
 from tests.evaluators.experiments.test_dgmark import table
 from tests.evaluators.experiments.test_jobs import assert_aucs_follow_from_scores
 from tracemark.bench.watermarks.detectors import Cells
@@ -72,6 +72,7 @@ def test_dgmarks_table_2_has_a_control_for_each_decoding(run):
     assert published["greedy", "left_to_right", "none"] == published["sampled", "left_to_right", "none"] == [""] * 3
 
 
+@pytest.mark.slow
 def test_rules_without_position_survive_deletion_better(run):
     three = "experiment.grid.preset=['watermark=dgmark,listmark,unigram']"
     rows = pd.DataFrame(
@@ -83,11 +84,13 @@ def test_rules_without_position_survive_deletion_better(run):
 
 @pytest.mark.parametrize(
     ("name", "file", "pinned"),
-    [
-        ("robustness", "robustness.png", "attack=crop"),
-        ("strength", "quality.png", "attack=none"),
-        ("length", "length.png", "seed=0"),
-    ],
+    first_few(
+        [
+            ("robustness", "robustness.png", "attack=crop"),
+            ("strength", "quality.png", "attack=none"),
+            ("length", "length.png", "seed=0"),
+        ]
+    ),
 )
 def test_plotted_studies_decode_once_per_strength(run, name, file, pinned):
     result = study(run, f"watermark_{name}", "watermark=unigram", pinned)

@@ -80,6 +80,7 @@ def test_a_sweep_counts_shared_stages_once(command):
 
 
 @pytest.mark.parametrize("scorer", ["likelihood attribution.draws=3", "replay attribution.steps=2"])
+@pytest.mark.slow
 def test_the_passes_of_scorers_are_foretold(run, scorer):
     job = [*JOB, "experiment=attribution", "scenario=cma", "trainer.max_steps=1", *f"attribution={scorer}".split()]
     total = tracemark.run(*job, "dry_run=true").attrs["total"]
@@ -97,6 +98,7 @@ def test_a_named_gpu_by_hand(command, small_vocabulary):
     assert "Add dry_run=true" in command("run", *JOB, "estimate_for=h100").error
 
 
+@pytest.mark.slow
 def test_the_papers_studies_mark_no_calibration_text_unless_asked(run):
     job = [*JOB, "experiment=dgmark_table2", "data=builtin", "min_tokens=0", "dry_run=true", "estimate_for=h100"]
     spared, whole = (tracemark.run(*job, *more).attrs["total"]["passes"] for more in ([], ["validate_marks=true"]))

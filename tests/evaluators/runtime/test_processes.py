@@ -16,7 +16,7 @@ import torch
 from safetensors.torch import load_file
 
 from tests.bench.test_launchers import SBATCH, set_variables, step
-from tests.conftest import BIN, Run, forked, in_a_process
+from tests.conftest import BIN, Run, first_few, forked, in_a_process
 from tracemark import cli
 from tracemark.trainers import cluster
 
@@ -107,10 +107,12 @@ def test_the_jobs_own_processes_say_in_one_line_that_they_cannot_meet(command, m
 
 @pytest.mark.parametrize(
     "recipe",
-    [
-        "trainer.accumulate=2 trainer.lora_rank=2",
-        "trainer.strategy=fsdp trainer.weighting=cart trainer.per_masked=true",
-    ],
+    first_few(
+        [
+            "trainer.accumulate=2 trainer.lora_rank=2",
+            "trainer.strategy=fsdp trainer.weighting=cart trainer.per_masked=true",
+        ]
+    ),
 )
 def test_two_processes_train_the_weights_that_one_does(run, monkeypatch, forked_members, recipe):
     job = "experiment=train", "trainer.batch_size=3", *recipe.split()

@@ -9,7 +9,7 @@ import yaml
 from wandb.sdk.launch.sweeps.utils import create_sweep_command, create_sweep_command_args
 from wandb.sdk.lib.config_util import save_config_file_from_dict
 
-from tests.conftest import Run, forked, quick
+from tests.conftest import Run, first_few, forked, quick
 from tests.evaluators.runtime.test_tracking import leet
 from tracemark.evaluators.config.compose import expand
 from tracemark.evaluators.config.run_config import RunConfig
@@ -37,7 +37,7 @@ def agents_arguments(sweep, point):
     ]
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", first_few(NAMES, 2))
 def test_a_sweep_and_its_twin_expand_to_the_same_commands_which_all_compose(name):
     sweep = sweep_file(name)
     commands = [agents_arguments(sweep, point) for point in points(sweep)]

@@ -223,6 +223,7 @@ def test_the_builtin_task_tunes_first_and_keeps_its_parts_apart(run):
     )
 
 
+@pytest.mark.slow
 def test_table_2_has_the_published_lengths_and_blocks():
     config = RunConfig.compose(["experiment=dgmark_table3"])
     arms = config.group("experiment").points(config)
