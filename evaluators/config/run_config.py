@@ -76,9 +76,8 @@ class RunConfig(Config):
             raise TracemarkError("scenario.bits rounds a copy of a model that is whole. Leave out model.weight_bits")
 
     def _check_watermark(self, watermark: Watermark) -> None:
-        codec = (
-            self.model.codec if is_users_class(type(watermark.rule)) else None
-        )  # ours list their detectors without it
+        # Our own rules list their detectors without the tokenizer, so it need not be loaded yet.
+        codec = self.model.codec if is_users_class(type(watermark.rule)) else None
         watermark.detector(self.general.detector, codec)
         if reason := watermark.powerless(self.length, self.decoding):
             notice(f"watermark={watermark.name} will leave no mark: {reason}")

@@ -48,7 +48,7 @@ class Measurer:
     def __init__(self, config: RunConfig, workspace: Workspace) -> None:
         self.config, self.workspace = config, workspace
         self.chosen = chosen_metrics(config)
-        self._without_detection: dict[tuple[str, str, str], SampleValues] = {}
+        self._without_detection: dict[tuple[str, str, str, bool], SampleValues] = {}
 
     def marked(
         self, scored: Sequence[Passage], detector: Detector | None, more: Mapping[str, Metric] | None = None
@@ -124,7 +124,8 @@ class Measurer:
         if metric.reads_detection or not passages:
             return measure(name, metric, [self.sample(each, detected=True) for each in passages], self._means)
         first = passages[0]
-        whose = name, first.part, first.kind + " attacked" * (first.original is not None)
+        is_attacked = first.original is not None
+        whose = name, first.part, first.kind, is_attacked
         if whose not in self._without_detection:
             samples = [self.sample(each, detected=False) for each in passages]
             self._without_detection[whose] = measure(name, metric, samples, self._means)

@@ -39,9 +39,8 @@ def drawn(rows, declared=None, **settings):
 
 
 def test_every_target_in_conf_is_a_short_public_name():
-    texts = [
-        file.read_text(encoding="utf-8") for file in CONF.rglob("*.yaml") if file.parent.name != "launcher"
-    ]  # Hydra builds those
+    built_by_us = (file for file in CONF.rglob("*.yaml") if file.parent.name != "launcher")  # Hydra builds those
+    texts = [file.read_text(encoding="utf-8") for file in built_by_us]
     targets = {target for text in texts for target in re.findall(r"_target_: *([^\s,}]+)", text)}
     assert "tracemark.TableView" in targets
     assert targets <= {f"tracemark.{name}" for name in tracemark.__all__}
