@@ -14,7 +14,7 @@ import yaml
 from docs.studies import picture
 
 HERE = Path(__file__).parent
-PAGES = [HERE.parents[1] / "README.md", *sorted(HERE.parent.glob("*.md"))]
+PAGES = [HERE.parents[1] / "README.md", *sorted(HERE.parent.rglob("*.md"))]
 PLACE = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 Row = dict[str, Any]
 

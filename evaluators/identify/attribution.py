@@ -17,7 +17,7 @@ from tracemark.evaluators.config.run_config import RunConfig
 PAPERS_METHOD = "attribution=gta feature=ddm"
 MODEL_KEYS = ("model", "device", "batch_size")
 
-# Best first, as docs/results.md ranks them: the arrays that each reads, and the overrides that choose it.
+# Best first, as docs/results/attribution.md ranks them: the arrays that each reads, and the overrides that choose it.
 WITH_WEIGHTS = (
     ({"prompt_ids", "token_ids", "commit_step", "confidence"}, ["attribution=replay"]),
     ({"prompt_ids", "token_ids", "commit_step"}, ["attribution=replay", "attribution.statistic=likelihood"]),
