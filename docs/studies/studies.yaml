@@ -178,6 +178,15 @@ attribution_code:
     - +experiment.grid.method=["attribution=gta,distance feature=ddm,filtered,confidence","attribution=logistic,kernel,perplexity,blackbox,clustering"]
     - +experiment.grid.method=["attribution=gta,kernel"] drift='data=gsm8k'
 
+# The README's table: attribution_code's pair from two training seeds, on few enough prompts to run replay and likelihood.
+attribution_headline:
+  shared: >-
+    experiment=attribution data=code_alpaca length=t16_b8 model=modernbert trainer=lora scenario=cca trainer.val_examples=0
+    trainer.save_every_steps=4 trainer.early_share=0.9 data.reference_limit=32 data.calibration_limit=0 data.limit=48
+    +experiment.views=[] +experiment.self_controls=[kernel] +experiment.grid.method=["attribution=gta,kernel,replay,likelihood"]
+  jobs:
+    - trainer.seed=0,1
+
 false_positives:
   pinned: detector=exact
   shared: experiment=false_positives
