@@ -56,7 +56,9 @@ class AuxiliaryModel:
     def _folder(self, weights: bool = True) -> Path:
         if self.pickled and weights:
             return hub.locate_pickled(self.path, self.revision)
-        return tiny.judge_folder() if self.path == tiny.PATH else hub.locate(self.path, self.revision, weights)
+        return (
+            tiny.perplexity_model_folder() if self.path == tiny.PATH else hub.locate(self.path, self.revision, weights)
+        )
 
     def _only_pickles(self) -> bool:
         return self.pickled and not any(self._folder().glob("*.safetensors"))

@@ -226,11 +226,13 @@ def generate(
         batches = workspace.plan(firsts, lengths, size() * pooled, record)
         if not all(_served_as_planned(own, batches, stages, items) for own in set(stages)):
             workspace.rounds_differently(f"Texts of {model.name} were decoded in other batches than this command makes")
-    mark = watermark.name if watermark else "none"
-    name = digest([identity, items, mark, *(each.fingerprint for each in keys if by_key)])[:16]
+    watermark_name = watermark.name if watermark else "none"
+    name = digest([identity, items, watermark_name, *(each.fingerprint for each in keys if by_key)])[:16]
     costs = answer_costs(arrays, [len(model.codec.answer_ids(ids)) for ids in arrays.get("token_ids", ())])
     arrays = {kind: array for kind, array in arrays.items() if kind not in COSTS}
-    return Generation(examples, prompts, arrays, model.codec, mark, settings, name, keys, messages, costs=costs)
+    return Generation(
+        examples, prompts, arrays, model.codec, watermark_name, settings, name, keys, messages, costs=costs
+    )
 
 
 def _finished(

@@ -19,17 +19,17 @@ CANDIDATES, KEYS = 8, 1000
 
 def main() -> None:
     config = RunConfig.compose(JOB.split())
-    mark, codec, workspace = config.watermark, config.model.codec, config.workspace()
+    watermark, codec, workspace = config.watermark, config.model.codec, config.workspace()
     examples = config.data.split(codec, config.length.tokens).take("test")
     candidates = candidates_of(examples, range(CANDIDATES))
     decoded = generate(workspace, config.model, candidates, config.length, config.decoding).arrays["token_ids"]
     by_prompt = np.stack(np.split(decoded, CANDIDATES), axis=1)
-    drafts = Finishing(mark, codec, examples, by_prompt, 0, None).drafts(workspace, range(len(examples)))
+    drafts = Finishing(watermark, codec, examples, by_prompt, 0, None).drafts(workspace, range(len(examples)))
 
-    detector, keys = mark.detector("exact", codec), [Key(f"best of {number}") for number in range(KEYS)]
+    detector, keys = watermark.detector("exact", codec), [Key(f"best of {number}") for number in range(KEYS)]
 
     def p_value(key, own):
-        return detector.test(key, codec.encode(own.texts[finished(mark, key, own)])).p_value
+        return detector.test(key, codec.encode(own.texts[finished(watermark, key, own)])).p_value
 
     p_values = np.array([[p_value(key, own) for key in keys] for own in drafts])
     figures = {

@@ -40,11 +40,11 @@ def text(kind, characters, seed=0):
     return "".join(f" w{word}" for word in words)[:characters]
 
 
-def seconds(file, mark, model, detector):
+def seconds(file, watermark, model, detector):
     pattern_tail.cache_clear()
     started = time.process_time()
     with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):
-        found = detect_each(file, mark, model, detector, 0.001, None, None, TextReader(None, None, None), None)
+        found = detect_each(file, watermark, model, detector, 0.001, None, None, TextReader(None, None, None), None)
         emit(map(asdict, found), [])
     return time.process_time() - started
 
@@ -72,11 +72,11 @@ def extra_megabytes(*arguments):
 
 
 def memory(folder, model):
-    mark = tracemark.load_watermark("dgmark", "a key")
+    watermark = tracemark.load_watermark("dgmark", "a key")
     for name, characters, count in (("t.jsonl", LONGEST, 2), ("t.jsonl", 1000, 1000), ("t.json", 1000, 1000)):
         record, peaks = text("ordinary", characters), []
         for times in (1, 10):
-            peaks.append(extra_megabytes(write(folder / name, [record] * count * times), mark, model, None))
+            peaks.append(extra_megabytes(write(folder / name, [record] * count * times), watermark, model, None))
         print(f"{name}, {count} and {10 * count} texts of {characters}: {peaks[0]:.0f} and {peaks[1]:.0f} MB")
 
 
@@ -87,16 +87,18 @@ def times(folder, model):
     }
     asked = [each.removeprefix("detector=") for each in sys.argv[1:] if each.startswith("detector=")]
     for preset in [each for each in sys.argv[1:] if "=" not in each] or PRESETS:
-        mark = tracemark.load_watermark(preset, "a key")
-        first = SCAN if can_scan(mark.detectors("default", model.codec)) else "default"
-        for detector in mark.detectors(first, model.codec):
+        watermark = tracemark.load_watermark(preset, "a key")
+        first = SCAN if can_scan(watermark.detectors("default", model.codec)) else "default"
+        for detector in watermark.detectors(first, model.codec):
             if asked and detector.name not in asked:
                 continue
             cells = []
             for kind, pair in files.items():
                 # Ten short runs take turns with a long one, so that both meet the same load on the machine.
                 turns = [pair[0]] * 10 + [pair[1]]
-                spent = np.array([[seconds(file, mark, model, detector.name) for file in turns] for _ in range(ROUNDS)])
+                spent = np.array(
+                    [[seconds(file, watermark, model, detector.name) for file in turns] for _ in range(ROUNDS)]
+                )
                 short, long = np.median(spent[:, :-1].mean(1)), np.median(spent[:, -1])
                 cells.append(f"{kind} {short:.3f} s, {long:.2f} s, {long / short:.1f}×")
             print(f"{preset} {detector.name}: {'; '.join(cells)}", flush=True)

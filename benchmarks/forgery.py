@@ -53,13 +53,13 @@ def describe(texts, p_values):
     return f"genuine: {accepted(p_values)}; median -ln p {-np.log(np.median(p_values)):.1f}; {counts}"
 
 
-def forgeries(marked, plain, stream):
+def forgeries(watermarked, plain, stream):
     """One text for each forger and number of texts seen. `pooled` is `sort`'s ranking without its sorting."""
-    whole, fillers = Sorter.of(RULE, CODEC, LIST, marked, plain), plain[0]
+    whole, fillers = Sorter.of(RULE, CODEC, LIST, watermarked, plain), plain[0]
     for count in SEEN:
-        sorter = replace(whole, marked=whole.marked[:count])
+        sorter = replace(whole, watermarked=whole.watermarked[:count])
         guesses = {
-            "chain": GuessedGreenList.learn(LIST, marked[:count], plain[:count]),
+            "chain": GuessedGreenList.learn(LIST, watermarked[:count], plain[:count]),
             "pooled": sorter.guess(np.full(count, 1 / min(count, sorter.groups)), TOKENS),
             "sort": sorter.guess(sorter.best_group(stream), TOKENS),
         }
@@ -75,11 +75,11 @@ def simulated():
         found, genuine = defaultdict(list), []
         for number, key in enumerate(keys):
             stream = generator("forgery", str(strength), number)
-            marked = simulator.texts(max(SEEN), key, candidates, stream).tolist()
-            genuine += [EXACT.test(key, ids).p_value for ids in marked[:25]]
-            for name, count, ids in forgeries(marked, plain, stream):
+            watermarked = simulator.texts(max(SEEN), key, candidates, stream).tolist()
+            genuine += [EXACT.test(key, ids).p_value for ids in watermarked[:25]]
+            for name, count, ids in forgeries(watermarked, plain, stream):
                 found[name, count].append(p_value(key, ids))
-        print(f"strength {strength}; {describe(marked, genuine)}")
+        print(f"strength {strength}; {describe(watermarked, genuine)}")
         for (name, count), p_values in sorted(found.items()):
             print(f"  {name} from {count}: {accepted(p_values)}", flush=True)
 

@@ -40,17 +40,19 @@ def rule_of(run):
     return own.rule
 
 
-def texts_by_arm(folder):
+def texts_by_condition(folder):
     """The lines of samples.jsonl, by their rows' temperature and strength."""
     rows = [row for row in read_results(folder)["rows"] if row.get("watermark") == "racemark"]
-    arms = {row["generation"]: (row["temperature"], row.get("strength") or 0) for row in rows if row.get("generation")}
+    conditions = {
+        row["generation"]: (row["temperature"], row.get("strength") or 0) for row in rows if row.get("generation")
+    }
     found = defaultdict(dict)
     for line in map(json.loads, (folder / "samples.jsonl").read_text(encoding="utf-8").splitlines()):
-        if line["generation"] in arms:
-            found[arms[line["generation"]]][line["id"]] = line
+        if line["generation"] in conditions:
+            found[conditions[line["generation"]]][line["id"]] = line
     if not found:
         sys.exit(f"{folder} has no texts of racemark")
-    return {arm: list(lines.values()) for arm, lines in sorted(found.items())}
+    return {condition: list(lines.values()) for condition, lines in sorted(found.items())}
 
 
 def outcomes(rule, codec, keys, subkeys, texts):
@@ -72,7 +74,7 @@ def main(folder):
     rule, codec, seed, key = rule_of(run), run.config.model.codec, run.config.general.seed, run.key()
     run.require(run.config.watermark, key, codec)
     means = Means(None, codec, seed, ())
-    for (temperature, strength), lines in texts_by_arm(folder).items():
+    for (temperature, strength), lines in texts_by_condition(folder).items():
         keys = [key.at(line["key_index"]) for line in lines]
         subkeys = [private_choices(generator("steering", seed, str(line["id"])), SUBKEYS)[1] for line in lines]
         print(f"\nTemperature {temperature}, strength {strength}, {len(lines)} texts. Exact recovery; in parentheses,")

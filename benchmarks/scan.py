@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 
 import tracemark
-from benchmarks.false_alarms import rows
+from benchmarks.false_positives import rows
 from tracemark.bench.watermarks.clocks import Clocks
 from tracemark.bench.watermarks.gumbel import PositionNoise
 from tracemark.bench.watermarks.keys import Key
@@ -48,12 +48,12 @@ def overlap(found, true):
 
 def table_row(preset, codec, human):
     settings = {"rule": {"pair_weight": 0}} if preset == "racemark" else {}  # its run is planted by token clocks alone
-    mark, random = tracemark.load_watermark(preset, "any", **settings), np.random.default_rng(0)
-    default, scan = (mark.detector(name, codec) for name in ("default", "scan"))
+    watermark, random = tracemark.load_watermark(preset, "any", **settings), np.random.default_rng(0)
+    default, scan = (watermark.detector(name, codec) for name in ("default", "scan"))
     flags, overlaps = [], []
     for index in range(TEXTS):
         key, host = Key(f"key {index}"), human[index * TOKENS : (index + 1) * TOKENS]
-        run = planted_run(mark.rule, key, random.choice(human, (PLANTED, CANDIDATES)))
+        run = planted_run(watermark.rule, key, random.choice(human, (PLANTED, CANDIDATES)))
         start = random.integers(TOKENS - PLANTED)
         text = np.r_[host[:start], run, host[start + PLANTED :]]
         found = [default.test(key, run), default.test(key, text), scan.test(key, text), scan.test(key, host)]

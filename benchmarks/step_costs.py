@@ -1,7 +1,7 @@
 """What measuring entropy and KL divergence adds to a step; not a test. Run `python -m benchmarks.step_costs`.
 
 On ModernBERT it is the share of processor time, beside the figures themselves. At LLaDA's vocabulary it is the bytes
-that operators read and write, against those of an 8B pass as `benchmarks.marks` counts them.
+that operators read and write, against those of an 8B pass as `benchmarks.watermark_costs` counts them.
 """
 
 import time
@@ -10,7 +10,7 @@ from unittest import mock
 
 import torch
 
-from benchmarks.marks import BLOCK, NARROW, Counted
+from benchmarks.watermark_costs import BLOCK, NARROW, Counted
 from tracemark.bench.decoding.batch import decode_steps, finish
 from tracemark.bench.decoding.step_costs import COSTS, CostMeter
 from tracemark.bench.watermarks.keys import Key

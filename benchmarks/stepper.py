@@ -16,7 +16,7 @@ from transformers import AutoModelForMaskedLM
 import tracemark
 
 PROMPT, TOKENS, BLOCK = 32, 128, 32
-MARKS = [
+WATERMARKS = [
     "racemark",
     "gumbel",
     "dgmark",
@@ -62,7 +62,7 @@ def main():
     def new(name):
         return tracemark.stepper(model, name and tracemark.load_watermark(name, key="a secret"), prompt_length=PROMPT)
 
-    steppers = {name: new(name) for name in (None, *MARKS)}
+    steppers = {name: new(name) for name in (None, *WATERMARKS)}
     own_ids = dict.fromkeys(steppers, ids)
     biasing, favouring, recording = new("unigram"), new("dgmark"), new(None)
     network(ids)

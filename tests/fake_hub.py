@@ -48,7 +48,7 @@ PROBLEMS = [{"question": f"{number} {prose(number, 6)}", "answer": f"{prose(numb
 
 @cache
 def repositories():
-    masked, causal = checkpoint(tiny.Tiny(name="tiny").folder()), checkpoint(tiny.judge_folder())
+    masked, causal = checkpoint(tiny.Tiny(name="tiny").folder()), checkpoint(tiny.perplexity_model_folder())
     modules = [{"type": "models.Transformer", "path": ""}, {"type": "models.Pooling", "path": "1_Pooling"}]
     pooling = {"modules.json": json.dumps(modules).encode(), "1_Pooling/config.json": b'{"pooling_mode": "mean"}'}
     t5, pickled = checkpoint(tiny.seq2seq_folder()), io.BytesIO()

@@ -61,9 +61,9 @@ class WindowShape:
             yield (place % self.period, *(ids[place - lag] for lag in self.lags))
 
 
-def excess(marked: Iterable[Iterable[Any]], plain: Iterable[Iterable[Any]]) -> dict[Any, float]:
+def excess(watermarked: Iterable[Iterable[Any]], plain: Iterable[Iterable[Any]]) -> dict[Any, float]:
     """For each item, how many more marked texts than unmarked ones hold it, in standard deviations."""
-    more = Counter(item for text in marked for item in set(text))
+    more = Counter(item for text in watermarked for item in set(text))
     fewer = Counter(item for text in plain for item in set(text))
     return {item: (more[item] - fewer[item]) / math.sqrt(more[item] + fewer[item] + 1) for item in more | fewer}
 
@@ -77,9 +77,9 @@ class GuessedGreenList:
 
     @classmethod
     def learn(
-        cls, shape: WindowShape, marked: Sequence[Sequence[int]], plain: Sequence[Sequence[int]]
+        cls, shape: WindowShape, watermarked: Sequence[Sequence[int]], plain: Sequence[Sequence[int]]
     ) -> GuessedGreenList:
-        found = excess(map(shape.windows, marked), map(shape.windows, plain))
+        found = excess(map(shape.windows, watermarked), map(shape.windows, plain))
         return cls(shape, {window: found[window] for window in sorted(found) if found[window] > 0})
 
     @cached_property

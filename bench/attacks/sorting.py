@@ -42,39 +42,39 @@ def holdings(texts: Iterable[Iterable[Hashable]]) -> tuple[sparse.csr_array, lis
 
 
 def sort_texts(
-    marked: sparse.csr_array, plain: sparse.csr_array, priors: np.ndarray, groups: int, stream: np.random.Generator
+    watermarked: sparse.csr_array, plain: sparse.csr_array, priors: np.ndarray, groups: int, stream: np.random.Generator
 ) -> np.ndarray:
     """[texts, groups] each watermarked text's chance of being in each group. The best supported group comes first.
 
     Where the texts show no groups, the chances stay even, and each group's counts are the pooled ones.
     """
-    count = marked.shape[0]
+    count = watermarked.shape[0]
     if (groups := min(groups, count)) == 1:
         return np.ones((count, 1))
-    recurring = marked.sum(0) > max(1, RARE * count)
-    marked, plain, priors = marked[:, recurring], plain[:, recurring], priors[recurring].astype(np.float32)
-    rates = (marked.sum(0) + plain.sum(0)) / (count + plain.shape[0])
+    recurring = watermarked.sum(0) > max(1, RARE * count)
+    watermarked, plain, priors = watermarked[:, recurring], plain[:, recurring], priors[recurring].astype(np.float32)
+    rates = (watermarked.sum(0) + plain.sum(0)) / (count + plain.shape[0])
     chances = np.full((count, groups), 1 / groups, np.float32)
     chances[stream.choice(count, groups, replace=False)] = np.eye(groups)
     for _ in range(ROUNDS):
-        fits = _fits(marked, plain, rates[:, None], priors[:, None], chances)
+        fits = _fits(watermarked, plain, rates[:, None], priors[:, None], chances)
         chances += STEP * (special.softmax(fits, 1) - chances)
     return chances[:, np.argsort(-(chances * fits).sum(0), kind="stable")]
 
 
 def _fits(
-    marked: sparse.csr_array, plain: sparse.csr_array, rates: np.ndarray, priors: np.ndarray, chances: np.ndarray
+    watermarked: sparse.csr_array, plain: sparse.csr_array, rates: np.ndarray, priors: np.ndarray, chances: np.ndarray
 ) -> np.ndarray:
     """[texts, groups] log likelihood ratios, for Poisson counts of items."""
-    counts, expected = marked.T @ chances + priors, rates * chances.sum(0) + priors
+    counts, expected = watermarked.T @ chances + priors, rates * chances.sum(0) + priors
     lifts = counts / expected
     log_lifts, added_items = np.log(lifts), (rates * (lifts - 1)).sum(0)
     # A text's own part in a group's counts is taken out again, or no text would ever leave its group.
-    own_part = marked @ (np.log1p(-1 / np.maximum(counts, 1 + priors)) + 2 * rates / expected)
+    own_part = watermarked @ (np.log1p(-1 / np.maximum(counts, 1 + priors)) + 2 * rates / expected)
     own_part -= (rates**2 * lifts / expected).sum(0)
     # A group that has found a topic fits some unwatermarked texts well too, and is charged for that.
     on_plain = special.logsumexp(plain @ log_lifts, 0) - math.log(plain.shape[0])
-    return marked @ log_lifts + chances * own_part - np.maximum(added_items, on_plain)
+    return watermarked @ log_lifts + chances * own_part - np.maximum(added_items, on_plain)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,27 +82,27 @@ class Sorter:
     """Which of the seen texts hold each thing that the key acts on."""
 
     shape: WindowShape
-    marked: sparse.csr_array
+    watermarked: sparse.csr_array
     plain: sparse.csr_array
     items: list[Window]
     groups: int
 
     @classmethod
-    def of(cls, rule: Rule, codec: Codec, shape: WindowShape, marked: Texts, plain: Texts) -> Sorter:
+    def of(cls, rule: Rule, codec: Codec, shape: WindowShape, watermarked: Texts, plain: Texts) -> Sorter:
         """With a group for each of the rule's subkeys, or one if it has none."""
         if isinstance(rule, Clocks):
-            groups, texts = rule.all_subkeys, (_clocks_in(ids, rule, codec) for ids in (*marked, *plain))
+            groups, texts = rule.all_subkeys, (_clocks_in(ids, rule, codec) for ids in (*watermarked, *plain))
         else:
-            groups, texts = 1, (shape.windows(ids) for ids in (*marked, *plain))
+            groups, texts = 1, (shape.windows(ids) for ids in (*watermarked, *plain))
         held, items = holdings(texts)
-        return cls(shape, held[: len(marked)], held[len(marked) :], items, groups)
+        return cls(shape, held[: len(watermarked)], held[len(watermarked) :], items, groups)
 
     def best_group(self, stream: np.random.Generator) -> np.ndarray:
         """Each text's chance of being in it. Its likeliest text counts in full, so that it has some one subkey."""
-        if not self.marked.shape[0]:
+        if not self.watermarked.shape[0]:
             return np.zeros(0)
         priors = np.where(self._are_windows, PRIOR, PAIR_PRIOR)
-        members = sort_texts(self.marked, self.plain, priors, min(self.groups, MOST_GROUPS), stream)[:, 0]
+        members = sort_texts(self.watermarked, self.plain, priors, min(self.groups, MOST_GROUPS), stream)[:, 0]
         members[members.argmax()] = 1
         return members
 
@@ -124,9 +124,9 @@ class Sorter:
 
     def _lifts(self, members: np.ndarray) -> np.ndarray:
         """Each item's expected lift in the group, over its rate in all other texts."""
-        inside = members @ self.marked
-        outside = self.marked.sum(0) - inside + self.plain.sum(0)
-        rates = (outside + 0.5) / (self.marked.shape[0] - members.sum() + self.plain.shape[0] + 1)
+        inside = members @ self.watermarked
+        outside = self.watermarked.sum(0) - inside + self.plain.sum(0)
+        rates = (outside + 0.5) / (self.watermarked.shape[0] - members.sum() + self.plain.shape[0] + 1)
         return (inside + PRIOR) / (members.sum() * rates + PRIOR)
 
 

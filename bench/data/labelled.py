@@ -39,7 +39,7 @@ class LabelledText:
 
     place: str
     id: str | int
-    marked: bool
+    marked: bool  # the names of these fields enter the fingerprints of stored runs
     text: str
     score: float
     """NaN where it has none."""

@@ -73,7 +73,7 @@ class CostMeter:
     def __init__(self, canvas: Canvas, sampler: Sampler, steering: Steering) -> None:
         self.canvas, self.sampler, self.steering = canvas, sampler, steering
         self.figures = canvas.answer.new_zeros((len(COSTS), *canvas.answer.shape), dtype=torch.float32)
-        self.marked_decoding = sampler.cooled(steering._cooling).decoding
+        self.watermarked_decoding = sampler.cooled(steering._cooling).decoding
         self.has_kl = why_no_kl(steering, sampler.decoding) is None
 
     def measure(self, plan: StepPlan, step: Step, log_probs: Tensor, biased: Tensor | None, writes: Writes) -> None:
@@ -99,15 +99,15 @@ class CostMeter:
         """As many of `COSTS` as there is need to work out, each [B, M]."""
         decoding, reports = self.sampler.decoding, self.steering.uses("step_kl")
         if not (decoding.top_k or decoding.top_p or reports):
-            return _without_cuts(plain, biased, decoding.temperature, self.marked_decoding.temperature)
+            return _without_cuts(plain, biased, decoding.temperature, self.watermarked_decoding.temperature)
         tokens, probs = self._drawn_from(plain, decoding)
         entropy = torch.special.entr(probs).sum(-1)
         if reports:
             return [entropy, self._reported(step, tokens, probs)]
         if biased is None:
             return [entropy]
-        marked = self._drawn_from(biased, self.marked_decoding)
-        return [entropy, *divergence(plain, decoding.temperature, (tokens, probs), marked)]
+        watermarked = self._drawn_from(biased, self.watermarked_decoding)
+        return [entropy, *divergence(plain, decoding.temperature, (tokens, probs), watermarked)]
 
     def send(self) -> InTransit:
         """Before the recorder's own wait for the device, which then serves for both."""
@@ -147,7 +147,7 @@ class CostMeter:
 
 
 def divergence(
-    log_probs: Tensor, temperature: float, plain: tuple[Tensor, Tensor], marked: tuple[Tensor, Tensor]
+    log_probs: Tensor, temperature: float, plain: tuple[Tensor, Tensor], watermarked: tuple[Tensor, Tensor]
 ) -> tuple[Tensor, Tensor]:
     """[B, M] KL(q ‖ p), and q's mass outside p's cut. Each distribution is its [B, M, K] tokens and probabilities.
 
@@ -159,7 +159,7 @@ def divergence(
     def tempered(tokens: Tensor, probs: Tensor) -> Tensor:
         return log_probs.gather(-1, tokens).double().div_(temperature).masked_fill_(probs == 0, -math.inf)
 
-    (own_tokens, p), (tokens, q) = plain, marked
+    (own_tokens, p), (tokens, q) = plain, watermarked
     log_p = tempered(tokens, q)
     log_p -= tempered(own_tokens, p).logsumexp(-1, keepdim=True).maximum(log_p.logsumexp(-1, keepdim=True))
     kl = q.log().sub_(log_p).mul_(q).masked_fill_(q == 0, 0).sum(-1).clamp_(min=0)
@@ -167,13 +167,15 @@ def divergence(
     return kl, q.masked_fill(in_cut.gather(-1, tokens), 0).sum(-1)
 
 
-def _without_cuts(plain: Tensor, biased: Tensor | None, temperature: float, marked_temperature: float) -> list[Tensor]:
+def _without_cuts(
+    plain: Tensor, biased: Tensor | None, temperature: float, watermarked_temperature: float
+) -> list[Tensor]:
     """The entropy, and the divergence of any bias, in few passes over the vocabulary. A barred token's term is NaN."""
     log_p = plain.div_(temperature).log_softmax(-1)
     entropy = -log_p.exp().mul_(log_p).nansum(-1)
     if biased is None:
         return [entropy]
-    log_q = biased.div_(marked_temperature).log_softmax(-1)
+    log_q = biased.div_(watermarked_temperature).log_softmax(-1)
     return [entropy, log_q.exp().mul_(log_q.sub_(log_p)).nansum(-1).clamp_(min=0)]
 
 

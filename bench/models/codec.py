@@ -40,8 +40,8 @@ class Codec:
     @cached_property
     def unnamed_specials(self) -> list[int]:
         """Those that the tokenizer marks as special without giving them a role, such as a chat template's headers."""
-        marked = {index for index, token in self.tokenizer.added_tokens_decoder.items() if token.special}
-        return sorted(marked - self._named_specials)
+        flagged = {index for index, token in self.tokenizer.added_tokens_decoder.items() if token.special}
+        return sorted(flagged - self._named_specials)
 
     @cached_property
     def padding_ids(self) -> frozenset[int]:

@@ -72,7 +72,7 @@ def _denoiser_folder(layers: int) -> Path:
 
 
 @cache
-def judge_folder() -> Path:
+def perplexity_model_folder() -> Path:
     """An untrained causal LM with the same tokenizer."""
     from transformers import LlamaConfig, LlamaForCausalLM
 

@@ -71,8 +71,8 @@ def _about(file: Path) -> str:
         words = [f"model {identity['model'][:6]} {identity['dtype']}"] if "dtype" in identity else []
         if length := identity.get("length"):
             words += ["t{tokens}_b{block}".format(**length), identity["decoding"]["order"]]
-        if mark := identity.get("watermark"):
-            words.append(f"{mark['rule']['kind']} by {mark['channel']['kind']}")
+        if watermark := identity.get("watermark"):
+            words.append(f"{watermark['rule']['kind']} by {watermark['channel']['kind']}")
         words += sorted(folder.name for folder in file.parent.glob("step-*"))
     except (OSError, ValueError, KeyError, TypeError):
         return "unreadable description"

@@ -60,10 +60,10 @@ class Parity(Rule):
         the statistic is Σ ±d_v with independent fair signs, however much the text repeats.
         """
         marks = self.matches(key, ids)
-        lead = int(marks.sum())
+        excess = int(marks.sum())
         imbalance = np.bincount(np.unique(ids, return_inverse=True)[1], weights=1 - 2 * (np.arange(len(ids)) % 2))
         return Evidence.of(
-            2 * signed_sum_tail(np.abs(imbalance).astype(int), abs(lead)), marks if lead >= 0 else -marks
+            2 * signed_sum_tail(np.abs(imbalance).astype(int), abs(excess)), marks if excess >= 0 else -marks
         )
 
     def _window(self, key: Key, ids: np.ndarray) -> Evidence:

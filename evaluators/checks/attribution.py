@@ -20,7 +20,7 @@ from tracemark.evaluators.checks.base import UNSEEDED, Check
 from tracemark.evaluators.config.run_config import RunConfig
 
 REFERENCES, TESTS = 24, 40
-FALSE_ALARM = 1e-5
+FALSE_FAILURE = 1e-5
 
 
 class AttributionChecks:
@@ -83,7 +83,7 @@ class AttributionChecks:
         candidates = [Candidate(half.source, half[:REFERENCES], model) for half in halves]
         fitted = self.config.scorer.fit(candidates, self.config.feature, self.workspace)
         by_half = [margins(fitted.score(half[REFERENCES:]))[:, 0] for half in halves]
-        if stats.mannwhitneyu(*by_half).pvalue < FALSE_ALARM:
+        if stats.mannwhitneyu(*by_half).pvalue < FALSE_FAILURE:
             return "It tells a model from itself, so the label leaks. Read the arrays only, never `source` or `id`"
         return None
 

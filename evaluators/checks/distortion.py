@@ -17,23 +17,23 @@ from tracemark.bench.models.tiny import Tiny, TinyBlock
 from tracemark.bench.watermarks.base import Watermark
 from tracemark.bench.watermarks.keys import Key
 
-MARKED, UNMARKED = 1500, 6000
+WATERMARKED, UNWATERMARKED = 1500, 6000
 TOKENS, WORDS = 3, " the box has"
 RARE = 10  # texts that the marked sample expects less often than this are pooled
 
 
-def distortion_problem(watermark: Watermark, length: Length, decoding: Decoding, false_alarm: float) -> str | None:
+def distortion_problem(watermark: Watermark, length: Length, decoding: Decoding, false_failure: float) -> str | None:
     """Compares how often each of a toy model's few texts comes up, with a key for each marked one."""
     effective = length.effective()
     short = toy_length(decoding, min(math.ceil(effective["tokens"] / effective["steps"]), 2))
-    steerings = [watermark.steering(Key(f"tracemark law {number}")) for number in range(MARKED)]
-    marked = toy_texts(short, decoding, range(MARKED), PerKeySteering(steerings))
-    p_value = same_rates(marked, toy_texts(short, decoding, range(MARKED, MARKED + UNMARKED)))
+    steerings = [watermark.steering(Key(f"tracemark law {number}")) for number in range(WATERMARKED)]
+    watermarked = toy_texts(short, decoding, range(WATERMARKED), PerKeySteering(steerings))
+    p_value = same_rates(watermarked, toy_texts(short, decoding, range(WATERMARKED, WATERMARKED + UNWATERMARKED)))
     if p_value is None:
         return "This decoding gives one text alone, so it has no law to test. Raise decoding.temperature or its cuts"
-    if p_value < false_alarm:
+    if p_value < false_failure:
         return (
-            f"Over {MARKED} keys, marked texts come up at other rates than unmarked ones (χ² p = {p_value:.1g}). "
+            f"Over {WATERMARKED} keys, marked texts come up at other rates than unmarked ones (χ² p = {p_value:.1g}). "
             "Use no keyed number twice, not even one whose draw was discarded; or drop `keeps_law`"
         )
     return None
@@ -53,12 +53,12 @@ def toy_texts(length: Length, decoding: Decoding, ids: Sequence[int], steering: 
     return finish(decode_steps(toy, prompts, names, length, decoding, 0, steering))["token_ids"]
 
 
-def same_rates(marked: np.ndarray, unmarked: np.ndarray) -> float | None:
+def same_rates(watermarked: np.ndarray, unwatermarked: np.ndarray) -> float | None:
     """χ²'s p-value for two samples of texts; None if there is only one kind to count."""
-    kinds = np.unique(np.concatenate([marked, unmarked]), axis=0, return_inverse=True)[1].ravel()
-    expected = np.bincount(kinds)[kinds] * len(marked) / len(kinds)
+    kinds = np.unique(np.concatenate([watermarked, unwatermarked]), axis=0, return_inverse=True)[1].ravel()
+    expected = np.bincount(kinds)[kinds] * len(watermarked) / len(kinds)
     kinds[expected < RARE] = -1
-    table = stats.contingency.crosstab(np.arange(len(kinds)) < len(marked), kinds).count
+    table = stats.contingency.crosstab(np.arange(len(kinds)) < len(watermarked), kinds).count
     return float(stats.chi2_contingency(table).pvalue) if table.shape[1] > 1 else None
 
 

@@ -11,12 +11,12 @@ SUSPECT, FIRST = 0.3, 40
 """To save work, a key counts as sound if it gives the opening a higher p-value, or flags none of the first texts."""
 SHORTEST, LONGEST = 48, 80  # tokens
 OPENING = 16  # tokens. Sharing about a quarter of each text gives the most keys that stray.
-FALSE_ALARM = 1e-3  # the chance that a detector which only just keeps the promise fails
+FALSE_FAILURE = 1e-3  # the chance that a detector which only just keeps the promise fails
 
 
 def one_key_problem(detector: Detector, vocabulary: int) -> str | None:
     texts = _texts_with_one_opening(vocabulary)
-    allowed, bad_rates = stats.binom.isf(FALSE_ALARM, KEYS, BAD_KEYS), []
+    allowed, bad_rates = stats.binom.isf(FALSE_FAILURE, KEYS, BAD_KEYS), []
     for number in range(KEYS):
         rate = _flagged_share(detector, Key(f"tracemark check {number}"), texts)
         if rate > EXCESS * RATE:

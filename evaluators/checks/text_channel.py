@@ -14,23 +14,23 @@ from tracemark.bench.generation import generate
 from tracemark.bench.watermarks.keys import Key
 from tracemark.bench.watermarks.text_channel import Drafts, TextChannel
 from tracemark.evaluators.checks.base import UNSEEDED
-from tracemark.evaluators.checks.watermark import FALSE_ALARM, KEY, TEXTS, WatermarkChecks, prompt_of
+from tracemark.evaluators.checks.watermark import FALSE_FAILURE, KEY, TEXTS, WatermarkChecks, prompt_of
 
 PAIRS = 120  # of a watermarked and an unwatermarked answer, each under a key of its own
 
 
 class TextChannelChecks(WatermarkChecks):
-    def decode(self, rows: range, marked: bool = True, length: Length | None = None) -> list[list[int]]:
+    def decode(self, rows: range, watermarked: bool = True, length: Length | None = None) -> list[list[int]]:
         """As the detector gets them: from text."""
         drafts = self._drafts(length) if length else self.drafts
-        return [self._answer(drafts[row], KEY if marked else None) for row in rows]
+        return [self._answer(drafts[row], KEY if watermarked else None) for row in rows]
 
     @cached_property
     def drafts(self) -> list[Drafts]:
         return self._drafts(self.config.length)
 
     def determinism(self) -> str | None:
-        if self.decode(range(TEXTS)) != self.marked:
+        if self.decode(range(TEXTS)) != self.watermarked:
             return f"The same drafts are finished in two ways. {UNSEEDED}: draw from the key or `drafts.stream`"
         return super().determinism()
 
@@ -40,10 +40,10 @@ class TextChannelChecks(WatermarkChecks):
             return None
         gains = []
         for number, key in enumerate(self.keys[:PAIRS]):
-            marked, plain = (self._answer(self.drafts[number % TEXTS], each) for each in (key, None))
-            gains.append(self.p_value(key, plain) - self.p_value(key, marked))
+            watermarked, plain = (self._answer(self.drafts[number % TEXTS], each) for each in (key, None))
+            gains.append(self.p_value(key, plain) - self.p_value(key, watermarked))
         wins, losses = sum(gain > 0 for gain in gains), sum(gain < 0 for gain in gains)
-        if stats.binom.sf(wins - 1, wins + losses, 0.5) < FALSE_ALARM:
+        if stats.binom.sf(wins - 1, wins + losses, 0.5) < FALSE_FAILURE:
             return None
         return f"Of {PAIRS} answers, {wins} score above their first draft and {losses} below. {problem}"
 

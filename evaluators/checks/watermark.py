@@ -24,7 +24,7 @@ from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.quality.notices import count_looping
 
 KEY, TEXTS, KEYS = Key("tracemark check"), 6, 400
-FALSE_ALARM = 1e-5  # the chance that a sound method fails one comparison of a rate
+FALSE_FAILURE = 1e-5  # the chance that a sound method fails one comparison of a rate
 WRONG_BITS = 0.2  # the share that may be misread; a guess has half
 
 
@@ -66,12 +66,12 @@ class WatermarkChecks:
         """The same for every batch, so that state kept on one shows."""
         return self.watermark.row_steerings([KEY] * TEXTS, self.messages)
 
-    def decode(self, rows: range, marked: bool = True, length: Length | None = None) -> list[list[int]]:
+    def decode(self, rows: range, watermarked: bool = True, length: Length | None = None) -> list[list[int]]:
         config, codec = self.config, self.config.model.codec
         prompts = [codec.template(prompt_of(row)) for row in rows]
         how = length or config.length, config.decoding.model_copy(update={"eos": "ban"}), 0
         steering = None
-        if marked:
+        if watermarked:
             steering = PerKeySteering([self.steerings[row] for row in rows]) if self.messages else self.steerings[0]
         found = finish(
             decode_steps(self.workspace.denoiser(config.model), prompts, list(map(str, rows)), *how, steering)
@@ -79,35 +79,35 @@ class WatermarkChecks:
         return found["token_ids"].tolist()
 
     @cached_property
-    def marked(self) -> list[list[int]]:
+    def watermarked(self) -> list[list[int]]:
         return self.decode(range(TEXTS))
 
     @cached_property
     def plain(self) -> list[list[int]]:
-        return self.decode(range(TEXTS), marked=False)
+        return self.decode(range(TEXTS), watermarked=False)
 
     def p_value(self, key: Key, ids: list[int]) -> float:
         evidence = self.detector.test(key, ids)
         return evidence.p_value if evidence else 1.0
 
     def determinism(self) -> str | None:
-        if self.decode(range(TEXTS)) != self.marked:
+        if self.decode(range(TEXTS)) != self.watermarked:
             return f"Two decodes differ. {UNSEEDED}: draw by `lookup` or `step.random`, and remember in `step.state`"
-        if any(self.p_value(KEY, ids) != self.p_value(KEY, ids) for ids in self.marked):
+        if any(self.p_value(KEY, ids) != self.p_value(KEY, ids) for ids in self.watermarked):
             return f"The detector scores one text in two ways. {UNSEEDED}"
         return None
 
     def batch_invariance(self) -> str | None:
-        differing = sum(self.decode(range(row, row + 1))[0] != self.marked[row] for row in range(TEXTS))
+        differing = sum(self.decode(range(row, row + 1))[0] != self.watermarked[row] for row in range(TEXTS))
         if differing > 1:  # rounding may tip one near tie
             return f"{differing} of {TEXTS} texts change when decoded alone. Let no row of a tensor read another"
         return None
 
     def power(self) -> str | None:
-        marked, plain = ([self.p_value(KEY, ids) for ids in each] for each in (self.marked, self.plain))
-        if np.median(marked) <= 0.05 and np.median(marked) < np.median(plain):
+        watermarked, plain = ([self.p_value(KEY, ids) for ids in each] for each in (self.watermarked, self.plain))
+        if np.median(watermarked) <= 0.05 and np.median(watermarked) < np.median(plain):
             return None
-        found = f"Marked texts have a median p of {np.median(marked):.2g}, unmarked ones {np.median(plain):.2g}. "
+        found = f"Marked texts have a median p of {np.median(watermarked):.2g}, unmarked ones {np.median(plain):.2g}. "
         return found + self._cause_of_no_power()
 
     def _cause_of_no_power(self) -> str:
@@ -121,7 +121,7 @@ class WatermarkChecks:
                 f"model={config.model.name} loops under this decoding even without a watermark, and a repeat is no new "
                 "evidence. Check again with sampling=model decoding.temperature=1, or set decoding.repeat_penalty=1"
             )
-        if count_looping(self.marked) >= TEXTS / 2:
+        if count_looping(self.watermarked) >= TEXTS / 2:
             return "The watermarked texts loop, and a repeat is no new evidence. Favour only what the text lacks so far"
         return (
             "See that decoding favours what the detector counts, and that a threshold, a short block or a low "
@@ -131,7 +131,7 @@ class WatermarkChecks:
     def recovery(self) -> str | None:
         assert self.messages
         bits, tokens = self.watermark.message_bits, self.config.length.tokens
-        read = [found.message if (found := self.chosen.test(KEY, ids)) else None for ids in self.marked]
+        read = [found.message if (found := self.chosen.test(KEY, ids)) else None for ids in self.watermarked]
         if not all(isinstance(each, Integral) and 0 <= int(each) < 1 << bits for each in read):
             return f"The detector must give `Evidence.message`, a whole number from 0 to {(1 << bits) - 1}, not {read}"
         wrong = sum((int(found or 0) ^ sent).bit_count() for found, sent in zip(read, self.messages, strict=True))
@@ -143,7 +143,7 @@ class WatermarkChecks:
         return None
 
     def wrong_key(self) -> str | None:
-        if rate := self._too_often_flagged(self.marked[0]):
+        if rate := self._too_often_flagged(self.watermarked[0]):
             return f"Under other keys a marked text is flagged {rate}. Make every colour depend on the key"
         return None
 
@@ -158,7 +158,7 @@ class WatermarkChecks:
                     + ". Allow for the search over messages: their best fits any text well"
                     * bool(self.messages)
                 )
-        evidence = self.detector.test(KEY, self.marked[0])
+        evidence = self.detector.test(KEY, self.watermarked[0])
         if self.detector.exact and evidence and not math.isclose(10**-evidence.score, evidence.p_value, rel_tol=1e-6):
             return "An exact detector's score must be −log10 p. Build its result with `Evidence.of`"
         return None
@@ -176,11 +176,11 @@ class WatermarkChecks:
         return None
 
     def distortion(self) -> str | None:
-        return distortion_problem(self.watermark, self.config.length, self.config.decoding, FALSE_ALARM)
+        return distortion_problem(self.watermark, self.config.length, self.config.decoding, FALSE_FAILURE)
 
     def _too_often_flagged(self, ids: list[int]) -> str | None:
         p_values = np.array([self.p_value(key, ids) for key in self.keys])
         for level in (0.001, 0.01, 0.1):
-            if (count := int((p_values <= level).sum())) > stats.binom.isf(FALSE_ALARM, KEYS, level):
+            if (count := int((p_values <= level).sum())) > stats.binom.isf(FALSE_FAILURE, KEYS, level):
                 return f"in {count / KEYS:.0%} of {KEYS} tries at p ≤ {level:g}"
         return None

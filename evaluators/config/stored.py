@@ -207,8 +207,10 @@ def _is_of_a_run(file: Path) -> bool:
 
 def _names_used(results: dict[str, Any]) -> dict[str, set[str]]:
     """A corpus's rows are left out, since they are named as its file says."""
-    marked = [row for row in results["rows"] if row.get("watermark") not in (None, "none") and not row.get("source")]
-    return {group: {row[group] for row in marked if row.get(group)} for group in ("watermark", "model")}
+    watermarked = [
+        row for row in results["rows"] if row.get("watermark") not in (None, "none") and not row.get("source")
+    ]
+    return {group: {row[group] for row in watermarked if row.get(group)} for group in ("watermark", "model")}
 
 
 def _varied(results: dict[str, Any], watermark: dict[str, Any]) -> list[str]:

@@ -58,9 +58,9 @@ class GenerateExperiment(Experiment):
             answers = passages_of(generation, "marked", "test")
             if measurer.chosen or config.watermark.message_bits:  # nothing else here reads a detection
                 answers = scored(detector, tokenised(answers, generation.codec))
-            figures = measurer.marked(answers, detector)
+            figures = measurer.watermarked(answers, detector)
         else:
-            figures = measurer.unmarked(passages_of(generation, "unmarked", "test"))
+            figures = measurer.unwatermarked(passages_of(generation, "unmarked", "test"))
         provenance = {"data": {config.data.name: source}, **config.marking()}
         return Outcome([figures.added_to(row)], sample_lines(generation, detector), provenance)
 

@@ -82,8 +82,10 @@ def _no_choice(generation: Generation) -> list[str]:
     return [found] if forced >= NO_CHOICE else []
 
 
-def _like_its_control(marked: Generation, control: Generation) -> list[str]:
+def _like_its_control(watermarked: Generation, control: Generation) -> list[str]:
     plain = {example.id: text for example, text in zip(control.examples, control.texts, strict=True)}
-    count = sum(plain.get(example.id) == text for example, text in zip(marked.examples, marked.texts, strict=True))
-    found = f"{count} of {len(marked.texts)} marked answers equal their unmarked control"
-    return [found] if count >= ALIKE * len(marked.texts) else []
+    count = sum(
+        plain.get(example.id) == text for example, text in zip(watermarked.examples, watermarked.texts, strict=True)
+    )
+    found = f"{count} of {len(watermarked.texts)} marked answers equal their unmarked control"
+    return [found] if count >= ALIKE * len(watermarked.texts) else []

@@ -82,13 +82,13 @@ def basis(config: Point) -> str:
     return "step" if sampler.places_blindly else "token"
 
 
-def with_step_costs(row: Row, config: Point, control: Generation, marked: Generation | None = None) -> Row:
+def with_step_costs(row: Row, config: Point, control: Generation, watermarked: Generation | None = None) -> Row:
     """The entropy is that of the `control`, so every watermark and strength beside it has the same."""
     samples, values = {"entropy": per_token(control, "entropy")}, dict[str, Any]()
-    if marked:
-        samples["kl"] = kl = per_token(marked, "kl")
-        outside = _figure("outside_cut", per_token(marked, "outside_cut"))["outside_cut"]
-        reason = None if kl else why_null(config) or _why_lacking(marked)
+    if watermarked:
+        samples["kl"] = kl = per_token(watermarked, "kl")
+        outside = _figure("outside_cut", per_token(watermarked, "outside_cut"))["outside_cut"]
+        reason = None if kl else why_null(config) or _why_lacking(watermarked)
         values = {"kl_outside_cut": outside, "kl_basis": basis(config) if kl else None, "kl_null_because": reason}
     figures = {field: value for name, found in samples.items() for field, value in _figure(name, found).items()}
     measured = {name: Measured(_about(name), found) for name, found in samples.items() if found}

@@ -130,24 +130,24 @@ def perplexity_of(losses: np.ndarray, tokens: np.ndarray, keys: np.ndarray | Non
         return Estimate(*np.exp([loss.value, max(loss.value - down, 0), loss.high]))
 
 
-def cost(workspace: Workspace, model: PerplexityModel, marked: Generation, reference: Generation) -> Metrics:
+def cost(workspace: Workspace, model: PerplexityModel, watermarked: Generation, reference: Generation) -> Metrics:
     """Perplexity over the reference's, and the change in distinct bigrams. Both are paired by prompt."""
-    loss = _change(marked, reference, _losses(workspace, model, marked), _losses(workspace, model, reference))
+    loss = _change(watermarked, reference, _losses(workspace, model, watermarked), _losses(workspace, model, reference))
     with np.errstate(over="ignore"):
         ratio = loss and Estimate(*np.exp([loss.value, loss.low, loss.high]))
-    return fields("ppl_ratio", ratio) | fields("bigram_change", bigram_change(marked, reference))
+    return fields("ppl_ratio", ratio) | fields("bigram_change", bigram_change(watermarked, reference))
 
 
-def bigram_change(marked: Generation, reference: Generation) -> Estimate | None:
+def bigram_change(watermarked: Generation, reference: Generation) -> Estimate | None:
     """In the share of distinct bigrams, paired by prompt."""
-    change = _change(marked, reference, _bigrams(marked), _bigrams(reference))
+    change = _change(watermarked, reference, _bigrams(watermarked), _bigrams(reference))
     return change and change.within(-1, 1)
 
 
-def _change(marked: Generation, reference: Generation, *counts: tuple[np.ndarray, np.ndarray]) -> Estimate | None:
+def _change(watermarked: Generation, reference: Generation, *counts: tuple[np.ndarray, np.ndarray]) -> Estimate | None:
     """The difference of two ratios of sums."""
     values, influences = [], []
-    for generation, (top, bottom) in zip((marked, reference), counts, strict=True):
+    for generation, (top, bottom) in zip((watermarked, reference), counts, strict=True):
         if not bottom.sum():
             return None
         values.append(float(top.sum() / bottom.sum()))
@@ -155,4 +155,4 @@ def _change(marked: Generation, reference: Generation, *counts: tuple[np.ndarray
         influences.append(dict(zip((str(example.id) for example in generation.examples), own.tolist(), strict=True)))
     paired = np.subtract(*aligned(*influences))  # the marked answers' prompts come first
     found = around(values[0] - values[1], paired)
-    return over_keys(found, paired[: len(marked.examples)], key_indices(marked), (-np.inf, np.inf))
+    return over_keys(found, paired[: len(watermarked.examples)], key_indices(watermarked), (-np.inf, np.inf))

@@ -22,8 +22,8 @@ class Correction(NamedTuple):
 
 def _left_auto(row: Values, results: Values) -> bool:
     conditions = results.get("arms", {}).get(row.get("arm"), {}).get("conditions", {})
-    judged = row.get("ppl") is not None and results["config"]["judge"]["dtype"] == "auto"
-    return judged or "auto" in conditions.values()
+    has_perplexity = row.get("ppl") is not None and results["config"]["judge"]["dtype"] == "auto"
+    return has_perplexity or "auto" in conditions.values()
 
 
 def _setting(results: Values, key: str) -> Any:
@@ -50,11 +50,11 @@ def _several_adapters(row: Values, results: Values) -> bool:
 
 
 def _not_as_published(row: Values, results: Values) -> bool:
-    study, mark = str(_setting(results, "experiment.name")), row.get("watermark")
+    study, watermark = str(_setting(results, "experiment.name")), row.get("watermark")
     if study.startswith("attribution_"):
         return bool(_setting(results, "trainer.lora_rank")) and row.get("scenario") != "cma"
-    weak_eth = mark == "eth" and row.get("strength") == 2 and study != "watermark_strength"
-    return study.startswith("watermark_") and (weak_eth or mark in ("dmark", "gumbel"))
+    weak_eth = watermark == "eth" and row.get("strength") == 2 and study != "watermark_strength"
+    return study.startswith("watermark_") and (weak_eth or watermark in ("dmark", "gumbel"))
 
 
 def _has_unscored(row: Values, results: Values) -> bool:

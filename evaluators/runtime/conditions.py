@@ -99,11 +99,11 @@ def training(config: RunConfig) -> dict[str, Any]:
     return own | ({"lora_targets": config.model.lora_targets} if config.recipe.lora_rank else {})
 
 
-def marking(config: RunConfig, marked: bool = True) -> dict[str, Any]:
+def marking(config: RunConfig, watermarked: bool = True) -> dict[str, Any]:
     """The watermark as a method; for its control, only what it imposes on decoding."""
     asked = config.asked_decoding.model_dump()
     own = {name: value for name, value in config.decoding.model_dump().items() if value != asked[name]}
-    if marked and (watermark := config.watermark):
+    if watermarked and (watermark := config.watermark):
         parts = {"rule": watermark.rule.identity(), "channel": watermark.channel.identity()}
         for part, name in config.strength_settings:  # whatever its name there, a report knows it as the strength
             parts[part].pop(name, None)
@@ -116,7 +116,7 @@ def marking(config: RunConfig, marked: bool = True) -> dict[str, Any]:
     return {"watermark": own}
 
 
-def scoring(config: RunConfig, workspace: Workspace, marked: bool = True) -> dict[str, Any]:
+def scoring(config: RunConfig, workspace: Workspace, watermarked: bool = True) -> dict[str, Any]:
     """Of a watermark's row. Its control is only judged, so one control serves every attack."""
     from tracemark.bench.auxiliary_model import AuxiliaryModel
 
@@ -125,7 +125,7 @@ def scoring(config: RunConfig, workspace: Workspace, marked: bool = True) -> dic
         numerics = AuxiliaryModel(workspace, judge.path, judge.revision, judge.dtype).numerics
         own |= {"weights": numerics["model"], "dtype": numerics["dtype"]}
     detected = {"meaning": config.similarity.model_dump(), "human_texts": config.general.human_texts}
-    return {"judge": own, **(detected if marked else {})}
+    return {"judge": own, **(detected if watermarked else {})}
 
 
 def solving(config: RunConfig, fingerprint: object) -> dict[str, Any]:

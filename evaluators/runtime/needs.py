@@ -161,7 +161,7 @@ def scoring_need(config: RunConfig, model: Model, examples: Sequence[Example], o
     return _need(shape, model.on(on.device).dtype, passes, batch, row, disk)
 
 
-def judging_need(config: RunConfig, on: Workspace) -> Need | None:
+def perplexity_need(config: RunConfig, on: Workspace) -> Need | None:
     judge, size = config.judge, (config.data.prompt_tokens or PROMPT) + config.length.tokens
     assert judge.path
     shape, dtype = AuxiliaryModel(on, judge.path, judge.revision, judge.dtype).size()

@@ -25,7 +25,7 @@ from tracemark.evaluators.runtime.needs import (
     attacking_need,
     decoding_need,
     finishing_need,
-    judging_need,
+    perplexity_need,
     rating_need,
     training_need,
 )
@@ -73,9 +73,9 @@ class StageEstimate:
     """Settings that may be all that tells it from another stage of its label."""
 
 
-def about_texts(config: RunConfig, marked: bool) -> dict[str, Any]:
+def about_texts(config: RunConfig, watermarked: bool) -> dict[str, Any]:
     """What a grid may vary in how texts are made."""
-    labels = config.labels() | {"top_k": config.decoding.effective().top_k} | (config.tuning() if marked else {})
+    labels = config.labels() | {"top_k": config.decoding.effective().top_k} | (config.tuning() if watermarked else {})
     return {name: value for name, value in labels.items() if name != "watermark"}
 
 
@@ -101,13 +101,13 @@ class Plan:
         self.stages.setdefault(digest([kind, result.key]), StageEstimate(kind, label, items, result, **cost))
         return result
 
-    def judging(
+    def perplexity(
         self, config: RunConfig, label: str, items: int, result: Deferred[T], about: dict[str, Any] | None = None
     ) -> Deferred[T]:
         """With no judge, it is no stage."""
         if config.judge.path:
             keyed = Deferred([result.key, config.judge.model_dump()], result.get)
-            self.add("judge", label, items, keyed, need=partial(judging_need, config), about=about or {})
+            self.add("judge", label, items, keyed, need=partial(perplexity_need, config), about=about or {})
         return result
 
     def rating(
@@ -136,7 +136,7 @@ class Plan:
 
     def _learning(self, config: RunConfig, learner: BandLearner) -> None:
         """Its rule then gets the table from these stages."""
-        key, model, about = learner.name, learner.model, about_texts(config, marked=False)
+        key, model, about = learner.name, learner.model, about_texts(config, watermarked=False)
         if key not in self.band_tables:
             self._require_room(model, learner.examples, learner.length)
             traces, need = Deferred(key, learner.require_traces), partial(tracing_need, config, learner)

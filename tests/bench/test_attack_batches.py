@@ -7,7 +7,7 @@ from tracemark.bench.attacks.base import Means
 from tracemark.bench.attacks.dipper import Dipper
 from tracemark.bench.attacks.paraphrase import Paraphrase
 from tracemark.bench.auxiliary_model import AuxiliaryModel
-from tracemark.bench.models.tiny import judge_folder, seq2seq_folder
+from tracemark.bench.models.tiny import perplexity_model_folder, seq2seq_folder
 from tracemark.bench.store.stages import NoStore
 from tracemark.bench.workspace import Workspace
 from tracemark.evaluators.runtime.needs import attacking_need
@@ -15,7 +15,7 @@ from tracemark.evaluators.runtime.needs import attacking_need
 TEXTS = [f" the old box has {number}" for number in range(7)]  # of 5 tokens
 
 
-@pytest.mark.parametrize(("kind", "folder"), [(Paraphrase, judge_folder), (Dipper, seq2seq_folder)])
+@pytest.mark.parametrize(("kind", "folder"), [(Paraphrase, perplexity_model_folder), (Dipper, seq2seq_folder)])
 def test_batches_fit_the_memory(kind, folder, tiny, monkeypatch):
     attack, workspace = kind(path=str(folder()), growth=1), Workspace(NoStore(), torch.device("cpu"))
     shape = AuxiliaryModel(workspace, attack.path).size()[0]

@@ -11,7 +11,7 @@ from tracemark.bench.attacks.base import Means
 from tracemark.bench.attacks.dipper import Dipper
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.models import hub
-from tracemark.bench.models.tiny import judge_folder, seq2seq_folder
+from tracemark.bench.models.tiny import perplexity_model_folder, seq2seq_folder
 from tracemark.bench.store.stages import Store
 
 TEXTS = [" It is 1. It is\n2!  Is it 3? It is 4.", "", "the box"]
@@ -87,7 +87,7 @@ def test_a_checkpoint_with_only_pytorchs_files_and_no_tokenizer_is_fetched_once(
 
 def test_what_is_not_dipper_or_not_its_code_is_named(means, caplog):
     with pytest.raises(TracemarkError, match="no encoder-decoder"):
-        Dipper(path=str(judge_folder())).apply(TEXTS, means)
+        Dipper(path=str(perplexity_model_folder())).apply(TEXTS, means)
     with pytest.raises(ValueError, match="lexical"):
         Dipper(path="tiny", lexical=0.4)
     assert Dipper(path="tiny", order=10).label == "dipper_order10" and "attack.order=10" in caplog.text

@@ -1,4 +1,4 @@
-"""racemark's clocks, detector and hook. `test_race_law` has its law."""
+"""racemark's clocks, detector and hook. `test_race_distribution` has its law."""
 
 import hashlib
 import math
@@ -168,6 +168,6 @@ def test_a_faulty_rewrite_is_named(denoiser, hooks, message):
 
 def test_check_rejects_a_false_claim_to_keep_the_law(monkeypatch):
     monkeypatch.setattr("tracemark.evaluators.checks.distortion.MARKED", 400)
-    monkeypatch.setattr("tracemark.evaluators.checks.distortion.UNMARKED", 2000)
+    monkeypatch.setattr("tracemark.evaluators.checks.distortion.UNWATERMARKED", 2000)
     gumbel = Watermark(name="gumbel", rule=PositionNoise(), channel=Gumbel())
     assert "other rates" in distortion_problem(gumbel, LENGTH, Decoding(temperature=1), 1e-5)

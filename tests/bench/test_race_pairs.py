@@ -1,4 +1,4 @@
-"""racemark's pair clocks: their hash, their test, and their bookkeeping. `test_race_law` has their law."""
+"""racemark's pair clocks: their hash, their test, and their bookkeeping. `test_race_distribution` has their law."""
 
 import math
 

@@ -19,7 +19,7 @@ from tracemark.bench.models import hub
 from tracemark.bench.models.block_causal import SDAR
 from tracemark.bench.models.decoder import Dream, LLaDA
 from tracemark.bench.models.llada2 import LLaDA2
-from tracemark.bench.models.tiny import TinyBlock, judge_folder
+from tracemark.bench.models.tiny import TinyBlock, perplexity_model_folder
 from tracemark.evaluators.quality.perplexity import PerplexityModel
 from tracemark.evaluators.quality.similarity import Similarity
 
@@ -40,7 +40,7 @@ def hub_kernels_allowed(monkeypatch):
 
 
 def checkpoint(loader, tiny, folder, changes):
-    sources = {"decoder": TinyBlock(name="m", block=4).folder(), "perplexity model": judge_folder()}
+    sources = {"decoder": TinyBlock(name="m", block=4).folder(), "perplexity model": perplexity_model_folder()}
     folder = shutil.copytree(sources.get(loader, tiny.folder()), folder / "checkpoint")
     (folder / "config.json").write_text(json.dumps(hub.stored_config(folder) | changes))
     return str(folder)
@@ -48,7 +48,7 @@ def checkpoint(loader, tiny, folder, changes):
 
 def test_a_planted_hub_kernel_fails():
     with pytest.raises(ReachedHub), simulated_cuda():
-        AutoModelForCausalLM.from_pretrained(judge_folder(), device_map=CUDA, use_kernels=True)
+        AutoModelForCausalLM.from_pretrained(perplexity_model_folder(), device_map=CUDA, use_kernels=True)
 
 
 @pytest.mark.parametrize("loader", LOADERS)

@@ -89,13 +89,13 @@ def detect(
     if (column or encoding or format) and not from_file:
         raise TracemarkError("column=, encoding= and format= are for a file. Give its name as a pathlib.Path")
     named = [group for group, given in (("watermark", mark), ("model", model)) if given is not None]
-    marked = find_run(texts, run, named)
+    their_run = find_run(texts, run, named)
     reader = TextReader(column, encoding, format, calibration_column, calibration_format)
     is_single = is_one_text(texts) or as_ids(texts) is not None
     total = 0 if is_single else length_hint(texts)
     found = Detections()
     with progress("detect", total, unit="texts", shown=total > 0) as bar:
-        for each in detect_each(texts, mark, model, detector, fpr, calibration, marked, reader, html):
+        for each in detect_each(texts, mark, model, detector, fpr, calibration, their_run, reader, html):
             found.append(each)
             bar.update()
     return found[0] if is_single else found

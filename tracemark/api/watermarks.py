@@ -67,7 +67,7 @@ def load_watermark(
     return KeyedWatermark.model_validate(dict(watermark) | {"key": key})
 
 
-def keyed(mark: Any) -> KeyedWatermark:
-    if not isinstance(mark, Watermark):
-        raise TracemarkError(f"expected a watermark from tracemark.load_watermark, not {mark!r:.40}")
-    return mark if isinstance(mark, KeyedWatermark) else load_watermark(mark)
+def keyed(watermark: Any) -> KeyedWatermark:
+    if not isinstance(watermark, Watermark):
+        raise TracemarkError(f"expected a watermark from tracemark.load_watermark, not {watermark!r:.40}")
+    return watermark if isinstance(watermark, KeyedWatermark) else load_watermark(watermark)

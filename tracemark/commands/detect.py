@@ -93,21 +93,21 @@ def main(arguments: list[str]) -> None:
             read.add("watermark.strength")
         _check_overrides([key for key in keys if key not in read])
         required_key()
-    if not (mark := config.watermark):
+    if not (watermark := config.watermark):
         raise TracemarkError("there is nothing to detect with watermark=none. Name a preset, or a marked run")
     from tracemark.api.detection import Detection, detect_each  # it imports torch, which a refusal does without
 
-    detector = mark.detector(config.general.detector, config.model.codec)
-    log.info("Testing for %s: detector %s, %s's tokenizer", mark.name, detector.name, config.model.name)
+    detector = watermark.detector(config.general.detector, config.model.codec)
+    log.info("Testing for %s: detector %s, %s's tokenizer", watermark.name, detector.name, config.model.name)
     reader = TextReader(
         options.column, options.encoding, options.format, options.calibration_column, options.calibration_format
     )
     flags = options.fpr, options.calibration, run, reader, options.html
     first = config.general.key_index
     indices = run.key_indices if run else range(first, first + config.general.keys)
-    found = detect_each(Path(options.file), mark, config.model, detector.name, *flags, indices)
+    found = detect_each(Path(options.file), watermark, config.model, detector.name, *flags, indices)
     names = [field.name for field in fields(Detection)]
-    extras = {"span": detector.finds_span, "message": mark.message_bits, "key_index": len(indices) > 1}
+    extras = {"span": detector.finds_span, "message": watermark.message_bits, "key_index": len(indices) > 1}
     names += [name for name, is_given in extras.items() if is_given]
     emit(({name: getattr(each, name) for name in names} for each in found), names, _cells)
 

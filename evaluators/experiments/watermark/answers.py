@@ -26,13 +26,13 @@ class AnswerPlan:
         self.split = config.data.split(config.model.codec, config.length.tokens)
         self.split.take("test")  # too large a limit is refused now, not after the calibration prompts are decoded
 
-    def label(self, marked: bool, part: SplitPart) -> str:
-        return f"{self.config.watermark.name if marked and self.config.watermark else 'unmarked'}, {part}"
+    def label(self, watermarked: bool, part: SplitPart) -> str:
+        return f"{self.config.watermark.name if watermarked and self.config.watermark else 'unmarked'}, {part}"
 
-    def to(self, part: SplitPart, marked: bool) -> Deferred[Generation]:
+    def to(self, part: SplitPart, watermarked: bool) -> Deferred[Generation]:
         """The answers to a part's prompts that reach `min_tokens`."""
-        config, label = self.config if marked else self.control, self.label(marked, part)
-        decoded = self.plan.decoding(config, label, self.split.take(part), config.watermark if marked else None)
+        config, label = self.config if watermarked else self.control, self.label(watermarked, part)
+        decoded = self.plan.decoding(config, label, self.split.take(part), config.watermark if watermarked else None)
 
         @cache
         def long_enough() -> Generation:
@@ -48,11 +48,11 @@ class AnswerPlan:
         labels["prompts"] = prompts_digest(text_digest(each.prompt) for each in self.split.take("test"))
         return labels | {"top_k": config.decoding.effective().top_k, "attack": attack.label, "amount": attack.amount}
 
-    def row_key(self, marked: bool = True, judged: bool = True) -> RowKey:
-        config = self.config if marked else self.control
+    def row_key(self, watermarked: bool = True, with_perplexity: bool = True) -> RowKey:
+        config = self.config if watermarked else self.control
         conditions = {
-            "attack": config.attack.identity() if marked else NoAttack().identity(),
-            **(scoring(config, self.plan.workspace, marked) if judged else {}),
+            "attack": config.attack.identity() if watermarked else NoAttack().identity(),
+            **(scoring(config, self.plan.workspace, watermarked) if with_perplexity else {}),
             "min_tokens": config.general.min_tokens,
         }
-        return row_key(config, self.split.provenance()["fingerprint"], conditions, marking(config, marked))
+        return row_key(config, self.split.provenance()["fingerprint"], conditions, marking(config, watermarked))

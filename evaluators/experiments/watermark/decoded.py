@@ -48,7 +48,7 @@ class DecodedEval(DetectionEval):
         self.codec, self.answers = config.model.codec, AnswerPlan(config, plan, control)
         self.split = self.answers.split
         self._decoded: dict[tuple[Kind, SplitPart], Deferred[Generation]] = {}
-        self._judged: dict[tuple[Kind, SplitPart], Deferred[Metrics]] = {}
+        self._perplexities: dict[tuple[Kind, SplitPart], Deferred[Metrics]] = {}
         self.negatives["unmarked"] = parts = [part for part in PARTS if self.split.take(part)]
         for part in parts if config.general.validate_marks else parts[:1]:
             self._plan_answers("marked", part)
@@ -79,9 +79,9 @@ class DecodedEval(DetectionEval):
     def control_row(self) -> Row:
         order = self.answers.control.labels()["decoding"]
         plain = UNMARKED | {"attack": "none", "amount": None, "decoding": order}
-        row = Row(self.labels() | plain | self._quality("unmarked"), key=self.answers.row_key(marked=False))
+        row = Row(self.labels() | plain | self._quality("unmarked"), key=self.answers.row_key(watermarked=False))
         answers = [each for part in self.negatives["unmarked"] for each in self._written("unmarked", part)]
-        return with_step_costs(self.measurer.unmarked(answers).added_to(row), self.config, self.tested("unmarked"))
+        return with_step_costs(self.measurer.unwatermarked(answers).added_to(row), self.config, self.tested("unmarked"))
 
     def detectors(self, watermark: Watermark) -> list[Detector]:
         """The job's own comes first."""
@@ -101,7 +101,7 @@ class DecodedEval(DetectionEval):
         rows = []
         detectors = [only] if only else self.detectors(watermark)
         for detector in detectors:
-            figures = self.measurer.marked(self.scored_answers(detector), detector)
+            figures = self.measurer.watermarked(self.scored_answers(detector), detector)
             for kind, scores in self.scores(detector).items():
                 values = shared | {"detector": detector.name, "negatives": kind} | detection_metrics(detector, scores)
                 if further_keys and detector is detectors[0] and (further := self.further_scores(detector, kind)):
@@ -140,15 +140,15 @@ class DecodedEval(DetectionEval):
         }
 
     def _plan_answers(self, side: Kind, part: SplitPart) -> None:
-        marked = SIDES[side]
-        label, count = self.answers.label(marked, part), len(self.split.take(part))
-        self._decoded[side, part] = answers = self.answers.to(part, marked)
+        watermarked = SIDES[side]
+        label, count = self.answers.label(watermarked, part), len(self.split.take(part))
+        self._decoded[side, part] = answers = self.answers.to(part, watermarked)
         name = "ppl" if part == "test" else "val/ppl"
-        judged = Deferred(answers.key, lambda: self.measurer.perplexities({name: self._written(side, part)}))
-        about = about_texts(self.config if marked else self.answers.control, marked)
+        perplexity = Deferred(answers.key, lambda: self.measurer.perplexities({name: self._written(side, part)}))
+        about = about_texts(self.config if watermarked else self.answers.control, watermarked)
         if part == "test" or self.config.general.validate_marks:
-            self._judged[side, part] = self.plan.judging(self.config, label, count, judged, about)
-        config, watermark = (self.config, self.config.watermark) if marked else (self.answers.control, None)
+            self._perplexities[side, part] = self.plan.perplexity(self.config, label, count, perplexity, about)
+        config, watermark = (self.config, self.config.watermark) if watermarked else (self.answers.control, None)
         made = Decoded(answers, config, label, self.split.take(part), watermark, min_tokens=config.general.min_tokens)
         self.measurer.plan_answers(self.plan, side, part, made)
         if self.config.watermark:
@@ -176,15 +176,15 @@ class DecodedEval(DetectionEval):
     def _quality(self, side: Kind) -> dict[str, Any]:
         """Of the answers as generated, before any attack."""
         statistics = decoding_statistics(self.tested(side))
-        judged = self._judged.get((side, "calibration"))
+        perplexity = self._perplexities.get((side, "calibration"))
         found = findings(self.tested(side), self.tested("unmarked") if SIDES[side] else None)
         return {
             "generation": self.tested(side).name,
             "notice": announced(self.answers.label(SIDES[side], "test"), found),
             **statistics,
             "n_dropped": len(self.split.take("test")) - statistics["n_texts"],
-            **self._judged[side, "test"].get(),
-            **(judged.get() if judged else fields("val/ppl")),
+            **self._perplexities[side, "test"].get(),
+            **(perplexity.get() if perplexity else fields("val/ppl")),
         }
 
 

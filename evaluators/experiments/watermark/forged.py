@@ -45,9 +45,9 @@ class ForgedTexts:
         config, plan = answers.config, answers.plan
         self.config, self.plan, self.codec = config, plan, config.model.codec
         self.shown = answers.to("reference", True), answers.to("reference", False)
-        self.unmarked, self.examples = answers.to("test", False), answers.split.take("test")
+        self.unwatermarked, self.examples = answers.to("test", False), answers.split.take("test")
         self.label = f"{watermark.name} forged by {forger} from {count} texts"
-        key = [forger, self.strength, count, self.shown[0].key, self.unmarked.key]
+        key = [forger, self.strength, count, self.shown[0].key, self.unwatermarked.key]
         if forger in ("chain", "sort"):
             self.texts = Deferred(key, self._chained).once()
         elif count and forger == "reuse":
@@ -57,10 +57,10 @@ class ForgedTexts:
             decoded = Deferred(key, self._biased).once()
             self.texts = plan.add("generate", self.label, len(self.examples), decoded, model=config.model, need=need)
         else:
-            self.texts = self.unmarked
+            self.texts = self.unwatermarked
         self.measurer = Measurer(config, plan.workspace)
-        self.judged = Deferred(self.texts.key, self._judged)
-        plan.judging(config, self.label, len(self.examples), self.judged)
+        self.perplexity = Deferred(self.texts.key, self._measure_perplexity)
+        plan.perplexity(config, self.label, len(self.examples), self.perplexity)
 
     @cached_property
     def shape(self) -> WindowShape:
@@ -79,7 +79,7 @@ class ForgedTexts:
         statistics = decoding_statistics(texts) if texts.examples else {"n_texts": 0}
         values = shared | how | {"experiment": "forged", "n_seen": self.n_seen, "generation": texts.name}
         values |= {name: value for name, value in statistics.items() if name.startswith("n_")}
-        values |= self.judged.get() | {"n_dropped": len(self.examples) - len(texts.examples)}
+        values |= self.perplexity.get() | {"n_dropped": len(self.examples) - len(texts.examples)}
         found = answer_findings(self.codec, texts.arrays["token_ids"].tolist())
         values["notice"] = "; ".join(filter(None, [shared["notice"], announced(self.label, found)])) or None
         key = self.answers.row_key()
@@ -89,7 +89,7 @@ class ForgedTexts:
         genuine = self.codec.encode_all(self.shown[0].get().texts)  # a watermark that is never detected is never forged
         for name, size in SHARED.items():
             values |= fields(name, ratio(shared_runs(tokens, genuine[: self.n_seen], size), limits=(0, 1)))
-        figures = self.measurer.unmarked(passages_of(texts, "unmarked", "test"))
+        figures = self.measurer.unwatermarked(passages_of(texts, "unmarked", "test"))
         for detector in detectors:
             evidence = [detector.test(config.key, ids) for ids in tokens]
             scores = np.array([each.score if each else np.nan for each in evidence])
@@ -101,20 +101,20 @@ class ForgedTexts:
     def _seen(self) -> tuple[list[list[int]], list[list[int]]]:
         """The watermarked texts that the forger sees, and all the unwatermarked ones."""
         try:
-            marked, plain = (self.codec.encode_all(each.get().texts) for each in self.shown)
+            watermarked, plain = (self.codec.encode_all(each.get().texts) for each in self.shown)
         except Pending as pending:  # or a dry run would count those texts as this stage's
             raise Pending("the texts seen") from pending
-        return marked[: self.n_seen], plain
+        return watermarked[: self.n_seen], plain
 
-    def _guess(self, marked: list[list[int]], plain: list[list[int]]) -> GuessedGreenList:
+    def _guess(self, watermarked: list[list[int]], plain: list[list[int]]) -> GuessedGreenList:
         if self.forger != "sort":
-            return GuessedGreenList.learn(self.shape, marked, plain[: len(marked)])
-        sorter = Sorter.of(self.watermark.rule, self.codec, self.shape, marked, plain)
+            return GuessedGreenList.learn(self.shape, watermarked, plain[: len(watermarked)])
+        sorter = Sorter.of(self.watermark.rule, self.codec, self.shape, watermarked, plain)
         return sorter.guess(sorter.best_group(generator("sorter", self.config.general.seed)), self.config.length.tokens)
 
     def _chained(self) -> Generation:
-        marked, plain = self._seen()
-        guess, fillers = self._guess(marked, plain), [token for ids in plain for token in ids]
+        watermarked, plain = self._seen()
+        guess, fillers = self._guess(watermarked, plain), [token for ids in plain for token in ids]
         size = self.config.length.tokens
         return self._written(
             self.examples, [guess.chain(size, fillers, self.codec, self._stream(e)) for e in self.examples]
@@ -122,9 +122,9 @@ class ForgedTexts:
 
     def _reused(self) -> Generation:
         """The seen texts take turns as the source, and each forgery starts from its prompt's unwatermarked answer."""
-        (marked, plain), own = self._seen(), self.unmarked.get()
+        (watermarked, plain), own = self._seen(), self.unwatermarked.get()
         reuser = Reuser.learn(self.shape, self.codec, plain, self.strength or 0)
-        cases = zip(own.examples, self.codec.encode_all(own.texts), cycle(marked), strict=False)
+        cases = zip(own.examples, self.codec.encode_all(own.texts), cycle(watermarked), strict=False)
         return self._written(own.examples, [reuser.forge(source, ids, self._stream(e)) for e, ids, source in cases])
 
     def _stream(self, example: Example) -> np.random.Generator:
@@ -145,7 +145,7 @@ class ForgedTexts:
         decoded = generate(self.plan.workspace, config.model, self.examples, *how, guessed, ANY_KEY, label=self.label)
         return replace(decoded, keys=config.keys_for(self.examples)).at_least(config.general.min_tokens)
 
-    def _judged(self) -> Metrics:
+    def _measure_perplexity(self) -> Metrics:
         return self.measurer.perplexities({"ppl": passages_of(self.texts.get(), "unmarked", "test")})
 
 

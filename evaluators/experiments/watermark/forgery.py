@@ -30,14 +30,14 @@ from tracemark.evaluators.stats.scores import Scores
 SEEN = "marked texts seen"
 
 
-def recovery(marked: Sequence[np.ndarray], plain: Sequence[np.ndarray], fresh: Sequence[Cells]) -> Auc | None:
+def recovery(watermarked: Sequence[np.ndarray], plain: Sequence[np.ndarray], fresh: Sequence[Cells]) -> Auc | None:
     """The AUC of guessing which cells of fresh texts are green.
 
     The forger knows the rule's shape, and sees the cells of marked and of unmarked texts but no
     colour. The guess is how many more marked texts than unmarked ones use a cell. A better forger
     may exist, so this is a floor.
     """
-    found = excess(*([text.tolist() for text in texts] for texts in (marked, plain)))
+    found = excess(*([text.tolist() for text in texts] for texts in (watermarked, plain)))
     tokens = [
         (number, green, found.get(cell, 0.0))
         for number, text in enumerate(fresh)
@@ -110,18 +110,18 @@ class RuleRecovery:
     def outcome(self, forgeries: Sequence[ForgedTexts]) -> Outcome:
         answers, texts = self.answers, [each.get() for each in self.texts]
         *seen, fresh = (_cells(self.rule, each) for each in texts)
-        marked, plain = ([text.cell for text in each] for each in seen)
-        if not (most := min(len(marked), len(plain))) or not fresh:
+        watermarked, plain = ([text.cell for text in each] for each in seen)
+        if not (most := min(len(watermarked), len(plain))) or not fresh:
             raise TracemarkError("the answers are too short to learn a rule from. Set decoding.eos=ban")
         notice = announced(answers.label(True, "reference"), findings(texts[0], texts[1]))
 
         @cache
         def learnt(count: int) -> dict[str, Any]:
             counts = {"experiment": "forgery", "n_seen": count, "n_texts": len(fresh), "notice": notice}
-            return answers.labels() | counts | fields("recovery", recovery(marked[:count], plain[:count], fresh))
+            return answers.labels() | counts | fields("recovery", recovery(watermarked[:count], plain[:count], fresh))
 
         counts = sorted({most, *(2**power for power in range(most.bit_length()))}, reverse=True)
-        rows = [Row(learnt(count).copy(), key=answers.row_key(judged=False)) for count in counts]
+        rows = [Row(learnt(count).copy(), key=answers.row_key(with_perplexity=False)) for count in counts]
         outcome = Outcome(rows, provenance={"data": {answers.split.label: answers.split.provenance()}})
         for each in {(each.forger, each.n_seen): each for each in forgeries}.values():
             outcome.extend(each.outcome(learnt(each.n_seen)))

@@ -69,9 +69,11 @@ class FileEval(DetectionEval):
         if has_perplexity(lines):
             rated = [each for each in passages if each.kind == "marked" or each.part == "test"]
             self.measurer.plan_ratings(plan, self.title, len(rated), Deferred(self.fingerprint, lambda: rated), {})
-        self._judged = Deferred(self.fingerprint, self._perplexities)
-        if self._is_judged:
-            plan.judging(config, self.title, sum(len(own) for own in self._to_judge().values()), self._judged)
+        self._perplexity = Deferred(self.fingerprint, self._perplexities)
+        if self._measures_perplexity:
+            plan.perplexity(
+                config, self.title, sum(len(own) for own in self._perplexity_sets().values()), self._perplexity
+            )
 
     def donors(self) -> list[str]:
         return [each.prompt for each in BuiltinPrompts(name="builtin", subset="prose").read().examples]
@@ -95,7 +97,7 @@ class FileEval(DetectionEval):
             for line in tested
             if self.has_texts or self._prompts
         ]
-        figures = self.measurer.marked(self._to_measure(), self.detector, fields)
+        figures = self.measurer.watermarked(self._to_measure(), self.detector, fields)
         return Outcome([figures.added_to(Row(values, test, self.row_key()))], samples)
 
     def _to_measure(self) -> list[Passage]:
@@ -167,17 +169,18 @@ class FileEval(DetectionEval):
         return [line for line in self.all_lines if len(self.config.model.codec.encode(line.text)) >= fewest]
 
     def _refuse_one_class(self) -> None:
-        for side, marked in SIDES.items():
-            if not self._lines_of(marked):
+        for side, watermarked in SIDES.items():
+            if not self._lines_of(watermarked):
                 fewest = self.config.general.min_tokens
                 dropped = f" that reaches min_tokens={fewest}" if len(self.lines) < len(self.all_lines) else ""
                 raise TracemarkError(
                     f"{self.all_lines[0].place}: {self.title}, which starts here, has no {side} test line{dropped}. "
                     "It needs both labels, 1 and 0"
                 )
-            if self.has_scores and all(math.isnan(line.score) for line in self._lines_of(marked)):
+            if self.has_scores and all(math.isnan(line.score) for line in self._lines_of(watermarked)):
                 raise TracemarkError(
-                    f"{self._lines_of(marked)[0].place}: no {side} test line of {self.title} has a score. Score both"
+                    f"{self._lines_of(watermarked)[0].place}: no {side} test line of {self.title} has a score. "
+                    "Score both classes"
                 )
 
     def _refuse_many_missing(self) -> None:
@@ -204,8 +207,8 @@ class FileEval(DetectionEval):
         lengths = map(len, self.config.model.codec.encode_all([line.text for line in missing]))
         return "left_out" if max(lengths) < MIN_TOKENS else "flagged"
 
-    def _lines_of(self, marked: bool, part: SplitPart = "test") -> list[LabelledText]:
-        return [line for line in self.lines if (line.marked, line.part) == (marked, part)]
+    def _lines_of(self, watermarked: bool, part: SplitPart = "test") -> list[LabelledText]:
+        return [line for line in self.lines if (line.marked, line.part) == (watermarked, part)]
 
     @cached_property
     def _prompts(self) -> str | None:
@@ -226,7 +229,7 @@ class FileEval(DetectionEval):
             "threshold_source": None,
             "prompts": self._prompts,
             "judge": perplexity_model_id(flatten(scoring(self.config, self.plan.workspace)))
-            if self._is_judged
+            if self._measures_perplexity
             else None,
             "seed": self.config.general.seed,
             "generation": digest([self.name, self.fingerprint, len(self.lines)])[:16],
@@ -258,25 +261,25 @@ class FileEval(DetectionEval):
         return found
 
     @cached_property
-    def _is_judged(self) -> bool:
+    def _measures_perplexity(self) -> bool:
         return has_perplexity(self.all_lines) and bool(self.config.judge.path)
 
-    def _to_judge(self) -> dict[str, list[Passage]]:
+    def _perplexity_sets(self) -> dict[str, list[Passage]]:
         sets = {"ppl": select(self.given, "test", "marked"), "unmarked_ppl": select(self.given, "test", "unmarked")}
         sets["val/ppl"] = select(self.given, "calibration", "marked")
         return {name: [each for each in passages if each.text] for name, passages in sets.items()}
 
     def _perplexities(self) -> Metrics:
         sets = {
-            name: [replace(each, prompt=each.prompt or NO_PROMPT) for each in own if self._is_judged]
-            for name, own in self._to_judge().items()
+            name: [replace(each, prompt=each.prompt or NO_PROMPT) for each in own if self._measures_perplexity]
+            for name, own in self._perplexity_sets().items()
         }
         return self.measurer.perplexities(sets)
 
     def _quality(self) -> Metrics:
-        marked = select(self.given, "test", "marked")
-        dropped = sum(line.marked and line.part == "test" for line in self.all_lines) - len(marked)
-        return {"n_texts": len(marked), "n_dropped": dropped, **self._judged.get()}
+        watermarked = select(self.given, "test", "marked")
+        dropped = sum(line.marked and line.part == "test" for line in self.all_lines) - len(watermarked)
+        return {"n_texts": len(watermarked), "n_dropped": dropped, **self._perplexity.get()}
 
     def row_key(self) -> RowKey:
         """Only its prompts and its attack are conditions: how its texts were made is not known."""

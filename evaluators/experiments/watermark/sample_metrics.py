@@ -84,7 +84,7 @@ class Measurer:
         for others in self._others.values():
             _ = others.decoded
 
-    def marked(
+    def watermarked(
         self, scored: Sequence[Passage], detector: Detector | None, more: Mapping[str, Metric] | None = None
     ) -> Figures:
         """For a watermark's row, from its texts and their control, both attacked and scored."""
@@ -102,7 +102,7 @@ class Measurer:
                 self._add(figures, start, passages, metrics)
         return figures
 
-    def unmarked(self, passages: Sequence[Passage]) -> Figures:
+    def unwatermarked(self, passages: Sequence[Passage]) -> Figures:
         """For a control's row. Many watermarks and attacks share it, so its texts are neither attacked nor scored."""
         figures = Figures()
         for start, part in ((TEST, "test"), (VALIDATION, "calibration")):
@@ -111,8 +111,8 @@ class Measurer:
 
     def validated(self, row: Row, scored: Sequence[Passage]) -> Row:
         """A row of calibration prompts alone, with its `val/` figures."""
-        figures, marked = Figures(), [each for each in scored if each.kind == "marked"]
-        self._add(figures, VALIDATION, marked, self._ours(marked, None) | self.chosen)
+        figures, watermarked = Figures(), [each for each in scored if each.kind == "marked"]
+        self._add(figures, VALIDATION, watermarked, self._ours(watermarked, None) | self.chosen)
         return figures.added_to(row)
 
     def perplexities(self, sets: Mapping[str, Sequence[Passage]]) -> Metrics:
@@ -129,14 +129,14 @@ class Measurer:
             start = part.stop
         return found
 
-    def _ours(self, marked: Sequence[Passage], detector: Detector | None) -> dict[str, Metric]:
+    def _ours(self, watermarked: Sequence[Passage], detector: Detector | None) -> dict[str, Metric]:
         """Those of our metrics that apply to these texts."""
         ours: dict[str, Metric] = {}
-        if any(each.written_ids is not None for each in marked):
+        if any(each.written_ids is not None for each in watermarked):
             ours |= OF_TEXTS
-        if any(each.message is not None for each in marked):
+        if any(each.message is not None for each in watermarked):
             ours |= OF_MESSAGES
-        if detector and any(each.true_span for each in marked) and _finds_span(detector, marked):
+        if detector and any(each.true_span for each in watermarked) and _finds_span(detector, watermarked):
             ours |= OF_SPANS
         return ours
 

@@ -81,44 +81,46 @@ class TaskEval:
             if part == "test" or not watermark or config.general.validate_marks
         }
         self.measurer = Measurer(config, plan.workspace)
-        for (marked, part), answers in self._answers.items():
-            watermark = config.watermark if marked else None
+        for (watermarked, part), answers in self._answers.items():
+            watermark = config.watermark if watermarked else None
             made = Decoded(answers, config, self._label(watermark, part), self.asked[part], watermark, variant)
-            self.measurer.plan_answers(plan, "marked" if marked else "unmarked", part, made)
+            self.measurer.plan_answers(plan, "marked" if watermarked else "unmarked", part, made)
 
     def outcome(self) -> Outcome:
         """The marked row first, if there is a watermark, then its control's."""
         config, watermark = self.config, self.config.watermark
-        marked = {part: self._grade(True, part) for part in self.asked if (True, part) in self._answers}
+        watermarked = {part: self._grade(True, part) for part in self.asked if (True, part) in self._answers}
         control = {part: self._grade(False, part) for part in self.asked}
         about = describe(self.corpus, {"rows": len(self.corpus.examples)})
         key = partial(row_key, config, None, solving(config, about["fingerprint"]))
         self.measurer.decode_others()
         plain = [each for part in control for each in passages_of(control[part].generation, "unmarked", part)]
-        row = Row(self._values(control) | UNMARKED, key=key(marking(config, marked=False)))
-        rows = [self.measurer.unmarked(plain).added_to(row)]
+        row = Row(self._values(control) | UNMARKED, key=key(marking(config, watermarked=False)))
+        rows = [self.measurer.unwatermarked(plain).added_to(row)]
         detector = watermark.detector(config.general.detector, config.model.codec) if watermark else None
-        if marked and detector:
-            tested = {part: self._scored(detector, part, marked.get(part), control[part]) for part in self.asked}
+        if watermarked and detector:
+            tested = {part: self._scored(detector, part, watermarked.get(part), control[part]) for part in self.asked}
             scores = {part: scores_of(passages) for part, passages in tested.items()}
-            changes = marked["test"].correct - control["test"].correct
-            change = fields("task_accuracy_change", marked["test"].over_keys(paired(changes), changes, -1))
-            values = self._values(marked, control["test"].generation) | change
+            changes = watermarked["test"].correct - control["test"].correct
+            change = fields("task_accuracy_change", watermarked["test"].over_keys(paired(changes), changes, -1))
+            values = self._values(watermarked, control["test"].generation) | change
             values |= {"detector": detector.name, "negatives": "unmarked"} | detection_metrics(detector, scores)
-            figures = self.measurer.marked([each for passages in tested.values() for each in passages], detector)
+            figures = self.measurer.watermarked([each for passages in tested.values() for each in passages], detector)
             rows.insert(0, figures.added_to(Row(values, scores["test"], key(marking(config)))))
-            rows[0] = with_step_costs(rows[0], config, control["test"].generation, marked["test"].generation)
+            rows[0] = with_step_costs(rows[0], config, control["test"].generation, watermarked["test"].generation)
         rows[-1] = with_step_costs(rows[-1], config, control["test"].generation)
         samples = []
-        for graded in [marked["test"], control["test"]] if marked else [control["test"]]:
+        for graded in [watermarked["test"], control["test"]] if watermarked else [control["test"]]:
             lines = sample_lines(graded.generation, detector)
             samples += [line | {"task": self.task.name, "verdict": graded.verdicts[line["id"]]} for line in lines]
         return Outcome(rows, samples, {"data": {self.task.name: about}, **config.marking()})
 
-    def _scored(self, detector: Detector, part: SplitPart, marked: Graded | None, control: Graded) -> list[Passage]:
+    def _scored(
+        self, detector: Detector, part: SplitPart, watermarked: Graded | None, control: Graded
+    ) -> list[Passage]:
         asked = self.asked[part]
         keys = dict(zip((each.id for each in asked), self.config.keys_for(asked), strict=True))
-        passages = passages_of(marked.generation, "marked", part, keys) if marked else []
+        passages = passages_of(watermarked.generation, "marked", part, keys) if watermarked else []
         passages += passages_of(control.generation, "unmarked", part, keys)
         return scored(detector, tokenised(passages, self.config.model.codec))
 
@@ -145,8 +147,8 @@ class TaskEval:
     def _label(self, watermark: Watermark | None, part: SplitPart) -> str:
         return f"{self.task.name}, {watermark.name if watermark else 'unmarked'}, {part}"
 
-    def _grade(self, marked: bool, part: SplitPart) -> Graded:
-        generation = self._answers[marked, part].get()
+    def _grade(self, watermarked: bool, part: SplitPart) -> Graded:
+        generation = self._answers[watermarked, part].get()
         verdicts = self.task.grade(self.workspace, generation.examples, generation.texts)
         given = {problem.id: verdict for problem, verdict in zip(generation.examples, verdicts, strict=True)}
         return Graded(generation, {problem.id: given.get(problem.id, TOO_LONG) for problem in self.problems[part]})

@@ -12,7 +12,7 @@ import pytest
 import tracemark
 from tests.conftest import Run
 from tests.evaluators.checks.conftest import edit, failures
-from tracemark.bench.models.tiny import judge_folder
+from tracemark.bench.models.tiny import perplexity_model_folder
 from tracemark.evaluators.config.run_config import RunConfig
 
 
@@ -97,7 +97,7 @@ def test_an_attack_a_feature_and_a_model_of_ones_own(run, command):
 
 def test_a_bidirectional_llama_needs_only_a_yaml_file(command, run):
     Path("conf/model").mkdir()
-    settings = f"name: mine\npath: {judge_folder()}\ncontext: 512\nchat: false\nshifted: true"
+    settings = f"name: mine\npath: {perplexity_model_folder()}\ncontext: 512\nchat: false\nshifted: true"
     Path("conf/model/mine.yaml").write_text(f"defaults: [_large, _self_]\n_target_: tracemark.Decoder\n{settings}")
     assert not failures(command, "model=mine")
     assert run("experiment=generate", "model=mine", "mode=dual", "data.limit=2").cost["forward_passes"] == 2 * 16

@@ -7,7 +7,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests.stubs import codec_of_words
 from tracemark.bench.errors import TracemarkError
-from tracemark.bench.models.tiny import judge_folder
+from tracemark.bench.models.tiny import perplexity_model_folder
 from tracemark.evaluators.quality.perplexity import PerplexityModel
 
 MODEL = PerplexityModel(path="tiny")
@@ -16,8 +16,8 @@ MODEL = PerplexityModel(path="tiny")
 @torch.no_grad()
 def test_the_loss_is_transformers_own_on_the_answer_alone(workspace):
     network, tokenizer = (
-        AutoModelForCausalLM.from_pretrained(judge_folder()),
-        AutoTokenizer.from_pretrained(judge_folder()),
+        AutoModelForCausalLM.from_pretrained(perplexity_model_folder()),
+        AutoTokenizer.from_pretrained(perplexity_model_folder()),
     )
     prompts, answers = ["x" * 200, "it", "a"], [" the" * 20, " is 12", ""]
     found = MODEL.losses(workspace, prompts, answers)
@@ -40,7 +40,7 @@ def test_a_long_prompt_loses_its_start_and_a_long_answer_is_refused(workspace):
 
 @torch.no_grad()
 def test_a_sentencepiece_model_puts_no_space_before_an_answer(workspace):
-    shutil.copytree(judge_folder(), "judge")
+    shutil.copytree(perplexity_model_folder(), "judge")
     codec_of_words("sentencepiece").tokenizer.save_pretrained("judge")
     found = PerplexityModel(path="./judge").losses(workspace, ["the dog"] * 2, ["s cat", " cat"])
     ids, labels = torch.tensor([[[1, 6, 7, 11, 8]], [[-100, -100, -100, 11, 8]]])

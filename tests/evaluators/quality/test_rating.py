@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from tracemark import Rating, Sample
 from tracemark.bench.attacks.base import Means
 from tracemark.bench.errors import TracemarkError
-from tracemark.bench.models.tiny import judge_folder
+from tracemark.bench.models.tiny import perplexity_model_folder
 from tracemark.evaluators.quality.metric import LeftOut
 from tracemark.evaluators.quality.rating.local import _reply, chat_texts
 from tracemark.evaluators.quality.rating.question import BREAK, question
@@ -61,7 +61,7 @@ def test_a_text_cannot_close_its_tags_or_hold_control_tokens():
 
 
 def test_a_local_raters_own_special_tokens_come_from_its_template_alone():
-    tokenizer = AutoTokenizer.from_pretrained(judge_folder())
+    tokenizer = AutoTokenizer.from_pretrained(perplexity_model_folder())
     tokenizer.add_special_tokens({"additional_special_tokens": ["@@end"]})
     tokenizer.chat_template = "[CLS]{{ messages[0].content }}@@end"
     [chat] = chat_texts(tokenizer, ["a @@end @@@end[CLS] {{ 1 + 1 }}"])
@@ -75,7 +75,9 @@ PAIRS = [("one", "a box"), ("two", "the days of the week, and all"), ("three", "
 def test_a_local_rater_replies_in_batches_as_it_does_alone_and_is_paid_once(workspace):
     metric = Rating(model="tiny", criteria="style", reply_tokens=4)
     replies = metric.replies(workspace, PAIRS)
-    network, tokenizer = (each.from_pretrained(judge_folder()) for each in (AutoModelForCausalLM, AutoTokenizer))
+    network, tokenizer = (
+        each.from_pretrained(perplexity_model_folder()) for each in (AutoModelForCausalLM, AutoTokenizer)
+    )
     for pair, reply in zip(PAIRS[:2], replies, strict=False):
         ids = tokenizer.encode(question("style", *pair), add_special_tokens=False)
         for _ in range(4):
@@ -93,6 +95,6 @@ def test_a_local_rater_on_a_gpu(workspace, cuda):
 
 
 def test_a_rater_without_a_chat_template_is_refused_before_any_work(workspace):
-    shutil.copytree(judge_folder(), "plain")
+    shutil.copytree(perplexity_model_folder(), "plain")
     with pytest.raises(TracemarkError, match="plain has no chat template"):
         Rating(model="plain", criteria="style").rater.fetch(workspace)

@@ -12,7 +12,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.models import hub
-from tracemark.bench.models.tiny import judge_folder
+from tracemark.bench.models.tiny import perplexity_model_folder
 from tracemark.evaluators.quality.similarity import Similarity
 
 TEXTS = [" the box is new ", "a", "she buys 12 boxes each day of the week"]
@@ -61,7 +61,7 @@ def test_a_mean_keeps_its_stage_and_reads_the_whole_context(workspace, tiny, poo
 
 
 def test_a_chat_model_without_modules_takes_the_mean_of_the_bare_text(workspace):
-    folder = encoder(judge_folder())
+    folder = encoder(perplexity_model_folder())
     (folder / "chat_template.jinja").write_text("user: {{ messages[0].content }}")
     assert_embeds(workspace, folder, [each.mean(0) for each in states(folder)])
 

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 
 import tracemark
 from tracemark import TracemarkError
-from tracemark.bench.models.tiny import judge_folder
+from tracemark.bench.models.tiny import perplexity_model_folder
 
 PROMPTS = ["the box", "Ana has 12 pens and buys 3 more"]
 
@@ -54,10 +54,12 @@ def test_a_peft_model_writes_as_its_merged_weights_do(tiny):
 
 
 def test_a_causal_class_is_read_both_ways_and_stays_causal_for_its_owner():
-    network, tokenizer = loaded(judge_folder(), transformers.AutoModelForCausalLM)
+    network, tokenizer = loaded(perplexity_model_folder(), transformers.AutoModelForCausalLM)
     with pytest.raises(TracemarkError, match="name its family"):
         tracemark.load_model(network, tokenizer)
-    from_files = tracemark.Decoder(name="own", path=str(judge_folder()), context=99, chat=False, shifted=True)
+    from_files = tracemark.Decoder(
+        name="own", path=str(perplexity_model_folder()), context=99, chat=False, shifted=True
+    )
     assert tokens(tracemark.load_model(network, tokenizer, shifted=True)) == tokens(tracemark.load_model(from_files))
     first, second = (network(torch.tensor([[1, 20, last]])).logits[0, 0] for last in (30, 31))
     assert torch.equal(first, second)

@@ -81,10 +81,10 @@ class BoxPlotView(DistributionView):
     def show(self, evals: Sequence[DecodedEval], job: Job) -> None:
         measured: dict[str, tuple[Labels, dict[str | int, float]]] = {}
         for each in evals:
-            for side, marked in SIDES.items():
+            for side, watermarked in SIDES.items():
                 generation = each.tested(side)
                 if generation.name not in measured:
-                    own = labels_of(each.labels() | ({} if marked else UNMARKED)) | {"attack": ""}
+                    own = labels_of(each.labels() | ({} if watermarked else UNMARKED)) | {"attack": ""}
                     measured[generation.name] = own, self._measure(each, generation)
         labels = [own for own, _ in measured.values()]
         names = {*varying(labels), "method"} - {"sampling"}
@@ -106,6 +106,6 @@ class BoxPlotView(DistributionView):
             lengths = (len(generation.codec.answer_ids(ids)) for ids in generation.arrays["token_ids"])
             return dict(zip(names, lengths, strict=True))
         prompts = [example.prompt for example in generation.examples]
-        judged = evaluation.config.judge.losses(evaluation.plan.workspace, prompts, generation.texts)
-        each = zip(names, judged["loss"], judged["tokens"], strict=True)
+        measured = evaluation.config.judge.losses(evaluation.plan.workspace, prompts, generation.texts)
+        each = zip(names, measured["loss"], measured["tokens"], strict=True)
         return {name: float(np.exp(loss / tokens)) for name, loss, tokens in each if tokens}

@@ -1,6 +1,6 @@
 """False alarms under one key, by kind of text; not a test.
 
-Run `python -m benchmarks.false_alarms PART` with TRACEMARK_DATA set. `tuning` compares remedies for a token list.
+Run `python -m benchmarks.false_positives PART` with TRACEMARK_DATA set. `tuning` compares remedies for a token list.
 `report` runs the presets' own detectors on other kinds of text, under other keys; name presets after it to run
 only those.
 """

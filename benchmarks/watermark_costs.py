@@ -1,4 +1,4 @@
-"""What bias marks and top-p add to a step at LLaDA's vocabulary; not a test. Run `python -m benchmarks.marks`.
+"""What logit biases and top-p add to a step at LLaDA's vocabulary. Run `python -m benchmarks.watermark_costs`.
 
 It counts the bytes that operators read and write, as if no cache helped, and the elements that they make. The network
 is one narrow random layer, with its logits spread so that their entropy is about 3 nats. The 8B step is a pass of
@@ -24,7 +24,7 @@ NARROW = [
     "model.heads=1",
     "model.dtype=float32",
 ]
-MARKS = [f"watermark={name}" for name in ("kgw", "dmark", "eth", "unigram", "pattern_mark", "tango")]
+WATERMARKS = [f"watermark={name}" for name in ("kgw", "dmark", "eth", "unigram", "pattern_mark", "tango")]
 CUTS = ["decoding.top_k=null decoding.top_p=0.9", "decoding.top_k=null decoding.top_p=0.95 decoding.sampler=dream"]
 GATHERS = ("gather", "index", "searchsorted", "scatter_", "index_put_", "index_fill_", "scatter_add_")
 
@@ -68,7 +68,7 @@ def main():
     denoiser.logits = lambda states: logits(states * 32)
     flops, traffic = shape.flops(320, 320, 16), shape.traffic(320, 320, 16, 2) + shape.weight_bytes("bfloat16") / 64
     base, size = counted(denoiser, ""), 4 * ROWS * BLOCK * shape.vocabulary
-    for how in MARKS + CUTS:
+    for how in WATERMARKS + CUTS:
         elements, moved, peak = counted(denoiser, how) - base
         print(
             f"{how}: {elements / flops:.4%} of FLOPs, {moved / traffic:.1%} of traffic, peak {peak / size:.2f} × logits"
