@@ -16,12 +16,12 @@ from scipy.special import ndtr, ndtri
 from tracemark.bench.hashing import generator
 from tracemark.evaluators.stats.curve import fit_curve
 from tracemark.evaluators.stats.curve_difference import difference, pack
-from tracemark.evaluators.stats.curve_draws import Arm, Costs
+from tracemark.evaluators.stats.curve_draws import Answers, Costs
 from tracemark.evaluators.stats.intervals import over_keys, rate
 from tracemark.evaluators.stats.score_metrics import thresholds
 from tracemark.evaluators.stats.scores import Scores
 
-BUDGETS, THRESHOLD = np.log([1.1, 1.25, 1.5]), float(ndtri(0.99))
+BUDGETS, THRESHOLD = tuple(np.log([1.1, 1.25, 1.5])), float(ndtri(0.99))
 LADDER, FIVE = (0.5, 1, 2, 4), (0.5, 1, 2, 3, 5)
 LOOPS, LOOP_LOSS, TOKENS = 0.04, 2.2, 128
 
@@ -40,6 +40,10 @@ class Process:
     """Each key's standard deviation, as a share of the cost or the shift."""
     unscored: float = 0.0
     ladder: tuple = LADDER
+    """A strength of 0 is distortion-free."""
+    key_offset: float = 0.0
+    """The standard deviation of a cost that one key has at every strength, and that averages 0 over keys."""
+    budgets: tuple = BUDGETS
 
     def tpr(self, strength, key=None):
         """Over all keys, or under the one with these two effects."""
@@ -51,9 +55,14 @@ class Process:
     def truth(self, budget, key=None):
         """The TPR where the cost first passes the budget."""
         strengths = np.geomspace(0.01, 30, 2000)
-        over = self.cost(strengths) * (1 if key is None else 1 + self.key_cost * key[0]) > budget
+        effect = 0 if key is None else key[0]
+        if self.key_offset * effect > budget:
+            return 0.0
+        over = self.cost(strengths) * (1 + self.key_cost * effect) + self.key_offset * effect > budget
         return self.tpr(strengths[over.argmax() if over.any() else -1], key)
 
+
+FREE = {"ladder": (0, 1, 2, 4), "key_offset": 0.05, "budgets": tuple(np.log([1, 1.03, 1.1]))}
 
 PROCESSES = {
     "order": Process(lambda s: 0.75 * s**2 / (4 + s**2), lambda s: 5.5 * s / (1 + s)),
@@ -65,11 +74,13 @@ PROCESSES = {
     "ceiling": Process(lambda s: 0.04 * s**2, lambda s: 4 * s, unscored=0.05),
     "exact cost": Process(lambda s: 0.04 * s**2, lambda s: 1.6 * s, noise=0.03, prompt_cost=0, key_cost=0.03),
     "coarse": Process(lambda s: 0.04 * s**2, lambda s: 1.6 * s, noise=0.1, ladder=(0.25, 1, 4)),
+    "free": Process(lambda s: 0.04 * s**2, lambda s: 2.5 + 1.2 * s, **FREE),
+    "free dip": Process(lambda s: 0.14 * s**2 - 0.2 * s, lambda s: 2 + s, noise=0.3, **FREE),
 }
 
 
 class Study:
-    """Prompts, keys and unwatermarked answers, which every arm shares."""
+    """Prompts, keys and unwatermarked answers, which every strength shares."""
 
     def __init__(self, rng, process, prompts, keys, negatives=0):
         self.rng, self.process, self.ids = rng, process, list(range(prompts))
@@ -77,32 +88,34 @@ class Study:
         self.key_effects = rng.normal(size=(2, keys))
         self.only_key = self.key_effects[:, 0] if keys == 1 else None
         self.prompt_effects = rng.normal(size=prompts)
-        self.reference = self.costs(0)
+        self.reference = self.costs(0, key_offset=0)
         self.basis, self.threshold = None, THRESHOLD
         if negatives:
             self.basis = Scores(range(negatives), np.zeros(negatives, bool), rng.normal(size=negatives))
             self.threshold = thresholds(self.basis, "calibration")["1pct"]
 
-    def costs(self, rise):
+    def costs(self, rise, key_offset):
         rng, process, count = self.rng, self.process, len(self.ids)
         own = 0.17 * rng.standard_t(5, count) - LOOP_LOSS * (rng.random(count) < LOOPS)
         rise = rise * (1 + process.key_cost * self.key_effects[0, self.keys] + 0.2 * self.prompt_effects)
+        rise = rise + key_offset * self.key_effects[0, self.keys]
         sizes = rng.integers(TOKENS // 2, TOKENS + 1, count)
         losses = 3.3 + process.prompt_cost * self.prompt_effects + process.noise * own + rise
         return Costs(self.ids, losses * sizes, sizes)
 
-    def arm(self, strength, scale=1):
+    def answers(self, strength, scale=1):
         """`scale` plants a stronger copy: the same watermark, with its strength in other units."""
         rng, process, count = self.rng, self.process, len(self.ids)
         factor = 1 + 0.2 * self.prompt_effects + process.key_shift * self.key_effects[1, self.keys]
         values = process.shift(strength * scale) * factor + rng.normal(size=count)
         values[rng.random(count) < process.unscored] = np.nan
         scores = Scores(self.ids, np.ones(count, bool), values, self.keys)
-        return Arm(strength, scores, self.costs(process.cost(strength * scale)), self.threshold, self.basis)
+        costs = self.costs(process.cost(strength * scale), process.key_offset)
+        return Answers(strength, scores, costs, self.threshold, self.basis, distortion_free=strength == 0)
 
     def readings(self, scale=1):
-        curve = fit_curve([self.arm(strength, scale) for strength in self.process.ladder], self.reference)
-        return [curve.at(budget) for budget in BUDGETS]
+        curve = fit_curve([self.answers(strength, scale) for strength in self.process.ladder], self.reference)
+        return [curve.at(budget) for budget in self.process.budgets]
 
 
 def coverage(name, prompts, keys, negatives, trials):
@@ -110,7 +123,7 @@ def coverage(name, prompts, keys, negatives, trials):
     rng, process, found = generator("curves", name, prompts, keys, negatives), PROCESSES[name], []
     for _ in range(trials):
         study = Study(rng, process, prompts, keys, negatives)
-        for budget, reading in zip(BUDGETS, study.readings(), strict=True):
+        for budget, reading in zip(process.budgets, study.readings(), strict=True):
             if tpr := reading.tpr:
                 found.append((tpr.low <= process.truth(budget, study.only_key) <= tpr.high, tpr.high - tpr.low))
     return len(found), *np.mean(found, 0)
@@ -132,17 +145,17 @@ def separations(name, prompts, trials, scale=1.5, gain=1.0):
 def one_strength(rng, process, prompts):
     """Release 0.2's design: five strengths on a third as many prompts choose one for each budget.
 
-    Returns the texts decoded, and for each budget that has a choice its error, its TPR and its interval's two arms.
+    Returns the texts decoded, and for each budget that has a choice its error, its TPR and its interval's two sides.
     """
     trial, test = Study(rng, process, prompts // 3, 16), Study(rng, process, prompts, 16)
     test.key_effects = trial.key_effects
-    trial_costs = [trial.arm(strength).costs for strength in FIVE]
+    trial_costs = [trial.answers(strength).costs for strength in FIVE]
     losses = np.array([costs.totals.sum() / costs.sizes.sum() for costs in (trial.reference, *trial_costs)])
     chosen, found = {}, []
     for budget in BUDGETS:
         if len(within := np.flatnonzero(losses[1:] - losses[0] <= budget)):
             if within[-1] not in chosen:
-                hits = test.arm(FIVE[within[-1]]).positives > THRESHOLD
+                hits = test.answers(FIVE[within[-1]]).positives > THRESHOLD
                 chosen[within[-1]] = over_keys(rate(hits), (hits - hits.mean()) / prompts, test.keys)
             tpr = chosen[within[-1]]
             found.append((process.truth(budget) - tpr.value, tpr.value, tpr.down, tpr.up))

@@ -4,22 +4,36 @@ Cost and TPR are each fitted as rising with the strength (isotonic regression). 
 taken to grow with the strength's square, and the TPR's probit with the cost's logarithm, as it does in the LLaDA table
 of arXiv 2610.32205. The interval assumes less: each resample gives a lower and an upper TPR, from its own unfitted
 costs and TPRs, joined by a straighter and a more bent line.
+
+A distortion-free strength costs nothing on average over keys, so its cost is neither fitted nor resampled.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Literal
 
 import numpy as np
 from scipy import special
 
-from tracemark.evaluators.stats.curve_draws import LOWER, UPPER, Arm, Costs, Drawn, bounds, draw_cost, draw_tpr, probit
+from tracemark.evaluators.stats.curve_draws import (
+    LOWER,
+    UPPER,
+    Answers,
+    Costs,
+    Drawn,
+    bounds,
+    draw_cost,
+    draw_tpr,
+    probit,
+)
 from tracemark.evaluators.stats.intervals import Bounds, Estimate
 
 Status = Literal["reached", "within", "too_costly", "too_weak"]
 WIDEST_STEP = 4  # a wider one between strengths, as from 0 or to no limit, bends the curve no further
 FITTED, STRAIGHT, BENT = 0.0, 1.0, -0.5  # the power of the cost in which the probit is linear; 0 is its logarithm
+REFUTED = 1.5  # times its interval's lower side, so 3 standard errors: a cost this high refutes a claim to have none
 
 
 @dataclass(frozen=True)
@@ -29,6 +43,8 @@ class Point:
     tpr: Estimate
     fitted_cost: float
     fitted_tpr: float
+    costs_nothing: bool
+    """The fit takes its cost to be 0. `cost` is still as measured."""
 
 
 @dataclass(frozen=True)
@@ -136,30 +152,45 @@ class Curve:
         return _between(_pick(tprs, left), _pick(tprs, left + 1), way)
 
 
-def fit_curve(arms: Sequence[Arm], reference: Costs | None, rate: float = 0.01) -> Curve:
-    """A cost is an arm's figure less the reference's, if there is one. `rate` is the FPR of the arms' thresholds."""
+def fit_curve(ladder: Sequence[Answers], reference: Costs | None, rate: float = 0.01) -> Curve:
+    """A cost is a strength's figure less the reference's, if there is one. `rate` is the FPR of the thresholds."""
     from scipy.optimize import isotonic_regression  # slow to import, and most commands never get here
 
-    arms = _weakest_first(arms)
-    costs, tprs = [draw_cost(arm, reference) for arm in arms], [draw_tpr(arm, rate) for arm in arms]
-    counts = np.array([arm.scores.positives for arm in arms], float)
-    fitted_costs = isotonic_regression(_without_clear_falls(costs), weights=counts).x
+    ladder = _weakest_first(ladder)
+    measured = [draw_cost(answers, reference) for answers in ladder]
+    tprs = [draw_tpr(answers, rate) for answers in ladder]
+    free = len(list(takewhile(bool, map(_costs_nothing, ladder, measured))))
+    costs = [Drawn(0.0, np.zeros_like(each.draws)) for each in measured[:free]] + measured[free:]
+    counts = np.array([answers.scores.positives for answers in ladder], float)
+    charged = _without_clear_falls(costs)
+    fitted_costs = np.zeros(len(ladder))
+    if free < len(ladder):
+        fitted_costs[free:] = isotonic_regression(charged[free:], weights=counts[free:]).x
+    if free:  # the fit rises from there
+        fitted_costs = fitted_costs.clip(0)
     fitted_tprs = isotonic_regression([tpr.value for tpr in tprs], weights=counts).x
+    fitted = zip(fitted_costs.tolist(), fitted_tprs.tolist(), strict=True)
     points = tuple(
-        Point(arm.strength, cost.estimate, tpr.estimate, float(fitted_cost), float(fitted_tpr))
-        for arm, cost, tpr, fitted_cost, fitted_tpr in zip(arms, costs, tprs, fitted_costs, fitted_tprs, strict=True)
+        Point(ladder[place].strength, measured[place].estimate, tprs[place].estimate, cost, tpr, place < free)
+        for place, (cost, tpr) in enumerate(fitted)
     )
     return Curve(points, np.stack([cost.draws for cost in costs], -1), np.stack([tpr.draws for tpr in tprs], -1))
 
 
-def _weakest_first(arms: Sequence[Arm]) -> list[Arm]:
-    if not arms or not all(arm.scores.positives for arm in arms):
+def _costs_nothing(answers: Answers, measured: Drawn) -> bool:
+    """Under one key a curve is that key's own, and one key can have a cost."""
+    cost = measured.estimate
+    return answers.distortion_free and len(set(answers.keys)) > 1 and cost.value <= REFUTED * cost.down
+
+
+def _weakest_first(ladder: Sequence[Answers]) -> list[Answers]:
+    if not ladder or not all(answers.scores.positives for answers in ladder):
         raise ValueError("a curve needs watermarked texts at each of its strengths")
-    if len(arms) == 1:
-        return list(arms)
-    if len({arm.strength for arm in arms} - {None}) < len(arms):
-        raise ValueError("each arm of a curve needs a strength of its own")
-    return sorted(arms, key=lambda arm: arm.strength or 0)
+    if len(ladder) == 1:
+        return list(ladder)
+    if len({answers.strength for answers in ladder} - {None}) < len(ladder):
+        raise ValueError("each point of a curve needs a strength of its own")
+    return sorted(ladder, key=lambda answers: answers.strength or 0)
 
 
 def _without_clear_falls(costs: list[Drawn]) -> list[float]:

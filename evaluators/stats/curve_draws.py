@@ -36,7 +36,7 @@ class Costs:
 
 
 @dataclass(frozen=True)
-class Arm:
+class Answers:
     """A watermark's answers at one strength."""
 
     strength: float | None
@@ -47,6 +47,8 @@ class Arm:
     threshold: float
     basis: Scores | None = None
     """Whose negatives gave the threshold. None if it is known."""
+    distortion_free: bool = False
+    """A claim that over keys they have the reference's distribution, and so cost nothing."""
 
     @property
     def positives(self) -> np.ndarray:
@@ -83,11 +85,11 @@ def probit(rates: np.ndarray | float) -> np.ndarray:
     return special.ndtri(np.clip(rates, SURE, 1 - SURE))
 
 
-def draw_cost(arm: Arm, reference: Costs | None) -> Drawn:
-    """The arm's figure less the reference's."""
-    key_of = dict(zip(arm.prompts, arm.keys.tolist(), strict=True))
-    value, sides, pulls = _figure(arm.costs, key_of)
-    count = len(set(arm.costs.ids))
+def draw_cost(answers: Answers, reference: Costs | None) -> Drawn:
+    """The answers' figure less the reference's."""
+    key_of = dict(zip(answers.prompts, answers.keys.tolist(), strict=True))
+    value, sides, pulls = _figure(answers.costs, key_of)
+    count = len(set(answers.costs.ids))
     if reference:
         other, other_sides, other_pulls = _figure(reference, key_of)
         value, sides, pulls = value - other, sides - other_sides[::-1], pulls - other_pulls
@@ -95,19 +97,19 @@ def draw_cost(arm: Arm, reference: Costs | None) -> Drawn:
         return Drawn(value, np.tile([[-np.inf], [np.inf]], (2, 1, RESAMPLES)))
     centres = sides.mean(1, keepdims=True)
     over_prompts = centres + (sides - centres) * math.sqrt((count + 1) / (count - 1)) * _student(count - 1)
-    over_keys = centres + _key_errors(np.unique(arm.keys), pulls) if len(pulls) > 1 else over_prompts
+    over_keys = centres + _key_errors(np.unique(answers.keys), pulls) if len(pulls) > 1 else over_prompts
     draws = np.stack([over_prompts, over_keys])
-    return Drawn(value, draws if reference else draws.clip(*arm.costs.limits))
+    return Drawn(value, draws if reference else draws.clip(*answers.costs.limits))
 
 
-def draw_tpr(arm: Arm, rate: float) -> Drawn:
+def draw_tpr(answers: Answers, rate: float) -> Drawn:
     """One more prompt, missed on the lower side and detected on the upper, makes these Clopper and Pearson's bounds."""
-    values, (names, groups) = arm.positives, numbered(arm.prompts)
-    hits = values > arm.threshold
+    values, (names, groups) = answers.positives, numbered(answers.prompts)
+    hits = values > answers.threshold
     value = float(hits.mean())
 
     order = np.argsort(-values)
-    passed = len(values) - np.sort(values).searchsorted(_thresholds(arm, rate), "right")  # [side, resample]
+    passed = len(values) - np.sort(values).searchsorted(_thresholds(answers, rate), "right")  # [side, resample]
     weights, always = _weights(tuple(names)), passed.min()
     certain = np.bincount(groups[order[:always]], minlength=len(names)) @ weights
     running = np.vstack([certain, weights[groups[order[always : passed.max()]]]]).cumsum(0)
@@ -115,7 +117,7 @@ def draw_tpr(arm: Arm, rate: float) -> Drawn:
     total = np.bincount(groups) @ weights + extra
     over_prompts = (np.take_along_axis(running, passed - always, 0) + SIDES * extra) / total
 
-    keys, places = np.unique(arm.keys, return_inverse=True)
+    keys, places = np.unique(answers.keys, return_inverse=True)
     if len(keys) < 2:
         return Drawn(value, np.stack([over_prompts, over_prompts]))
     slope = math.exp(-(float(probit(value)) ** 2) / 2) / math.sqrt(2 * math.pi)
@@ -149,13 +151,13 @@ def _figure(costs: Costs, key_of: dict[str, int]) -> tuple[float, np.ndarray, np
     return value, sides, np.array([*pulls.values()])
 
 
-def _thresholds(arm: Arm, rate: float) -> np.ndarray:
+def _thresholds(answers: Answers, rate: float) -> np.ndarray:
     """[side, resample]. A binomial number of negatives lie above the true threshold, so it is between two of them."""
-    if arm.basis is None:
-        return np.full((2, RESAMPLES), arm.threshold)
-    basis = arm.basis.counted
+    if answers.basis is None:
+        return np.full((2, RESAMPLES), answers.threshold)
+    basis = answers.basis.counted
     negatives, groups = basis.ranked[~basis.labels], basis.groups[~basis.labels]
-    count = min(effective_count(negatives > arm.threshold, groups), len(negatives))
+    count = min(effective_count(negatives > answers.threshold, groups), len(negatives))
     edges = np.concatenate([[np.inf], np.sort(negatives)[::-1], [-np.inf]])
     stream = generator("curve", "negatives", repr(edges[1:21].tolist()))  # other detectors' thresholds err apart
     above = stream.binomial(max(round(count), 1), rate, RESAMPLES) * len(negatives) / max(round(count), 1)

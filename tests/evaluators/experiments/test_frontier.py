@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import tracemark
-from tests.conftest import quick
+from tests.conftest import first_few, quick
 from tracemark import BuiltinPrompts
 from tracemark.evaluators.experiments.watermark.curves.detector_choice import best_of
 from tracemark.evaluators.experiments.watermark.curves.sweep import StrengthSweep
@@ -161,6 +161,13 @@ def test_watermarks_with_a_whole_strength_or_a_learned_table_have_curves(run):
     job = *JOB, "experiment.watermarks='synthid,bands'", 'experiment.grid.attack=["attack=none,delete"]'
     held, _ = split(run(*job, "experiment.budgets=1000", "experiment.added_strengths=1"))
     assert held.watermark.tolist() == ["synthid"] * 2 + ["bands"] * 2 and held.tpr_at_1pct.notna().all()
+
+
+@pytest.mark.parametrize(("cost", "is_free"), first_few([("ppl_ratio", True), ("self_bleu", False)]))
+def test_a_distortion_free_watermark_is_within_any_budget_on_single_answers(run, cost, is_free):
+    job = *JOB, "watermark=racemark", "watermark.strength=0", "attack=none", f"experiment.cost={cost}"
+    (row,) = split(run(*job, "experiment.budgets=1", "metrics=[]" if is_free else f"metrics=[{cost}]"))[0].itertuples()
+    assert (row.choice, row.starts_at_no_cost) == ("fixed", is_free)
 
 
 def test_another_detector_is_chosen_only_if_clearly_better():

@@ -18,7 +18,7 @@ from tracemark.evaluators.results.files import write_results
 from tracemark.evaluators.results.rows import Outcome, Row, RowKey
 from tracemark.evaluators.stats.curve import fit_curve
 from tracemark.evaluators.stats.curve_difference import difference, pack
-from tracemark.evaluators.stats.curve_draws import Arm, Costs
+from tracemark.evaluators.stats.curve_draws import Answers, Costs
 from tracemark.evaluators.stats.intervals import Estimate, fields
 from tracemark.evaluators.stats.score_metrics import evaluate
 from tracemark.evaluators.stats.scores import Scores
@@ -35,14 +35,14 @@ def job(name, power, seed=0, detector="exact"):
     folder, ids, noise = Path(f"runs/{name}{seed}"), list(range(PROMPTS)), np.random.default_rng(seed)
     shared = LABELS | {"watermark": name, "detector": detector, "detector_choice": "cross-fitted", "budget_on": "kl"}
     shared |= {"curve": name, "threshold_source": "exact"}
-    arms, rows, seeds = [], [], {"seed": seed, "key": "k"}
+    ladder, rows, seeds = [], [], {"seed": seed, "key": "k"}
     for strength in (1, 2, 4):
         values = np.append(noise.normal(power * strength, 1, PROMPTS), np.zeros(PROMPTS))
         scores = Scores(ids * 2, np.arange(2 * PROMPTS) < PROMPTS, values, np.arange(2 * PROMPTS) % 10)
-        arms.append(Arm(strength, scores, Costs(ids, noise.normal(strength / 10, 0.01, PROMPTS)), 2))
+        ladder.append(Answers(strength, scores, Costs(ids, noise.normal(strength / 10, 0.01, PROMPTS)), 2))
         own = shared | evaluate(scores, None, "exact") | {"experiment": "strengths", "strength": strength}
         rows.append(Row(own, scores, RowKey({}, {"kind": name, "watermark.strength": strength}, seeds)))
-    curve, resamples = fit_curve(arms, None), {}
+    curve, resamples = fit_curve(ladder, None), {}
     for budget in BUDGETS:
         reading, strongest = curve.at(budget), curve.points[-1].tpr
         if reading.status == "too_weak":

@@ -92,6 +92,7 @@ class AttackCurve:
         if reading is None or reading.status == "too_costly":
             return Row(values | {"choice": "none within budget"}, key=self.key)
         values |= self._counts() | self._at_strength(budget, reading)
+        values["starts_at_no_cost"] = self._costs.points[0].costs_nothing
         for name, fit in self.fits.items():
             values |= fields(name, self._reading(fit, budget).tpr if fit else None)
         return Row(values, key=self.key)

@@ -41,6 +41,15 @@ class Cost:
                 f"experiment.cost={self.name} has no direction. Choose a metric whose higher_is_better is True or False"
             )
 
+    def is_nil(self, config: RunConfig, reference: RunConfig) -> bool:
+        """Whether the watermark is declared distortion-free, and this cost then has a mean of 0 over keys.
+
+        Answers that share a key are still more alike than others, so a metric of several answers is always measured.
+        """
+        if not (config.watermark and config.watermark.channel.keeps_law and config.decoding == reference.decoding):
+            return False
+        return self.name in (PERPLEXITY, KL) or _metrics(config)[self.name].answers_per_prompt() == 1
+
     def to_fit(self, budget: float) -> float:
         """A ratio of perplexities is fitted as a difference of losses."""
         return math.log(budget) if self.name == PERPLEXITY else budget

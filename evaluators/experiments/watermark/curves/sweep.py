@@ -14,7 +14,7 @@ from tracemark.evaluators.experiments.watermark.passages import scores_of
 from tracemark.evaluators.quality.text_metrics import bigram_change
 from tracemark.evaluators.runtime.plan import Plan
 from tracemark.evaluators.stats.curve import Curve, fit_curve
-from tracemark.evaluators.stats.curve_draws import Arm, Costs
+from tracemark.evaluators.stats.curve_draws import Answers, Costs
 from tracemark.evaluators.stats.intervals import Estimate
 from tracemark.evaluators.stats.scores import Scores
 
@@ -90,11 +90,11 @@ class StrengthSweep:
         """Through the weakest strengths, with one detection for each."""
         if part not in self._reference_costs:
             self._reference_costs[part] = self.cost.of_reference(self.rungs[0].first, part)
-        arms = [
-            Arm(level, scores, rung.costs(part), threshold, basis)
-            for rung, level, (scores, threshold, basis) in zip(self.rungs, self.levels(), detections, strict=False)
-        ]
-        return fit_curve(arms, self._reference_costs[part], rate)
+        ladder = []
+        for rung, level, (scores, threshold, basis) in zip(self.rungs, self.levels(), detections, strict=False):
+            is_free = self.cost.is_nil(rung.first.config, self.reference)
+            ladder.append(Answers(level, scores, rung.costs(part), threshold, basis, is_free))
+        return fit_curve(ladder, self._reference_costs[part], rate)
 
     def cost_curve(self) -> Curve:
         """Before any text is scored. It says where each budget lies, which is the same at every threshold."""
