@@ -6,7 +6,7 @@ from html import escape
 
 from tracemark.bench.watermarks.detectors import Evidence
 from tracemark.evaluators.figures.assets import asset
-from tracemark.evaluators.figures.marked_text import fragment, page, section
+from tracemark.evaluators.figures.coloured_text import fragment, page, section
 
 PAGE_TEXTS, PAGE_CHARACTERS = 500, 2_000_000
 MEANINGS = {

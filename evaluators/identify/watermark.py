@@ -22,7 +22,7 @@ from tracemark.bench.watermarks.keys import Key
 from tracemark.bench.watermarks.spans import Span, character_span
 from tracemark.bench.watermarks.text_detector import Keyring, ScoredText, TextDetector
 from tracemark.evaluators.config.stored import MarkedRun
-from tracemark.evaluators.figures.marked_text import article, findings, fragment, section, strength
+from tracemark.evaluators.figures.coloured_text import article, findings, fragment, section, strength
 from tracemark.evaluators.figures.verdicts import MEANINGS, VerdictPage
 from tracemark.evaluators.results.samples import Coloured, colour
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from tracemark.bench.files import write_text
 from tracemark.evaluators.report.load.runs import Run, find_runs
 from tracemark.evaluators.report.rank.leaderboards import leaderboards, results_of
+from tracemark.evaluators.report.render.budget_table import budget_tables
 from tracemark.evaluators.report.render.charts import set_styles
 from tracemark.evaluators.report.render.curve_charts import curve_charts
 from tracemark.evaluators.report.render.figures import remove_figures, write_figures
-from tracemark.evaluators.report.render.frontier import frontier_tables
 from tracemark.evaluators.report.render.glossary import legend
 from tracemark.evaluators.report.render.latex import NARROW, WIDE, latex_tables
 from tracemark.evaluators.results.tables import plain
@@ -19,13 +19,13 @@ BASELINE = "dgmark"
 def write_job_report(folder: Path, out: Path) -> None:
     """The job need not have finished, once its results are written."""
     (run,) = (each for each in find_runs(folder)[0] if each.folder == folder)
-    boards = leaderboards([run], baseline=_baseline(run))
-    tables = frontier_tables(boards)
+    ranked = leaderboards([run], baseline=_baseline(run))
+    tables = budget_tables(ranked)
     write_text(out / "budgets.md", "\n".join(f"{table.markdown()}\n{plain(legend(table))}\n" for table in tables))
     for name, inches in (("budgets.tex", WIDE), ("budgets_narrow.tex", NARROW)):
         write_text(out / name, latex_tables([table.brief() for table in tables], inches))
-    charts = [chart for chart in curve_charts(boards) if chart.series]
-    set_styles(charts, [entry for board in boards for entry in board.entries])
+    charts = [chart for chart in curve_charts(ranked) if chart.series]
+    set_styles(charts, [entry for leaderboard in ranked for entry in leaderboard.entries])
     remove_figures(out)
     write_figures(out, charts, [])
 

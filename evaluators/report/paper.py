@@ -56,7 +56,7 @@ def paper_table(
     default = grouped_by(None)
     if not default:
         raise TracemarkError(f"no run here has a method's figures by {across or 'attack or scenario'}")
-    if setting and all(len(group.boards) == 1 for group in default):
+    if setting and all(len(group.leaderboards) == 1 for group in default):
         log.warning("%s varies only together with other settings, so each value has a table of its own", across)
     _known("column", columns, list(dict.fromkeys(name for each in default for name in each.columns)))
     wanted = [metrics or _default_metrics(group) for group in default]
@@ -94,39 +94,45 @@ def _setting(across: str | None, results: Sequence[Result]) -> Setting | None:
     return setting_named(across, results)
 
 
-def _groups(boards: Sequence[Leaderboard], across: Setting | str | None) -> list[LeaderboardGroup]:
+def _groups(leaderboards: Sequence[Leaderboard], across: Setting | str | None) -> list[LeaderboardGroup]:
     by_axis = defaultdict(list)
-    for board in boards:
-        kind = board.conditions["experiment"]
-        if kind not in RANKED_BY or not any(entry.competes for entry in board.entries):
+    for leaderboard in leaderboards:
+        kind = leaderboard.conditions["experiment"]
+        if kind not in RANKED_BY or not any(entry.competes for entry in leaderboard.entries):
             continue
         if isinstance(across, Setting):
-            if ACROSS in board.conditions:
-                by_axis[across.title].append(board)
-        elif not across or across in board.labels:
+            if ACROSS in leaderboard.conditions:
+                by_axis[across.title].append(leaderboard)
+        elif not across or across in leaderboard.labels:
             usual = "scenario" if kind == "attribution" else "attack"
-            by_axis[across or usual].append(board)
+            by_axis[across or usual].append(leaderboard)
     groups = [group for axis, own in by_axis.items() for group in groups_along(axis, own)]
     return [group for group in groups if list(group.columns) != [NOT_SET]]
 
 
 def _default_metrics(group: LeaderboardGroup) -> list[str]:
     """AUC, unless every leaderboard can be ranked by its first choice; and then those of messages and spans."""
-    first, *others = RANKED_BY[group.boards[0].conditions["experiment"]]
-    used = {board.metric.removeprefix(CALIBRATED) for board in group.boards if board.metric}
-    added = [name for name in WHEN_THEY_APPLY if any(name in board.added for board in group.boards)]
+    first, *others = RANKED_BY[group.leaderboards[0].conditions["experiment"]]
+    used = {leaderboard.metric.removeprefix(CALIBRATED) for leaderboard in group.leaderboards if leaderboard.metric}
+    added = [name for name in WHEN_THEY_APPLY if any(name in leaderboard.added for leaderboard in group.leaderboards)]
     return [first if used <= {first} else others[0], *added]
 
 
 def _is_tested(metric: str, groups: Sequence[LeaderboardGroup]) -> bool:
     """Bold and stars need a direction, and each prompt's value."""
-    entries = [entry for group in groups for board in group.boards for entry in board.entries if entry.competes]
+    entries = [
+        entry
+        for group in groups
+        for leaderboard in group.leaderboards
+        for entry in leaderboard.entries
+        if entry.competes
+    ]
     if entries[0].catalogue.higher_is_better(metric) is None:
         return False
     return any(can_be_paired(entry, metric) for entry in entries)
 
 
 def _title(group: LeaderboardGroup) -> str:
-    labels = shared_labels(group.boards, group.axis)
+    labels = shared_labels(group.leaderboards, group.axis)
     kind = labels.pop("experiment")
     return ", ".join([kind, *(f"{name} {value}" for name, value in labels.items())])

@@ -9,11 +9,11 @@ from tracemark.bench.hashing import digest
 from tracemark.evaluators.report.load.runs import Problem, Run
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard, leaderboards
 from tracemark.evaluators.report.rank.variants import baseline_entries
+from tracemark.evaluators.report.render.budget_table import budget_tables
 from tracemark.evaluators.report.render.charts import charts
 from tracemark.evaluators.report.render.conclusions import conclusions_markdown
 from tracemark.evaluators.report.render.figures import remove_figures, write_figures
 from tracemark.evaluators.report.render.footnotes import advise
-from tracemark.evaluators.report.render.frontier import frontier_tables
 from tracemark.evaluators.report.render.glossary import BOLD, SIGNS
 from tracemark.evaluators.report.render.latex import NARROW, WIDE, latex_tables
 from tracemark.evaluators.report.render.leaderboard_table import csv_records, leaderboard_table
@@ -43,22 +43,22 @@ def write_report(
         catalogue.check_known(name, rows)
     if rank_by:
         catalogue.check_direction(rank_by)
-    boards = leaderboards(runs, rank_by, baseline)
+    ranked = leaderboards(runs, rank_by, baseline)
     if baseline and rank_by:
-        _require_figure(baseline, rank_by, boards)
-    if rank_by and not any(board.metric in (rank_by, CALIBRATED + rank_by) for board in boards):
+        _require_figure(baseline, rank_by, ranked)
+    if rank_by and not any(leaderboard.metric in (rank_by, CALIBRATED + rank_by) for leaderboard in ranked):
         raise TracemarkError(f"no method here has {rank_by} to rank by. Choose another, or leave --rank-by out")
-    advise(entry for board in boards for entry in board.entries)
-    plots = charts(boards, across, metrics)
-    tables = [*frontier_tables(boards), *map(leaderboard_table, boards)]
+    advise(entry for leaderboard in ranked for entry in leaderboard.entries)
+    plots = charts(ranked, across, metrics)
+    tables = [*budget_tables(ranked), *map(leaderboard_table, ranked)]
     failed, warning = [], ""
     if problems:
         failed = [text_table("Failed or missing jobs", ["Job", "Status", "Overrides", "Cause"], problems)]
         warning = f"% {len(problems)} jobs failed or are missing; leaderboard.md lists them.\n"
-    sections = {"tables": tables, "jobs": failed, "published": published_tables(boards)}
-    write_text(out / "report.html", page(runs, boards, sections, plots))
-    write_csv(out / "leaderboard.csv", [record for board in boards for record in csv_records(board)])
-    text = [*(each.markdown() for each in failed), conclusions_markdown(boards), *(each.markdown() for each in tables)]
+    sections = {"tables": tables, "jobs": failed, "published": published_tables(ranked)}
+    write_text(out / "report.html", page(runs, ranked, sections, plots))
+    write_csv(out / "leaderboard.csv", [record for leaderboard in ranked for record in csv_records(leaderboard)])
+    text = [*(each.markdown() for each in failed), conclusions_markdown(ranked), *(each.markdown() for each in tables)]
     write_text(out / "leaderboard.md", "\n".join([*filter(None, text), f"{LEGEND}\n"]))
     for name, inches in (("leaderboard.tex", WIDE), ("leaderboard_narrow.tex", NARROW)):
         write_text(out / name, warning + latex_tables([table.brief() for table in tables], inches))
@@ -66,12 +66,14 @@ def write_report(
     if figures:
         matrices = {digest([each.title, each.values]): each for run in runs for each in run.matrices}
         write_figures(out / "charts", plots, list(matrices.values()))
-    return len(boards)
+    return len(ranked)
 
 
-def _require_figure(baseline: str, metric: str, boards: Sequence[Leaderboard]) -> None:
+def _require_figure(baseline: str, metric: str, leaderboards: Sequence[Leaderboard]) -> None:
     """Or nothing would be tested against the baseline."""
-    ranked = [board for board in boards if board.metric == metric]
-    figures = [entry.values.get(metric) for board in ranked for entry in baseline_entries(baseline, board.entries)]
+    ranked = [leaderboard for leaderboard in leaderboards if leaderboard.metric == metric]
+    figures = [
+        entry.values.get(metric) for leaderboard in ranked for entry in baseline_entries(baseline, leaderboard.entries)
+    ]
     if figures and all(figure is None for figure in figures):
         raise TracemarkError(f"the baseline {baseline} has no {metric}. Choose another, or leave out --baseline")

@@ -11,8 +11,8 @@ from tracemark.evaluators.experiments.views.plot import PlotView
 from tracemark.evaluators.experiments.watermark.decoded import DecodedEval, decoded_inputs
 from tracemark.evaluators.experiments.watermark.detection import SIDES
 from tracemark.evaluators.experiments.watermark.exports import save_texts
+from tracemark.evaluators.figures.coloured_text import marked_text
 from tracemark.evaluators.figures.curves import roc_curves
-from tracemark.evaluators.figures.marked_text import marked_text
 from tracemark.evaluators.results.catalogue import Declared
 from tracemark.evaluators.results.rows import Outcome, Row
 from tracemark.evaluators.results.samples import sample_lines

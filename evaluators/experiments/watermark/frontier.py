@@ -183,16 +183,16 @@ def _with_kl(points: list[RunConfig]) -> list[RunConfig]:
 
 def _require_read(key: str, points: list[RunConfig]) -> None:
     """Refuse a list of strengths that no watermark would be tried at."""
-    name, marked = key.removeprefix("experiment.strengths."), [(each, each.watermark) for each in points]
+    name, pairs = key.removeprefix("experiment.strengths."), [(each, each.watermark) for each in points]
     known = _watermarks() | {"order", "bias"}  # another job of the sweep may be the one that reads it
-    known |= {mark.name for _, mark in marked if mark}
-    known |= {mark.channel.kind for point, mark in marked if mark and not point.ladder}
+    known |= {watermark.name for _, watermark in pairs if watermark}
+    known |= {watermark.channel.kind for point, watermark in pairs if watermark and not point.ladder}
     if name not in known:
         raise TracemarkError(
             f"{key} names no watermark, nor the channel of one without strengths of its own. "
             f"Choose from {', '.join(sorted(known))}"
         )
-    named = [point for point, mark in marked if mark and mark.name == name]
+    named = [point for point, watermark in pairs if watermark and watermark.name == name]
     if named and not any(map(is_tunable, named)):
         why = "watermark.strength fixes its strength" if named[0].reads_strength else "it has no strength"
         raise TracemarkError(f"{key} cannot be tried, since {why}. Leave the list out")

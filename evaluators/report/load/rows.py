@@ -97,8 +97,8 @@ class Result:
     def competes(self) -> bool:
         """It is of a method under test, and no control."""
         values = self.values
-        unmarked = values["experiment"] != "attribution" and values.get("watermark") == "none"
-        return not unmarked and values.get("control") != "self" and values.get("attribution") != "bag_of_tokens"
+        is_unwatermarked = values["experiment"] != "attribution" and values.get("watermark") == "none"
+        return not is_unwatermarked and values.get("control") != "self" and values.get("attribution") != "bag_of_tokens"
 
     @property
     def samples(self) -> list[Values]:

@@ -13,7 +13,7 @@ from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.report.rank.names import digest_without, told_apart
 from tracemark.evaluators.report.rank.outside_methods import with_outside_placed
 from tracemark.evaluators.report.rank.settings import Setting, spread_over
-from tracemark.evaluators.report.rank.sides import Lead, can_be_paired, leads_in, worst_key
+from tracemark.evaluators.report.rank.sides import Margin, can_be_paired, margins_in, worst_key
 from tracemark.evaluators.report.rank.variants import (
     baseline_entries,
     best_on_calibration,
@@ -58,7 +58,7 @@ class Leaderboard:
     control: LeaderboardEntry | None = None
     """Attribution's text-only baseline, or the unwatermarked answers that a watermark's cost is measured against."""
     untested: str = ""
-    """Why its leads are not tested, if they are not."""
+    """Why its margins are not tested, if they are not."""
 
     @property
     def catalogue(self) -> Catalogue:
@@ -117,17 +117,17 @@ def leaderboards(
     by_role = grouped(entries, lambda entry: entry.values["experiment"] in RANKED_BY and not entry.competes)
     methods = grouped(by_role.get(False, []), lambda entry: digest(entry.first.conditions))
     controls = grouped(by_role.get(True, []), lambda entry: digest_without(entry.first.conditions, *UNSHARED))
-    boards, placed = [], set[str]()
+    found, placed = [], set[str]()
     for own in methods.values():
         base = digest_without(own[0].first.conditions, *UNSHARED)
         placed.add(base)
         own += controls.get(base, [])
         unwatermarked = _add_perplexity_ratios(own)
-        boards.append(_rank(own, rank_by, baseline))
-        boards[-1].control = unwatermarked or boards[-1].control
-    boards += [Leaderboard(own, None) for base, own in controls.items() if base not in placed]
-    _title(boards)
-    return boards
+        found.append(_rank(own, rank_by, baseline))
+        found[-1].control = unwatermarked or found[-1].control
+    found += [Leaderboard(own, None) for base, own in controls.items() if base not in placed]
+    _title(found)
+    return found
 
 
 def _ranking_metric(entries: list[LeaderboardEntry], asked: str | None) -> str | None:
@@ -151,37 +151,37 @@ def _rank(entries: list[LeaderboardEntry], asked: str | None, baseline: str | No
     ranked = [entry for entry in entries if entry.represents_method and entry.values.get(metric) is not None]
     ranked.sort(key=lambda entry: (-_merit(entry, metric), -(entry.values.get("auc") or 0)))
     _place(ranked, metric, "rank")
-    board = Leaderboard(ranked + [entry for entry in entries if not entry.standing], metric)
+    leaderboard = Leaderboard(ranked + [entry for entry in entries if not entry.standing], metric)
     text_only = [entry for entry in entries if entry.text_only and entry.values.get(metric) is not None]
-    board.control = max(text_only, key=lambda entry: _merit(entry, metric), default=None)
+    leaderboard.control = max(text_only, key=lambda entry: _merit(entry, metric), default=None)
     if entries[0].values.get("pooled"):
-        board.untested = POOLED
+        leaderboard.untested = POOLED
     elif not all(can_be_paired(entry, metric) for entry in ranked + text_only):
-        board.untested = NO_VALUES
+        leaderboard.untested = NO_VALUES
     elif len(ranked + text_only) > 1:
-        lead = leads_in(metric)
-        _compare(ranked, board.control, lead)
+        margin = margins_in(metric)
+        _compare(ranked, leaderboard.control, margin)
         if baseline:
-            _test_against(baseline, board, ranked + text_only, lead)
+            _test_against(baseline, leaderboard, ranked + text_only, margin)
     for entry in entries:
         if entry.competes and metric != "auc":
             entry.standing["worst_key"] = worst_key(entry, metric)
     if metric.startswith(CALIBRATED):
         exact = [entry for entry in entries if entry.represents_method and entry.values["threshold_source"] == "exact"]
         _place(exact, metric.removeprefix(CALIBRATED), "nominal_rank")
-    return board
+    return leaderboard
 
 
-def _compare(ranked: list[LeaderboardEntry], control: LeaderboardEntry | None, lead: Lead) -> None:
+def _compare(ranked: list[LeaderboardEntry], control: LeaderboardEntry | None, margin: Margin) -> None:
     """Each entry with the next, with the best and with the text-only baseline."""
     for upper, lower in pairwise(ranked):
-        found = lead(upper, lower)
+        found = margin(upper, lower)
         upper.standing |= fields("lead", found) | {"lead_separated": found.separated}
-        found = lead(ranked[0], lower)
+        found = margin(ranked[0], lower)
         lower.standing |= fields("behind_best", found) | {"separated_from_best": found.separated}
     if control:
         for entry in ranked:
-            found = lead(entry, control)
+            found = margin(entry, control)
             entry.standing |= fields("over_control", found) | {"beats_control": found.separated}
 
 
@@ -224,16 +224,16 @@ def _place(entries: list[LeaderboardEntry], metric: str, name: str) -> None:
         entry.standing[name] = 1 + sum(other > own for other in merits.values())
 
 
-def _test_against(baseline: str, board: Leaderboard, entries: list[LeaderboardEntry], lead: Lead) -> None:
+def _test_against(baseline: str, leaderboard: Leaderboard, entries: list[LeaderboardEntry], margin: Margin) -> None:
     """Each rival is tested once. The baseline's own other settings are no rivals."""
     named = baseline_entries(baseline, entries)
     if not named:
         return
-    assert board.metric
-    board.baseline = best_on_calibration(baseline, named, board.metric)
+    assert leaderboard.metric
+    leaderboard.baseline = best_on_calibration(baseline, named, leaderboard.metric)
     others = [entry for entry in entries if entry not in named and entry.competes]
-    leads = [lead(entry, board.baseline) for entry in others]
-    for entry, found, adjusted in zip(others, leads, holm([each.p_value for each in leads]), strict=True):
+    margins = [margin(entry, leaderboard.baseline) for entry in others]
+    for entry, found, adjusted in zip(others, margins, holm([each.p_value for each in margins]), strict=True):
         entry.standing |= fields("over_baseline", found)
         entry.standing |= {"p_value": found.p_value, "p_holm": adjusted, "significant": adjusted < LEVEL}
 
@@ -257,11 +257,11 @@ def _name(entries: list[LeaderboardEntry]) -> None:
         entry.name = name + entry.dagger
 
 
-def _title(boards: list[Leaderboard]) -> None:
-    def label(board: Leaderboard) -> str:
-        labels = {name: value for name, value in board.labels.items() if (name, value) != ("mode", "exact")}
+def _title(leaderboards: list[Leaderboard]) -> None:
+    def label(leaderboard: Leaderboard) -> str:
+        labels = {name: value for name, value in leaderboard.labels.items() if (name, value) != ("mode", "exact")}
         return f"{labels.pop('experiment')}: " + ", ".join(f"{name}={value}" for name, value in labels.items())
 
-    titles = told_apart(list(map(label, boards)), [board.conditions for board in boards])
-    for board, title in zip(boards, titles, strict=True):
-        board.title = title.removesuffix(": ")
+    titles = told_apart(list(map(label, leaderboards)), [leaderboard.conditions for leaderboard in leaderboards])
+    for leaderboard, title in zip(leaderboards, titles, strict=True):
+        leaderboard.title = title.removesuffix(": ")

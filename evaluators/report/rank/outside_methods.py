@@ -15,7 +15,7 @@ from tracemark.evaluators.stats.scores import Scores
 
 TestSet = tuple[str, str]  # digests of the prompts and of the attack
 ONLY_THE_PROMPTS = "it has these prompts, but its own negatives, and its model, length and decoding are not checked"
-NO_PROMPTS = "its lines have no 'prompt', so it can share no board with rows from elsewhere than its file"
+NO_PROMPTS = "its lines have no 'prompt', so it can share no leaderboard with rows from elsewhere than its file"
 OTHER_PROMPTS = "none of our marks here has both its test prompts and its attack, so it stands apart"
 OTHER_PERPLEXITY_MODEL = "its perplexity is by another judge, and is left out"
 
@@ -85,12 +85,12 @@ def with_outside_placed(results: Sequence[Result]) -> list[Result]:
     ours = [each for each in results if not each.is_outside]
     theirs = (each for each in results if each.is_outside)
     outside = grouped(theirs, lambda each: (_test_set(each), each.conditions.get(ACROSS)))
-    boards = [(rows, _test_sets(rows)) for rows in _joinable(ours)] if outside else []
+    leaderboards = [(rows, _test_sets(rows)) for rows in _joinable(ours)] if outside else []
     placed = list[Result]()
     for (test_set, _), own in outside.items():
-        matching = [rows for rows, test_sets in boards if test_set in test_sets]
+        matching = [rows for rows, test_sets in leaderboards if test_set in test_sets]
         for rows in matching or [own]:
-            placed += [OutsideResult(each.run, each.index, rows, bool(boards), given=each) for each in own]
+            placed += [OutsideResult(each.run, each.index, rows, bool(leaderboards), given=each) for each in own]
     return ours + placed
 
 

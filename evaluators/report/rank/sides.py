@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tracemark.evaluators.report.load.rows import Result
-from tracemark.evaluators.report.rank.curve_leads import lead_within_budget
+from tracemark.evaluators.report.rank.curve_margins import margin_within_budget
 from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.results.catalogue import RATES_OF_SCORES
 from tracemark.evaluators.stats.auc import auc, mean_auc
@@ -20,7 +20,7 @@ from tracemark.evaluators.stats.rate_difference import Outcomes
 
 RATES = (*RATES_OF_SCORES, "task_accuracy")
 Key = tuple[str | None, int]
-Lead = Callable[[LeaderboardEntry, LeaderboardEntry], Difference]
+Margin = Callable[[LeaderboardEntry, LeaderboardEntry], Difference]
 
 
 class Seed(NamedTuple):
@@ -39,13 +39,13 @@ def can_be_paired(entry: LeaderboardEntry, metric: str) -> bool:
     return metric in ("auc", *RATES) or all(result.sample_values(metric) for result in entry.having(metric))
 
 
-def leads_in(metric: str) -> Lead:
+def margins_in(metric: str) -> Margin:
     """The paired test of one entry against another."""
     side_of = cache(lambda entry: side(entry, metric))
 
     def tested(first: LeaderboardEntry, second: LeaderboardEntry) -> Difference:
         if first.is_on_curve or second.is_on_curve:
-            return lead_within_budget(first, second, metric)
+            return margin_within_budget(first, second, metric)
         return lead(side_of(first), side_of(second))
 
     return tested

@@ -17,9 +17,16 @@ DRAWN_ELSEWHERE = ("attack.", "budget")
 REPEATED = "Where a line has several points at one value, they differ in another setting of that group."
 
 
-def ablations(boards: Sequence[Leaderboard], across: Sequence[str] = (), metrics: Sequence[str] = ()) -> list[Chart]:
+def ablations(
+    leaderboards: Sequence[Leaderboard], across: Sequence[str] = (), metrics: Sequence[str] = ()
+) -> list[Chart]:
     """By default along each recorded setting that varies, of the metric that ranks and those that the runs added."""
-    placed = [(board, entry) for board in boards for entry in board.entries if entry.competes and "arm" in entry.values]
+    placed = [
+        (leaderboard, entry)
+        for leaderboard in leaderboards
+        for entry in leaderboard.entries
+        if entry.competes and "arm" in entry.values
+    ]
     settings = [_asked(name, placed) for name in dict.fromkeys(across)] or _recorded_settings(placed)
     found = list[Chart]()
     for setting in settings:
@@ -66,22 +73,24 @@ def _along(setting: Setting, placed: Sequence[Placed], metrics: Sequence[str]) -
         lines = [own for own in methods.values() if len({setting.value(entry.first) for _, entry in own}) > 1]
         if lines:
             families.append((lines, others[places[0]]))
-    behind = [list(dict.fromkeys(board for line in lines for board, _ in line)) for lines, _ in families]
+    behind = [list(dict.fromkeys(leaderboard for line in lines for leaderboard, _ in line)) for lines, _ in families]
     titles = told_apart(list(map(chart_title, behind)), [conditions for _, conditions in families])
-    for (lines, _), boards, title in zip(families, behind, titles, strict=True):
+    for (lines, _), leaderboards, title in zip(families, behind, titles, strict=True):
         entries = [[entry for _, entry in line] for line in lines]
         rows = [entry.values for line in entries for entry in line]
-        for metric in dict.fromkeys(comparable(rows, each) for each in metrics or _usual_metrics(boards[0], rows)):
-            yield _chart(setting, title, metric, entries, boards)
+        for metric in dict.fromkeys(
+            comparable(rows, each) for each in metrics or _usual_metrics(leaderboards[0], rows)
+        ):
+            yield _chart(setting, title, metric, entries, leaderboards)
 
 
-def _usual_metrics(board: Leaderboard, rows: Sequence[dict[str, object]]) -> list[str]:
+def _usual_metrics(leaderboard: Leaderboard, rows: Sequence[dict[str, object]]) -> list[str]:
     if_unranked = next((name for name in ("accepted", "recovery") if name in rows[0]), "auc")
-    return [shared_metric(board) or if_unranked, *board.catalogue.added_in(rows)]
+    return [shared_metric(leaderboard) or if_unranked, *leaderboard.catalogue.added_in(rows)]
 
 
 def _chart(
-    setting: Setting, title: str, metric: str, lines: list[list[LeaderboardEntry]], boards: list[Leaderboard]
+    setting: Setting, title: str, metric: str, lines: list[list[LeaderboardEntry]], leaderboards: list[Leaderboard]
 ) -> Chart:
     """Values that are not all numbers stand evenly spaced, under their names."""
     at = {entry: setting.value(entry.first) for line in lines for entry in line}
@@ -91,7 +100,7 @@ def _chart(
     places = dict(zip(values, numbers if is_numeric else map(float, range(len(values))), strict=True))
     points = ([(places[at[entry]], entry) for entry in line] for line in lines)
     names = line_names([line[0] for line in lines], *setting.tied)
-    chart = line_chart("ablations", title, setting.title, metric, zip(names, points, strict=True), boards)
+    chart = line_chart("ablations", title, setting.title, metric, zip(names, points, strict=True), leaderboards)
     if setting.name in AXES and any(len({at[entry] for entry in line}) < len(line) for line in lines):
         chart.notes.append(REPEATED)
     return chart if is_numeric else replace(chart, ticks=list(map(heading, values)))

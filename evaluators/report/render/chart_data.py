@@ -51,7 +51,7 @@ class Chart:
     x: str
     y: str
     series: list[Series]
-    boards: Sequence[Leaderboard]
+    leaderboards: Sequence[Leaderboard]
     notes: list[str] = field(default_factory=list)
     ticks: list[str] = field(default_factory=list)
     """Where x is no number, the names of its places 0, 1, 2 and so on."""
@@ -75,9 +75,9 @@ class Chart:
         return unscale(low - span / 30), unscale(high + span / 30)
 
 
-def shared_metric(board: Leaderboard) -> str:
+def shared_metric(leaderboard: Leaderboard) -> str:
     """The metric that ranks, at a kind of threshold that the unranked detectors have too."""
-    return comparable([entry.values for entry in board.entries], board.metric or "")
+    return comparable([entry.values for entry in leaderboard.entries], leaderboard.metric or "")
 
 
 def line_chart(
@@ -86,7 +86,7 @@ def line_chart(
     x: str,
     metric: str,
     lines: Iterable[tuple[str, Iterable[Point]]],
-    boards: Sequence[Leaderboard],
+    leaderboards: Sequence[Leaderboard],
 ) -> Chart:
     """A line that lacks the metric is named in a note."""
     series, lacking = [], []
@@ -99,18 +99,18 @@ def line_chart(
             places, entries = map(list, zip(*kept, strict=True))
             y, low, high = ([_bound(entry, metric, end) for entry in entries] for end in ("", "_lo", "_hi"))
             series.append(Series(name, places, y, entries, low, high))
-    catalogue = boards[0].catalogue
+    catalogue = leaderboards[0].catalogue
     why = "this figure was not measured" if metric in catalogue.added else "the sample cannot support this figure"
     notes = [f"Where {why}, there is no point: {listed(lacking)}."] if lacking else []
-    return Chart(section, title, x, f"{catalogue.titles[metric]}, with 95% interval", series, boards, notes)
+    return Chart(section, title, x, f"{catalogue.titles[metric]}, with 95% interval", series, leaderboards, notes)
 
 
 def _bound(entry: LeaderboardEntry, metric: str, end: str) -> float:
     return entry.values[metric] if entry.values.get(metric + end) is None else entry.values[metric + end]
 
 
-def chart_title(boards: Sequence[Leaderboard], *but: str) -> str:
-    labels = shared_labels(boards, *but)
+def chart_title(leaderboards: Sequence[Leaderboard], *but: str) -> str:
+    labels = shared_labels(leaderboards, *but)
     return f"{labels.pop('experiment')}: " + ", ".join(f"{name}={value}" for name, value in labels.items())
 
 

@@ -25,16 +25,16 @@ def comparison_table(title: str, ranked: ByMetric, headings: Sequence[str], erro
     columns = list[Column]()
     for metric, group in ranked.items():
         own = [_column(group, heading, metric, list(first.rows), error) for heading in headings]
-        is_by_column = "auc" in metric or "tpr" in metric or metric in group.boards[0].catalogue.added
+        is_by_column = "auc" in metric or "tpr" in metric or metric in group.leaderboards[0].catalogue.added
         may_merge = len(ranked) > 1 and not is_by_column
         if may_merge and all(column.cells == own[0].cells for column in own):
             own = [own[0]._replace(heading="")]
         columns += own
     columns.sort(key=lambda column: [*headings, ""].index(column.heading))
-    boards, rows, entries = [first.columns[heading] for heading in headings], [], []
-    for place, (name, by_board) in enumerate(first.rows.items()):
+    leaderboards, rows, entries = [first.columns[heading] for heading in headings], [], []
+    for place, (name, by_leaderboard) in enumerate(first.rows.items()):
         cells = [column.cells[place] for column in columns]
-        behind = [entry for board, entry in by_board.items() if board in boards]
+        behind = [entry for leaderboard, entry in by_leaderboard.items() if leaderboard in leaderboards]
         against_itself = any(entry.values.get("control") == "self" for entry in behind)
         if behind and not against_itself and (behind[0].competes or any(cell.value is not None for cell in cells)):
             rows.append([Cell(name), *cells])
@@ -47,7 +47,7 @@ def comparison_table(title: str, ranked: ByMetric, headings: Sequence[str], erro
         ["Method", *(column.heading if single else column.metric_title for column in columns)],
         rows,
         _notes(ranked, headings, {entry.name for entry in shown}, error),
-        boards,
+        leaderboards,
         entries,
         groups=() if single else ["", *(column.heading for column in columns)],
         counts=sample_sizes(shown),
@@ -58,26 +58,28 @@ def _notes(ranked: ByMetric, headings: Sequence[str], names: Container[str], err
     """About the chosen columns, and the entries of those names."""
     shown: dict[Leaderboard, list[str]] = {}
     for metric, group in ranked.items():
-        for board in (group.columns[heading] for heading in headings):
-            shown.setdefault(board, []).append(_as_ranked(board, metric))
-    entries = {entry for board in shown for entry in board.entries if entry.name in names and not entry.secondary}
+        for leaderboard in (group.columns[heading] for heading in headings):
+            shown.setdefault(leaderboard, []).append(_as_ranked(leaderboard, metric))
+    entries = {
+        entry for leaderboard in shown for entry in leaderboard.entries if entry.name in names and not entry.secondary
+    }
     columns = {group.columns[heading]: heading for group in ranked.values() for heading in headings}
     return [*references(shown), *footnotes(shown, entries, error != "none", columns)]
 
 
-def _as_ranked(board: Leaderboard, metric: str) -> str:
+def _as_ranked(leaderboard: Leaderboard, metric: str) -> str:
     """A leaderboard's rates are at one kind of threshold."""
-    return comparable([entry.values for entry in board.entries if entry.represents_method], metric)
+    return comparable([entry.values for entry in leaderboard.entries if entry.represents_method], metric)
 
 
 def _column(group: LeaderboardGroup, heading: str, metric: str, rows: Sequence[str], error: Error) -> Column:
-    board = group.columns[heading]
-    metric, cells = _as_ranked(board, metric), []
-    for entry in (group.rows[row].get(board) for row in rows):
+    leaderboard = group.columns[heading]
+    metric, cells = _as_ranked(leaderboard, metric), []
+    for entry in (group.rows[row].get(leaderboard) for row in rows):
         if entry is None:
             cells.append(Cell("–"))
-        elif metric == board.metric:
+        elif metric == leaderboard.metric:
             cells.append(figure(entry.values, metric, star(entry), entry.best, error))
         else:
             cells.append(figure(entry.values, metric, error=error))
-    return Column(heading, board.catalogue.titles[metric], cells)
+    return Column(heading, leaderboard.catalogue.titles[metric], cells)

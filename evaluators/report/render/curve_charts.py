@@ -24,16 +24,19 @@ HOW_TO_READ = (
 )
 
 
-def curve_charts(boards: Sequence[Leaderboard]) -> Iterator[Chart]:
-    groups = groups_along("budget", (board for board in boards if board.has_budget and board.conditions["budget_on"]))
-    titles = distinct_titles(groups, [chart_title(group.boards, "budget", "budget_on") for group in groups])
+def curve_charts(leaderboards: Sequence[Leaderboard]) -> Iterator[Chart]:
+    groups = groups_along(
+        "budget",
+        (leaderboard for leaderboard in leaderboards if leaderboard.has_budget and leaderboard.conditions["budget_on"]),
+    )
+    titles = distinct_titles(groups, [chart_title(group.leaderboards, "budget", "budget_on") for group in groups])
     for group, title in zip(groups, titles, strict=True):
         for rate in DRAWN_AT:
             yield _chart(title, group, rate)
 
 
 def _chart(title: str, group: LeaderboardGroup, rate: str) -> Chart:
-    catalogue, cost = group.boards[0].catalogue, group.boards[0].conditions["budget_on"]
+    catalogue, cost = group.leaderboards[0].catalogue, group.leaderboards[0].conditions["budget_on"]
     lines = [line for name, own in group.rows.items() for line in _lines(name, list(own.values()))]
     strengths = [each.values for _, _, result in lines for each in result.strengths]
     metric = comparable(strengths, f"tpr_at_{rate}")
@@ -50,8 +53,8 @@ def _chart(title: str, group: LeaderboardGroup, rate: str) -> Chart:
         notes.append(f"Where the sample cannot support this figure, there is no curve: {listed(lacking)}.")
     return Chart(
         *("curves", title, _axis(cost, catalogue), f"{catalogue.titles[metric]}, with 95% interval"),
-        *(series, group.boards, notes),
-        budgets=sorted({board.conditions["budget"] for board in group.boards}),
+        *(series, group.leaderboards, notes),
+        budgets=sorted({leaderboard.conditions["budget"] for leaderboard in group.leaderboards}),
         reference=(1.0 if cost == PERPLEXITY else 0.0, RATES[rate]),
         log_x=cost == PERPLEXITY,
     )

@@ -41,7 +41,9 @@ def colour_limit(matrices: Sequence[Matrix]) -> float:
 def write_figures(folder: Path, charts: Sequence[Chart], matrices: Sequence[Matrix]) -> None:
     from joblib import Parallel, cpu_count, delayed
 
-    bare = (replace(each, boards=(), series=[replace(line, entries=[]) for line in each.series]) for each in charts)
+    bare = (
+        replace(each, leaderboards=(), series=[replace(line, entries=[]) for line in each.series]) for each in charts
+    )
     figures: list[Chart | Matrix] = [*bare, *matrices]
     workers = Parallel(min(cpu_count(), MOST_WORKERS, 1 + len(figures) // WORTH_A_WORKER), return_as="generator")
     limit = colour_limit(matrices)

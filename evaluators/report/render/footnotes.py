@@ -76,16 +76,22 @@ def control_name(control: LeaderboardEntry) -> str:
 
 def references(shown: Shown) -> list[str]:
     """What the stars and the ratios are measured against, where the table has any, and where lower is better."""
-    starred = [board for board, metrics in shown.items() if board.metric in metrics]
-    baselines = [*dict.fromkeys(board.baseline.name for board in starred if board.baseline)]
-    controls = [board.control for board, metrics in shown.items() if board.control and "ppl_ratio" in metrics]
+    starred = [leaderboard for leaderboard, metrics in shown.items() if leaderboard.metric in metrics]
+    baselines = [*dict.fromkeys(leaderboard.baseline.name for leaderboard in starred if leaderboard.baseline)]
+    controls = [
+        leaderboard.control for leaderboard, metrics in shown.items() if leaderboard.control and "ppl_ratio" in metrics
+    ]
     said = []
     if baselines:
         whose = f"the baseline's entry in that column ({listed(baselines)})" if baselines[1:] else baselines[0]
         said.append(f"* marks a difference from {whose} at the 5% level, with Holm's correction.")
-    for board, metrics in shown.items():
-        lower = (name for name in metrics if board.catalogue.sign(name) < 0 and name in (board.metric, *board.added))
-        said += [f"For {board.catalogue.titles[name]}, lower is better." for name in lower]
+    for leaderboard, metrics in shown.items():
+        lower = (
+            name
+            for name in metrics
+            if leaderboard.catalogue.sign(name) < 0 and name in (leaderboard.metric, *leaderboard.added)
+        )
+        said += [f"For {leaderboard.catalogue.titles[name]}, lower is better." for name in lower]
     names = dict.fromkeys(control_name(control) for control in controls if not control.text_only)
     return list(dict.fromkeys(said)) + [f"The perplexity ratio is to {name}." for name in names]
 
@@ -104,9 +110,9 @@ def footnotes(
     about: dict[str, dict[str, list[str]]] = {}  # by note and entry, the columns that it holds for
     columns: dict[str, set[str]] = {}
     everyone = set[str]()
-    for board, metrics in shown.items():
-        heading = headings[board] if headings else ""
-        for entry in board.entries:
+    for leaderboard, metrics in shown.items():
+        heading = headings[leaderboard] if headings else ""
+        for entry in leaderboard.entries:
             if only is not None and entry not in only:
                 continue
             if entry.competes:

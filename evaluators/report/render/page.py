@@ -29,19 +29,23 @@ MOST_CELLS, MOST_TOKENS = 500_000, 200_000  # of all heat maps, and of all sampl
 
 
 def page(
-    runs: Sequence[Run], boards: Sequence[Leaderboard], tables: dict[str, list[Table]], charts: Sequence[Chart]
+    runs: Sequence[Run], leaderboards: Sequence[Leaderboard], tables: dict[str, list[Table]], charts: Sequence[Chart]
 ) -> str:
     from plotly.offline import get_plotlyjs
 
     def own(name: str) -> str:
         return (files("tracemark.evaluators.report.render") / "assets" / name).read_text(encoding="utf-8")
 
-    numbered = PageData(runs, boards)
+    numbered = PageData(runs, leaderboards)
     data = {
         "runs": [{"name": run.name, "command": run.command, "commit": _commit(run)} for run in runs],
-        "leaderboards": [{name: str(value) for name, value in board.labels.items()} for board in boards],
+        "leaderboards": [
+            {name: str(value) for name, value in leaderboard.labels.items()} for leaderboard in leaderboards
+        ],
         "entries": list(map(numbered.entry, numbered.entries)),
-        "summary": [numbered.card(b.title, [b], b.entries) | own._asdict() for b, own in conclusions(boards).items()],
+        "summary": [
+            numbered.card(b.title, [b], b.entries) | own._asdict() for b, own in conclusions(leaderboards).items()
+        ],
         **{section: list(map(numbered.table, each)) for section, each in tables.items()},
         "charts": list(map(numbered.chart, charts)),
         **numbered.matrices(),
@@ -52,7 +56,7 @@ def page(
     embedded = json.dumps(data, allow_nan=False, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
     code = '"use strict";\n' + "\n".join(own(f"{name}.js") for name in SCRIPTS)
     return (
-        f"{own('page.html')}<style>{own('page.css')}{asset('marks.css')}</style>\n"
+        f"{own('page.html')}<style>{own('page.css')}{asset('tokens.css')}</style>\n"
         f'<template id="colours">{LEGEND}</template>\n<script id="data" type="application/json">{embedded}</script>\n'
         f"<script>{get_plotlyjs()}</script>\n<script>{code}</script>\n"
     )
@@ -61,19 +65,19 @@ def page(
 class PageData:
     """The page's data, in which runs, leaderboards and entries are named by number, so that one filter serves all."""
 
-    def __init__(self, runs: Sequence[Run], boards: Sequence[Leaderboard]) -> None:
+    def __init__(self, runs: Sequence[Run], leaderboards: Sequence[Leaderboard]) -> None:
         self.runs, self.run_numbers = runs, {run.name: number for number, run in enumerate(runs)}
-        self.boards = {board: number for number, board in enumerate(boards)}
-        placed = [(entry, board) for board in boards for entry in board.entries]
+        self.leaderboards = {leaderboard: number for number, leaderboard in enumerate(leaderboards)}
+        placed = [(entry, leaderboard) for leaderboard in leaderboards for entry in leaderboard.entries]
         self.entries = {entry: number for number, entry in enumerate(dict(placed))}
-        results = [(result, entry, board) for entry, board in placed for result in entry.results]
+        results = [(result, entry, leaderboard) for entry, leaderboard in placed for result in entry.results]
         self._by_run = grouped(results, lambda each: each[0].run.name)
         self._by_generation = grouped(results, lambda each: each[0].values.get("generation"))
 
-    def card(self, title: str, boards: Iterable[Leaderboard], entries: Iterable[LeaderboardEntry] = ()) -> Json:
+    def card(self, title: str, leaderboards: Iterable[Leaderboard], entries: Iterable[LeaderboardEntry] = ()) -> Json:
         return {
             "title": title,
-            "leaderboards": sorted({self.boards[each] for each in boards}),
+            "leaderboards": sorted({self.leaderboards[each] for each in leaderboards}),
             "entries": sorted({self.entries[each] for each in entries}),
         }
 
@@ -94,8 +98,8 @@ class PageData:
         }
 
     def table(self, table: Table) -> Json:
-        forms = {"all": table, "main": table.brief()} if table.boards else {}
-        return self.card(table.title, table.boards, table.all_entries) | {
+        forms = {"all": table, "main": table.brief()} if table.leaderboards else {}
+        return self.card(table.title, table.leaderboards, table.all_entries) | {
             "header": table.header,
             "details": table.details,
             "rows": [list(map(_cell, row)) for row in table.rows],
@@ -126,7 +130,7 @@ class PageData:
                 "logX": chart.log_x,
                 "range": chart.x_range,
             }
-        return self.card(chart.title, chart.boards, (e for each in chart.series for e in each.entries)) | about
+        return self.card(chart.title, chart.leaderboards, (e for each in chart.series for e in each.entries)) | about
 
     def matrices(self) -> Json:
         found = grouped(

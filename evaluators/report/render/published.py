@@ -7,10 +7,10 @@ from tracemark.evaluators.report.render.table import Table, text_table
 from tracemark.evaluators.results.published import STUDIES, TABLES, as_printed
 
 
-def published_tables(boards: Sequence[Leaderboard]) -> list[Table]:
+def published_tables(leaderboards: Sequence[Leaderboard]) -> list[Table]:
     """Those for the kinds of experiment and the studies at hand."""
-    kinds, tables = {board.conditions["experiment"] for board in boards}, []
-    results = (result for board in boards for entry in board.entries for result in entry.results)
+    kinds, tables = {leaderboard.conditions["experiment"] for leaderboard in leaderboards}, []
+    results = (result for leaderboard in leaderboards for entry in leaderboard.entries for result in entry.results)
     studies = {result.run.results.get("config", {}).get("experiment", {}).get("name") for result in results}
     names = [name for name, kind in TABLES.items() if kind in kinds]
     names += [name for study, name in STUDIES.items() if study in studies]

@@ -61,7 +61,7 @@ class Table:
     header: list[str]
     rows: list[list[Cell]]
     notes: list[str] = field(default_factory=list)
-    boards: Sequence[Leaderboard] = ()
+    leaderboards: Sequence[Leaderboard] = ()
     entries: Sequence[Sequence[LeaderboardEntry]] = ()
     """Those behind each row. Controls come last."""
     details: Sequence[str] = ()

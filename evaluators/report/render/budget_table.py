@@ -18,20 +18,20 @@ CHOSEN = "Strengths and detectors were chosen on other prompts."
 DETAILS = ("Keys", "n")
 
 
-def frontier_tables(boards: Sequence[Leaderboard]) -> list[Table]:
-    groups = groups_along("attack", (board for board in boards if board.has_budget))
-    titles = distinct_titles(groups, [_title(group.boards[0]) for group in groups])
+def budget_tables(leaderboards: Sequence[Leaderboard]) -> list[Table]:
+    groups = groups_along("attack", (leaderboard for leaderboard in leaderboards if leaderboard.has_budget))
+    titles = distinct_titles(groups, [_title(group.leaderboards[0]) for group in groups])
     return list(map(_table, titles, groups))
 
 
-def _title(board: Leaderboard) -> str:
-    cost = board.conditions["budget_on"]
-    words = budget_words(cost or PERPLEXITY, board.conditions["budget"])
-    return TITLE.format(words=words, when="" if cost else ", at one chosen strength", **board.labels)
+def _title(leaderboard: Leaderboard) -> str:
+    cost = leaderboard.conditions["budget_on"]
+    words = budget_words(cost or PERPLEXITY, leaderboard.conditions["budget"])
+    return TITLE.format(words=words, when="" if cost else ", at one chosen strength", **leaderboard.labels)
 
 
 def _table(title: str, group: LeaderboardGroup) -> Table:
-    first, clean = group.boards[0], next(iter(group.columns))
+    first, clean = group.leaderboards[0], next(iter(group.columns))
     prefix = CALIBRATED if (first.metric or "").startswith(CALIBRATED) else ""
     found = {name: own for name, own in group.rows.items() if next(iter(own.values())).competes}
     entries = [next(iter(own.values())) for own in found.values()]
@@ -46,22 +46,24 @@ def _table(title: str, group: LeaderboardGroup) -> Table:
     for name in costs:
         columns[titles[name][0].upper() + titles[name][1:]] = [figure(each, name) for each in values]
     columns["Tokens for 90%"] = [_tokens(entry, prefix) for entry in entries]
-    for heading, board in group.columns.items():
-        columns[heading] = [_rate(own[board], board) if board in own else Cell("–") for own in found.values()]
+    for heading, leaderboard in group.columns.items():
+        columns[heading] = [
+            _rate(own[leaderboard], leaderboard) if leaderboard in own else Cell("–") for own in found.values()
+        ]
     for name in added:
         columns[f"{titles[name]}, {clean}"] = [figure(each, name) for each in on_first]
     worst, standings = f"Worst key, {clean}", [own[first].standing if first in own else {} for own in found.values()]
     if not first.conditions["budget_on"]:
         columns[worst] = [figure(each, "worst_key", like=first.metric) for each in standings]
 
-    shown = {board: [board.metric or "", *costs] for board in group.boards}
+    shown = {leaderboard: [leaderboard.metric or "", *costs] for leaderboard in group.leaderboards}
     shown[first] += added
     return Table(
         title,
         list(columns),
         [list(row) for row in zip(*columns.values(), strict=True)],
         _notes(group, shown),
-        group.boards,
+        group.leaderboards,
         [list(own.values()) for own in found.values()],
         [name for name in (*DETAILS, worst) if name in columns],
         counts=sample_sizes(entry for own in found.values() for entry in own.values()),
@@ -78,7 +80,7 @@ def _names(names: Sequence[str], entries: Sequence[LeaderboardEntry]) -> list[Ce
 
 
 def _notes(group: LeaderboardGroup, shown: Shown) -> list[str]:
-    first = group.boards[0]
+    first = group.leaderboards[0]
     measures = grouped(group.columns, lambda name: group.columns[name].metric)
     notes = [f"{', '.join(own)}: {first.catalogue.titles[metric]}." for metric, own in measures.items() if metric]
     notes += [f"The negatives are {first.labels['negatives']} texts."]
@@ -89,8 +91,8 @@ def _notes(group: LeaderboardGroup, shown: Shown) -> list[str]:
     return [*notes, *references(shown), *footnotes(shown, entries)]
 
 
-def _rate(entry: LeaderboardEntry, board: Leaderboard) -> Cell:
-    return figure(entry.values, board.metric or "tpr_at_1pct", star(entry), entry.best)
+def _rate(entry: LeaderboardEntry, leaderboard: Leaderboard) -> Cell:
+    return figure(entry.values, leaderboard.metric or "tpr_at_1pct", star(entry), entry.best)
 
 
 def _tokens(entry: LeaderboardEntry, prefix: str) -> Cell:

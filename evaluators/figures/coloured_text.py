@@ -53,7 +53,7 @@ def section(articles: str, **data: object) -> str:
 
 def fragment(sections: Iterable[str]) -> str:
     """Its styles reach nothing outside it. The other two classes keep a notebook from typesetting $ as maths."""
-    style = f"<style>{asset('marks.css')}</style>"
+    style = f"<style>{asset('tokens.css')}</style>"
     return f'{style}<div class="tracemark tex2jax_ignore mathjax_ignore">{LEGEND}{"".join(sections)}</div>\n'
 
 

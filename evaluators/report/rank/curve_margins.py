@@ -1,4 +1,4 @@
-"""One method's lead over another within a budget, where a TPR is read off a curve."""
+"""One method's margin over another within a budget, where a TPR is read off a curve."""
 
 import math
 from itertools import product
