@@ -75,7 +75,10 @@ class BandLearner:
             def work(batch: list[int]) -> Arrays:
                 tokens, probs = open_steps(traces)
                 if not len(tokens):
-                    notice("no step of the traces had a choice of tokens, so the bands stay as they began")
+                    notice(
+                        "no step of the texts that the bands learn from had a choice of tokens, so the bands stay as "
+                        "they began"
+                    )
                 start = hashed_bands(np.arange(codec.size), bands)
                 return {
                     "band": balanced(tokens, probs, start, bands, learning.tilt, learning.passes)[None].astype("i1")

@@ -53,7 +53,7 @@ class Generation:
     name: str
     """The same for the same prompts, decoded in the same way by the same weights."""
     keys: Sequence[Key] = ()
-    """For each example, the key that marked its answer, or that a control's is tested under."""
+    """For each example, the key that watermarked its answer, or that a control's is tested under."""
     messages: list[int] | None = None
     """For each example, what a multi-bit watermark put in its answer."""
     rewrites: list[str | None] | None = None
@@ -127,7 +127,7 @@ def require_block_fits(model: Model, length: Length) -> None:
     """An answer that is itself too long is left for `template_prompts` to name."""
     block, context = length.effective()["block"], model.codec.context
     if block > max(context, length.tokens):
-        raise TracemarkError(f"length.block={block} is past {model.name}'s context of {context}. Lower it")
+        raise TracemarkError(f"length.block={block} exceeds {model.name}'s context of {context}. Lower it")
 
 
 def generate(

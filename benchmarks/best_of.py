@@ -35,7 +35,7 @@ def main() -> None:
     figures = {
         "mean z": -special.ndtri(p_values),
         "AUC against the null": 1 - p_values,
-        "TPR at 1%, exact": p_values <= 0.01,
+        "TPR at 1%, exact test": p_values <= 0.01,
         "TPR at 1%, per_key": p_values * KEY_MARGIN <= 0.01,
     }
     for name, values in figures.items():

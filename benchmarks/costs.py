@@ -1,6 +1,6 @@
-"""`python -m benchmarks.costs generate|short|judges|estimates`: the ratios of docs/performance.md.
+"""`python -m benchmarks.costs generate|short|perplexity|estimates`: the ratios of docs/performance.md.
 
-They use the stand-ins and C4, each in an empty store.
+They use the small proxy models and C4, each in an empty store.
 """
 
 import os
@@ -73,12 +73,12 @@ def short():
         print(f"{timed(lambda: finish(decode_steps(*job, stop_at_once=4))) / used:.2f}× the blocks used")
 
 
-def judges():
+def perplexity():
     """Texts a second of two processes of one thread, in one store, over those of one process."""
 
     def rate(count):
         empty_store()
-        command = [sys.executable, "-m", __spec__.name, "judge"]
+        command = [sys.executable, "-m", __spec__.name, "perplexity_worker"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         started = [subprocess.Popen([*command, str(number)], **pipes) for number in range(count)]
         for each in started:
@@ -90,7 +90,7 @@ def judges():
     print(f"{rate(2) / rate(1):.2f}× one process")
 
 
-def judge(number):
+def perplexity_worker(number):
     torch.set_num_threads(1)
     config = RunConfig.compose(["model=modernbert"])
     workspace, texts = config.workspace(), [f"{number} {each}" + " and so on" * 40 for each in range(65)]

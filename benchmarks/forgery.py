@@ -1,7 +1,7 @@
 """How often forged texts pass racemark's detector, against the texts seen; not a test.
 
 `python -m benchmarks.forgery simulated` needs C4, and runs each forger on simulated texts under each of 20 keys.
-`python -m benchmarks.forgery decoded RUN` runs `reuse` on the texts of a frontier run, under its TRACEMARK_KEY.
+`python -m benchmarks.forgery decoded RUN` runs `reuse` on the texts of a `watermark_frontier` run, under its key.
 """
 
 import json

@@ -1,7 +1,7 @@
 """Coverage and width of each kind of 95% interval. Run `python -m benchmarks.intervals TRIALS [CASE...]`.
 
 Each case draws samples whose true figures are known in closed form, and hands them to the functions that make a
-run's rows and a report's leads. Negatives score N(0, 1). A table cell is the share of intervals that hold the truth,
+run's rows and a report's differences. Negatives score N(0, 1). A cell is the share of intervals that hold the truth,
 then their mean width over 3.92 standard deviations of the estimate's error.
 """
 
@@ -115,7 +115,7 @@ def rivals(rng, gaps, positives, negatives):
     return [scores(each[:positives] + gap, each[positives:]) for each, gap in zip(own, gaps, strict=True)]
 
 
-def auc_leads(rng, size):
+def auc_differences(rng, size):
     found = {}
     for gaps in ((1, 1), (2.5, 2), (4, 2.5)):
         (first, second), (one, other) = map(auc, rivals(rng, gaps, size, size)), map(true_auc, gaps)
@@ -128,7 +128,7 @@ def auc_leads(rng, size):
     return found
 
 
-def tpr_leads(negatives, rng, size):
+def tpr_differences(negatives, rng, size):
     gaps, outcomes = (3, 2.5), []
     bases = rivals(rng, gaps, 0, negatives) if negatives else (None, None)
     for test, basis in zip(rivals(rng, gaps, size, 1), bases, strict=True):
@@ -138,7 +138,7 @@ def tpr_leads(negatives, rng, size):
     return {"d′ = 3 over 2.5": of(rate_difference(*outcomes), true_tpr(3, "1pct") - true_tpr(2.5, "1pct"))}
 
 
-CASES = {
+CASES = {  # a name seeds its simulation
     "AUC": partial(aucs, None),
     "AUC, 2,000 negatives": partial(aucs, PLENTY),
     "`exact`, d′ = 2.5": partial(detection, "exact", 2.5, None),
@@ -150,10 +150,10 @@ CASES = {
     "`test_roc`, three texts a prompt": shared_prompts,
     "Task": tasks,
     "Perplexity": perplexities,
-    "Paired AUC": auc_leads,
-    "Lead in TPR at 1%, `exact`": partial(tpr_leads, None),
-    "Lead in TPR at 1%, `calibration` on 100": partial(tpr_leads, FEW),
-    "Lead in TPR at 1%, `calibration` on 2,000": partial(tpr_leads, PLENTY),
+    "Paired AUC": auc_differences,
+    "Lead in TPR at 1%, `exact`": partial(tpr_differences, None),
+    "Lead in TPR at 1%, `calibration` on 100": partial(tpr_differences, FEW),
+    "Lead in TPR at 1%, `calibration` on 2,000": partial(tpr_differences, PLENTY),
 }
 
 

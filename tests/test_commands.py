@@ -97,7 +97,7 @@ def test_device_records_every_check_and_goes_on_after_a_failure(command, monkeyp
     assert DeviceChecks("cpu", True, Path()).hashes() is None
     monkeypatch.setattr("tracemark.bench.models.hub._download", lambda *_: pytest.fail("a download"))
     monkeypatch.setattr(DeviceChecks, "hashes", lambda self: 1 / 0)
-    assert "1 checks failed. First, equal to the detector's: ZeroDivisionError" in command("device", "cpu").error
+    assert "1 checks failed. The first is equal to the detector's: ZeroDivisionError" in command("device", "cpu").error
     found = json.loads(Path("outputs/device.json").read_text())
     assert [line["passed"] for line in found["checks"]] == [False] + [True] * 29
     assert all(case["kernel"] for case in found["bfloat16"]["attention"].values())

@@ -15,15 +15,15 @@ usage: tracemark COMMAND ...
   run [-m] [OVERRIDE...]                     run an experiment, or with -m a sweep
   download [-m] [OVERRIDE...]                fetch what that run needs, so that it runs offline
   detect FILE [--run DIR] [OVERRIDE...]      test texts for a watermark
-  attribute FILE --reference NAME=FILE...    name the model behind each trajectory
+  attribute FILE --reference NAME=FILE...    name the model that produced each trajectory
   report DIR...                              leaderboards, charts and tables from runs
   table DIR... [--across attack]             a table for a paper, in LaTeX
   check [OVERRIDE...]                        test a method of your own
   device [DEVICE]                            check and time a GPU before a long study
-  store [list | prune ...]                   show or delete stored stages
+  store [list | prune ...]                   list or delete the results that runs reuse
   leaderboard --entity NAME                  save leaderboard views in a W&B project
 
-`tracemark COMMAND --help` says more.
+An OVERRIDE is a setting, written KEY=VALUE. `tracemark COMMAND --help` says more.
 """
 
 

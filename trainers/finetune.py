@@ -83,7 +83,10 @@ def finetune(
     if recipe.lora_rank and model.adapter:
         raise TracemarkError("LoRA cannot be stacked on model.adapter. Merge the adapter, or tune every weight")
     if model.weight_bits and not recipe.lora_rank:
-        raise TracemarkError("model.weight_bits would round the tuning away. Use trainer=lora, or scenario=quantised")
+        raise TracemarkError(
+            "model.weight_bits would undo the fine-tuning, by quantising its small changes away. "
+            "Use trainer=lora, or scenario=quantised"
+        )
     model, recipe, group = model.on(workspace.device), recipe.on(workspace.device), workspace.group
     trained_on, kept_back = hold_out(examples, recipe)
     encoded = encode_pairs(model, trained_on + kept_back, recipe)

@@ -70,7 +70,7 @@ def fit(
             curve.append({"step": step, "train_loss": loss, "learning_rate": rate})
             if held_out and (step in steps or step % recipe.val_every_steps == 0):
                 curve[-1]["val_loss"] = module.validation_loss()
-                bar.set_postfix_str(f"val loss {curve[-1]['val_loss']:.3f}", refresh=False)
+                bar.set_postfix_str(f"validation loss {curve[-1]['val_loss']:.3f}", refresh=False)
             if step in steps:
                 checkpoints.save(step, write_weights, curve)
             asked = max(group.gather(stop.asked))

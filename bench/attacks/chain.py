@@ -28,7 +28,7 @@ class Chain(Attack):
     @classmethod
     def _pass_text_on(cls, links: tuple[Attack, ...]) -> tuple[Attack, ...]:
         if any(isinstance(link, NoAttack) or (isinstance(link, Edit) and link.unit == "id") for link in links):
-            raise ValueError("a link must edit text, so it cannot be none or have unit=id")
+            raise ValueError("each attack in a chain must edit text, so it cannot be `none` or have unit=id")
         return links
 
     @property

@@ -45,7 +45,10 @@ class Dipper(Attack):
     def _say_untrained_codes(self) -> Self:
         for name in ("lexical", "order"):
             if (value := getattr(self, name)) % TRAINED_STEP:
-                notice(f"attack.{name}={value} is passed on, but DIPPER's authors use only 0, 20, 40, 60, 80 and 100")
+                notice(
+                    f"attack.{name}={value} is given to DIPPER as it is, but its authors use only 0, 20, 40, 60, 80 "
+                    "and 100"
+                )
         return self
 
     @property
@@ -118,7 +121,9 @@ class Dipper(Attack):
         from transformers import AutoModelForSeq2SeqLM
 
         if not config.is_encoder_decoder:
-            raise TracemarkError(f"attack.path={self.path} is no encoder-decoder, as DIPPER is. Use attack=paraphrase")
+            raise TracemarkError(
+                f"attack.path={self.path} is not an encoder-decoder model, which DIPPER needs. Use attack=paraphrase"
+            )
         return AutoModelForSeq2SeqLM
 
 

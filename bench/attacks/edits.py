@@ -40,7 +40,10 @@ def _replacements(codec: Codec, of: Literal["tokens", "words", "characters"]) ->
     whole = {f" {text.strip()}" for text in spelt.values() if text[:1] == " " and text.strip().isalpha()}
     replacements: list[Any] = list(spelt) if of == "tokens" else sorted(whole)
     if len(replacements) < 2:
-        raise TracemarkError(f"the tokenizer has no {of} to edit in. Use attack=delete, or another attack.unit")
+        raise TracemarkError(
+            f"the tokenizer has no {of} that the attack could put into a text. "
+            "Use attack=delete, or another attack.unit"
+        )
     return replacements
 
 
@@ -64,7 +67,8 @@ class Edit(Attack):
     def apply(self, texts: Sequence[str], means: Means) -> list[str]:
         if self.unit == "id":
             raise TracemarkError(
-                "attack.unit=id edits ids, which a text cannot keep. Use it in experiment=watermark, or use unit=token"
+                "attack.unit=id edits token ids, and those edits are lost when the ids become text. "
+                "Use it in experiment=watermark, or use unit=token"
             )
         edit = self._words if self.unit == "word" else self._tokens
         return [edit(text, means) for text in texts]

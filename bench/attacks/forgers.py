@@ -1,7 +1,7 @@
 """Forgery without the key, in the two ways of TANGO's study (arXiv 2609.35224, §4.3).
 
-The forger knows the tokenizer and the rule's shape. It counts which windows of tokens more marked texts than unmarked
-ones hold, and then chains those without a model, or adds a bias to them while a model decodes.
+The forger knows the tokenizer and the rule's shape. It counts which windows of tokens more watermarked texts than
+unwatermarked ones hold, and then chains those without a model, or adds a bias to them while a model decodes.
 """
 
 from __future__ import annotations
@@ -62,7 +62,7 @@ class WindowShape:
 
 
 def excess(watermarked: Iterable[Iterable[Any]], plain: Iterable[Iterable[Any]]) -> dict[Any, float]:
-    """For each item, how many more marked texts than unmarked ones hold it, in standard deviations."""
+    """For each item, how many more watermarked texts than unwatermarked ones hold it, in standard deviations."""
     more = Counter(item for text in watermarked for item in set(text))
     fewer = Counter(item for text in plain for item in set(text))
     return {item: (more[item] - fewer[item]) / math.sqrt(more[item] + fewer[item] + 1) for item in more | fewer}

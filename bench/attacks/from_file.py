@@ -35,7 +35,8 @@ class AttackFromFile(Attack):
         if lacking := [text for text in texts if text.strip() and text_digest(text) not in self._rewrites]:
             raise TracemarkError(
                 f"{self.path} has no rewrite of {len(lacking)} of {len(texts)} texts, such as {lacking[0][:40]!r}. "
-                "Keep every line of attacked.jsonl, unmarked ones too, and repeat the settings of the run that wrote it"
+                "Keep every line of attacked.jsonl, the unwatermarked ones too, and repeat the settings of the run "
+                "that wrote it"
             )
         return [self._rewrites.get(text_digest(text), text) for text in texts]
 
@@ -59,7 +60,10 @@ class AttackFromFile(Attack):
             if found.setdefault(name, rewrite) != rewrite:
                 repeats.append(record.place)
         if repeats:
-            notice(f"{len(repeats)} lines rewrite a text again (first at {repeats[0]}). Its first rewrite is used")
+            notice(
+                f"{len(repeats)} lines rewrite a text again (first at {repeats[0]}). "
+                "Only the first rewrite of each text is used"
+            )
         if all(name == text_digest(text) for name, text in found.items()):
             raise TracemarkError(f"{self.path} changes no text. Name the field of the rewrites with attack.column")
         return found

@@ -42,7 +42,9 @@ class Rewrite(Attack):
         denoiser, codec = means.workspace.denoiser(model), model.codec
         rows = [codec.template(text) for text in texts]
         if max(map(len, rows)) >= codec.context:
-            raise TracemarkError(f"a text exceeds the context of attack.path={self.path}. Choose a longer model")
+            raise TracemarkError(
+                f"a text exceeds the context of attack.path={self.path}. Choose a model with a longer context"
+            )
         ids, attention = denoiser.pad(rows, torch.full((len(rows), 1), codec.end_ids[0]))
         hidden = torch.zeros_like(ids, dtype=torch.bool)
         for number, (text, row) in enumerate(zip(texts, rows, strict=True)):

@@ -59,7 +59,7 @@ def check_references(own: Sequence[Trajectories], observed: Trajectories, none_r
         )
     if none_rate < NONE_RATE and count < (needed := calibration_needed(none_rate)):
         raise TracemarkError(
-            f"{source}: {count} trajectories cannot resolve a rate of {none_rate:g}. "
+            f"{source}: {count} trajectories are too few to set a threshold for a rate of {none_rate:g}. "
             f"Give at least {needed}, or raise that rate"
         )
     shared = observed.held.intersection(RESPONSE_ARRAYS, *(each.held for each in own))
@@ -74,12 +74,17 @@ def check_references(own: Sequence[Trajectories], observed: Trajectories, none_r
             enough,
         )
     if len(own) > 1 and _confidence_hashes(own[0]) & _confidence_hashes(own[1]):
-        raise TracemarkError(f"{own[1].source} shares trajectories with {source}. Keep them apart")
+        raise TracemarkError(
+            f"{own[1].source} shares trajectories with {source}. "
+            "Give separate trajectories for reference and for calibration"
+        )
 
 
 def no_shared_array(sets: Sequence[Trajectories]) -> TracemarkError:
     holdings = "; ".join(f"{each.source} has {', '.join(sorted(each.held))}" for each in sets)
-    return TracemarkError(f"no array of the answers is in every set ({holdings}). Save the same arrays in each")
+    return TracemarkError(
+        f"the sets of trajectories have no array of the answers in common ({holdings}). Save the same arrays in each"
+    )
 
 
 def _confidence_hashes(trajectories: Trajectories) -> set[int]:

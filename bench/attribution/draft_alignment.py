@@ -1,4 +1,4 @@
-"""Lines up the words of a text's drafts with those of its last, without the tokenizer that wrote them."""
+"""Lines up the words of a text's drafts with those of its last, without the model's tokenizer."""
 
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher

@@ -16,7 +16,7 @@ MOST_CHANGES = 4  # larger counts are pooled with this one
 
 @dataclass(frozen=True)
 class Revisions:
-    """The writes to one answer, in order, without those past its end."""
+    """The changes to one answer's tokens, in order, without those past its end."""
 
     steps: np.ndarray
     positions: np.ndarray
@@ -27,7 +27,7 @@ class Revisions:
 
     @property
     def discarded(self) -> np.ndarray:
-        """True for each write that a later one replaced."""
+        """True for each change that a later one replaced."""
         return self.steps < self.lock_step[self.positions]
 
 
@@ -35,9 +35,9 @@ def revisions(trajectories: Trajectories) -> Iterator[Revisions]:
     size = trajectories.shape[1]
     for chunk in trajectories.chunks():
         rows, steps, positions, tokens = chunk.listed_writes()
-        lock_step, in_answer = chunk.need("commit_step", "a list of writes"), chunk.in_answer()
+        lock_step, in_answer = chunk.need("commit_step", "a list of unmaskings"), chunk.in_answer()
         lengths = np.full(len(chunk), size) if in_answer is None else in_answer.sum(1)
-        step_counts = (chunk.need("block_start", "a list of writes") < size).sum(1)
+        step_counts = (chunk.need("block_start", "a list of unmaskings") < size).sum(1)
         for row, own in enumerate(np.split(np.arange(len(rows)), np.searchsorted(rows, range(1, len(chunk))))):
             own = own[positions[own] < lengths[row]]
             yield Revisions(steps[own], positions[own], tokens[own], lock_step[row, : lengths[row]], step_counts[row])

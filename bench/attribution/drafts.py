@@ -1,4 +1,4 @@
-"""Turns responses' drafts into trajectories without confidences, in which a position's lock step is its commit step.
+"""Turns responses' drafts into trajectories without confidences, in which `commit_step` holds the lock steps.
 
 The lock step is the draft from which a position no longer changes. A position of a text is a word of its last draft.
 """

@@ -58,7 +58,10 @@ class Replay(Scorer):
         models = [candidate.model for candidate in candidates if candidate.model]
         note = None
         if len({model.codec.fingerprint for model in models}) > 1:
-            note = "the candidates' tokenizers differ, and one that cannot read the ids is ruled out unrun"
+            note = (
+                "the candidates' tokenizers differ, so a candidate that cannot read the token ids is ruled out "
+                "without being run"
+            )
         return Fitted(lambda observed: np.stack([self._score(shared, m, observed) for m in models], axis=1), note)
 
     def _score(self, workspace: Workspace, model: Model, observed: Trajectories) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""How unlike a model's own trajectories another is, judged with no knowledge of any other model."""
+"""How unlike a model's own trajectories another is, measured with no knowledge of any other model."""
 
 import re
 from collections import Counter

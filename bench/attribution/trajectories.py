@@ -147,9 +147,9 @@ class Trajectories:
 
     def listed_writes(self) -> tuple[np.ndarray, ...]:
         """The trajectory, step, position and token of every write, in order. A position may lie past L."""
-        writes = self.need("writes", "a list of writes")
+        writes = self.need("writes", "a list of unmaskings")
         rows, steps, slots = np.nonzero(writes >= 0)
-        positions = self.need("block_start", "a list of writes")[rows, steps] + slots
+        positions = self.need("block_start", "a list of unmaskings")[rows, steps] + slots
         return rows, steps, positions, writes[rows, steps, slots]
 
     def chunks(self) -> Iterator["Trajectories"]:
@@ -282,13 +282,13 @@ def _value_problem(arrays: dict[str, np.ndarray]) -> str | None:
                 f"with {given} it must lie in 0 to {steps - 1}"
             )
     if ("writes" in arrays) != ("block_start" in arrays):
-        return "writes and block_start go together, and one is missing"
+        return "the arrays writes and block_start go together, and one is missing"
     if "writes" in arrays:
         if commit_step is None:
-            return "writes needs commit_step, which is missing"
+            return "the array writes needs commit_step, which is missing"
         starts, slots = arrays["block_start"][..., None], np.arange(arrays["writes"].shape[-1])
         if ((arrays["writes"] >= 0) & ((starts + slots < 0) | (starts >= commit_step.shape[1]))).any():
-            return "writes holds a token for the prompt, or for a step after the last"
+            return "the array writes holds a token for the prompt, or for a step after the last"
     return None
 
 

@@ -74,5 +74,5 @@ class PromptFile(Data):
             notice(f"{problem}, and are left out. Set data.prompt_tokens to cut them instead")
         mask = codec.spell([codec.mask_id])
         if masked := sum(mask in example.prompt for example in kept if mask):
-            notice(f"{self.path}: {masked} prompts spell {mask}, which is read as ordinary text")
+            notice(f"{self.path}: {masked} prompts contain the mask token {mask}, which is read as ordinary text")
         return kept, {"too_long": long, "with_mask_token": masked}

@@ -98,11 +98,13 @@ def _line(record: Record, score: float, folders: list[str]) -> LabelledText:
     label = whole("label") or next((FOLDERS[name] for name in folders if name in FOLDERS), "")
     if not label:
         raise TracemarkError(
-            f"{record.place}: 'label' is missing. Give 1 for a marked text and 0 for an unmarked one, "
-            "or give a folder that holds marked/ and unmarked/"
+            f"{record.place}: 'label' is missing. Give 1 for a watermarked text and 0 for an unwatermarked one, or "
+            "give a folder that holds marked/ and unmarked/"
         )
     if label not in LABELS:
-        raise TracemarkError(f"{record.place}: the label {label!r:.40} is neither 1 (marked) nor 0 (unmarked)")
+        raise TracemarkError(
+            f"{record.place}: the label {label!r:.40} is neither 1 (watermarked) nor 0 (unwatermarked)"
+        )
     split = fold(text_of("split")) or ("calibration" if "calibration" in folders else "test")
     if split not in ("calibration", "test"):
         raise TracemarkError(f"{record.place}: the split {split!r:.40} is neither calibration nor test")
@@ -111,7 +113,10 @@ def _line(record: Record, score: float, folders: list[str]) -> LabelledText:
         raise TracemarkError(f"{record.place}: the key_index {key!r:.40} is not a whole number from 0")
     method = text_of("method")
     if fold(method) in ("none", "unmarked"):
-        raise TracemarkError(f"{record.place}: '{method}' is no method. Give each method its own lines of label 0")
+        raise TracemarkError(
+            f"{record.place}: '{method}' cannot name a method. "
+            "Give each method its own unwatermarked lines, with label 0"
+        )
     return LabelledText(
         place=record.place,
         id=record.id,
@@ -145,6 +150,8 @@ def _scores(records: Sequence[Record]) -> list[float]:
                 f"{record.place}: the score {text!r:.40} is not a plain number. Write it as 1234.5, or leave it empty"
             )
         if math.isinf(score):
-            raise TracemarkError(f"{record.place}: the score is infinite. Put a number beyond all others in its place")
+            raise TracemarkError(
+                f"{record.place}: the score is infinite. Replace it with a finite number beyond all the other scores"
+            )
         scores.append(score)
     return scores

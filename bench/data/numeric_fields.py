@@ -68,7 +68,7 @@ def numeric_fields(records: Sequence[Record], read: Container[str]) -> NumericFi
             found.unused[name] = "is empty"
         elif len(usable) < len(given):
             odd = min(given.keys() - usable.keys())
-            found.unused[name] = f"is no finite number at {records[odd].place}"
+            found.unused[name] = f"is not a finite number at {records[odd].place}"
         else:
             found.names.append(name)
             for index, number in usable.items():

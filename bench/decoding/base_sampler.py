@@ -1,4 +1,4 @@
-"""A sampler owns the schedule, the candidates and their rewards, and which positions are written.
+"""A sampler owns the schedule, the candidates and their rewards, and which positions are unmasked.
 
 Building one loads no torch, so that settings which cannot work are refused at once.
 """
@@ -27,7 +27,7 @@ SETTLE_LAG = 2  # steps that a look is given to reach the host
 
 
 class Sampler:
-    """LLaDA's: each step writes its quota of the best-rewarded candidates."""
+    """LLaDA's: each step unmasks its quota of the best-rewarded candidates."""
 
     top_p_first = False
     """Whether top-p cuts the whole distribution, and not what top-k has left."""
@@ -62,7 +62,7 @@ class Sampler:
         if record and self.decoding.mode != "exact":
             raise TracemarkError(
                 "a trajectory needs every position's confidence at every step, which decoding with "
-                f"{self.decoding.mode} does not compute. Use mode=exact"
+                f"{self.decoding.mode} does not compute. Use uncached decoding, mode=exact"
             )
         if lookahead > 1 and any(step.commits not in (0, 1) for block in self.blocks for step in block.steps):
             raise TracemarkError(
@@ -71,7 +71,7 @@ class Sampler:
             )
 
     def step_plans(self, block: Block, canvas: Canvas) -> Iterator[StepPlan]:
-        """The steps that may write. Each is written before the next is asked for."""
+        """The steps that may unmask tokens. Each is carried out before the next is asked for."""
         uniforms, left, samples = canvas.uniforms(block), block.stop - block.start, canvas.active
         looks = range(SETTLE_EVERY, len(block.steps), SETTLE_EVERY) if canvas.stops else range(0)
         for number, step in enumerate(block.steps):
@@ -131,13 +131,13 @@ class Sampler:
         return ((in_quota | sure) & (proposal.priority > 0)) | self.edited(plan, step, proposal)
 
     def quota(self, plan: StepPlan, proposal: Proposal) -> Tensor:
-        """[B, 1] how many of the best candidates are written. It must not depend on their tokens."""
+        """[B, 1] how many of the best candidates are unmasked. It must not depend on their tokens."""
         if plan.quotas is not None:
             return plan.quotas
         return proposal.priority.new_full((len(plan.rows), 1), plan.scheduled.commits or 0)
 
     def sure(self, proposal: Proposal) -> Tensor | bool:
-        """The candidates that are written beyond the quota, unless one of a higher priority waits."""
+        """The candidates that are unmasked beyond the quota, unless one of a higher priority waits."""
         return False
 
     def edited(self, plan: StepPlan, step: Step, proposal: Proposal) -> Tensor | bool:
@@ -145,7 +145,7 @@ class Sampler:
         return False
 
     def fixed_writes(self, plan: StepPlan) -> int | None:
-        """The most that a row can write at this step, if the schedule alone says."""
+        """The most that a row can unmask at this step, if the schedule alone says."""
         decoding = self.decoding
         return plan.scheduled.commits if decoding.threshold is None and decoding.edit_threshold is None else None
 
@@ -156,7 +156,7 @@ class Sampler:
 
     @property
     def places_blindly(self) -> bool:
-        """Whether the positions that it writes depend on no prediction and no candidate."""
+        """Whether the positions that it unmasks depend on no prediction and no candidate."""
         decoding = self.decoding
         by_schedule = decoding.threshold is None and not decoding.blockwise
         return by_schedule and decoding.order in ("random", "left_to_right") and not self.ends_last

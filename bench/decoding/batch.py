@@ -82,7 +82,9 @@ def _drafting(
     record: bool,
 ) -> Drafting:
     if steering.uses("rewrite"):
-        raise refusal("a watermark's `rewrite` hook", "keeps the argmax and none of its draws")
+        raise refusal(
+            "a watermark's `rewrite` hook", "answers with its most likely tokens and keeps none that it sampled"
+        )
     canvas = DraftCanvas(denoiser, prompts, ids, sampler.length.tokens, sampler.tokens, seed)
     reader = denoiser.reader(canvas.attention, canvas.tokens, padded=len(set(map(len, prompts))) > 1)
     steps = sampler.most_steps

@@ -76,7 +76,7 @@ class Canvas:
         return (self.is_end(self.answer) & (self.masked.cumsum(1) == 0)).any(1)
 
     def outcome(self, plan: StepPlan, before: Tensor | None = None) -> Outcome:
-        """Of the step just written, in one wait. `changed` needs its rows' answers as they were `before`."""
+        """Of the step just taken, in one wait. `changed` needs its rows' answers as they were `before`."""
         if known := self._foreseen:
             self._foreseen = None
             return known

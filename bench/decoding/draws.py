@@ -37,12 +37,12 @@ class Draws:
         chosen: Tensor,
         final: bool = False,
     ) -> None:
-        """`final` says that what `again` gives will be written as it is."""
+        """`final` says that what `again` gives will be unmasked as it is."""
         assert proposal.distributions and proposal.distributions.pool
         self.candidates = proposal.candidates
         """[B, M] as the sampler drew them."""
         self.chosen = chosen
-        """[B, M] those that it would write."""
+        """[B, M] those that it would unmask."""
         self._sampler, self._canvas, self._plan, self._step, self._proposal = sampler, canvas, plan, step, proposal
         self._tokens, self._weights = proposal.distributions.pool
         self._rate = partial(sampler.rate, canvas, plan, step, proposal.distributions)
@@ -51,7 +51,7 @@ class Draws:
         self._tokens_rank = proposal.distributions.reward is None or sampler.ends_last
         self._last_token = step.vocabulary - 1  # ids past the tokenizer have weight 0
         self._keeps_counts = final and (not self._tokens_rank or sampler.ranks_by_probability)
-        """Whether each row is sure to write as much as the sampler chose."""
+        """Whether each row is sure to unmask as many tokens as the sampler chose."""
         self._part_of: tuple[Draws, slice] | None = None
 
     def of_rows(self, rows: slice, step: Step) -> Draws:
@@ -62,13 +62,13 @@ class Draws:
         return part
 
     def again(self, pick: Pick, label: Label = lambda slots, tokens: tokens) -> tuple[Tensor, Tensor]:
-        """New `candidates` and `chosen`, in which `pick` has drawn the written tokens, one after another.
+        """New `candidates` and `chosen`, in which `pick` has drawn the tokens to unmask, one after another.
 
         `pick(tokens, chances, running)` returns [B, 1] indices into the [B, N] tokens, which may repeat. Only the
         [B, 1] `running` rows count. If it draws by the chances, the step is distortion-free.
 
         With `label`, `pick` gets `label(slots, tokens)` in place of the tokens. The [B, N] slots index
-        `step.positions`, and say where each token would be written.
+        `step.positions`, and say where each token would be unmasked.
         """
         proposal = self._proposal
         forced = self._forced(proposal)
@@ -82,7 +82,7 @@ class Draws:
         return self._by_rank(pick, label, candidates, forced, most_by_rank)
 
     def _forced(self, rated: Proposal) -> Tensor:
-        """The candidates that a threshold writes or an edit, whatever the quota."""
+        """The candidates that a threshold unmasks or an edit replaces, whatever the quota."""
         sure = self._sampler.sure(rated) & (rated.priority > 0)
         return sure | self._sampler.edited(self._plan, self._step, rated)
 

@@ -30,9 +30,11 @@ class _GivenHead:
 
     def logits(self, states: Tensor) -> Tensor:
         if not states.shape[-1]:
-            raise TracemarkError("this watermark reads the model's predictions. Give favour logits=, or use step")
+            raise TracemarkError(
+                "this watermark reads the model's predictions. Pass logits= to `favour`, or use `step`"
+            )
         lacking = self.codec.size - states.shape[-1]
         return pad(states.float(), (0, lacking), value=NEVER) if lacking > 0 else states.float()
 
     def read(self, *_: Any, **__: Any) -> Tensor:
-        raise TracemarkError("a stepper never runs the network, so a watermark cannot. Use generate")
+        raise TracemarkError("this watermark runs the network, and a stepper never runs it. Use generate")

@@ -19,7 +19,7 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import generator
 from tracemark.bench.models.reader import Prediction, Reader
 
-Select = Callable[[Tensor], Writes]  # what the sampler would write, given an order
+Select = Callable[[Tensor], Writes]  # what the sampler would unmask, given an order
 LookAhead = Callable[[Step, Proposal, Tensor, Tensor], Tensor]  # a better order, given one and the tiers
 
 
@@ -130,7 +130,7 @@ class HookRunner:
     ) -> Tensor:
         """Put each of the best favoured slots first, and return the order that leaves most favoured tokens.
 
-        A branch makes all the step's writes. All branches run as one batch, and the winner's pass serves the next step.
+        A branch unmasks all the step's tokens. The branches run as one batch; the winner's pass serves the next step.
         """
         canvas, options = self.canvas, order[:, : self.steering.lookahead]
         priority, level = proposal.priority.gather(1, options), tier.gather(1, options)

@@ -49,7 +49,7 @@ def choose(
     reader: Reader | None = None,
     meter: CostMeter | None = None,
 ) -> Writes:
-    """What one step writes, in this loop or in a user's own. Only lookahead needs the `reader`."""
+    """What one step unmasks, in this loop or in a user's own. Only lookahead needs the `reader`."""
     proposal = hooks.propose(plan, step, sampler, log_probs)
     select = partial(sampler.select, plan, step, proposal)
     order = hooks.order(step, proposal, partial(hooks.look_ahead, plan, reader, select) if reader else None)

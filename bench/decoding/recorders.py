@@ -32,7 +32,7 @@ def stopped(arrays: Arrays, end_ids: Sequence[int]) -> Arrays:
 
 
 class Recorder:
-    """Keeps `token_ids`, and the `commit_step` and `token_logprob` of each position's last write, all [B, L]."""
+    """Keeps `token_ids`, and the `commit_step` and `token_logprob` of each position's final token, all [B, L]."""
 
     def __init__(self, canvas: Canvas) -> None:
         self.canvas = canvas
@@ -62,7 +62,7 @@ class Recorder:
 
 
 class TrajectoryRecorder(Recorder):
-    """Also keeps `confidence` [B, T, L]. A step that writes nothing sees what the next does, and costs no pass."""
+    """Also keeps `confidence` [B, T, L]. A step that unmasks nothing sees what the next does, and needs no pass."""
 
     def __init__(self, canvas: Canvas) -> None:
         super().__init__(canvas)

@@ -113,7 +113,9 @@ def sampler_for(length: Length, decoding: Decoding) -> Sampler:
     dream = decoding.sampler == "dream"
     if decoding.threshold is not None:
         if dream or length.effective()["steps"] != length.tokens:
-            raise TracemarkError("decoding.threshold sets its own steps. Unset length.steps, and use LLaDA's sampler")
+            raise TracemarkError(
+                "decoding.threshold decides the number of steps itself. Unset length.steps, and use LLaDA's sampler"
+            )
         return ThresholdSampler(length, decoding)
     if dream:
         return (DreamOriginSampler if decoding.order == "random" else DreamSampler)(length, decoding)

@@ -57,18 +57,18 @@ def why_no_kl(steering: Steering, decoding: Decoding) -> str | None:
     if not used:
         return None
     if decoding.redrafts:
-        return "DiffusionGemma's sampler answers with an argmax, whose KL divergence is 0 or infinite"
+        return "DiffusionGemma's sampler answers with its most likely tokens, so its KL divergence is 0 or infinite"
     if "favour" in used and not steering.uses("step_kl"):
         return "it chooses positions that the unwatermarked sampler may never choose, so its KL divergence is unbounded"
     if not decoding.effective().temperature:
-        return "greedy decoding draws nothing, so its KL divergence is 0 or infinite"
+        return "greedy decoding samples nothing, so its KL divergence is 0 or infinite"
     if used != {"bias"} and not steering.uses("step_kl") and not steering._only_redraws:
         return "it makes its own draws, and its Steering has no step_kl to give their KL divergence"
     return None
 
 
 class CostMeter:
-    """Keeps each position's figures at its last write. It reads the step, and changes nothing."""
+    """Keeps each position's figures for its final token. It reads the step, and changes nothing."""
 
     def __init__(self, canvas: Canvas, sampler: Sampler, steering: Steering) -> None:
         self.canvas, self.sampler, self.steering = canvas, sampler, steering

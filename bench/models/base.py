@@ -29,7 +29,10 @@ from tracemark.bench.models.reader import Reader
 from tracemark.bench.plugins.digests import digest_with_forms
 from tracemark.bench.settings import Dtype, Method
 
-NO_CACHE = "decoding.cache works with LLaDA, Dream, ModernBERT, Llama and Qwen networks only. Use mode=exact"
+NO_CACHE = (
+    "decoding.cache works with LLaDA, Dream, ModernBERT, Llama and Qwen networks only. "
+    "Use uncached decoding, mode=exact"
+)
 NEVER = -1e9  # a logit of probability 0. Guidance would turn −∞ into NaN
 
 

@@ -1,4 +1,4 @@
-"""Reads a block-causal model one block at a time, with an exact cache of the finished ones."""
+"""Reads a block-causal model one block at a time, with a lossless cache of the finished ones."""
 
 import math
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from tracemark.bench.models.buckets import key_bucket, row_bucket
 from tracemark.bench.models.cached_forward import CachedForward, additive, attend, attend_apart, unpadded
 from tracemark.bench.models.reader import Prediction, Reader
 
-OUTSIDE = "a block-causal model predicts its open block alone, and a hook asked for more"
+OUTSIDE = "a block-causal model predicts only the block that it is decoding, and a watermark asked for more"
 Attends = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 

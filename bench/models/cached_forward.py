@@ -214,7 +214,10 @@ def cached_forward_of(network: Any) -> CachedForward | None:
             return kind(body)
     except (AttributeError, LookupError, TypeError, RuntimeError):
         pass
-    log.warning("The fast pass does not reproduce this %s network, so its own is used", network.config.model_type)
+    log.warning(
+        "tracemark's fast forward pass does not reproduce this %s network, so the network's own is used",
+        network.config.model_type,
+    )
     return None
 
 

@@ -34,8 +34,8 @@ class OwnKeys:
                 changes_network = value not in self.only[key]
             if changes_network:
                 raise TracemarkError(
-                    f"the config of {path} sets {key}={value!r}, which the native network does not follow. "
-                    "Convert the checkpoint to a Llama or Qwen one, or bring your own model class"
+                    f"the config of {path} sets {key}={value!r}, which tracemark's own implementation of this network "
+                    "does not support. Convert the checkpoint to a Llama or Qwen one, or bring your own model class"
                 )
             if value and key not in self.only:
                 notice(f"the config of {path} has the unknown key '{key}', which is taken not to change the network")

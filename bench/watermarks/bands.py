@@ -40,7 +40,8 @@ CONTEXTS = 4  # guesses at a masked token of a context
 ID_BITS = 21
 NO_TABLE = (
     "the bands watermark needs the table that it learns in a run of experiment=watermark, which leaves it in bands/. "
-    'Give that file as watermark.rule.table=FILE, or in Python as rule={"table": FILE}; to detect, the run will do'
+    'Give that file as watermark.rule.table=FILE, or in Python as rule={"table": FILE}. '
+    "To detect, giving the run is enough"
 )
 
 

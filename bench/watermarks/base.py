@@ -58,7 +58,9 @@ class Rule(Method):
 
     def cells(self, key: Key, ids: np.ndarray) -> Cells:
         """The same rule on a finished text. `distinct_binomial` and the forgery study need it."""
-        raise TracemarkError(f"{type(self).__name__} has no `cells` method, which colours a finished text")
+        raise TracemarkError(
+            f"{type(self).__name__} has no `cells` method, which says which tokens of a finished text are green"
+        )
 
     @abstractmethod
     def detectors(self) -> list[Detector]:
@@ -182,7 +184,8 @@ class Watermark(Settings):
         needs_sampling = hooks and hooks <= {"draw", "rewrite"} and not decoding.redrafts
         if needs_sampling and not decoding.effective().temperature:
             raise TracemarkError(
-                f"{self.name} marks the sampling noise, and greedy decoding has none. Raise decoding.temperature"
+                f"{self.name} puts its watermark in the sampling noise, and greedy decoding has none. "
+                "Raise decoding.temperature"
             )
         return decoding
 
@@ -190,7 +193,10 @@ class Watermark(Settings):
         """Why this sampler cannot be relied on to carry the watermark, if it cannot."""
         hooks = self._hooks() if decoding.redrafts else set()
         if "rewrite" in hooks:
-            return "redraws the tokens that stay in the text, and DiffusionGemma's sampler answers with an argmax"
+            return (
+                "redraws the tokens that stay in the text, and DiffusionGemma's sampler answers with its most likely "
+                "tokens"
+            )
         if hooks and "bias" not in hooks and self.rule.reads_neighbours:
             return "needs decoded neighbours, and DiffusionGemma's sampler makes no token final before its block ends"
         return None

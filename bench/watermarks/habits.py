@@ -36,7 +36,7 @@ def habits_of(detector: Detector, vocabulary: int) -> Habits:
     if len(set(scores)) > 1 and scores == [detector.statistic(OTHER_KEY, ids).score for ids in texts]:
         raise TracemarkError(
             f"detector=scan needs a keyed watermark, and detector={detector.name} gives the same scores under any "
-            "key, so its p-value cannot hold over keys. Make the rule draw on its key"
+            "key, so its p-value cannot hold over keys. Make the rule depend on its key"
         )
     for lost in range(1, LONGEST_PERIOD + 1):
         cut = [detector.statistic(KEY, ids[lost:]) for ids in texts]
@@ -47,7 +47,7 @@ def habits_of(detector: Detector, vocabulary: int) -> Habits:
 
 
 def _are_alike(whole: list[Evidence], cut: list[Evidence], lost: int) -> bool:
-    """By the tokens' marks, or else by the scores. One text is enough: another's best phase may change by chance."""
+    """By each token's evidence, or else by the scores. One text is enough: another's best phase may change by luck."""
     marks = [(before.marks[lost:], after.marks) for before, after in zip(whole, cut, strict=True)]
     if telling := [(before, after) for before, after in marks if np.ptp(before) and np.ptp(after)]:
         return any(np.corrcoef(before, after)[0, 1] > ALIKE for before, after in telling)

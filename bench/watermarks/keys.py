@@ -1,6 +1,6 @@
 """The secret key, and the keyed hash that every rule draws on.
 
-The hash is frozen: text marked by any release must stay detectable.
+The hash is frozen: text watermarked by any release must stay detectable.
 """
 
 from __future__ import annotations

@@ -54,7 +54,8 @@ class Race(Channel):
             raise TracemarkError("the race channel needs the clocks rule")
         if self.strength and not decoding.temperature:
             raise TracemarkError(
-                "the race channel marks the sampling noise, and greedy decoding has none. Raise decoding.temperature"
+                "the race channel puts its watermark in the sampling noise, and greedy decoding has none. "
+                "Raise decoding.temperature"
             )
 
     def steering(self, rule: Rule, key: Key) -> Steering:

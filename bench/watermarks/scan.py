@@ -103,7 +103,7 @@ def _scan(detector: Detector, habits: Habits, longest: float, key: Key, ids: np.
     if detector.least_p * len(tested) * KEY_MARGIN > USUAL_FPR:
         notice(
             f"detector={detector.name} gives no p-value below {detector.least_p:g}, which is too coarse for a scan to "
-            f"flag long texts at an FPR of {USUAL_FPR:g}. Give the rule a detector with an exact null"
+            f"flag long texts at an FPR of {USUAL_FPR:g}. Give the rule a detector that is an exact test"
         )
     best = _strongest(tested)
     start, stop = best.start, best.stop

@@ -75,7 +75,7 @@ class TextDetector:
     def _test_text(self, record: Record, text: str, ids: list[int]) -> ScoredText:
         if not text.strip():
             return ScoredText(record, "empty")
-        if self._unknown_share(text, ids) >= 0.5:  # the model cannot have written it
+        if self._unknown_share(text, ids) >= 0.5:  # the model cannot have generated it
             return ScoredText(record, "unknown_tokens")
         return self._test(record, record.text, ids)
 
@@ -85,7 +85,7 @@ class TextDetector:
         if outside is not None:
             raise TracemarkError(
                 f"{record.place}: the token id {outside} is outside the vocabulary, which is 0 to {vocabulary[-1]}. "
-                "Name the model that wrote these ids, or give the text"
+                "Name the model that generated these ids, or give the text"
             )
         if not ids:
             return ScoredText(record, "empty")

@@ -36,7 +36,10 @@ class AttackChecks:
 
     def batch_invariance(self) -> str | None:
         if [changed for text in self.texts for changed in self.apply([text])] != self.apply(self.texts):
-            return "A text's result depends on the others. Give each its own stream, `means.stream(text)`"
+            return (
+                "A text's result depends on the others in its batch. "
+                "Give each its own random stream, `means.stream(text)`"
+            )
         return None
 
     def short_input(self) -> str | None:

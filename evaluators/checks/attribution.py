@@ -84,7 +84,10 @@ class AttributionChecks:
         fitted = self.config.scorer.fit(candidates, self.config.feature, self.workspace)
         by_half = [margins(fitted.score(half[REFERENCES:]))[:, 0] for half in halves]
         if stats.mannwhitneyu(*by_half).pvalue < FALSE_FAILURE:
-            return "It tells a model from itself, so the label leaks. Read the arrays only, never `source` or `id`"
+            return (
+                "It tells two sets of one model's trajectories apart, so the label leaks. "
+                "Read the arrays only, never `source` or `id`"
+            )
         return None
 
     def short_input(self) -> str | None:

@@ -9,7 +9,7 @@ from tracemark.bench.errors import TracemarkError, first_line
 
 Check = Callable[[], str | None]
 """Returns what is wrong and how to fix it, or None."""
-UNSEEDED = "It draws on an unseeded source, or keeps state between calls"
+UNSEEDED = "It uses unseeded random numbers, or keeps state between calls"
 
 
 def attempt(subject: str, name: str, check: Check) -> dict[str, Any]:

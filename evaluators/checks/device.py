@@ -38,13 +38,13 @@ EXAMPLES = [Example(number, f"{WORDS[number % 4]} {number}", f" {number} boxes")
 TINY = ["model=tiny", "model.dtype=float32", "length.tokens=16", "length.block=8", "sampling=top3"]
 SMALL = ["model.layers=2", "model.width=64", "model.inner=128", "model.heads=2", "model.vocabulary=1024"]
 DECODINGS = {
-    "exact mode": "sampling=greedy",
+    "uncached decoding": "sampling=greedy",
     "Dream's sampler with top-p": "decoding.sampler=dream decoding.top_k=null decoding.top_p=0.9",
     "dual cache and threshold": "mode=dual_parallel",
     "block-causal": "model=tiny_block",
     "lookahead on a shared cache": "watermark=dgmark watermark.lookahead=3 mode=dual",
 }
-SPEEDS = {"every contender": "length=t32_b16", "the dual cache": "length=t256_b32 experiment.only=[dual]"}
+SPEEDS = {"every decoding mode": "length=t32_b16", "the dual cache": "length=t256_b32 experiment.only=[dual]"}
 
 
 class DeviceChecks:
@@ -66,7 +66,10 @@ class DeviceChecks:
             "hashes": {"equal to the detector's": self.hashes},
             "tokens equal to the CPU's": {name: partial(self.same_tokens, how) for name, how in same.items()},
             "bfloat16": self.bfloat16.checks(),
-            "memory": {"recovers from running out": self.recovers, "decoding stays within its estimate": self.peak},
+            "memory": {
+                "recovers from running out of memory": self.recovers,
+                "decoding stays within its estimate": self.peak,
+            },
             "attention": {"padded batches use a fused kernel": self.fused},
             "speed": {name: partial(self.speed, how) for name, how in SPEEDS.items()},
             "training": {"a LoRA step": self.lora_step},
@@ -82,7 +85,9 @@ class DeviceChecks:
         own = torch.from_numpy(ids).to(self.device)
         found = mix(lookup(KEY, "pair left", own, len(ids)) + lookup(KEY, "pair right", own.flip(0), len(ids)))
         wrong = (found.cpu().numpy() != expected) | (below(found, 0.3).cpu().numpy() != below(expected, 0.3))
-        return f"{wrong.sum()} of {len(ids)} words differ, so marks would not be detected" if wrong.any() else None
+        if wrong.any():
+            return f"{wrong.sum()} of {len(ids)} hash values differ, so watermarks would not be detected"
+        return None
 
     def same_tokens(self, overrides: str) -> str | None:
         """In float32, with early stopping, and batches of 2 so that a GPU refills them."""
@@ -123,7 +128,7 @@ class DeviceChecks:
             self.figures.setdefault("peak_memory", {})[how] = found
             if found["bytes"] > found["estimate"]:
                 over.append(how)
-        return f"{', '.join(over)} took more than estimated. Give batch_size a number" if over else None
+        return f"{', '.join(over)} took more memory than estimated. Give batch_size a number" if over else None
 
     def fused(self) -> str | None:
         """Torch raises where the kernels that it is allowed cannot serve. Flash attention needs 16 bits on a GPU."""
@@ -160,4 +165,4 @@ class DeviceChecks:
         self.figures["lora"] = {"bytes": peak, "estimate": need and need.peak, "memory": total_memory(self.device)}
         weights = load_file(found[0].final.folder / "adapter_model.safetensors")
         moved = any(each.abs().max() > 0 for name, each in weights.items() if "lora_B" in name)
-        return None if moved and len(losses) == 2 else "two steps left the adapter as it was"
+        return None if moved and len(losses) == 2 else "two training steps did not change the adapter"

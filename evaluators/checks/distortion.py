@@ -19,22 +19,26 @@ from tracemark.bench.watermarks.keys import Key
 
 WATERMARKED, UNWATERMARKED = 1500, 6000
 TOKENS, WORDS = 3, " the box has"
-RARE = 10  # texts that the marked sample expects less often than this are pooled
+RARE = 10  # texts that the watermarked sample expects less often than this are pooled
 
 
 def distortion_problem(watermark: Watermark, length: Length, decoding: Decoding, false_failure: float) -> str | None:
-    """Compares how often each of a toy model's few texts comes up, with a key for each marked one."""
+    """Compares how often each of a toy model's few texts comes up, with a key for each watermarked one."""
     effective = length.effective()
     short = toy_length(decoding, min(math.ceil(effective["tokens"] / effective["steps"]), 2))
     steerings = [watermark.steering(Key(f"tracemark law {number}")) for number in range(WATERMARKED)]
     watermarked = toy_texts(short, decoding, range(WATERMARKED), PerKeySteering(steerings))
     p_value = same_rates(watermarked, toy_texts(short, decoding, range(WATERMARKED, WATERMARKED + UNWATERMARKED)))
     if p_value is None:
-        return "This decoding gives one text alone, so it has no law to test. Raise decoding.temperature or its cuts"
+        return (
+            "This decoding always gives the same text, so it has no distribution to test. "
+            "Raise decoding.temperature, top_k or top_p"
+        )
     if p_value < false_failure:
         return (
-            f"Over {WATERMARKED} keys, marked texts come up at other rates than unmarked ones (χ² p = {p_value:.1g}). "
-            "Use no keyed number twice, not even one whose draw was discarded; or drop `keeps_law`"
+            f"Over {WATERMARKED} keys, watermarked texts have another distribution than unwatermarked ones (χ² p = "
+            f"{p_value:.1g}). Use no keyed number twice, not even one whose draw was discarded; or drop `keeps_law`, "
+            "the claim to be distortion-free"
         )
     return None
 

@@ -22,10 +22,10 @@ class ModelChecks:
 
     def all(self) -> dict[str, Check]:
         return {
-            **({"exact cache": self.exact_cache} if self.model.own_block and not self.model.uniform_noise else {}),
+            **({"lossless cache": self.exact_cache} if self.model.own_block and not self.model.uniform_noise else {}),
             "determinism": self.determinism,
             "batch invariance": self.batch_invariance,
-            "sees both ways": self.bidirectional,
+            "attends both ways": self.bidirectional,
             "short input": self.short_input,
         }
 
@@ -89,4 +89,4 @@ class ModelChecks:
         how = Length(tokens=1, block=block), Decoding(sampler=sampler)
         denoiser = self.workspace.denoiser(self.model)
         found = finish(decode_steps(denoiser, [codec.template("")], ["0"], *how))
-        return None if 0 <= found["token_ids"][0, 0] < codec.size else "It wrote a token that its tokenizer lacks"
+        return None if 0 <= found["token_ids"][0, 0] < codec.size else "It generated a token that its tokenizer lacks"

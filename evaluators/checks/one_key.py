@@ -23,9 +23,10 @@ def one_key_problem(detector: Detector, vocabulary: int) -> str | None:
             bad_rates.append(rate)
         if len(bad_rates) > allowed:
             return (
-                f"Under one key there are too many false alarms. Of {number + 1} keys, {len(bad_rates)} flag over "
-                f"{EXCESS * RATE:.1%} of unwatermarked texts that open alike, at p ≤ {RATE:g}, and the worst flags "
-                f"{max(bad_rates):.0%}. Wrap a detector whose p-value is valid over keys in `tracemark.per_key`"
+                f"Under one key there are too many false positives. Of {number + 1} keys, {len(bad_rates)} flag over "
+                f"{EXCESS * RATE:.1%} of unwatermarked texts that begin with the same words, at p ≤ {RATE:g}, and the "
+                f"worst flags {max(bad_rates):.0%}. Wrap a detector whose p-value is valid over keys in "
+                "`tracemark.per_key`"
             )
     return None
 

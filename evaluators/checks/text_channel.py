@@ -31,7 +31,7 @@ class TextChannelChecks(WatermarkChecks):
 
     def determinism(self) -> str | None:
         if self.decode(range(TEXTS)) != self.watermarked:
-            return f"The same drafts are finished in two ways. {UNSEEDED}: draw from the key or `drafts.stream`"
+            return f"The same drafts gave two different answers. {UNSEEDED}: draw from the key or `drafts.stream`"
         return super().determinism()
 
     def power(self) -> str | None:
@@ -48,7 +48,9 @@ class TextChannelChecks(WatermarkChecks):
         return f"Of {PAIRS} answers, {wins} score above their first draft and {losses} below. {problem}"
 
     def distortion(self) -> str | None:
-        return "This check cannot test that claim for a channel on finished text. Drop `keeps_law`"
+        return (
+            "This check cannot test whether a channel that works on finished text is distortion-free. Drop `keeps_law`"
+        )
 
     def _answer(self, drafts: Drafts, key: Key | None) -> list[int]:
         """Without a key, the control's."""

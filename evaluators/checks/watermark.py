@@ -52,13 +52,13 @@ class WatermarkChecks:
         return {
             "determinism": self.determinism,
             "batch invariance": self.batch_invariance,
-            "detects its own mark": self.power,
+            "detects its own watermark": self.power,
             "wrong key": self.wrong_key,
             "null calibration": self.calibration,
-            "false alarms under one key": self.one_key,
+            "false positives under one key": self.one_key,
             "short input": self.short_input,
             **({"recovers its message": self.recovery} if self.messages else {}),
-            **({"keeps the law": self.distortion} if self.watermark.channel.keeps_law else {}),
+            **({"distortion-free": self.distortion} if self.watermark.channel.keeps_law else {}),
         }
 
     @cached_property
@@ -100,14 +100,20 @@ class WatermarkChecks:
     def batch_invariance(self) -> str | None:
         differing = sum(self.decode(range(row, row + 1))[0] != self.watermarked[row] for row in range(TEXTS))
         if differing > 1:  # rounding may tip one near tie
-            return f"{differing} of {TEXTS} texts change when decoded alone. Let no row of a tensor read another"
+            return (
+                f"{differing} of {TEXTS} texts change when decoded alone. "
+                "Make each row of a batch independent of the others"
+            )
         return None
 
     def power(self) -> str | None:
         watermarked, plain = ([self.p_value(KEY, ids) for ids in each] for each in (self.watermarked, self.plain))
         if np.median(watermarked) <= 0.05 and np.median(watermarked) < np.median(plain):
             return None
-        found = f"Marked texts have a median p of {np.median(watermarked):.2g}, unmarked ones {np.median(plain):.2g}. "
+        found = (
+            f"The median p-value of watermarked texts is {np.median(watermarked):.2g}, and that of unwatermarked ones "
+            f"{np.median(plain):.2g}. "
+        )
         return found + self._cause_of_no_power()
 
     def _cause_of_no_power(self) -> str:
@@ -122,7 +128,10 @@ class WatermarkChecks:
                 "evidence. Check again with sampling=model decoding.temperature=1, or set decoding.repeat_penalty=1"
             )
         if count_looping(self.watermarked) >= TEXTS / 2:
-            return "The watermarked texts loop, and a repeat is no new evidence. Favour only what the text lacks so far"
+            return (
+                "The watermarked texts loop, and a repeat is no new evidence. "
+                "Favour only tokens that the text does not hold yet"
+            )
         return (
             "See that decoding favours what the detector counts, and that a threshold, a short block or a low "
             "watermark.strength does not leave it too little room"
@@ -144,23 +153,30 @@ class WatermarkChecks:
 
     def wrong_key(self) -> str | None:
         if rate := self._too_often_flagged(self.watermarked[0]):
-            return f"Under other keys a marked text is flagged {rate}. Make every colour depend on the key"
+            return (
+                f"Under other keys a watermarked text is flagged {rate}. "
+                "Make whether a token is green depend on the key"
+            )
         return None
 
     def calibration(self) -> str | None:
         plain = self.plain[0]
-        texts = {"unmarked text": plain, "one repeated token": plain[:1] * 128, "a repeated phrase": plain[:6] * 24}
+        texts = {
+            "unwatermarked text": plain,
+            "one repeated token": plain[:1] * 128,
+            "a repeated phrase": plain[:6] * 24,
+        }
         for name, ids in texts.items():
             if rate := self._too_often_flagged(ids):
                 return (
-                    f"Over random keys, {name} is flagged {rate}. Count each keyed draw once, however often the "
-                    "text repeats it, as `distinct_binomial` does; and give it the rule's true share of green"
-                    + ". Allow for the search over messages: their best fits any text well"
+                    f"Over random keys, {name} is flagged {rate}. Count each keyed draw once, however often the text "
+                    "repeats it, as `distinct_binomial` does; and give it the rule's true share of green tokens"
+                    + ". Allow for the search over messages: the best of many messages fits any text well"
                     * bool(self.messages)
                 )
         evidence = self.detector.test(KEY, self.watermarked[0])
         if self.detector.exact and evidence and not math.isclose(10**-evidence.score, evidence.p_value, rel_tol=1e-6):
-            return "An exact detector's score must be −log10 p. Build its result with `Evidence.of`"
+            return "An exact test's score must be −log10 p. Build its result with `Evidence.of`"
         return None
 
     def one_key(self) -> str | None:
@@ -172,7 +188,10 @@ class WatermarkChecks:
         for ids in (*(self.plain[0][:size] for size in range(MIN_TOKENS + 2)), self.plain[0][:1] * MIN_TOKENS):
             found = self.detector.test(KEY, ids)
             if found and not (0 <= found.p_value <= 1 and math.isfinite(found.score) and len(found.marks) == len(ids)):
-                return f"On {len(ids)} tokens the detector must give a finite score, a p in [0, 1] and a mark per token"
+                return (
+                    f"On {len(ids)} tokens the detector must give a finite score, a p-value in [0, 1], and one entry "
+                    "of `Evidence.marks` for each token"
+                )
         return None
 
     def distortion(self) -> str | None:

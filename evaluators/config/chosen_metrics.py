@@ -36,7 +36,7 @@ def _problem(metric: Metric) -> str | None:
     if not isinstance(getattr(metric, "higher_is_better", ""), bool | None):
         return "does not say which way is better. Put `higher_is_better = True` or `False` in its class"
     if not isinstance(title := getattr(metric, "title", "its name"), str) or not title.strip():
-        return "has a title that is no text"
+        return "has a title that is not a string"
     limits: object = metric.limits
     is_pair = isinstance(limits, tuple | list) and len(limits) == 2 and all(isinstance(each, Real) for each in limits)
     if not (is_pair and metric.limits[0] < metric.limits[1]):

@@ -76,7 +76,10 @@ class RunConfig(Config):
         for model in (self.model, *self.scenario_models):
             check_model(self.decoding, model.name, model.own_block is not None, model.uniform_noise)
         if self.scenario.bits and self.model.weight_bits:
-            raise TracemarkError("scenario.bits rounds a copy of a model that is whole. Leave out model.weight_bits")
+            raise TracemarkError(
+                "scenario.bits quantises a copy of the model, so the model itself must not be quantised. "
+                "Leave out model.weight_bits"
+            )
 
     @property
     def _models_sampler(self) -> str | None:
@@ -95,7 +98,7 @@ class RunConfig(Config):
         codec = self.model.codec if is_users_class(type(watermark.rule)) else None
         watermark.detector(self.general.detector, codec)
         if reason := watermark.powerless(self.length, self.decoding):
-            notice(f"watermark={watermark.name} will leave no mark: {reason}")
+            notice(f"watermark={watermark.name} will leave no watermark: {reason}")
         if not watermark.on_finished_text:
             self.sampler.check(watermark.steering(self.key).lookahead)
         _ = self.ladder
@@ -220,7 +223,7 @@ class RunConfig(Config):
         return environment_key().at(self.general.key_index)
 
     def keys_for(self, examples: Sequence[Example]) -> list[Key]:
-        """They go by place, so that a larger limit keeps the smaller one's texts. Unmarked jobs have none."""
+        """They go by place, so that a larger limit keeps the smaller one's texts. Unwatermarked jobs have none."""
         if not self.watermark:
             return []
         first, count = self.general.key_index, self.general.keys

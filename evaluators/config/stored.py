@@ -34,9 +34,9 @@ class MarkedRun:
     config: RunConfig
     provenance: dict[str, Any]
     sources: set[str]
-    """Digests of the code of the user's own rules that marked its texts, as far as it recorded them."""
+    """Digests of the code of the user's own rules that watermarked its texts, as far as it recorded them."""
     used: dict[str, set[str]]
-    """The names of the watermarks and of the models that wrote its marked texts. A study has several."""
+    """The names of the watermarks and of the models behind its watermarked texts. A study has several."""
     varied: list[str]
     """The settings of its watermark's rule in which some of those texts differ from its config."""
 
@@ -87,7 +87,8 @@ class MarkedRun:
             return key
         if not self._used(public_key()):
             raise TracemarkError(
-                f"the run in {self.folder} was marked with a secret key, and none is set. Set TRACEMARK_KEY to that key"
+                f"the run in {self.folder} was watermarked with a secret key, and none is set. "
+                "Set TRACEMARK_KEY to that key"
             )
         notice(f"the run in {self.folder} used the public benchmark key, so anyone could forge a text that is flagged")
         return public_key()
@@ -96,7 +97,7 @@ class MarkedRun:
         return bool(key.root.fingerprint == self.provenance["key_fingerprint"])
 
     def require(self, watermark: Watermark, key: Key, codec: Codec) -> None:
-        """Refuse a rule, key or tokenizer under which this run's texts would pass for unmarked."""
+        """Refuse a rule, key or tokenizer under which this run's texts would pass for unwatermarked."""
         if self.config.watermark and watermark.rule.identity() != self.config.watermark.rule.identity():
             raise TracemarkError(f"{watermark.name}'s rule disagrees with the run in {self.folder}")
         self._refuse_edited(watermark)
@@ -104,7 +105,7 @@ class MarkedRun:
             fix = "Set TRACEMARK_KEY to that one"
             if self._used(public_key()):
                 fix = "It is the public benchmark key, so unset TRACEMARK_KEY and give no key"
-            raise TracemarkError(f"the run in {self.folder} was marked with another key. {fix}")
+            raise TracemarkError(f"the run in {self.folder} was watermarked with another key. {fix}")
         if key.index and key.index not in self.key_indices:
             raise TracemarkError(f"the run in {self.folder} did not use key_index={key.index}")
         if codec.fingerprint != self.provenance["tokenizer"]:
@@ -116,7 +117,7 @@ class MarkedRun:
         return self.provenance.get("key_indices") or [*range(general.key_index, general.key_index + general.keys)]
 
     def makers(self) -> dict[str, set[int]]:
-        """By the digest of a text that it marked, the index of the key that did."""
+        """By the digest of a text that it watermarked, the index of the key that did."""
         found: dict[str, set[int]] = {}
         if (file := self.folder / "samples.jsonl").exists():
             try:
@@ -125,7 +126,7 @@ class MarkedRun:
                         if "key_index" in line and line["watermark"] == self.config.values["watermark"]["name"]:
                             found.setdefault(digest(line["text"]), set()).add(line["key_index"])
             except (OSError, ValueError, KeyError, TypeError) as error:
-                raise TracemarkError(f"{file} is not whole ({first_line(error)})") from error
+                raise TracemarkError(f"{file} is damaged or incomplete ({first_line(error)})") from error
         return found
 
     def _refuse_edited(self, watermark: Watermark) -> None:
@@ -138,7 +139,8 @@ class MarkedRun:
         elif self.sources.isdisjoint(now["source"].forms):
             raise TracemarkError(
                 f"the code of {watermark.name}'s rule has changed since the run in {self.folder}, whose texts could "
-                "now pass for unmarked. Restore the file, or to use it as it is, give the settings in place of --run"
+                "now pass for unwatermarked. Restore the file, or to use it as it is, give the settings in place of "
+                "--run"
             )
 
 
@@ -173,7 +175,7 @@ def _band_table(folder: Path, names: list[str]) -> Path:
 
 
 def _default_detector_then(results: dict[str, Any], watermark: str) -> str:
-    """The one that the run used, since a preset may have gained another. A frontier's own choice is no default."""
+    """The one that the run used, since a preset may have gained another. A choice made for a curve is ignored."""
     rows = [row for row in results["rows"] if row.get("watermark") == watermark and not row.get("detector_choice")]
     used = [row["detector"] for row in rows if row.get("detector")]
     if not used or used[0] == "exact":  # that default held only over keys, and `per_key` is the same test put right
@@ -214,7 +216,7 @@ def _names_used(results: dict[str, Any]) -> dict[str, set[str]]:
 
 
 def _varied(results: dict[str, Any], watermark: dict[str, Any]) -> list[str]:
-    """Of the numbers in the stored `watermark`'s rule. An arm lists one that is the strength under that name alone."""
+    """Of the numbers in the stored `watermark`'s rule. The run lists one that is the strength under that name only."""
     rule = flatten(watermark.get("rule", {}), "watermark.rule.")
     numbers = {name: value for name, value in rule.items() if isinstance(value, int | float)}
     rows = [row for row in results["rows"] if row.get("watermark") == watermark["name"] and not row.get("source")]

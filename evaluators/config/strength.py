@@ -1,4 +1,4 @@
-"""The strengths at which the frontier tries a watermark."""
+"""The strengths at which a watermark is tried for its quality-detectability curve."""
 
 import math
 from collections.abc import Mapping, Sequence

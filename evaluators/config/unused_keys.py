@@ -34,7 +34,7 @@ def refuse_unused(composed: DictConfig, overrides: list[str], added: Iterable[st
 
 
 def check_environment() -> None:
-    """A near miss is refused: TRACEMARK_KEYS, say, would leave texts marked with the public key."""
+    """A near miss is refused: TRACEMARK_KEYS, say, would leave texts watermarked with the public key."""
     for name in os.environ:
         ending = re.fullmatch(r"TRACE_?MARKS?_*(.*)", name.upper())
         if not ending or name in (f"TRACEMARK_{each}" for each in VARIABLES) or _interpolated(name, []):

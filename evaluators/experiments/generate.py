@@ -50,7 +50,7 @@ class GenerateExperiment(Experiment):
         row = Row({"experiment": "generate", **config.labels(), "generation": generation.name})
         found = findings(generation)
         if config.watermark and (reason := config.watermark.powerless(config.length, config.decoding)):
-            found.append(f"there is no mark: {reason}")
+            found.append(f"there is no watermark: {reason}")
         row.values |= decoding_statistics(generation) | {"notice": announced(config.model.name, found)}
         detector = None
         if config.watermark:

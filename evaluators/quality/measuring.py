@@ -20,7 +20,7 @@ from tracemark.bench.store.collection import Pending
 from tracemark.evaluators.quality.metric import LeftOut, Metric, Sample, Weighted
 from tracemark.evaluators.stats.sample_values import SampleValues
 
-NOTHING_LOST = "Mend it and run again: no text is decoded twice"
+NOTHING_LOST = "Fix it and run again: no text is decoded twice"
 
 
 def measure(name: str, metric: Metric, samples: Sequence[Sample], means: Callable[[], Means]) -> SampleValues:

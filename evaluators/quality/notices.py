@@ -14,12 +14,12 @@ UNREAD = 0.2  # of a prompt's characters
 WORDLESS = 0.2  # letters and digits, as a share of an answer's visible characters
 LOOPING = 0.6  # a share of distinct bigrams that fluent prose does not fall to
 STUCK = 0.3  # and one that no single answer of maths or code falls to
-ALIKE = 0.5  # of the marked answers
+ALIKE = 0.5  # of the watermarked answers
 NO_CHOICE = 0.95  # of the tokens
 
 
 def findings(generation: Generation, control: Generation | None = None) -> list[str]:
-    """What is degenerate about these answers. `control` holds the unmarked ones for the same prompts."""
+    """What is degenerate about these answers. `control` holds the unwatermarked ones for the same prompts."""
     return [
         *_unknown_tokens(generation),
         *answer_findings(generation.codec, generation.arrays["token_ids"].tolist()),
@@ -87,5 +87,5 @@ def _like_its_control(watermarked: Generation, control: Generation) -> list[str]
     count = sum(
         plain.get(example.id) == text for example, text in zip(watermarked.examples, watermarked.texts, strict=True)
     )
-    found = f"{count} of {len(watermarked.texts)} marked answers equal their unmarked control"
+    found = f"{count} of {len(watermarked.texts)} watermarked answers equal their unwatermarked control"
     return [found] if count >= ALIKE * len(watermarked.texts) else []

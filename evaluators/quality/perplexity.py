@@ -57,14 +57,14 @@ class PerplexityModel(Settings):
                 found = _losses(network, [_encode(tokenizer, *pairs[i], context, spacing) for i in batch])
                 if not np.isfinite(found["loss"]).all():
                     raise TracemarkError(
-                        f"the judge {self.path} gave NaN or infinite logits in {numerics['dtype']}. "
+                        f"the perplexity model {self.path} gave NaN or infinite logits in {numerics['dtype']}. "
                         "Check its weights, or set judge.dtype=float32"
                     )
                 workspace.cost.judge_passes += len(batch)
                 return found
 
             lengths = [len(prompt + answer) for prompt, answer in pairs]
-            return workspace.in_batches("judge", missing, lengths, work, size=self.batch_size)
+            return workspace.in_batches("perplexity", missing, lengths, work, size=self.batch_size)
 
         stage = workspace.store.stage("judge", {"version": SPACING_VERSION if spacing else VERSION, **numerics})
         return stage.collect([digest(pair) for pair in pairs], compute)
@@ -88,7 +88,9 @@ def _encode(tokenizer: Any, prompt: str, answer: str, context: int, spacing: boo
         line_break, joined = _ids(tokenizer, "\n", "\n" + answer)
         after = joined[len(line_break) :] if joined[: len(line_break)] == line_break else after
     if len(after) >= context:
-        raise TracemarkError(f"an answer of {len(after)} tokens exceeds the judge's context. Choose another judge.path")
+        raise TracemarkError(
+            f"an answer of {len(after)} tokens exceeds the perplexity model's context. Choose another judge.path"
+        )
     start = [] if tokenizer.bos_token_id is None else [tokenizer.bos_token_id]
     return start + before[max(0, len(start) + len(before) + len(after) - context) :], after
 

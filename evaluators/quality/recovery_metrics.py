@@ -56,7 +56,7 @@ def _message_read(sample: Sample) -> int | None:
     if not sample.detection or (read := sample.detection.message) is None:
         return None
     if read != int(read) or not 0 <= int(read) < 1 << sample.message_bits:
-        raise ValueError(f"the detector read the message {read}, which is no number of {sample.message_bits} bits")
+        raise ValueError(f"the detector read the message {read}, which is not a number of {sample.message_bits} bits")
     return int(read)
 
 

@@ -17,7 +17,7 @@ from tracemark.evaluators.stats.sample_values import SampleValues
 
 
 def key_indices(generation: Generation) -> np.ndarray | None:
-    """Of marked answers, where they have several keys."""
+    """Of watermarked answers, where they have several keys."""
     indices = [key.index for key in generation.keys]
     return np.array(indices) if generation.settings["watermark"] and len(set(indices)) > 1 else None
 
@@ -27,7 +27,7 @@ def _bigrams(generation: Generation) -> tuple[np.ndarray, np.ndarray]:
 
 
 class WrittenTextMetric(Metric):
-    """Of the answer as it was written, before any attack."""
+    """Of the answer as it was generated, before any attack."""
 
     reads_detection: ClassVar[bool] = False
 
@@ -153,6 +153,6 @@ def _change(watermarked: Generation, reference: Generation, *counts: tuple[np.nd
         values.append(float(top.sum() / bottom.sum()))
         own = (top - values[-1] * bottom) / bottom.sum()
         influences.append(dict(zip((str(example.id) for example in generation.examples), own.tolist(), strict=True)))
-    paired = np.subtract(*aligned(*influences))  # the marked answers' prompts come first
+    paired = np.subtract(*aligned(*influences))  # the watermarked answers' prompts come first
     found = around(values[0] - values[1], paired)
     return over_keys(found, paired[: len(watermarked.examples)], key_indices(watermarked), (-np.inf, np.inf))

@@ -85,10 +85,14 @@ CORRECTIONS = [
         'An answer such as "A: C" was graded as A, and one that went on to a question of its own by that one.',
         lambda row, _: row.get("task") in ("mmlu", "gsm8k"),
     ),
-    Correction("dream cut", "Greedy Dream left top-k and top-p out of its rewards.", _dream_cut),
+    Correction(
+        "dream cut",
+        "Under greedy decoding, Dream's sampler ignored top-k and top-p when it ranked positions.",
+        _dream_cut,
+    ),
     Correction(
         "special tokens",
-        "Special tokens without a named role, such as a chat template's headers, could be written into its answers.",
+        "Special tokens without a named role, such as a chat template's headers, could appear in its answers.",
         lambda row, _: "temperature" in row and not str(row.get("model")).startswith(("tiny", "distilroberta")),
     ),
     Correction(
@@ -104,7 +108,7 @@ CORRECTIONS = [
     ),
     Correction(
         "own judge",
-        "If the judge's tokenizer puts a space before a text, it read one before every answer.",
+        "If the perplexity model's tokenizer puts a space before a text, it read one before every answer.",
         lambda row, results: row.get("ppl") is not None and _setting(results, "judge.path") not in PRESET_PATHS,
     ),
     Correction(
@@ -135,13 +139,13 @@ CORRECTIONS = [
     ),
     Correction(
         "unscored negatives",
-        "If any of its unscored texts are negatives, they counted as rightly passed, which flattered every figure.",
+        "If any of its unscored texts are negatives, they counted as rightly passed, which inflated every figure.",
         _has_unscored,
     ),
     Correction(
         "nominal thresholds",
-        "Its nominal thresholds held their FPR only on average over keys, so under its own key the FPR may have been "
-        "far higher, and the TPR with it. Its AUC and calibrated rates stand.",
+        "Its analytic thresholds (from the test's p-value) held their FPR only on average over keys, so under its own "
+        "key the FPR may have been far higher, and the TPR with it. Its AUC and calibrated rates stand.",
         lambda row, _: row.get("threshold_source") == "exact",
     ),
     Correction(

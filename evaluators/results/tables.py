@@ -20,6 +20,7 @@ from tracemark.evaluators.results.catalogue import (
     number_format,
     present,
 )
+from tracemark.evaluators.results.wording import label_title, value_word
 from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
 T = TypeVar("T")
@@ -80,6 +81,11 @@ ABSENCE_MATTERS = {
 KEPT_WHEN_NARROW = ("task_accuracy", "auc", "tpr_at_5pct", "accepted", "ppl", "speedup")  # results.csv has them all
 LABEL_WIDTH, METRIC_WIDTH, TITLE_WIDTH = 28, 17, 21
 PUBLIC_KEY = "Measured under the public benchmark key."
+ON_INTERVALS = "Brackets are 95% intervals. A dash means that a figure does not apply, or has too few samples."
+ON_RATES = (
+    "n counts positives + negatives. TPR at 1% is the true-positive rate at a threshold that is set for a "
+    "false-positive rate (FPR) of 1%."
+)
 
 
 def with_calibrated(row: Mapping[str, Any]) -> dict[str, Any]:
@@ -117,7 +123,7 @@ def write_csv(path: Path, rows: Rows) -> None:
 
 
 def with_interval(row: Mapping[str, Any], name: str, digits: int | None = None, like: str | None = None) -> str:
-    """`like` is the metric whose digits it takes, as a lead takes those of the metric that it is in."""
+    """`like` is the metric whose digits it takes, as a difference takes those of the metric that it is in."""
     if row.get(name) is None:
         return "–"
     value, low, high = row[name], row.get(f"{name}_lo"), row.get(f"{name}_hi")
@@ -184,8 +190,8 @@ def print_rows(rows: Rows, declared: Declared | None = None) -> None:
         for name in levels.keys() - ABSENCE_MATTERS:
             levels[name].discard(None)
         varying = [name for name in used if len(levels[name]) > 1]
-        title = ", ".join(f"{name}={levels[name].pop()}" for name in used if name not in varying)
-        screen.print(Text(f"\n{experiment}: {title}", style="bold"))
+        shared = [f"{label_title(name)}: {value_word(name, *levels[name])}" for name in used if name not in varying]
+        screen.print(Text(f"\nExperiment {experiment}" + (f" ({', '.join(shared)})" if shared else ""), style="bold"))
         notices = list(dict.fromkeys(row["notice"] for row in own if row.get("notice")))
         for table in _fitted(screen, own, varying, notices, catalogue):
             screen.print(table)
@@ -196,9 +202,11 @@ def print_rows(rows: Rows, declared: Declared | None = None) -> None:
         for fate in dict.fromkeys(filter(None, map(unscored, own))):
             screen.print(Text(f"Unscored: {fate}"))
         for why in dict.fromkeys(row["unbounded"] for row in own if row.get("unbounded")):
-            screen.print(Text(f"Unbounded: {why}"))
+            screen.print(Text(f"Too few negatives: {why}"))
     if any(row["experiment"] != "speed" for row in rows):
-        screen.print(Text("\nBrackets are 95% intervals; – is what the sample cannot support.", style="dim"))
+        screen.print(Text(f"\n{ON_INTERVALS}", style="dim"))
+    if any("n_positive" in row for row in rows):
+        screen.print(Text(ON_RATES, style="dim"))
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], closing: str) -> None:
@@ -212,13 +220,13 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], closing: s
 
 def _fitted(screen: Console, rows: Rows, varying: list[str], notices: list[str], catalogue: Catalogue) -> list[Table]:
     """A narrow screen loses some of our metrics. Those that the run added follow in tables of their own."""
-    labels = [["" if row.get(name) is None else str(row[name]) for name in varying] for row in rows]
+    labels = [[value_word(name, row.get(name)) for name in varying] for row in rows]
     ours, added = present(HEADLINES, rows), catalogue.added_in(rows)
 
     def titled(names: Iterable[str]) -> dict[str, str]:
         return {name: catalogue.titles[name] for name in names}
 
-    table = _table(rows, varying, labels, titled(ours + added), notices, " ")
+    table = _table(rows, list(map(label_title, varying)), labels, titled(ours + added), notices, " ")
     if screen.measure(table, options=screen.options.update_width(999)).maximum <= screen.width:
         return [table]
     room = max(1, (screen.width - LABEL_WIDTH) // METRIC_WIDTH)

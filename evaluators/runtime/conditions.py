@@ -117,7 +117,7 @@ def marking(config: RunConfig, watermarked: bool = True) -> dict[str, Any]:
 
 
 def scoring(config: RunConfig, workspace: Workspace, watermarked: bool = True) -> dict[str, Any]:
-    """Of a watermark's row. Its control is only judged, so one control serves every attack."""
+    """Of a watermark's row. Only its control's perplexity is measured, so one control serves every attack."""
     from tracemark.bench.auxiliary_model import AuxiliaryModel
 
     judge, own = config.judge, _counted("judge", config.judge.model_dump())

@@ -97,7 +97,11 @@ class Downloads:
             self._fail(error)
 
     def _fail(self, error: TracemarkError) -> None:
-        message = f"{error.cause}. Run this command where it can" if isinstance(error, Offline) else str(error)
+        message = (
+            f"{error.cause}. Run this command on a machine that can reach it"
+            if isinstance(error, Offline)
+            else str(error)
+        )
         if message not in self.failures:
             self.failures.append(message)
 

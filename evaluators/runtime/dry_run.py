@@ -5,6 +5,7 @@ from typing import Any
 from tracemark.bench.errors import TracemarkError, first_line
 from tracemark.bench.execution.progress import notice
 from tracemark.bench.store.collection import Pending
+from tracemark.evaluators.results.wording import value_word
 from tracemark.evaluators.runtime.hardware import Hardware
 from tracemark.evaluators.runtime.needs import Need
 from tracemark.evaluators.runtime.plan import Plan, StageEstimate
@@ -64,14 +65,14 @@ def warn_of_size(lines: Lines, on: Hardware, host: int | None) -> None:
         worst: Any = max(lines, key=lambda line: line[name] or 0, default=None)
         if worst and room and (worst[name] or 0) > room:
             sizes = f"about {worst[name] / GIGABYTE:.0f} GB, and {where} has {room / GIGABYTE:.0f}"
-            notice(f"this job will not fit: {worst['stage']} ({worst['of']}) needs {sizes}")
+            notice(f"this job will not fit: {value_word('stage', worst['stage'])} ({worst['of']}) needs {sizes}")
 
 
 def _need(stage: StageEstimate, plan: Plan) -> Need | None:
     try:
         return stage.need(plan.workspace)
-    except TracemarkError as error:  # such as a gated judge's config
-        notice(f"no estimate for {stage.kind}: {first_line(error)}")
+    except TracemarkError as error:  # such as the config of a gated perplexity model
+        notice(f"no estimate for {value_word('stage', stage.kind)}: {first_line(error)}")
         return None
 
 

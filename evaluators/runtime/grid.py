@@ -61,7 +61,7 @@ def _borrowed(
             return own
         sweep = [(choice, *_without(entry, group)) for entry in entries]
         if _fits(composer, sweep, group):
-            notice(f"this study does not list {choice}, which takes the sweep of {group}={lender}")
+            notice(f"this study does not list {choice}, so it is tried at the settings listed for {group}={lender}")
             return sweep if any(_is_own(composer.job, entry, group) for entry in sweep) else [*plain, *sweep]
     notice(f"this study has no sweep that fits {choice}, which runs at its own settings alone")
     return plain

@@ -41,7 +41,7 @@ def hardware(name: str | None, own: torch.device) -> Hardware:
         where = f"this device ({device_name(own)})"
         return Hardware(where, own, flops, bandwidth, total_memory(own), OF_MEASURED, "its measured")
     if name not in GPUS:
-        raise TracemarkError(f"estimate_for={name} is no GPU that we know. Choose from {', '.join(GPUS)}")
+        raise TracemarkError(f"estimate_for={name} is not a GPU that tracemark knows. Choose from {', '.join(GPUS)}")
     title, half, single, moved, memory = GPUS[name]
 
     def rate(dtype: str) -> float:

@@ -30,7 +30,7 @@ from tracemark.evaluators.runtime.passes import Pass, answer_passes
 from tracemark.trainers.recipe import Recipe
 
 SAMPLED = 32  # examples whose lengths stand for all
-PROMPT = 32  # tokens, where a judge's prompts are not cut to a known length
+PROMPT = 32  # tokens, where a perplexity model's prompts are not cut to a known length
 QUESTION = 160  # tokens of what a rater is asked, without the prompt and the answer
 KEPT_FOR_BACKWARD = 4  # times a layer's outputs
 

@@ -150,7 +150,7 @@ def _conclude(target: Target, attempt: Path, stopped: bool) -> None:
             if _may_replace(target, begun, stopped):
                 _replace(folder, attempt, begun)
                 return
-    log.warning("%s is as it was. This unfinished attempt to replace it is in %s", folder, attempt)
+    log.warning("%s is unchanged. This unfinished attempt to replace it is in %s", folder, attempt)
 
 
 def _may_replace(target: Target, begun: list[Path], stopped: bool) -> bool:

@@ -104,7 +104,7 @@ class Plan:
     def perplexity(
         self, config: RunConfig, label: str, items: int, result: Deferred[T], about: dict[str, Any] | None = None
     ) -> Deferred[T]:
-        """With no judge, it is no stage."""
+        """Without a perplexity model, it adds no stage."""
         if config.judge.path:
             keyed = Deferred([result.key, config.judge.model_dump()], result.get)
             self.add("judge", label, items, keyed, need=partial(perplexity_need, config), about=about or {})
@@ -142,7 +142,7 @@ class Plan:
             traces, need = Deferred(key, learner.require_traces), partial(tracing_need, config, learner)
             self.add("traces", "bands", len(learner.examples), traces, model=model, need=need, about=about)
             self.band_tables[key] = table = Deferred(key, learner.table).once()
-            self.add("bands", "the table", 1, table, need=partial(fitting_need, learner), about=about)
+            self.add("bands", "the band table", 1, table, need=partial(fitting_need, learner), about=about)
         learner.rule.learn_by(self.band_tables[key].get)
 
     def _require_room(self, model: Model, examples: Sequence[Example], length: Length) -> None:

@@ -128,5 +128,5 @@ def test_a_hook_that_reads_past_the_open_block_is_refused(device):
             step.prediction.top(torch.full_like(step.positions, 6))
 
     job = [[1, 9]], ["a"], Length(tokens=2, block=4), Decoding(sampler="sdar"), 0, Beyond()
-    with simulated_cuda(), pytest.raises(TracemarkError, match="open block alone"):
+    with simulated_cuda(), pytest.raises(TracemarkError, match="only the block that it is decoding"):
         decode(loaded(BLOCK_MODEL, device), *job)

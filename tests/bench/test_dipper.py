@@ -86,7 +86,7 @@ def test_a_checkpoint_with_only_pytorchs_files_and_no_tokenizer_is_fetched_once(
 
 
 def test_what_is_not_dipper_or_not_its_code_is_named(means, caplog):
-    with pytest.raises(TracemarkError, match="no encoder-decoder"):
+    with pytest.raises(TracemarkError, match="not an encoder-decoder"):
         Dipper(path=str(perplexity_model_folder())).apply(TEXTS, means)
     with pytest.raises(ValueError, match="lexical"):
         Dipper(path="tiny", lexical=0.4)

@@ -41,7 +41,7 @@ def test_the_scenario_trains_once_and_more_bits_decode_only_the_copy(run):
         ("scenario=ira +scenario.bits=4", "go together"),
         ("scenario=quantised scenario.bits=1", "scenario.bits"),
         ("scenario=quantised +model.weight_bits=4 trainer=lora", "Leave out model.weight_bits"),
-        ("scenario=ira +model.weight_bits=4", "round the tuning away"),
+        ("scenario=ira +model.weight_bits=4", "would undo the fine-tuning"),
     ],
 )
 def test_bits_are_honoured_or_refused(command, given, cause):

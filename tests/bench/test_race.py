@@ -170,4 +170,4 @@ def test_check_rejects_a_false_claim_to_keep_the_law(monkeypatch):
     monkeypatch.setattr("tracemark.evaluators.checks.distortion.MARKED", 400)
     monkeypatch.setattr("tracemark.evaluators.checks.distortion.UNWATERMARKED", 2000)
     gumbel = Watermark(name="gumbel", rule=PositionNoise(), channel=Gumbel())
-    assert "other rates" in distortion_problem(gumbel, LENGTH, Decoding(temperature=1), 1e-5)
+    assert "another distribution" in distortion_problem(gumbel, LENGTH, Decoding(temperature=1), 1e-5)

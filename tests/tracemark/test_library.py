@@ -56,7 +56,9 @@ def test_the_tour_marks_attacks_detects_and_attributes(capsys, monkeypatch):
     monkeypatch.setattr("sys.argv", ["tour.py", "tiny", "tiny_deep"])
     runpy.run_path(str(file))
     marked, attacked, unmarked, *attributed = capsys.readouterr().out.splitlines()
-    assert [marked, attacked, unmarked] == [f"{s} of 4 flagged" for s in ("marked: 4", "attacked: 4", "unmarked: 0")]
+    assert [marked, attacked, unmarked] == [
+        f"{s} of 4 flagged" for s in ("watermarked: 4", "attacked: 4", "unwatermarked: 0")
+    ]
     assert sum(line.count(f"'{name}'") for line, name in zip(attributed, ("tiny", "tiny_deep"), strict=True)) >= 6
     assert len(file.read_text().splitlines()) < 30
 

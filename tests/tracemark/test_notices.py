@@ -4,7 +4,7 @@ import pytest
 
 import tracemark
 
-NO_MARK = "will leave no mark"
+NO_MARK = "will leave no watermark"
 
 
 @pytest.fixture

@@ -73,8 +73,8 @@ def detect(
         detector: One of the watermark's, such as `z` or `window`. By default its first, or the run's.
             `scan` looks for a watermarked part of a longer text, and gives its `span`.
         fpr: Flag a text whose p-value is at most this.
-        calibration: Unmarked texts like yours, or their file. The p-values become ranks among them.
-        run: The folder of the run that marked the texts. It supplies `mark` and `model`, or checks them.
+        calibration: Unwatermarked texts like yours, or their file. The p-values become ranks among them.
+        run: The folder of the run that watermarked the texts. It supplies `mark` and `model`, or checks them.
             A run's own samples.jsonl needs none of the three.
         column: A file's field that holds the text or its token ids, or a dotted path to it; by default `text`.
         encoding: A file's, if it is not UTF-8, UTF-16 or UTF-32.

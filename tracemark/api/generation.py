@@ -82,7 +82,7 @@ def generate(
     Args:
         model: From `load_model`.
         prompts: An answer's randomness comes from `seed` and its prompt's place in this list.
-        watermark: From `load_watermark`; None leaves the answers unmarked.
+        watermark: From `load_watermark`; None leaves the answers unwatermarked.
         tokens: The answer's length.
         block: Positions that are decoded before the next are begun; 16, or a block-causal model's own.
             None makes one block.
@@ -112,7 +112,7 @@ def generate(
     if call.stop_early and call.trajectories:
         raise TracemarkError("a trajectory holds every step, so trajectories=True cannot stop early")
     if mark and (reason := mark.powerless(length, how)):
-        notice(f"watermark={mark.name} will leave no mark: {reason}")
+        notice(f"watermark={mark.name} will leave no watermark: {reason}")
     answers, place = Answers(), workspace(store, model.device, call.batch_size)
     examples = [Example(record.id, record.text) for record in records(prompts, "prompt")]
     messages = None if message is None else checked_messages(message, mark, len(examples))

@@ -53,7 +53,7 @@ def logits_processor(
     if any(map(mark.steering(mark.key).uses, ("draw", "favour", "rewrite"))):
         raise TracemarkError(f"{mark.name} does not work by bias alone, which is all that a logits processor can add")
     if reason := mark.powerless(defaults.length, mark.decoding(defaults.asked_decoding)):
-        notice(f"watermark={mark.name} will leave no mark: {reason}")
+        notice(f"watermark={mark.name} will leave no watermark: {reason}")
     _require_any_length(mark, model.codec.size)
     seed = build({"seed": seed}, "", _Call).seed
 

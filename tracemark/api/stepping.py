@@ -60,7 +60,7 @@ def stepper(
 
     Args:
         model: From `load_model`. It supplies the tokenizer and the special ids; its weights are not read.
-        watermark: From `load_watermark`; None leaves the answers unmarked.
+        watermark: From `load_watermark`; None leaves the answers unwatermarked.
         prompt_length: The columns of `ids` before the answers, with any padding on the left.
         seed: Of sampling.
         first_prompt: The place of row 0 in your list of prompts. A row's randomness comes from `seed` and its place.
@@ -71,7 +71,7 @@ def stepper(
     if loaded(model).own_block:
         raise TracemarkError(f"{model.name} is block-causal, so no pass predicts a whole answer. Use generate")
     if sizes := [name for name in ("tokens", "block", "steps", "commits") if name in decoding]:
-        raise TracemarkError(f"a stepper takes no {sizes[0]}=. Your loop sets it, through ids, count and stop")
+        raise TracemarkError(f"a stepper takes no {sizes[0]}=. Your own loop sets it, through ids, count and stop")
     call = build({"prompt_length": prompt_length, "seed": seed, "first_prompt": first_prompt}, "", _Call)
     defaults = decoding_defaults(model, watermarked=mark is not None, own_sampling="temperature" in decoding)
     how = build(defaults["decoding"] | decoding, "decoding", Decoding)
@@ -141,7 +141,9 @@ class Stepper:
     def messages(self) -> list[int] | None:
         """What a multi-bit watermark puts in each row; None for any other."""
         if self._loop is None and self._mark and self._mark.message_bits:
-            raise TracemarkError("messages has one for each row, so it is known once the stepper has been given ids")
+            raise TracemarkError(
+                "`messages` has one message for each row, so it is known only once the stepper has been given ids"
+            )
         return self._messages
 
     @torch.inference_mode()
@@ -302,4 +304,4 @@ class Stepper:
 
     def _notice_if_powerless(self, length: Length) -> None:
         if self._mark and (reason := self._mark.powerless(length, self._decoding)):
-            notice(f"watermark={self._mark.name} will leave no mark: {reason}")
+            notice(f"watermark={self._mark.name} will leave no watermark: {reason}")

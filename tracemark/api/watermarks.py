@@ -50,7 +50,7 @@ def load_watermark(
             settings["message"] = int(settings["message"])
         watermark = config.updated("watermark", settings).watermark
     if watermark is None:
-        raise TracemarkError(f"watermark={name} marks nothing. For unmarked text, give generate no watermark")
+        raise TracemarkError(f"watermark={name} is not a watermark. For unwatermarked text, call generate without one")
     watermark.rule._learned()  # a missing table is refused now, and not at the first text
     if key is None:
         key = watermark.key if isinstance(watermark, KeyedWatermark) else users_key()

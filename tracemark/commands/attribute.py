@@ -17,25 +17,43 @@ ARRAY_FILES = (".npz", ".npy", ".pt", ".pth")  # the loader says what is wrong w
 
 
 def _parser() -> Parser:
-    parser = Parser(prog="tracemark attribute", description="Name the model behind each trajectory, or none.")
+    parser = Parser(
+        prog="tracemark attribute",
+        description="Name the candidate model that produced each trajectory (the record of a decoding), or none if no "
+        "candidate fits.",
+    )
     parser.add_argument("file", metavar="FILE", help="an .npz file of trajectories, or a .jsonl file of drafts")
     parser.add_argument(
         "overrides",
         metavar="OVERRIDE",
         nargs="*",
-        help="by default the best method for the arrays given runs; attribution=gta feature=ddm is the paper's",
+        help="settings; "
+        "the default is the best method for the arrays given, and attribution=gta feature=ddm is the paper's",
     )
     named: dict[str, Any] = {"action": "append", "default": []}
-    parser.add_argument("--reference", metavar="NAME=FILE", help="a candidate's own trajectories", **named)
-    parser.add_argument("--weights", metavar="NAME=FOLDER", help="its checkpoint, for replay and likelihood", **named)
     parser.add_argument(
-        "--calibration",
+        "--reference",
         metavar="NAME=FILE",
-        help="more of its trajectories, for the answer 'none of these'; adds p_value to each line",
+        help="a candidate model's name, and trajectories known to be its own; give two or more",
         **named,
     )
     parser.add_argument(
-        "--none-rate", type=rate, help=f"the nominal share of a candidate's own to reject (default {NONE_RATE})"
+        "--weights",
+        metavar="NAME=FOLDER",
+        help="a candidate's checkpoint, which attribution=replay and attribution=likelihood need",
+        **named,
+    )
+    parser.add_argument(
+        "--calibration",
+        metavar="NAME=FILE",
+        help="further trajectories of a candidate, which calibrate the answer 'none of these'; "
+        "adds p_value to each line",
+        **named,
+    )
+    parser.add_argument(
+        "--none-rate",
+        type=rate,
+        help=f"the share of a candidate's own trajectories that may wrongly get 'none of these' (default: {NONE_RATE})",
     )
     return parser
 

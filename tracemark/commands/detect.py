@@ -22,7 +22,7 @@ OWN_HASHES = """It detects only text that tracemark watermarked. Our keyed hashe
 implementation, such as transformers' KGW, passes for unwatermarked even under the same key. Score that text with its
 own detector, and compare the scores with `tracemark run experiment=corpus`."""
 READ = ("model", "watermark", "detector", "key_index", "keys", "experiment", "scale")
-IGNORED = (  # they may come with the overrides that made the texts, and cannot change what is found in them
+IGNORED = (  # they may come with the overrides that made the texts, and cannot change what is detected in them
     *("model.dtype", "watermark.strength", "watermark.lookahead", "watermark.channel", "watermark.order"),
     "watermark.message",
     *("seed", "length", "decoding", "sampling", "mode", "device", "batch_size", "logger"),
@@ -32,21 +32,44 @@ FLAGS = {"data.column": "--column", "data.encoding": "--encoding", "data.format"
 
 def _parser() -> Parser:
     parser = Parser(prog="tracemark detect", description=DESCRIPTION, epilog=OWN_HASHES)
-    parser.add_argument("file", metavar="FILE", help="JSONL, JSON, CSV, TSV, Parquet, text, a folder, or - for stdin")
-    parser.add_argument("overrides", metavar="OVERRIDE", nargs="*", help="such as watermark=kgw model=llada detector=z")
-    parser.add_argument("--run", metavar="DIR", type=Path, help="take the settings from the run that marked the texts")
+    parser.add_argument(
+        "file", metavar="FILE", help="the texts: JSONL, JSON, CSV, TSV, Parquet, text, a folder, or - for stdin"
+    )
+    parser.add_argument(
+        "overrides", metavar="OVERRIDE", nargs="*", help="settings, such as watermark=kgw model=llada detector=z"
+    )
+    parser.add_argument(
+        "--run", metavar="DIR", type=Path, help="take the settings from the run that watermarked the texts"
+    )
     parser.add_argument(
         "--column", help="the field of the text or its token ids, or a dotted path such as resps.0.0 (default: text)"
     )
-    parser.add_argument("--encoding", help="for files that are not UTF-8, UTF-16 or UTF-32, such as cp1252")
-    parser.add_argument("--format", choices=FORMATS, help="if the suffix does not say; lines is one text a line")
-    parser.add_argument("--fpr", type=rate, default=0.001, help="flag at this false-positive rate (default: 0.001)")
+    parser.add_argument("--encoding", help="the file's encoding, such as cp1252, if it is not UTF-8, UTF-16 or UTF-32")
     parser.add_argument(
-        "--calibration", metavar="FILE", help="unmarked texts like yours; p-values become ranks among them"
+        "--format",
+        choices=FORMATS,
+        help="the file's format, if its suffix does not show it; `lines` means one text on each line",
     )
-    parser.add_argument("--calibration-column", metavar="COLUMN", help="if it is not --column")
-    parser.add_argument("--calibration-format", choices=FORMATS, help="if it is not --format")
-    parser.add_argument("--html", metavar="FILE", type=Path, help="colour the tokens of the first 500 texts")
+    parser.add_argument(
+        "--fpr", type=rate, default=0.001, help="flag texts as watermarked at this false-positive rate (default: 0.001)"
+    )
+    parser.add_argument(
+        "--calibration",
+        metavar="FILE",
+        help="unwatermarked texts like yours; each p-value is then the text's rank among them",
+    )
+    parser.add_argument(
+        "--calibration-column", metavar="COLUMN", help="the calibration file's field, if it differs from --column"
+    )
+    parser.add_argument(
+        "--calibration-format", choices=FORMATS, help="the calibration file's format, if it differs from --format"
+    )
+    parser.add_argument(
+        "--html",
+        metavar="FILE",
+        type=Path,
+        help="write a page that shows the evidence in each token of the first 500 texts",
+    )
     return parser
 
 
@@ -94,7 +117,9 @@ def main(arguments: list[str]) -> None:
         _check_overrides([key for key in keys if key not in read])
         required_key()
     if not (watermark := config.watermark):
-        raise TracemarkError("there is nothing to detect with watermark=none. Name a preset, or a marked run")
+        raise TracemarkError(
+            "there is nothing to detect with watermark=none. Name a preset, or a run that used a watermark"
+        )
     from tracemark.api.detection import Detection, detect_each  # it imports torch, which a refusal does without
 
     detector = watermark.detector(config.general.detector, config.model.codec)

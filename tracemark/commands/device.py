@@ -12,10 +12,22 @@ from tracemark.commands.output import Parser
 
 
 def main(arguments: list[str]) -> None:
-    parser = Parser(prog="tracemark device", description="Check and time a device, on random weights. No download.")
-    parser.add_argument("device", nargs="?", default="auto", help="such as cuda:1; default: auto")
-    parser.add_argument("--small", action="store_true", help="toy shapes in place of 8B; a CPU always takes these")
-    parser.add_argument("--out", metavar="FILE", type=Path, default="outputs/device.json", help="default: %(default)s")
+    parser = Parser(
+        prog="tracemark device", description="Check and time a device. It uses random weights, and downloads nothing."
+    )
+    parser.add_argument("device", nargs="?", default="auto", help="the device, such as cuda:1 (default: auto)")
+    parser.add_argument(
+        "--small",
+        action="store_true",
+        help="use a tiny network instead of one with 8B parameters, as a CPU always does",
+    )
+    parser.add_argument(
+        "--out",
+        metavar="FILE",
+        type=Path,
+        default="outputs/device.json",
+        help="where to write the results (default: %(default)s)",
+    )
     options = parser.parse_args(arguments)
     from tracemark.bench.execution.devices import (  # these import torch, which --help does without
         choose_device,
@@ -38,4 +50,4 @@ def main(arguments: list[str]) -> None:
     failed = [line for line in lines if not line["passed"]]
     print(f"\n{len(lines) - len(failed)} of {len(lines)} checks passed on {about['device']}. See {options.out}")
     if failed:
-        raise TracemarkError(f"{len(failed)} checks failed. First, {failed[0]['check']}: {failed[0]['fix']}")
+        raise TracemarkError(f"{len(failed)} checks failed. The first is {failed[0]['check']}: {failed[0]['fix']}")

@@ -17,14 +17,24 @@ DAY = 86400
 
 
 def _parser() -> Parser:
-    parser = Parser(prog="tracemark store", description="List or prune the stage store, which is TRACEMARK_STORE.")
+    parser = Parser(
+        prog="tracemark store",
+        description="List or prune the stages in TRACEMARK_STORE. "
+        "A stage is a costly result that runs reuse, such as decoded texts or a fine-tuned model.",
+    )
     parser.add_argument("action", nargs="?", choices=("list", "prune"), default="list")
-    parser.add_argument("stages", metavar="STAGE", nargs="*", help="only these; the start of a hash is enough")
-    parser.add_argument("--kind", help="only this kind, such as train or generate")
-    parser.add_argument("--older-than", metavar="DAYS", type=float, help="only those not used for so long")
-    parser.add_argument("--keep", metavar="DIR", type=Path, action="append", help="spare what the runs in DIR used")
-    parser.add_argument("--all", action="store_true", help="prune with no filter")
-    parser.add_argument("--yes", action="store_true", help="really delete; without it, prune only lists")
+    parser.add_argument("stages", metavar="STAGE", nargs="*", help="only these stages; the start of a hash is enough")
+    parser.add_argument("--kind", help="only stages of this kind, such as train, generate or judge (perplexity)")
+    parser.add_argument(
+        "--older-than", metavar="DAYS", type=float, help="only stages that have not been used for this many days"
+    )
+    parser.add_argument(
+        "--keep", metavar="DIR", type=Path, action="append", help="keep the stages that the runs in DIR used"
+    )
+    parser.add_argument("--all", action="store_true", help="prune every stage")
+    parser.add_argument(
+        "--yes", action="store_true", help="really delete; without it, prune only lists what it would delete"
+    )
     return parser
 
 

@@ -73,8 +73,8 @@ def read_response(record: Any, place: str) -> DraftedResponse:
     split = [[_words(each, mask) if is_text else _ids(each, mask) for each in block] for block in blocks]
     if any(None in block[-1] for block in split):
         raise TracemarkError(
-            f"{place}: the last draft still holds a mask. End with the finished answer, "
-            "or if that is a word of it, name the real placeholder as 'mask'"
+            f"{place}: the last draft still holds a mask. End with the finished answer, or if the answer really "
+            "contains that word, name the real placeholder as 'mask'"
         )
     steps, longest = sum(map(len, split)), sum(max(map(len, block)) for block in split)
     if steps * longest > MOST_CELLS:

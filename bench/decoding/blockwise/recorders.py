@@ -12,7 +12,7 @@ from tracemark.bench.store.batch_files import Arrays
 
 
 class BlockRecorder(Recorder):
-    """Drops the overhang. The blocks after a row's end hold end-of-text, as if its last step had written them."""
+    """Drops the overhang. The blocks after a row's end hold end-of-text, as if its last step had unmasked them."""
 
     canvas: AlignedCanvas
 

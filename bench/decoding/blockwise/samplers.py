@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class BlockSampler(Sampler):
-    """SDAR's. A step writes its quota of the best candidates, and every one above the threshold.
+    """SDAR's. A step unmasks its quota of the best candidates, and every one above the threshold.
 
     Blocks count here from the start of the one that holds the prompt's tail.
     """
@@ -68,7 +68,10 @@ class BlockSampler(Sampler):
 
     def check(self, lookahead: int = 1, record: bool = False) -> None:
         if self.decoding.cache != "none":
-            raise TracemarkError("a block-causal model always caches its finished blocks, exactly. Use mode=exact")
+            raise TracemarkError(
+                "a block-causal model always caches its finished blocks, which changes no token, and has no other "
+                "cache. Use mode=exact"
+            )
         if self.decoding.guidance:
             raise TracemarkError("the block-causal samplers have no guidance. Set decoding.guidance=0")
 

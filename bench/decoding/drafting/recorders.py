@@ -1,4 +1,4 @@
-"""What is kept of a decode by drafts. A position is written at each step that changes its argmax."""
+"""What is kept of a decode by drafts. A position changes at each step that changes its argmax."""
 
 import torch
 from torch import Tensor
@@ -16,10 +16,10 @@ def without_trajectories(arrays: Arrays) -> Arrays:
 
 
 class DraftRecorder:
-    """Keeps `token_ids`, and `commit_step` and `token_logprob` at the lock step: each position's last write.
+    """Keeps `token_ids`, and `commit_step` and `token_logprob` at the lock step: each position's last change.
 
     Lock steps do not say how many steps were taken, so it keeps `block_start` too, as `Trajectories` describes it.
-    The blocks after a row's end hold end-of-text, as if its last step had written them.
+    The blocks after a row's end hold end-of-text, as if its last step had set them.
     """
 
     def __init__(self, canvas: DraftCanvas, steps: int) -> None:

@@ -25,7 +25,7 @@ REFUSED = {
     "order": "accepts positions by their entropy",
     "order_temperature": "accepts positions by their entropy",
     "guidance": "has no guidance",
-    "cache": "has no lossy cache",
+    "cache": "has no approximate cache",
     "threshold": "accepts positions by decoding.entropy_bound",
     "edit_threshold": "redrafts every position at every step",
     "edit_steps": "redrafts every position at every step",

@@ -14,7 +14,7 @@ from tracemark.bench.decoding.transfers import to_device
 from tracemark.bench.errors import TracemarkError
 from tracemark.bench.models.codec import Codec
 
-ONE_BATCH = "A stepper is given one batch; make a new one for each"
+ONE_BATCH = "A stepper serves one batch; make a new one for each batch"
 
 
 class Changes(NamedTuple):

@@ -143,7 +143,7 @@ class OwnLoop:
         if improbable and as_probability:
             raise TracemarkError(
                 "this watermark weighs each candidate's probability, and confidence does not hold probabilities. "
-                "Give favour logits= too"
+                "Pass logits= to `favour` too"
             )
 
     def _callers_step(self, hook: str, stop: int, prediction: Prediction | None) -> Step:

@@ -64,7 +64,7 @@ class CandidateScores:
     note: str | None
 
     def binary(self, part: str) -> Scores | None:
-        """With two candidates, the first is the positive class and the score is its lead.
+        """With two candidates, the first is the positive class and the score is its margin over the second.
 
         With more, every (response, candidate) pair is a case, positive where the candidate wrote it.
         """

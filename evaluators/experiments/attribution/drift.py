@@ -1,4 +1,4 @@
-"""`drift=`: test responses that are written otherwise than the references were."""
+"""`drift=`: test responses that are generated under other settings than the references were."""
 
 import shlex
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ def drifted(config: RunConfig) -> RunConfig:
     if stray := [key for key in keys if key.partition(".")[0] not in GROUPS]:
         raise TracemarkError(f"drift cannot change {stray[0]}. It can change {', '.join(GROUPS)}")
     if config.general.protocol == "paper":
-        raise TracemarkError("drift needs thresholds from before it. Set protocol=disjoint")
+        raise TracemarkError("drift needs thresholds that were calibrated before the drift. Set protocol=disjoint")
     if not config.scenario.variants and any(key.startswith("trainer") for key in keys):
         raise TracemarkError(f"drift changes the fine-tuning, and scenario={config.scenario.name} trains nothing")
     kept = [each for each, key in zip(config.overrides, keys_of(config.overrides), strict=True) if key not in keys]

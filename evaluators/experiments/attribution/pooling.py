@@ -58,7 +58,7 @@ class PoolingView(AttributionView):
 
     def check(self, config: RunConfig) -> None:
         if config.scenario.size != 2 or config.general.protocol == "paper" or config.data.calibration_limit == 0:
-            raise TracemarkError("pooling needs two candidates, and calibration prompts to set its scale")
+            raise TracemarkError("pooling responses needs two candidates, and calibration prompts to set its scale")
 
     def of_candidates(self, candidates: CandidateSet, results: Results, job: Job, suffix: str) -> list[Row]:
         rows, series = [], dict[str, list]()

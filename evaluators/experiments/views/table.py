@@ -24,12 +24,16 @@ from tracemark.evaluators.experiments.views.printed import PrintedTable
 from tracemark.evaluators.results.catalogue import Catalogue, Declared
 from tracemark.evaluators.results.published import LFBB, STUDIES, TABLES
 from tracemark.evaluators.results.tables import PUBLIC_KEY, Rows, comparable, counts, grouped, markdown, with_interval
+from tracemark.evaluators.results.wording import value_word
 from tracemark.evaluators.runtime.experiment import Job
 from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
 COMPLEMENTS = {"tnr": "fpr", "fnr": "tpr"}
 OF_SCORING = {"attack", "window", "access", "effects", "detector", "negatives"}  # these leave the answers as they are
-ON_NOMINAL = "A nominal rate reads z against the normal distribution, which flatters repetitive text."
+ON_NOMINAL = (
+    "A nominal rate takes its threshold for z from the normal distribution, which overstates detection in repetitive "
+    "text."
+)
 PAPERS_MODELS = ("llada", "llada15", "dream", "llada2")
 ON_OTHER_MODELS = "Our rows come from other models than the paper's, so they do not reproduce its figures."
 ON_RANKING = "Each method is ranked once, by the job's own detector. Its other detectors follow the ranking."
@@ -94,7 +98,7 @@ class TableView(RowView):
             matched = [theirs for _, theirs in lines]
             lines += [(LabelledRow(theirs, {}), theirs) for theirs in paper.lines if theirs not in matched]
 
-        table = [(name.capitalize(), [row.labels.get(name, "") for row, _ in lines]) for name in columns]
+        table = [(name.capitalize(), [value_word(name, row.labels.get(name)) for row, _ in lines]) for name in columns]
         table.append(("n", [counts(row.values) if row.values else "not run" for row, _ in lines]))
         for metric, heading in self._headings(ranked_by, headings(catalogue)).items():
             table.append((heading[0].upper() + heading[1:], [_cell(row.values, metric) for row, _ in lines]))
@@ -118,7 +122,7 @@ class TableView(RowView):
     def _explanations(self, shown: list[LabelledRow]) -> list[str]:
         said = []
         if self._paper:
-            said.append(f"The paper's: {self._paper.caption}")
+            said.append(f"The paper's table: {self._paper.caption}")
             if any(row.values.get("model") not in PAPERS_MODELS for row in shown):
                 said.append(ON_OTHER_MODELS)
         for row in shown:

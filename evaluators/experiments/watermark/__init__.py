@@ -1,1 +1,1 @@
-"""Whether a text is marked: detection, false positives, forgery and the cost in task accuracy."""
+"""Whether a text is watermarked: detection, false positives, forgery and the cost in task accuracy."""

@@ -18,7 +18,7 @@ class AnswerPlan:
     """The decoding that one grid point needs, and the labels of the rows that come of it."""
 
     def __init__(self, config: RunConfig, plan: Plan, control: RunConfig | None = None) -> None:
-        """The unmarked answers are decoded as `control` says; by default as the marked ones are."""
+        """The unwatermarked answers are decoded as `control` says; by default as the watermarked ones are."""
         self.config, self.plan, self.control = config, plan, control or config
         fewest, tokens = config.general.min_tokens, config.length.tokens
         if fewest > tokens:
@@ -27,7 +27,7 @@ class AnswerPlan:
         self.split.take("test")  # too large a limit is refused now, not after the calibration prompts are decoded
 
     def label(self, watermarked: bool, part: SplitPart) -> str:
-        return f"{self.config.watermark.name if watermarked and self.config.watermark else 'unmarked'}, {part}"
+        return f"{self.config.watermark.name if watermarked and self.config.watermark else 'unwatermarked'}, {part}"
 
     def to(self, part: SplitPart, watermarked: bool) -> Deferred[Generation]:
         """The answers to a part's prompts that reach `min_tokens`."""

@@ -46,7 +46,9 @@ class CorpusExperiment(Experiment):
         if fold(config.data.column) in ("prompt", "label", "score"):
             raise TracemarkError(f"data.column names the texts' field here, so it cannot be {config.data.column}")
         if config.general.keys > 1:
-            raise TracemarkError("experiment=corpus cannot tell which key marked a text. Give each line a 'key_index'")
+            raise TracemarkError(
+                "experiment=corpus cannot tell which key watermarked a text. Give each line a 'key_index'"
+            )
         if idle := [key for key in keys_of(config.overrides) if listed(key, UNREAD)]:
             raise TracemarkError(
                 f"experiment=corpus decodes nothing and takes every line as it is. Leave out {', '.join(idle)}"
@@ -73,7 +75,7 @@ class CorpusExperiment(Experiment):
         all_scored = all(any(not math.isnan(line.score) for line in own) for own in groups)
         if config.watermark and not all_scored and not _names_its_model(config):
             raise TracemarkError(
-                "watermark= needs the tokenizer of the model that wrote the texts. Name it with model="
+                "watermark= needs the tokenizer of the model that generated the texts. Name it with model="
             )
         whole = fingerprint(lines)
         evals = [FileEval(config, job.plan, config.data.path, whole, own) for own in groups]

@@ -1,6 +1,6 @@
 """The evaluation of a watermark's detection: texts with it and without are attacked alike, scored and measured.
 
-`decoded.py` supplies texts that a model writes here, and `from_file.py` texts that were written elsewhere.
+`decoded.py` supplies texts that a model generates here, and `from_file.py` texts that were made elsewhere.
 """
 
 from abc import ABC, abstractmethod

@@ -84,7 +84,8 @@ def _without_learning(point: RunConfig) -> RunConfig:
     if not (point.watermark and isinstance(point.watermark.rule, Bands) and point.watermark.rule.learns):
         return point
     notice(
-        "this study loads no weights, so it tests bands that are not learned. watermark.rule.table= gives it a run's"
+        "this study loads no weights, so it tests bands that are not learned. "
+        "To test learned ones, give a run's table as watermark.rule.table="
     )
     return point.updated("watermark", {"rule.learning.texts": 0})
 

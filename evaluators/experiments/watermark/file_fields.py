@@ -40,7 +40,7 @@ def field_metrics(
     if found.unused:
         reasons = [f"{field!r:.60} {reason}" for field, reason in found.unused.items()]
         more = f"; and {len(reasons) - NAMED} more" if len(reasons) > NAMED else ""
-        notice(f"these fields of the file are no metrics: {'; '.join(reasons[:NAMED])}{more}")
+        notice(f"these fields of the file are not used as metrics: {'; '.join(reasons[:NAMED])}{more}")
     return {names[field]: FileField(field=field, direction=better.get(field)) for field in found.names}
 
 

@@ -27,7 +27,7 @@ from tracemark.evaluators.stats.auc import Auc, auc
 from tracemark.evaluators.stats.intervals import fields
 from tracemark.evaluators.stats.scores import Scores
 
-SEEN = "marked texts seen"
+SEEN = "watermarked texts seen"
 
 
 def recovery(watermarked: Sequence[np.ndarray], plain: Sequence[np.ndarray], fresh: Sequence[Cells]) -> Auc | None:

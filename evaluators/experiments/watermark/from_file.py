@@ -18,7 +18,7 @@ from tracemark.bench.watermarks.detectors import MIN_TOKENS
 from tracemark.bench.watermarks.keys import Key, environment_key
 from tracemark.evaluators.config.compose import flatten
 from tracemark.evaluators.config.run_config import RunConfig
-from tracemark.evaluators.experiments.watermark.detection import PARTS, SIDES, DetectionEval, detection_metrics, select
+from tracemark.evaluators.experiments.watermark.detection import PARTS, DetectionEval, detection_metrics, select
 from tracemark.evaluators.experiments.watermark.other_answers import prompt_and_key
 from tracemark.evaluators.experiments.watermark.passages import Kind, Passage
 from tracemark.evaluators.quality.metric import Metric
@@ -30,7 +30,7 @@ from tracemark.evaluators.stats.intervals import Metrics
 from tracemark.evaluators.stats.scores import UnscoredNegatives
 
 NO_PROMPT = "\n"  # a perplexity model without a start token needs something before the text
-MOST_MISSING, FEW = 0.05, 3  # a share of the unmarked lines, or a count, that may lack a score
+MOST_MISSING, FEW = 0.05, 3  # a share of the unwatermarked lines, or a count, that may lack a score
 FROM_THE_TEST = "its thresholds are read from its test lines, which flatters. Give other lines split=calibration"
 
 
@@ -65,7 +65,7 @@ class FileEval(DetectionEval):
             self.measurer.chosen = {}
         tested = [prompt_and_key(each) for each in passages if (each.kind, each.part) == ("marked", "test")]
         self.repeats_prompts = has_perplexity(lines) and len(set(tested)) < len(tested)
-        """Whether it has watermarked test answers, as they were written, that share their prompt and key."""
+        """Whether it has watermarked test answers, before any attack, that share their prompt and key."""
         if has_perplexity(lines):
             rated = [each for each in passages if each.kind == "marked" or each.part == "test"]
             self.measurer.plan_ratings(plan, self.title, len(rated), Deferred(self.fingerprint, lambda: rated), {})
@@ -129,8 +129,8 @@ class FileEval(DetectionEval):
         whole = re.fullmatch(r"([0-9]{1,400})(?:[.,]0*)?", line.message)
         if not whole or int(whole[1]) >> watermark.message_bits:
             raise TracemarkError(
-                f"{line.place}: the message {line.message!r:.40} is no whole number of {watermark.message_bits} bits. "
-                "Give each watermarked line the one that it carries"
+                f"{line.place}: the message {line.message!r:.40} is not a whole number of {watermark.message_bits} "
+                "bits. Give each watermarked line the one that it carries"
             )
         if watermark.message not in (None, int(whole[1])):
             raise TracemarkError(f"{line.place}: the line has a message of its own. Leave watermark.message= out")
@@ -152,9 +152,11 @@ class FileEval(DetectionEval):
         if not self.has_texts and (self.attacks or config.general.min_tokens):
             raise TracemarkError(f"{start} has only scores, and attack= and min_tokens= need its texts")
         if self.attacks and self.came_attacked:
-            raise TracemarkError(f"{start} is attacked already. Attack its first texts with attack=chain")
+            raise TracemarkError(f"{start} is attacked already. Attack the original texts with attack=chain")
         if not (self.has_scores or config.watermark or self.attacks):
-            raise TracemarkError(f"{start} has no scores. Give each line a 'score', or name its mark with watermark=")
+            raise TracemarkError(
+                f"{start} has no scores. Give each line a 'score', or name its watermark with watermark="
+            )
         for name in ("prompt", "key_index"):
             lacking = [line for line in self.all_lines if getattr(line, name) in (None, "")]
             if 0 < len(lacking) < len(self.all_lines):
@@ -169,7 +171,7 @@ class FileEval(DetectionEval):
         return [line for line in self.all_lines if len(self.config.model.codec.encode(line.text)) >= fewest]
 
     def _refuse_one_class(self) -> None:
-        for side, watermarked in SIDES.items():
+        for side, watermarked in (("watermarked", True), ("unwatermarked", False)):
             if not self._lines_of(watermarked):
                 fewest = self.config.general.min_tokens
                 dropped = f" that reaches min_tokens={fewest}" if len(self.lines) < len(self.all_lines) else ""
@@ -180,7 +182,7 @@ class FileEval(DetectionEval):
             if self.has_scores and all(math.isnan(line.score) for line in self._lines_of(watermarked)):
                 raise TracemarkError(
                     f"{self._lines_of(watermarked)[0].place}: no {side} test line of {self.title} has a score. "
-                    "Score both classes"
+                    "Score the lines of both labels"
                 )
 
     def _refuse_many_missing(self) -> None:
@@ -192,9 +194,9 @@ class FileEval(DetectionEval):
             missing = [line for line in negatives if math.isnan(line.score)]
             if len(missing) > max(MOST_MISSING * len(negatives), FEW):
                 raise TracemarkError(
-                    f"{missing[0].place}: {len(missing)} of the {len(negatives)} unmarked {part} lines of {self.title} "
-                    f"have no score, and at most {MOST_MISSING:.0%} may. Score them, or if they are too short to "
-                    "score, give every line its text and set min_tokens="
+                    f"{missing[0].place}: {len(missing)} of the {len(negatives)} unwatermarked {part} lines of "
+                    f"{self.title} have no score, and at most {MOST_MISSING:.0%} may. Score them, or if they are too "
+                    "short to score, give every line its text and set min_tokens="
                 )
 
     def _fate_of_unscored(self) -> UnscoredNegatives:
@@ -212,7 +214,7 @@ class FileEval(DetectionEval):
 
     @cached_property
     def _prompts(self) -> str | None:
-        """Those that its marked test lines answer, before any is dropped."""
+        """Those that its watermarked test lines answer, before any is dropped."""
         asked = [line.prompt for line in self.all_lines if line.marked and line.part == "test"]
         return prompts_digest(map(text_digest, asked)) if all(asked) else None
 
@@ -309,7 +311,7 @@ def has_texts(lines: Sequence[LabelledText]) -> bool:
 
 
 def has_perplexity(lines: Sequence[LabelledText]) -> bool:
-    """Perplexity is of texts as they were written, so a method that came attacked has none."""
+    """Perplexity is of texts before any attack, so a method that came attacked has none."""
     return has_texts(lines) and _earlier_attack(lines) == "none"
 
 

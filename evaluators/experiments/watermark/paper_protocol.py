@@ -9,6 +9,7 @@ from tracemark.bench.files import write_text
 from tracemark.evaluators.experiments.views.labels import method_name
 from tracemark.evaluators.results.published import LFBB, as_printed
 from tracemark.evaluators.results.tables import Rows, grouped, markdown, with_calibrated, with_interval
+from tracemark.evaluators.results.wording import label_title
 from tracemark.evaluators.runtime.experiment import Job
 from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
@@ -38,8 +39,8 @@ ALWAYS_DIFFERENT = (
 )
 
 
-def beside_the_paper(rows: Rows, job: Job, judge: str | None) -> None:
-    """tables/published.md, from the rows of unattacked texts at each strength. `judge` is the perplexity model."""
+def beside_the_paper(rows: Rows, job: Job, perplexity_model: str | None) -> None:
+    """tables/published.md, from the rows of unattacked texts at each strength."""
     clean = [row for row in rows if row.get("budget") is None and row.get("attack") == "none"]
     at_its_temperature = [row for row in clean if row["temperature"] == TEMPERATURE]
     ours = [same[0] for same in grouped(at_its_temperature or clean, lambda row: row["generation"]).values()]
@@ -49,9 +50,9 @@ def beside_the_paper(rows: Rows, job: Job, judge: str | None) -> None:
     pairs = [(row, next((line for line in published if _is_same_method(row, line)), {})) for row in ours]
     pairs += [({}, line) for line in published if all(line is not theirs for _, theirs in pairs)]
     header = ["Method", *(f"{title}, {whose}" for title in COLUMNS.values() for whose in ("ours", "the paper's"))]
-    differences = _differences(ours, judge)
+    differences = _differences(ours, perplexity_model)
     verdict = f"Not comparable with the paper's: our {differences}." if differences else "Our rows follow its protocol."
-    above = [f"The paper's: {caption}", verdict, ALWAYS_DIFFERENT]
+    above = [f"The paper's table: {caption}", verdict, ALWAYS_DIFFERENT]
     table = markdown("Measured, beside the paper's", above, header, [_cells(*pair) for pair in pairs])
     write_text(job.file("tables/published.md"), table)
     if not differences:
@@ -65,13 +66,13 @@ def _is_same_method(row: Values, line: Values) -> bool:
     return not line["delta"] or row["strength"] == float(line["delta"]) * TEMPERATURE
 
 
-def _differences(rows: Rows, judge: str | None) -> str:
+def _differences(rows: Rows, perplexity_model: str | None) -> str:
     """An order that a method forces is part of that method, and not of the protocol."""
-    found = {name: dict.fromkeys({**row, "judge": judge}.get(name) for row in rows) for name in PROTOCOL}
+    found = {name: dict.fromkeys({**row, "judge": perplexity_model}.get(name) for row in rows) for name in PROTOCOL}
     if PROTOCOL["decoding"] in found["decoding"]:
         del found["decoding"]
     others = {name: [str(each) for each in values if each != PROTOCOL[name]] for name, values in found.items()}
-    return "; ".join(f"{name} is {', '.join(values)}" for name, values in others.items() if values)
+    return "; ".join(f"{label_title(name)} is {', '.join(values)}" for name, values in others.items() if values)
 
 
 def _cells(row: Values, theirs: Values) -> list[str]:

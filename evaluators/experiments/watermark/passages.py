@@ -37,7 +37,7 @@ class Passage:
     bears_key: bool = False
     """Whether its key had a part in writing it."""
     written_ids: tuple[int, ...] | None = None
-    """Of the text as it was written, where that is known."""
+    """Of the text before any attack, where that is known."""
     original: str | None = None
     """The text before the attack, once there has been one."""
     true_span: tuple[int, int] | None = None

@@ -145,7 +145,7 @@ class TaskEval:
         return asked
 
     def _label(self, watermark: Watermark | None, part: SplitPart) -> str:
-        return f"{self.task.name}, {watermark.name if watermark else 'unmarked'}, {part}"
+        return f"{self.task.name}, {watermark.name if watermark else 'unwatermarked'}, {part}"
 
     def _grade(self, watermarked: bool, part: SplitPart) -> Graded:
         generation = self._answers[watermarked, part].get()

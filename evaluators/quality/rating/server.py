@@ -138,7 +138,7 @@ class ServerRater(Settings):
         except (ValueError, LookupError, TypeError, AttributeError):
             text = ending = None
         if not isinstance(text, str) or ending in ("error", "abort"):
-            raise Transient(f"a reply that is no chat completion ({self._excerpt(response.text)})")
+            raise Transient(f"a reply that is not a chat completion ({self._excerpt(response.text)})")
         text = self._without_key(text)
         return Reply(text, 0 if ending in ("length", FILTERED) else len(text))
 

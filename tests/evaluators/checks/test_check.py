@@ -9,7 +9,7 @@ from tests.evaluators.checks.conftest import edit, failures
 from tracemark.evaluators.config.search_path import CONF
 
 PRESETS = sorted({file.stem for file in CONF.glob("watermark/[!_]*.yaml")} - {"none"})
-ONE_KEY = "false alarms under one key"
+ONE_KEY = "false positives under one key"
 BINOMIAL_TEST = """
     def test(self, key, ids):
         cell, green = self.cells(key, ids)
@@ -35,7 +35,7 @@ def test_every_preset_passes_unless_it_has_no_key(command, name, monkeypatch):
     [
         ("return left + right", "return left + right + tokens.clone().random_(3)", "determinism"),
         ("return left + right", "return (left + right).roll(1, 0)", "batch invariance"),
-        ("return left + right", "return -left - right", "detects its own mark"),
+        ("return left + right", "return -left - right", "detects its own watermark"),
         ("lookup(key,", "lookup(Key('fixed'),", "wrong key"),
         ("(first << 32) + second,", "np.arange(len(first)),", "null calibration"),
         ("first, second = ids[:-2], ids[2:]", "first, second, _ = ids[:-2], ids[2:], ids[10]", "short input"),

@@ -5,7 +5,7 @@ import pytest
 from tests.conftest import quick
 from tests.evaluators.checks.conftest import edit, failures
 
-RECOVERY, POWER = "recovers its message", "detects its own mark"
+RECOVERY, POWER = "recovers its message", "detects its own watermark"
 
 
 @pytest.mark.parametrize("check", quick([RECOVERY, "null calibration", None], RECOVERY, "null calibration"))

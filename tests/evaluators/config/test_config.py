@@ -80,7 +80,7 @@ def test_a_study_is_at_the_papers_scale_unless_one_override_says_otherwise():
         ("model._target_=os.system", "must name a subclass"),
         ("experiment=attribution mode=dual", "a trajectory needs"),
         ("experiment=watermark mode=parallel watermark.lookahead=3", "one token per step"),
-        ("experiment=generate mode=parallel length.steps=8", "sets its own steps"),
+        ("experiment=generate mode=parallel length.steps=8", "decides the number of steps"),
         ("attack._target_=tracemark.DDM", "subclass of Attack"),
         ("experiment=speed experiment.only=[fast]", "experiment.only names fast"),
         ("device=abacus", "device=abacus is not usable"),
@@ -116,7 +116,7 @@ def test_what_the_data_cannot_support_stops_the_job_before_training(command, tmp
 @pytest.mark.parametrize("override", ["length.block=1", "length.steps=2", "watermark.strength=0", "length.steps=3"])
 def test_a_setting_that_turns_the_mark_off_gets_a_warning(override, caplog):
     RunConfig.compose(["experiment=watermark", override]).check()
-    assert ("will leave no mark" in caplog.text) == (override != "length.steps=3")
+    assert ("will leave no watermark" in caplog.text) == (override != "length.steps=3")
 
 
 def test_one_list_of_models_serves_every_scenario():

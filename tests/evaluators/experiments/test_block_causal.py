@@ -92,7 +92,7 @@ def test_the_plain_loop_writes_the_same_tokens_without_a_cache(run):
 def test_tasks_and_check(run, command):
     assert run("experiment=tasks", *SMALL, "watermark=dgmark", "trainer.max_steps=1").rows[0]["task_accuracy"] == 0
     reply = command("check", "model=tiny_block", "watermark=dgmark", "attribution=gta")
-    assert reply.code == 0 and "exact cache" in reply.out
+    assert reply.code == 0 and "lossless cache" in reply.out
 
 
 @pytest.mark.parametrize(("name", "real"), [("sdar", "SDAR-8B-Chat"), ("llada2", "LLaDA2.0-mini")])

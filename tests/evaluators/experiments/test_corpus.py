@@ -136,7 +136,7 @@ def test_a_board_is_shared_only_on_the_same_prompts_and_pairs_by_them(run, bring
         ({"label": 1, "score": "inf"}, "the score is infinite"),
         ({"label": 1, "score": 1, "split": "train"}, "the split 'train'"),
         ({"label": 1, "score": 1, "key_index": -1}, "the key_index '-1'"),
-        ({"label": 0, "score": 1, "method": "None"}, "'None' is no method"),
+        ({"label": 0, "score": 1, "method": "None"}, "'None' cannot name a method"),
     ],
 )
 def test_a_bad_line_is_named(third, message):
@@ -148,15 +148,15 @@ def test_a_bad_line_is_named(third, message):
 @pytest.mark.parametrize(
     ("lines", "overrides", "message"),
     [
-        (PAIR[:1], "", "line 1: theirs, which starts here, has no unmarked test line"),
-        ([PAIR[0], PAIR[1] | {"score": None}], "", "line 2: no unmarked test line of theirs has a score"),
+        (PAIR[:1], "", "line 1: theirs, which starts here, has no unwatermarked test line"),
+        ([PAIR[0], PAIR[1] | {"score": None}], "", "line 2: no unwatermarked test line of theirs has a score"),
         (PAIR, "attack=delete", "has only scores"),
         (PAIR, "keys=2", "key_index"),
         (PAIR, "data.limit=1 length.tokens=8", "Leave out data.limit, length.tokens"),
         (PAIR, "watermark=kgw", "has scores of its own"),
         (PAIR, "detector=z", "Give watermark= too"),
         ([PAIR[0] | {"prompt": "Why?"}, PAIR[1]], "", "line 2: 'prompt' is missing"),
-        ([{"label": 1, "text": "A"}, {"label": 0, "text": "B"}], "", "name its mark with watermark="),
+        ([{"label": 1, "text": "A"}, {"label": 0, "text": "B"}], "", "name its watermark with watermark="),
     ],
 )
 def test_what_cannot_be_measured_is_refused(command, lines, overrides, message):

@@ -250,5 +250,5 @@ def test_a_dry_run_at_paper_scale_lists_the_most_that_it_can_cost(command, publi
     assert reply.code == 0 and "not known yet" in reply.err, reply.err
     plan = [line["of"] for line in json.loads(Path("dry/plan.json").read_text()) if line["stage"] == "generate"]
     sets = Counter(", ".join(each.split(", ")[:2]) for each in plan)
-    del sets["unmarked, calibration"]
-    assert sets == {"skipmark, test": 4 + 2, "dgmark, test": 4 + 2, "unmarked, test": 1}
+    del sets["unwatermarked, calibration"]
+    assert sets == {"skipmark, test": 4 + 2, "dgmark, test": 4 + 2, "unwatermarked, test": 1}

@@ -199,7 +199,7 @@ def test_a_files_numeric_fields_become_metrics_or_are_named(bring, command):  # 
     directions = {name: each["higher_is_better"] for name, each in metrics.items()}
     assert directions == {"bleu_4": True, "file_ppl": False, "fluent": None, "partly": None}
     assert result.results["provenance"]["unused_fields"].keys() == {"remark", "odd"}
-    assert "no finite number at theirs.csv, line 3" in command("run", *job, "experiment.lower_is_better=[odd]").error
+    assert "not a finite number at theirs.csv, line 3" in command("run", *job, "experiment.lower_is_better=[odd]").error
     assert "only scores" in command("run", *job, "metrics=[copying]").error
 
 

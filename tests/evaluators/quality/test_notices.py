@@ -39,7 +39,10 @@ def test_prompts_of_unknown_tokens_get_a_notice_on_every_row(run, experiment, ca
 def test_a_mark_equal_to_its_control_gets_a_notice_and_a_sound_one_none(run):
     job = "experiment=watermark watermark=gumbel data.limit=4 data.calibration_limit=0 decoding.eos=ban judge.path=null"
     assert [row["notice"] for row in run(*job.split()).rows] == [None, None]
-    assert "4 of 4 marked answers equal their unmarked" in run(*job.split(), "decoding.top_p=0.01").rows[0]["notice"]
+    assert (
+        "4 of 4 watermarked answers equal their unwatermarked"
+        in run(*job.split(), "decoding.top_p=0.01").rows[0]["notice"]
+    )
 
 
 def test_generate_logs_its_notices_at_each_call(caplog):

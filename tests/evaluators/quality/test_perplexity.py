@@ -34,7 +34,7 @@ def test_the_loss_is_transformers_own_on_the_answer_alone(workspace):
 def test_a_long_prompt_loses_its_start_and_a_long_answer_is_refused(workspace):
     losses = MODEL.losses(workspace, ["y" * 500 + "x" * 1022, "x" * 1022], [" the"] * 2)["loss"]
     np.testing.assert_allclose(losses[0], losses[1], rtol=1e-5)
-    with pytest.raises(TracemarkError, match="exceeds the judge's context"):
+    with pytest.raises(TracemarkError, match="exceeds the perplexity model's context"):
         MODEL.losses(workspace, ["a"], ["x" * 1024])
 
 
@@ -51,5 +51,5 @@ def test_a_sentencepiece_model_puts_no_space_before_an_answer(workspace):
 
 def test_a_model_that_overflows_is_named(workspace, monkeypatch):
     monkeypatch.setattr("transformers.models.llama.modeling_llama.LlamaRMSNorm.forward", lambda _, x: x * torch.inf)
-    with pytest.raises(TracemarkError, match=r"the judge tiny .* in float16\. .* judge\.dtype=float32"):
+    with pytest.raises(TracemarkError, match=r"perplexity model tiny .* in float16\. .* judge\.dtype=float32"):
         PerplexityModel(path="tiny", dtype="float16").losses(workspace, ["a"], [" the"])

@@ -37,7 +37,7 @@ def test_transient_failures_are_tried_again(rate):
 
 def test_a_failure_is_not_stored_and_the_rest_of_its_batch_is(rate, workspace):
     rate.server.rule = lambda question: (200, {"choices": []}) if "\nb\n" in question else says("9")
-    with pytest.raises(TracemarkError, match="failed 3 times, last with a reply that is no chat completion"):
+    with pytest.raises(TracemarkError, match="failed 3 times, last with a reply that is not a chat completion"):
         rate("a", "b", "c", retries=2)
     rate.server.rule = lambda question: says("2")
     assert rate("c", "b", "a", "b") == [9, 2, 9, 2]

@@ -35,9 +35,9 @@ def test_a_chosen_option_keeps_its_sweep_and_starts_with_its_own_settings(caplog
 @pytest.mark.parametrize(
     ("study", "mark", "key", "values", "said"),
     [
-        ("dgmark_table2", "pairmark", "lookahead", [1, 3, 5, 8], "the sweep of watermark=dgmark"),
+        ("dgmark_table2", "pairmark", "lookahead", [1, 3, 5, 8], "listed for watermark=dgmark"),
         ("dgmark_table2", "gumbel", "strength", [None], "no sweep that fits watermark=gumbel"),
-        ("watermark_strength", "quotamark", "strength", [4, 1, 2, 3, 5], "the sweep of watermark=kgw"),
+        ("watermark_strength", "quotamark", "strength", [4, 1, 2, 3, 5], "listed for watermark=kgw"),
     ],
 )
 def test_an_unlisted_option_borrows_a_sweep_that_it_reads(monkeypatch, caplog, study, mark, key, values, said):

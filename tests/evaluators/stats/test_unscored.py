@@ -93,7 +93,7 @@ def chance_scores(missing, text=None):
 
 def test_a_corpus_with_half_its_negatives_unscored_is_refused(command):
     chance_scores(200)
-    assert "200 of the 400 unmarked test lines of theirs have no score" in command(*CORPUS).error
+    assert "200 of the 400 unwatermarked test lines of theirs have no score" in command(*CORPUS).error
 
 
 @pytest.mark.parametrize(("text", "rule"), [(None, "flagged"), ("the box " * 9, "flagged"), ("box", "left_out")])

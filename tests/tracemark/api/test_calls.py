@@ -202,7 +202,7 @@ def test_run_sweeps_and_outlives_a_failure():
         ("load_model('tiny', device='abacus')", "not usable"),
         ("load_model('tiny', 'ckpt')", "needs its tokenizer"),
         ("load_watermark('dgmarc')", "Choose from bands, bestof"),
-        ("load_watermark('none')", "marks nothing"),
+        ("load_watermark('none')", "is not a watermark"),
         ("load_watermark('dgmark', key='')", "not empty"),
         ("load_watermark('dgmark', key=42)", "must be a string"),
         ("load_watermark('dgmark', gamma=0.3)", "watermark.gamma is not a setting"),

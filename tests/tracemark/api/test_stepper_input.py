@@ -27,7 +27,7 @@ def test_bad_input_is_refused_and_the_batch_goes_on_as_if_it_had_not_come():
         ((ids, logits[..., :32]), "logits has 32 entries"),
         ((ids, with_(logits, (1, P + 3, 9), torch.nan)), "NaN"),
         ((ids, with_(logits, (1, P + 2), -torch.inf)), "only -inf"),
-        ((ids[:2], logits[:2]), "given one batch"),
+        ((ids[:2], logits[:2]), "serves one batch"),
         ((ids.flip(0), logits), "prompt in row 0 of ids has changed"),
         ((with_(ids, (2, P), ids[2, P] + 1), logits), r"ids\[2, 10\] was decoded as another token"),
         ((with_(ids, (2, P + 3), 9999), logits), r"ids\[2, 13\] is not one of the tokenizer's"),
@@ -87,7 +87,7 @@ def test_a_setting_that_cannot_be_honoured_is_refused(make, reason):
 
 def test_an_order_with_no_choice_is_pointed_out(capsys):
     stepped(new("dgmark"), {4: [4]})
-    assert "will leave no mark" in capsys.readouterr().err
+    assert "will leave no watermark" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("call", ["step", "record"])

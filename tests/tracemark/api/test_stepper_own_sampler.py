@@ -83,7 +83,7 @@ def test_a_score_that_is_no_probability_needs_logits_only_under_a_strength():
     for name, more in (("dgmark", {}), ("listmark", {"logits": logits})):
         found = new(name).favour(ids, candidates, scores, **more)
         assert found.equal(new(name).favour(ids, candidates, scores.exp())) and found[:, :P].isinf().all()
-    with pytest.raises(TracemarkError, match="Give favour logits= too"):
+    with pytest.raises(TracemarkError, match="Pass logits= to `favour` too"):
         new("listmark").favour(ids, candidates, scores)
     with pytest.raises(TracemarkError, match="not NaN"):
         new("dgmark").favour(ids, candidates, scores * torch.nan)

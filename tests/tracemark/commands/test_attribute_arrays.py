@@ -73,7 +73,7 @@ def test_a_missing_array_is_named_with_the_method_that_reads_it():
     for new, known, overrides, message in (
         (order, whole, ["attribution=gta"], "trajectories has no 'confidence' array, which attribution=gta on feature"),
         (whole, order, ["attribution=kernel"], "a's references has no 'confidence' array"),
-        (("text",), whole, [], "no array of the answers is in every set"),
+        (("text",), whole, [], "no array of the answers in common"),
     ):
         with pytest.raises(TracemarkError, match=message):
             tracemark.attribute(arrays(5, 2, 1, *new), references(20, *known), *overrides)

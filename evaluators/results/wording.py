@@ -1,0 +1,37 @@
+"""The words that a person reads for the names and values that rows and the store hold."""
+
+from typing import Any
+
+LABEL_TITLES = {
+    "amount": "attack amount",
+    "choice": "place on the curve",
+    "chosen_for": "detector chosen for",
+    "decoding": "unmasking order",
+    "judge": "perplexity model",
+    "n_seen": "texts seen",
+    "outsider": "model left out",
+    "pooled": "responses pooled",
+    "threshold_source": "threshold",
+    "top_k": "top-k",
+}
+VALUE_WORDS = {
+    ("control", "self"): "model against itself",
+    ("detector", "exact"): "exact test",
+    ("mode", "exact"): "uncached",
+    ("negatives", "unmarked"): "unwatermarked",
+    ("stage", "judge"): "perplexity",
+    ("threshold_source", "calibration"): "calibrated",
+    ("threshold_source", "exact"): "analytic",
+    ("threshold_source", "test_roc"): "from the test set",
+    ("timed", "exact"): "uncached",
+}
+
+
+def label_title(name: str) -> str:
+    return LABEL_TITLES.get(name, name.replace("_", " "))
+
+
+def value_word(name: str, value: Any) -> str:
+    """For the value of the field `name`. A value that is missing is shown as nothing."""
+    text = "" if value is None else str(value)
+    return VALUE_WORDS.get((name, text), text)
