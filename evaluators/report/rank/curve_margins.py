@@ -12,7 +12,7 @@ from tracemark.evaluators.stats.comparison import LEAST_P, Difference
 from tracemark.evaluators.stats.intervals import Estimate, Z
 
 
-def lead_within_budget(first: LeaderboardEntry, second: LeaderboardEntry, metric: str) -> Difference:
+def margin_within_budget(first: LeaderboardEntry, second: LeaderboardEntry, metric: str) -> Difference:
     """Paired by prompt and key. Seeds share their prompts, so their bounds are averaged, and not narrowed.
 
     A row from elsewhere has no curve, and is compared unpaired.
