@@ -257,8 +257,8 @@ def _finished(
     lengths = [len(first.codec.answer_ids(ids)) for ids in arrays["token_ids"]]
     entropies = [None if own else drafted[row].entropy for row, own in zip(rows, rewritten, strict=True)]
     settings = first.settings | {"watermark": watermark.identity(keys[0])}
-    marking = [watermark.name, [key.fingerprint for key in keys], messages, found["choice"].tolist(), rewrites]
-    name = digest([[each.name for each in groups], settings, marking])[:16]
+    watermarking = [watermark.name, [key.fingerprint for key in keys], messages, found["choice"].tolist(), rewrites]
+    name = digest([[each.name for each in groups], settings, watermarking])[:16]
     return replace(
         first,
         arrays=arrays,

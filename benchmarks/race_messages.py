@@ -21,7 +21,7 @@ from tracemark.bench.watermarks.clocks import SUBKEYS, Clocks
 from tracemark.bench.watermarks.keys import Key
 from tracemark.bench.watermarks.race import private_choices
 from tracemark.evaluators.config.run_config import RunConfig
-from tracemark.evaluators.config.stored import MarkedRun
+from tracemark.evaluators.config.stored import WatermarkedRun
 from tracemark.evaluators.results.files import read_results
 from tracemark.evaluators.runtime.process import prepare_process
 from tracemark.evaluators.stats.intervals import rate
@@ -70,7 +70,7 @@ def share(hits):
 
 
 def main(folder):
-    run = MarkedRun.read(folder)
+    run = WatermarkedRun.read(folder)
     rule, codec, seed, key = rule_of(run), run.config.model.codec, run.config.general.seed, run.key()
     run.require(run.config.watermark, key, codec)
     means = Means(None, codec, seed, ())

@@ -302,7 +302,7 @@ class RunConfig(Config):
             )
         return list(dict.fromkeys(listed))
 
-    def marking(self) -> dict[str, Any]:
+    def watermarking(self) -> dict[str, Any]:
         """The provenance that `tracemark detect --run` checks its own key, tokenizer and rule against."""
         if not self.watermark:
             return {}

@@ -29,7 +29,7 @@ RENAMED_CLASSES = {"Position": "PositionNoise"}
 
 
 @dataclass(frozen=True)
-class MarkedRun:
+class WatermarkedRun:
     folder: Path
     config: RunConfig
     provenance: dict[str, Any]
@@ -146,7 +146,7 @@ class MarkedRun:
 
 def find_run(
     texts: object, given: str | os.PathLike[str] | None, named: Container[str], overrides: Sequence[str] = ()
-) -> MarkedRun | None:
+) -> WatermarkedRun | None:
     """The run that was given. Otherwise, unless both the watermark and the model are `named`, the file's own."""
     if given:
         folder = Path(given).expanduser()
@@ -156,7 +156,7 @@ def find_run(
         folder = file.parent
     else:
         return None
-    run = MarkedRun.read(folder, overrides)
+    run = WatermarkedRun.read(folder, overrides)
     run.refuse_guess(named, was_given=bool(given))
     return run
 

@@ -61,7 +61,7 @@ class GenerateExperiment(Experiment):
             figures = measurer.watermarked(answers, detector)
         else:
             figures = measurer.unwatermarked(passages_of(generation, "unmarked", "test"))
-        provenance = {"data": {config.data.name: source}, **config.marking()}
+        provenance = {"data": {config.data.name: source}, **config.watermarking()}
         return Outcome([figures.added_to(row)], sample_lines(generation, detector), provenance)
 
     def _records(self, config: RunConfig) -> bool:

@@ -21,7 +21,7 @@ from tracemark.bench.watermarks.detectors import Detector, Evidence
 from tracemark.bench.watermarks.keys import Key
 from tracemark.bench.watermarks.spans import Span, character_span
 from tracemark.bench.watermarks.text_detector import Keyring, ScoredText, TextDetector
-from tracemark.evaluators.config.stored import MarkedRun
+from tracemark.evaluators.config.stored import WatermarkedRun
 from tracemark.evaluators.figures.coloured_text import article, findings, fragment, section, strength
 from tracemark.evaluators.figures.verdicts import MEANINGS, VerdictPage
 from tracemark.evaluators.results.samples import Coloured, colour
@@ -90,7 +90,7 @@ class WatermarkTest:
     model: Model
     detector: str
     fpr: float
-    run: MarkedRun | None
+    run: WatermarkedRun | None
     """The run that made the texts. The other settings must agree with it."""
     key_indices: Sequence[int]
     """The keys to try, where there is no run to say."""

@@ -8,7 +8,7 @@ from tracemark.bench.hashing import digest
 from tracemark.evaluators.stats.sample_values import SampleValues
 from tracemark.evaluators.stats.scores import Scores
 
-UNMARKED: dict[str, Any] = {"watermark": "none", "strength": None, "lookahead": None}  # a control's labels
+UNWATERMARKED: dict[str, Any] = {"watermark": "none", "strength": None, "lookahead": None}  # a control's labels
 
 
 @dataclass(frozen=True)

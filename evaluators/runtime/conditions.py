@@ -99,7 +99,7 @@ def training(config: RunConfig) -> dict[str, Any]:
     return own | ({"lora_targets": config.model.lora_targets} if config.recipe.lora_rank else {})
 
 
-def marking(config: RunConfig, watermarked: bool = True) -> dict[str, Any]:
+def watermarking(config: RunConfig, watermarked: bool = True) -> dict[str, Any]:
     """The watermark as a method; for its control, only what it imposes on decoding."""
     asked = config.asked_decoding.model_dump()
     own = {name: value for name, value in config.decoding.model_dump().items() if value != asked[name]}

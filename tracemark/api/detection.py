@@ -13,7 +13,7 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import own_notices, progress
 from tracemark.bench.models.base import Model
 from tracemark.bench.watermarks.base import Watermark
-from tracemark.evaluators.config.stored import MarkedRun, find_run
+from tracemark.evaluators.config.stored import WatermarkedRun, find_run
 from tracemark.evaluators.identify.watermark import Detection, Detections, WatermarkTest
 
 Text = str | Answer | Sequence[int]
@@ -108,7 +108,7 @@ def detect_each(
     detector: str | None,
     fpr: float,
     calibration: Any,
-    run: MarkedRun | None,
+    run: WatermarkedRun | None,
     reader: TextReader,
     html: File | None,
     indices: Sequence[int] = (),

@@ -70,7 +70,7 @@ class AttributionExperiment(Study):
 
     def _run(self, plans: list[CandidatePlan], job: Job) -> Outcome:
         data = {plan.split.label: plan.split.provenance() for plan in plans}
-        outcome, everything = Outcome(provenance={"data": data, **plans[0].points[0].marking()}), []
+        outcome, everything = Outcome(provenance={"data": data, **plans[0].points[0].watermarking()}), []
         job.fetch(stage.model for stage in job.plan.stages.values() if stage.model)
         for plan in plans:
             candidates = plan.gather()

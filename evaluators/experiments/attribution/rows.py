@@ -13,7 +13,7 @@ from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.attribution.candidates import CandidateScores, CandidateSet
 from tracemark.evaluators.experiments.views.labels import method_name
 from tracemark.evaluators.results.rows import Row, RowKey
-from tracemark.evaluators.runtime.conditions import marking, row_key, training
+from tracemark.evaluators.runtime.conditions import row_key, training, watermarking
 from tracemark.evaluators.stats.auc import auc, auc_difference, error_ratio
 from tracemark.evaluators.stats.intervals import Metrics, fields, numbered, rate
 from tracemark.evaluators.stats.score_metrics import evaluate, validation
@@ -73,7 +73,7 @@ def _key(config: RunConfig, candidates: CandidateSet, scorer: Scorer, feature: F
         "trainer": training(config) if config.scenario.variants else {},
         "confidence_digits": config.general.confidence_digits,
         **_perturbations(config),
-        **marking(config),
+        **watermarking(config),
     }
     method = {"attribution": scorer.identity(), "feature": {} if scorer.access else feature.identity()}
     method["effects"] = method["feature"].pop("effects", {})

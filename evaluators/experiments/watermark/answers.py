@@ -10,7 +10,7 @@ from tracemark.bench.generation import Generation
 from tracemark.bench.hashing import text_digest
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.results.rows import RowKey, prompts_digest
-from tracemark.evaluators.runtime.conditions import marking, row_key, scoring
+from tracemark.evaluators.runtime.conditions import row_key, scoring, watermarking
 from tracemark.evaluators.runtime.plan import Deferred, Plan
 
 
@@ -55,4 +55,4 @@ class AnswerPlan:
             **(scoring(config, self.plan.workspace, watermarked) if with_perplexity else {}),
             "min_tokens": config.general.min_tokens,
         }
-        return row_key(config, self.split.provenance()["fingerprint"], conditions, marking(config, watermarked))
+        return row_key(config, self.split.provenance()["fingerprint"], conditions, watermarking(config, watermarked))

@@ -91,7 +91,7 @@ class CorpusExperiment(Experiment):
             outcome.provenance["metric_fields"] = {name: metric.field for name, metric in fields.items()}
             if keyed:
                 indices = {passage.key.index for each in keyed for passage in each.given if passage.key}
-                outcome.provenance |= config.marking() | {"key_indices": sorted(indices)}
+                outcome.provenance |= config.watermarking() | {"key_indices": sorted(indices)}
             for each in evals:
                 outcome.extend(each.outcome(fields))
             if not isinstance(config.attack, NoAttack):

@@ -28,7 +28,7 @@ from tracemark.evaluators.experiments.watermark.passages import Kind, Passage, p
 from tracemark.evaluators.quality.notices import announced, findings
 from tracemark.evaluators.quality.step_costs import with_step_costs
 from tracemark.evaluators.quality.text_metrics import cost, decoding_statistics
-from tracemark.evaluators.results.rows import UNMARKED, Row, RowKey
+from tracemark.evaluators.results.rows import UNWATERMARKED, Row, RowKey
 from tracemark.evaluators.runtime.inputs import Input, attack_inputs
 from tracemark.evaluators.runtime.plan import Deferred, Plan, about_texts
 from tracemark.evaluators.stats.intervals import Metrics, fields
@@ -78,7 +78,7 @@ class DecodedEval(DetectionEval):
 
     def control_row(self) -> Row:
         order = self.answers.control.labels()["decoding"]
-        plain = UNMARKED | {"attack": "none", "amount": None, "decoding": order}
+        plain = UNWATERMARKED | {"attack": "none", "amount": None, "decoding": order}
         row = Row(self.labels() | plain | self._quality("unmarked"), key=self.answers.row_key(watermarked=False))
         answers = [each for part in self.negatives["unmarked"] for each in self._written("unmarked", part)]
         return with_step_costs(self.measurer.unwatermarked(answers).added_to(row), self.config, self.tested("unmarked"))

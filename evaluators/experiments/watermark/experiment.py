@@ -59,7 +59,7 @@ class WatermarkExperiment(Study):
             each.decode()
         seen = set()
         for each in evals:
-            outcome.extend(Outcome(provenance=each.config.marking()))
+            outcome.extend(Outcome(provenance=each.config.watermarking()))
             watermark, detector = each.config.watermark, None
             if watermark:
                 rows = self._detection_rows(each, watermark)

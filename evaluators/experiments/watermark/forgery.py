@@ -81,7 +81,7 @@ class ForgeryExperiment(Study):
             for _, forgeries in planned:  # all decoding first, so that the model is not swapped out and back
                 for each in forgeries:
                     each.texts.get()
-            outcome = Outcome(provenance=points[0].marking())
+            outcome = Outcome(provenance=points[0].watermarking())
             for recovered, forgeries in planned:
                 outcome.extend(recovered.outcome(forgeries))
             outcome.drop_repeats()

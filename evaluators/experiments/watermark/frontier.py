@@ -165,7 +165,7 @@ def _curves(sweep: StrengthSweep, outcome: Outcome) -> list[AttackCurve]:
     outcome.rows += [*(row for curve in curves for row in curve.strength_rows()), first.control_row()]
     outcome.samples += sample_lines(first.tested("unmarked"), detectors[0])
     outcome.extend(
-        Outcome(provenance={"data": {first.split.label: first.split.provenance()}, **first.config.marking()})
+        Outcome(provenance={"data": {first.split.label: first.split.provenance()}, **first.config.watermarking()})
     )
     return curves
 

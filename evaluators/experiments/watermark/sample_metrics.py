@@ -26,9 +26,9 @@ from tracemark.evaluators.runtime.plan import Deferred, Plan, about_texts
 from tracemark.evaluators.stats.intervals import Metrics, fields
 from tracemark.evaluators.stats.sample_values import SampleValues
 
-TEST, VALIDATION, UNMARKED = "", "val/", "unmarked_"
+TEST, VALIDATION, UNWATERMARKED = "", "val/", "unmarked_"
 """The sets of texts behind a row, by the start of their figures' names."""
-SET_NAMES = {TEST: "test", VALIDATION: "calibration", UNMARKED: "unwatermarked"}
+SET_NAMES = {TEST: "test", VALIDATION: "calibration", UNWATERMARKED: "unwatermarked"}
 NO_RANDOMNESS = "compares an answer with itself, since this decoding is greedy. Sample, as with sampling=model"
 
 
@@ -91,14 +91,14 @@ class Measurer:
         sets = {
             TEST: [each for each in scored if (each.kind, each.part) == ("marked", "test")],
             VALIDATION: [each for each in scored if (each.kind, each.part) == ("marked", "calibration")],
-            UNMARKED: [each for each in scored if (each.kind, each.part) == ("unmarked", "test")],
+            UNWATERMARKED: [each for each in scored if (each.kind, each.part) == ("unmarked", "test")],
         }
         figures, ours = Figures(), self._ours(sets[TEST], detector)
         if detector and self.config.watermark and self.config.watermark.message_bits:
             figures.values["message_bits"] = self.config.watermark.message_bits
         for start, passages in sets.items():
-            metrics = ({} if start == UNMARKED else ours) | self.chosen | dict(more or {})
-            if passages or start != UNMARKED:
+            metrics = ({} if start == UNWATERMARKED else ours) | self.chosen | dict(more or {})
+            if passages or start != UNWATERMARKED:
                 self._add(figures, start, passages, metrics)
         return figures
 

@@ -24,9 +24,9 @@ from tracemark.evaluators.quality.notices import announced, findings
 from tracemark.evaluators.quality.step_costs import with_step_costs
 from tracemark.evaluators.quality.text_metrics import decoding_statistics, key_indices
 from tracemark.evaluators.results.catalogue import Declared
-from tracemark.evaluators.results.rows import UNMARKED, Outcome, Row
+from tracemark.evaluators.results.rows import UNWATERMARKED, Outcome, Row
 from tracemark.evaluators.results.samples import sample_lines
-from tracemark.evaluators.runtime.conditions import marking, row_key, solving
+from tracemark.evaluators.runtime.conditions import row_key, solving, watermarking
 from tracemark.evaluators.runtime.experiment import Job, Study, Work
 from tracemark.evaluators.runtime.inputs import Input, Problems
 from tracemark.evaluators.runtime.plan import Deferred, Plan
@@ -95,7 +95,7 @@ class TaskEval:
         key = partial(row_key, config, None, solving(config, about["fingerprint"]))
         self.measurer.decode_others()
         plain = [each for part in control for each in passages_of(control[part].generation, "unmarked", part)]
-        row = Row(self._values(control) | UNMARKED, key=key(marking(config, watermarked=False)))
+        row = Row(self._values(control) | UNWATERMARKED, key=key(watermarking(config, watermarked=False)))
         rows = [self.measurer.unwatermarked(plain).added_to(row)]
         detector = watermark.detector(config.general.detector, config.model.codec) if watermark else None
         if watermarked and detector:
@@ -106,14 +106,14 @@ class TaskEval:
             values = self._values(watermarked, control["test"].generation) | change
             values |= {"detector": detector.name, "negatives": "unmarked"} | detection_metrics(detector, scores)
             figures = self.measurer.watermarked([each for passages in tested.values() for each in passages], detector)
-            rows.insert(0, figures.added_to(Row(values, scores["test"], key(marking(config)))))
+            rows.insert(0, figures.added_to(Row(values, scores["test"], key(watermarking(config)))))
             rows[0] = with_step_costs(rows[0], config, control["test"].generation, watermarked["test"].generation)
         rows[-1] = with_step_costs(rows[-1], config, control["test"].generation)
         samples = []
         for graded in [watermarked["test"], control["test"]] if watermarked else [control["test"]]:
             lines = sample_lines(graded.generation, detector)
             samples += [line | {"task": self.task.name, "verdict": graded.verdicts[line["id"]]} for line in lines]
-        return Outcome(rows, samples, {"data": {self.task.name: about}, **config.marking()})
+        return Outcome(rows, samples, {"data": {self.task.name: about}, **config.watermarking()})
 
     def _scored(
         self, detector: Detector, part: SplitPart, watermarked: Graded | None, control: Graded

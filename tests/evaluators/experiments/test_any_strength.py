@@ -8,7 +8,7 @@ import pytest
 from tracemark import TracemarkError
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.config.strength import at_each_strength, inserted_at, levels
-from tracemark.evaluators.runtime.conditions import marking
+from tracemark.evaluators.runtime.conditions import watermarking
 
 SMALL_LIST = """
 name: own
@@ -81,7 +81,7 @@ def test_the_frontier_goes_on_downward_where_less_is_stronger(run):
 
 
 def test_a_report_is_told_that_only_the_strength_differs():
-    weak, _, strong = (marking(point)["watermark"] for point in at_each_strength(config_of(SMALL_LIST), {}))
+    weak, _, strong = (watermarking(point)["watermark"] for point in at_each_strength(config_of(SMALL_LIST), {}))
     assert {name: strong[name] for name in strong if strong[name] != weak[name]} == {"strength": 0.1}
 
 

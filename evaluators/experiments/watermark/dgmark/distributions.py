@@ -18,7 +18,7 @@ from tracemark.evaluators.experiments.watermark.detection import SIDES, select
 from tracemark.evaluators.experiments.watermark.dgmark.windows import parity_of, window_matches
 from tracemark.evaluators.experiments.watermark.passages import Kind
 from tracemark.evaluators.figures.distributions import boxes, histograms
-from tracemark.evaluators.results.rows import UNMARKED
+from tracemark.evaluators.results.rows import UNWATERMARKED
 from tracemark.evaluators.runtime.experiment import Job
 
 
@@ -84,7 +84,7 @@ class BoxPlotView(DistributionView):
             for side, watermarked in SIDES.items():
                 generation = each.tested(side)
                 if generation.name not in measured:
-                    own = labels_of(each.labels() | ({} if watermarked else UNMARKED)) | {"attack": ""}
+                    own = labels_of(each.labels() | ({} if watermarked else UNWATERMARKED)) | {"attack": ""}
                     measured[generation.name] = own, self._measure(each, generation)
         labels = [own for own, _ in measured.values()]
         names = {*varying(labels), "method"} - {"sampling"}
