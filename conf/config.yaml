@@ -56,6 +56,7 @@ model:
     sampler: llada
     threshold: null
     edit_threshold: null
+    drills: 0
     rater: null
     dipper: kalpeshk2011/dipper-paraphraser-xxl
     commit_sweep: ["", "++length.commits=2,4,8"]

@@ -1,9 +1,11 @@
 """The look-up problems of `task=builtin`. They come from templates, and are not human text."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Annotated, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from tracemark.bench.data.base import Data, Example, PromptSet, Split
@@ -16,13 +18,15 @@ from tracemark.bench.models.codec import Codec
 SOURCE = "builtin: look-up problems generated from templates"
 HELD_OUT = 2000  # the first so many are never trained on
 TRAINING = 2000
-TrainingProblems = Annotated[int, Field(ge=1, le=100_000)]
+STEEPEST = 3.0  # the largest exponent of a drill's Zipf law
+Drills = Annotated[int, Field(ge=0, le=100_000)]
 
 
 class Lookups(Data):
     """The fine-tuning part is the task's own, so that every experiment shares the model that the task grades."""
 
-    training_problems: TrainingProblems = TRAINING
+    drills: Drills = 0
+    """How many more problems to fine-tune on, as for `task.drills`."""
 
     @model_validator(mode="after")
     def _no_share_for_tuning(self) -> Self:
@@ -37,19 +41,29 @@ class Lookups(Data):
         split = super().split(codec, answer_tokens)
         if split.counts["cut"]:
             raise TracemarkError("data.prompt_tokens cuts the questions off data=lookups. Set it to null")
-        return replace(split, pools=split.pools | {"finetune": list(problems(self.training_problems)[HELD_OUT:])})
+        return replace(split, pools=split.pools | {"finetune": list(problems(self.drills)[HELD_OUT:])})
 
 
 @cache
-def problems(training: int = TRAINING) -> tuple[Example, ...]:
-    """The held-out problems, and then that many more. A larger number only adds to the end."""
+def problems(drills: int = 0) -> tuple[Example, ...]:
+    """The held-out problems, the training problems, and then the drills, so that drills change no other problem.
+
+    A drill's names and things follow a Zipf law. A network with random weights first learns which amount is whose
+    for the commonest names, and then for all. From uniform names it only learns to copy either amount.
+    """
     stream, found = generator("builtin task"), dict[str, Example]()
 
     def pick(options: str) -> str:
         return str(stream.choice(options.split("|")))
 
-    while len(found) < HELD_OUT + training:
-        names, things = (stream.choice(each, 2, replace=False) for each in (NAMES, THINGS))
+    def two_of(options: Sequence[str]) -> np.ndarray:
+        if len(found) < HELD_OUT + TRAINING:
+            return stream.choice(options, 2, replace=False)
+        weights = np.arange(1, len(options) + 1) ** -stream.uniform(0, STEEPEST)
+        return stream.choice(options, 2, replace=False, p=weights / weights.sum())
+
+    while len(found) < HELD_OUT + TRAINING + drills:
+        names, things = two_of(NAMES), two_of(THINGS)
         amounts, asked = stream.choice(range(2, 100), 2, replace=False), stream.integers(2)
         facts = " ".join(f"{n} has {a} {t}." for n, a, t in zip(names, amounts, things, strict=True))
         words = (

@@ -18,12 +18,14 @@ CANVAS, STEPS, HEAD = 16, 8, 16
 
 
 class TinyGemma(DiffusionGemma):
-    """Untrained, with a sliding window and experts. Any other `path` is one of its checkpoints."""
+    """An untrained DiffusionGemma, with a sliding window and experts. Any other `path` is one of its checkpoints."""
 
     path: str = PATH
     chat: bool = False
     layers: PositiveInt = 2
+    """The number of layers."""
     width: PositiveInt = 32
+    """The size of the hidden states."""
 
     def folder(self, weights: bool = True) -> Path:
         return _folder(self.layers, self.width) if self.path == PATH else super().folder(weights)

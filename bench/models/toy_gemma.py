@@ -6,18 +6,17 @@ from typing import Any
 
 import torch
 from pydantic import PositiveInt
-from safetensors.torch import save_file
 from torch import Tensor
 
 from tracemark.bench.hashing import generator
 from tracemark.bench.models import hub
 from tracemark.bench.models.base import Denoiser
-from tracemark.bench.models.diffusion_gemma import VISION, DiffusionGemma, GemmaDenoiser
+from tracemark.bench.models.diffusion_gemma import DiffusionGemma, GemmaDenoiser
 from tracemark.bench.models.gemma_reader import GemmaReader
 from tracemark.bench.models.tiny import PATH, scratch_folder, write_tokenizer
-from tracemark.bench.models.tiny_gemma import tiny_config
+from tracemark.bench.models.tiny_gemma import tiny_config, write_checkpoint
 
-CANVAS = 20
+CANVAS, STEPS = 20, 48  # as many denoising steps as the released model takes
 # Embeddings start far apart and attention starts soft, or the model is slow to learn to copy a number.
 EMBEDDING_SPREAD, MATRIX_SPREAD, QUERY_SCALE, OUTPUT_SCALE = 0.5, 0.03, 0.25, 0.2
 
@@ -37,7 +36,9 @@ class ToyGemma(DiffusionGemma):
     path: str = PATH
     chat: bool = False
     layers: PositiveInt = 3
+    """The number of layers."""
     width: PositiveInt = 64
+    """The size of the hidden states."""
     words: str = ""
     """Each is one token. A capitalised one is another at a text's start, where it follows no space."""
 
@@ -74,10 +75,7 @@ def _folder(layers: int, width: int, words: str) -> Path:
     for layer in decoder.layers:
         layer.self_attn.q_norm.weight.data.fill_(QUERY_SCALE)
     decoder.norm.weight.data.fill_(OUTPUT_SCALE)
-    network.config.to_json_file(folder / "config.json")  # save_pretrained writes nothing in a job's other processes
-    left_out = (*network.all_tied_weights_keys, *VISION)
-    own = {key: each for key, each in network.state_dict().items() if not any(name in key for name in left_out)}
-    save_file(own, folder / "model.safetensors", {"format": "pt"})
+    write_checkpoint(network, folder, STEPS)
     return folder
 
 

@@ -16,3 +16,5 @@ model:
     How Well So Now Here Right Okay our your short little brief simple small given text story note passage puzzle problem
     clearly plainly simply just really directly says states shows notes reports means owns holds keeps
     exactly precisely only some today altogether overall already
+  recommended:
+    drills: 40000

@@ -197,7 +197,7 @@ toy_gemma:
   shared: model=toy_gemma length.tokens=20 length.block=20
   jobs:
     - experiment=tasks data.limit=100 data.calibration_limit=0 keys=100 detector=exact
-      +experiment.grid.mark=["watermark=unigram watermark.strength=1,4"]
+      +experiment.grid.mark=["watermark=unigram,eth watermark.strength=1,4"]
 
 toy_gemma_attribution:
   shared: model=toy_gemma length.tokens=20 length.block=20

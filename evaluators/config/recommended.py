@@ -54,6 +54,8 @@ class ByModel(Settings):
     threshold: float | None
     edit_threshold: float | None
     """The `decoding` keys of these names."""
+    drills: NonNegativeInt
+    """`task.drills` of `task=builtin`, and `data.drills` of `data=lookups`."""
     task_blocks: dict[str, PositiveInt] = Field(default_factory=dict)
     """`length.block` under `length=task`, by the task's name."""
     commit_sweep: list[str]

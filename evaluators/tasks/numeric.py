@@ -77,7 +77,8 @@ class BuiltinTask(NumericTask):
     """Find one of two stated amounts. The answers' wording varies, which leaves a watermark some room."""
 
     kind = "builtin"
-    training_problems: lookups.TrainingProblems = lookups.TRAINING
+    drills: lookups.Drills = 0
+    """More problems to fine-tune on, in which a few names are common. A model with random weights needs them."""
 
     def test(self) -> PromptSet:
         return PromptSet(lookups.problems()[:1000], lookups.SOURCE, "model")
@@ -86,7 +87,7 @@ class BuiltinTask(NumericTask):
         return lookups.problems()[1000 : lookups.HELD_OUT]
 
     def training(self) -> Sequence[Example]:
-        return lookups.problems(self.training_problems)[lookups.HELD_OUT :]
+        return lookups.problems(self.drills)[lookups.HELD_OUT :]
 
     def conditions(self) -> dict[str, Any]:
-        return self.dump_without_defaults("training_problems")
+        return self.dump_without_defaults("drills")

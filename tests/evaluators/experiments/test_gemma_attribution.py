@@ -60,16 +60,19 @@ def test_scorers_that_run_models_refuse_in_python_too(tiny):
 
 
 def test_the_toy_has_a_token_for_each_word_and_its_data_is_split_as_the_task_is():
-    config = RunConfig.compose(["model=toy_gemma", "data=lookups"])
+    config = RunConfig.compose(["model=toy_gemma", "data=lookups", "model.recommended.drills=50"])
     codec, trained_on = config.model.codec, list(config.task.training())
     assert {len(codec.encode_answer(each.answer)) for each in trained_on} == {15}
     assert {len(codec.template(each.prompt)) for each in trained_on} == {18}
     pools = config.data.split(codec).pools
     assert pools["finetune"] == trained_on
-    assert len({each.prompt for pool in pools.values() for each in pool}) == sum(map(len, pools.values())) == 4000
+    assert len({each.prompt for pool in pools.values() for each in pool}) == sum(map(len, pools.values())) == 4050
 
 
-def test_the_number_of_training_problems_changes_no_held_out_one():
-    usual, fewer = (RunConfig.compose(["task=builtin", *more]).task for more in ([], ["+task.training_problems=5"]))
-    assert fewer.training() == usual.training()[:5] and fewer.test() == usual.test()
-    assert "training_problems" in fewer.conditions().keys() - usual.conditions().keys()
+def test_drills_have_skewed_names_and_change_no_other_problem():
+    usual, drilled = (RunConfig.compose(["task=builtin", *more]).task for more in ([], ["task.drills=300"]))
+    assert drilled.training()[:2000] == usual.training() and drilled.test() == usual.test()
+    assert "drills" in drilled.conditions().keys() - usual.conditions().keys()
+    drills = drilled.training()[2000:]
+    assert len(drills) == 300 and not {each.prompt for each in drills} & {each.prompt for each in usual.test().examples}
+    assert sum("Ana" in each.prompt for each in drills) > 150  # uniform names would give 43
