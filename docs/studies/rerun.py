@@ -35,7 +35,7 @@ def _short(value: Any) -> Any:
     return float(f"{value:.6g}") if isinstance(value, float) else value
 
 
-def rerun(name: str, shared: str, jobs: list[str], pinned: str = "") -> None:
+def rerun(name: str, shared: str, jobs: list[str], pinned: str = "") -> list[dict[str, Any]]:
     runs, home = [], Path("outputs/studies", name, f"{datetime.now():%Y-%m-%d-%H-%M-%S}")
     for number, job in enumerate(jobs):
         overrides = re.findall(OVERRIDE, f"{shared} {pinned} {job}")
@@ -44,13 +44,22 @@ def rerun(name: str, shared: str, jobs: list[str], pinned: str = "") -> None:
         subprocess.run(command, check=True, env=os.environ | {"TRACEMARK_KEY": KEY})
         folders = [file.parent for file in home.glob(f"{number}/*/results.json")]
         runs += [kept(folder) for folder in sorted(folders, key=lambda folder: int(folder.name))]
-        text = json.dumps(runs, ensure_ascii=False, separators=(",", ":"))  # after each job, as a study can take hours
-        (HERE / f"{name}.json").write_text(re.sub(r'(?<=\},|:\[)(?=\{")', "\n", text) + "\n", encoding="utf-8")
+    return runs
+
+
+def keep(name: str, runs: list[dict[str, Any]]) -> None:
+    text = json.dumps(runs, ensure_ascii=False, separators=(",", ":"))
+    (HERE / f"{name}.json").write_text(re.sub(r'(?<=\},|:\[)(?=\{")', "\n", text) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":
     studies = yaml.safe_load((HERE / "studies.yaml").read_bytes())
     if unknown := set(sys.argv[1:]) - set(studies):
         sys.exit(f"There is no study {unknown.pop()}. Choose from {', '.join(studies)}")
-    for chosen in sys.argv[1:] or studies:
-        rerun(chosen, **studies[chosen])
+    finished = {}
+    try:
+        for chosen in sys.argv[1:] or studies:
+            finished[chosen] = rerun(chosen, **studies[chosen])
+    finally:  # written last, or later jobs would record a checkout with uncommitted changes
+        for chosen, runs in finished.items():
+            keep(chosen, runs)
