@@ -22,7 +22,7 @@ NOT_SHOWN = ("help", "version", "experimental_rerun", "shell_completion")
 def commands_page() -> str:
     summaries = dict(re.findall(r"(?m)^  (\w+) .*?  +(.*)", USAGE))
     rows = [[f"[`{name}`](#tracemark-{name})", prose(summaries.get(name, ""))] for name in COMMANDS]
-    parts = [OPENING, table(["Command", "Is used to"], rows)]
+    parts = [OPENING, table(["Command", "Is for"], rows)]
     for name in COMMANDS:
         parts += [f"## `tracemark {name}`", *(_hydra_app(name) if name in HYDRA_APPS else _command(name))]
     return page("Commands", "the parsers in tracemark/commands/", parts)
@@ -66,7 +66,7 @@ def _spelling(action: argparse.Action) -> str:
 
 def _help(action: argparse.Action) -> str:
     parts = [(action.help or "").partition("\n")[0] % vars(action)]
-    if action.choices:
+    if action.choices and "|" not in parts[0]:  # Hydra lists its own
         parts.append("one of " + ", ".join(map(code, action.choices)))
         if action.default is not None:
             parts.append(f"default: {code(action.default)}")

@@ -63,11 +63,12 @@ def config_page() -> str:
 
 
 def option_keys(option: Option) -> list[Key]:
+    if option.group == "watermark" and "rule" not in option.node:
+        return []
     node = merged(read_yaml(PRIMARY).get(option.group, {}), option.node)
     recommends = node.pop(RECOMMENDED, {})
     path = f"metric.{option.name}" if option.group == "metric" else option.group
-    unwatermarked = option.group == "watermark" and "rule" not in node
-    keys = list(keys_of(path, node, None if unwatermarked else SCHEMAS.get(option.group)))
+    keys = list(keys_of(path, node, SCHEMAS.get(option.group)))
     if option.group in recommended.SCHEMAS:
         keys += keys_of(f"{path}.{RECOMMENDED}", recommends, recommended.SCHEMAS[option.group])
     return keys
@@ -113,7 +114,7 @@ def _group(group: str) -> Iterator[str]:
 
     rows = []
     for identity, by_option in sorted(owners.items(), key=lambda each: RECOMMENDED in each[0][0]):
-        key, names = usual[identity], _names(list(by_option), list(keys))
+        key, names = usual[identity], _names(list(by_option), [name for name in keys if keys[name]])
         written = any(each.written for each in by_option.values())
         rows.append([_path(key, written), _default(key), key.values, prose(key.meaning), names])
     yield table(["Key", "Default", "Values", "Meaning", "Options"], rows)

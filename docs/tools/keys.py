@@ -13,6 +13,7 @@ from pydantic.fields import FieldInfo
 
 from docs.tools.docstrings import field_meaning
 from docs.tools.options import comments
+from tracemark.evaluators.config.general import General
 
 REQUIRED = "???"
 NOUNS = {int: "integer", float: "number", str: "text", bool: "`true`, `false`", NoneType: "`null`"}
@@ -42,7 +43,9 @@ def keys_of(path: str, node: dict[str, Any], schema: type[BaseModel] | None = No
         key = f"{path}.{name}".lstrip(".")
         field = fields.get(name)
         value = node[name] if name in node else _default(fields[name])
-        meaning = (field and field_meaning(kind, name)) or sentence(comments().get(key, ""))
+        is_commented = field is None or kind is General  # those keys are explained in the YAML file
+        meaning = sentence(comments().get(key, "")) if is_commented else field_meaning(kind, name)
+        meaning = re.sub(r"\bNone\b", "`null`", meaning)
         inner = _settings_class(field)
         if inner and not isinstance(value, str):
             yield from keys_of(key, value or {}, inner)
