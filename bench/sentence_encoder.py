@@ -34,6 +34,7 @@ class SentenceEncoder(Method):
 
     kind = "sentence_encoder"
     path: str
+    """The sentence encoder's hub id or folder."""
 
     def vector(self, text: str) -> np.ndarray:
         """One text's, on the CPU, as a detector needs it. The weights stay loaded."""

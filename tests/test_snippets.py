@@ -1,7 +1,5 @@
 """Every snippet of the README and the tutorial runs, in the page's order, with tiny models in place of real ones."""
 
-import json
-import os
 import re
 import shlex
 import subprocess

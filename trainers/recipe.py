@@ -31,20 +31,30 @@ class Recipe(Settings):
     max_steps: PositiveInt | None = None
     """Optimiser steps. Where both are set, this wins over `epochs`."""
     epochs: PositiveInt | None = None
+    """The length of training in passes over the examples, where `max_steps` is None."""
     max_examples: PositiveInt | None = None
     """Train on at most this many of the fine-tuning part's pairs."""
     batch_size: PositiveInt = 16
+    """The examples in one forward pass."""
     accumulate: PositiveInt = 1
+    """The batches in one optimiser step, over all devices together."""
     learning_rate: PositiveFloat = 5e-5
+    """The learning rate after the warm-up."""
     warmup_steps: NonNegativeInt = 0
+    """The steps over which the learning rate rises to that."""
     schedule: Literal["constant", "linear"] = "constant"
     """A constant rate lets a longer run continue a shorter one; a linear decay cannot."""
     weight_decay: NonNegativeFloat = 0.1
+    """AdamW's weight decay."""
     gradient_clip: NonNegativeFloat = 1.0
+    """The largest norm of the gradients."""
     answer_tokens: PositiveInt | None = None
     """Longer answers are cut, and then carry no end-of-text."""
     weighting: Weighting = "inverse_rate"
-    """Of each masked token's loss. The first is LLaDA's, and only it bounds the likelihood."""
+    """The weight of each masked token's loss. `inverse_rate` is LLaDA's, and only it bounds the likelihood.
+
+    The others are Dream's options.
+    """
     per_masked: bool = False
     """Divide the loss by the batch's masked tokens, and not by all its answer positions."""
     trim: bool = False
@@ -54,20 +64,29 @@ class Recipe(Settings):
     precision: Literal["auto", "32-true", "bf16-mixed"] = "32-true"
     """`auto` is bf16-mixed where the device is fast at that."""
     strategy: Literal["ddp", "fsdp", "zero2"] = "ddp"
-    """How several devices share the work. The examples of a step stay the same."""
+    """How several devices share the work. The examples of a step stay the same.
+
+    Under `ddp` each holds everything. `fsdp` shards the weights, gradients and optimiser state. `zero2` shards the last
+    two, and needs GPUs and the `deepspeed` extra.
+    """
     lora_rank: PositiveInt | None = None
-    """None tunes every weight."""
+    """The rank of the LoRA adapter. None tunes every weight."""
     lora_alpha: PositiveFloat = 256
+    """LoRA's scale: the update is multiplied by this over the rank."""
     lora_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.05
+    """The dropout on the adapter's input."""
     seed: int = 0
     """Decides data order, masks, dropout and LoRA's starting weights."""
     val_examples: NonNegativeInt = 32
-    """Held out of the fine-tuning part for the validation loss; at most a fifth of it."""
+    """How many examples are held out of the fine-tuning part for the validation loss; at most a fifth of it."""
     val_every_steps: PositiveInt = 20
+    """How often the validation loss is measured."""
     save_every_steps: PositiveInt | None = None
+    """Also keep a checkpoint every so many steps."""
     save_every_epochs: PositiveInt | None = None
+    """Also keep a checkpoint every so many epochs."""
     early_share: Annotated[float, Field(gt=0, lt=1)] = 0.75
-    """A run that passes this share of its steps keeps a checkpoint there. CCA compares it with the last."""
+    """A run that passes this share of its steps keeps a checkpoint there. `scenario=cca` compares it with the last."""
 
     @model_validator(mode="after")
     def _has_an_end(self) -> Self:

@@ -18,19 +18,22 @@ SUFFIX = {"reference": "R", "checkpoint": "C", "independent": "I", "quantised": 
 
 
 class Scenario(Settings):
-    """The candidates are `models` × `variants`, or with no variants the models as they are.
-
-    `reference` ends a run, `checkpoint` lies earlier in that run, and `independent` ends a run
-    whose seed is one higher, which changes data order, masks and dropout. `quantised` is the
-    reference with its weights rounded to `bits`.
-    """
+    """The candidates are `models` × `variants`, or with no variants the models as they are."""
 
     name: str
+    """Its label in rows and tables."""
     models: tuple[str, ...]
+    """Options of `model=`, or checkpoints or adapters of that family, as folders or hub ids."""
     variants: tuple[Role, ...] = ()
+    """What is made of each model. With none, nothing is trained.
+
+    `reference` ends a run, and `checkpoint` lies earlier in that run. `independent` ends a run whose seed is one
+    higher, which changes data order, masks and dropout. `quantised` is the reference with its weights rounded.
+    """
     first_only: bool = False
     """Use only the first of `models`, so that one list can serve a study of several scenarios."""
     bits: Bits | None = None
+    """The bits to which the `quantised` variant's weights are rounded."""
 
     @model_validator(mode="after")
     def _distinct_candidates(self) -> Self:

@@ -31,8 +31,11 @@ class Means:
     """What an attacker has. The key is not among it."""
 
     workspace: Workspace
+    """The job's store and device, for an attack that runs a model."""
     codec: Codec
+    """The tokenizer of the model that wrote the texts."""
     seed: int
+    """The job's `seed`."""
     donors: Sequence[str]
     """The data set's own texts, from a part that no negative comes from."""
 
@@ -69,6 +72,8 @@ class Attack(Method):
 
 
 class NoAttack(Attack):
+    """Leaves each text as it is."""
+
     kind = "none"
 
     def apply(self, texts: Sequence[str], means: Means) -> list[str]:

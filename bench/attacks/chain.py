@@ -17,10 +17,11 @@ if TYPE_CHECKING:
 
 
 class Chain(Attack):
-    """Each link gets what the last one wrote. Links keep their own stages, so chains that start alike share them."""
+    """Applies several attacks in turn. Each link is stored by itself, so chains that start alike share the work."""
 
     kind = "chain"
     links: Annotated[tuple[Attack, ...], Field(min_length=1)]
+    """Options of `attack=`, in order. One with settings is written `{name: delete, rate: 0.3}`."""
     rounds: PositiveInt = 1
     """How many times the whole list is applied."""
 

@@ -25,21 +25,29 @@ SPARE_TOKENS = 8  # so that a very short passage can be said another way
 
 
 class Dipper(Attack):
-    """Each passage is given the paraphrase so far as its context. The attacker has no prompt to start that with."""
+    """Paraphrases with DIPPER, a few sentences at a time, with the paraphrase so far as their context.
+
+    The attacker has no prompt to start that context with.
+    """
 
     kind = "dipper"
     runs_model = True
     path: str
+    """The attacking model's hub id or folder."""
     revision: str | None = None
+    """Its branch, tag or commit on the hub."""
     dtype: Dtype = "float32"
+    """The precision in which it runs."""
     lexical: Diversity = 40
+    """How much the words change. DIPPER's authors use multiples of 20, and any other value gets a notice."""
     order: Diversity = 0
+    """How much their order changes, on the same scale."""
     sentences: PositiveInt = 3
-    """In a passage."""
+    """How many are paraphrased at a time."""
     top_p: Annotated[float, Field(gt=0, le=1)] | None = 0.75
-    """None is greedy."""
+    """Nucleus sampling, seeded by `seed` and the text. None is greedy."""
     growth: PositiveFloat = 2.0
-    """A passage's paraphrase may be this many times as long."""
+    """A passage's paraphrase stops at this many times its tokens, plus 8."""
 
     @model_validator(mode="after")
     def _say_untrained_codes(self) -> Self:

@@ -52,9 +52,14 @@ class Edit(Attack):
 
     kind = "edit"
     operation: Literal["delete", "insert", "substitute"]
+    """The kind of edit. New tokens and words are drawn from the vocabulary."""
     unit: Literal["token", "word", "id"] = "token"
-    """`id` is dgMARK's paper's: the generated tokens are edited and scored, and never pass through text."""
+    """What is edited. In scripts without spaces, each character is a `word`.
+
+    `id`, as in dgMARK's paper, edits and scores the generated tokens without passing through text.
+    """
     rate: Rate = 0.2
+    """The share of the units that is edited."""
 
     @property
     def label(self) -> str:
@@ -128,6 +133,7 @@ class Crop(Attack):
 
     kind = "crop"
     rate: Rate = 0.5
+    """The share of the text that is lost."""
 
     @property
     def amount(self) -> float:
@@ -149,6 +155,7 @@ class Truncate(Attack):
 
     kind = "truncate"
     tokens: PositiveInt = 32
+    """How many tokens are kept."""
 
     @property
     def amount(self) -> float:
@@ -163,6 +170,7 @@ class Paste(Attack):
 
     kind = "paste"
     rate: Annotated[float, Field(ge=0, le=0.99)] = 0.5
+    """The surrounding text's share of the whole."""
 
     @property
     def amount(self) -> float:

@@ -16,13 +16,20 @@ from tracemark.bench.hashing import digest, text_digest
 
 
 class AttackFromFile(Attack):
-    """Each record holds a rewrite, and its `original` or the `digest` that attacked.jsonl gave that."""
+    """Takes an outside attacker's rewrites from a file.
+
+    Each record holds a rewrite, and its `original` or the `digest` that attacked.jsonl gave that.
+    """
 
     kind = "file"
     path: str
+    """The file of rewrites."""
     column: str = "text"
+    """The field that holds a rewrite: a name or a dotted path."""
     encoding: str | None = None
+    """As `data.encoding`."""
     format: str | None = None
+    """As `data.format`."""
 
     @property
     def label(self) -> str:

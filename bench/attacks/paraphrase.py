@@ -15,14 +15,21 @@ from tracemark.bench.workspace import Workspace
 
 
 class Paraphrase(Attack):
-    """Greedy, so it needs no seed. A weak model may copy or drift: read `meaning_kept` and `tokens_kept`."""
+    """Asks any causal or encoder-decoder model for a paraphrase, greedily.
+
+    A weak model may copy or drift: read `meaning_kept` and `tokens_kept`.
+    """
 
     kind = "paraphrase"
     runs_model = True
     path: str
+    """The attacking model's hub id or folder."""
     revision: str | None = None
+    """Its branch, tag or commit on the hub."""
     dtype: Dtype = "float32"
+    """The precision in which it runs."""
     instruction: str = "Paraphrase the following passage.\n\n"
+    """Put before each text."""
     growth: PositiveFloat = 1.5
     """The paraphrase may be this many times as long as the text."""
 

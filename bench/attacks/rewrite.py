@@ -15,12 +15,14 @@ from tracemark.bench.workspace import Workspace
 
 
 class Rewrite(Attack):
-    """Each hidden token becomes the likeliest one other than itself, all in one pass."""
+    """Hides some tokens, and has a masked LM fill each with the likeliest other token, all in one pass."""
 
     kind = "rewrite"
     runs_model = True
     path: str
+    """The attacking model's hub id or folder."""
     rate: Rate = 0.2
+    """The share of the tokens that is replaced."""
 
     @property
     def amount(self) -> float:

@@ -20,6 +20,7 @@ class BagOfDrafts(Classifier):
     kind = "bag_of_drafts"
     access = "drafts"
     inverse_penalties: tuple[PositiveFloat, ...] = (0.01, 0.1, 1.0, 10.0, 100.0)
+    """The inverse regularisation strengths among which cross-validation on the references chooses."""
     summary_weight: NonNegativeFloat = 0.1
     """The standard deviation to which each summary is scaled, beside the logarithms of the counts."""
 

@@ -23,8 +23,11 @@ class Candidate:
     """A model that may have written a response: its reference trajectories, and perhaps its weights."""
 
     name: str
+    """Its name in the results."""
     references: Trajectories
+    """Trajectories that are known to be its own."""
     model: "Model | None" = None
+    """Its weights, for a scorer that runs the candidates."""
 
 
 @dataclass(frozen=True)

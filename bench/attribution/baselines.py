@@ -30,7 +30,9 @@ class Clustering(Scorer):
 
     kind = "clustering"
     eps: PositiveFloat = 0.8
+    """DBSCAN's radius."""
     min_points: PositiveInt = 20
+    """How many references within that radius make a cluster."""
 
     def learn(self, candidates: Sequence[Candidate], feature: Feature, workspace: Any) -> Fitted:
         from sklearn.cluster import DBSCAN
@@ -60,10 +62,10 @@ class Clustering(Scorer):
 
 
 class PerplexityScorer(Scorer):
-    """How near a response's log-perplexity, from its commits' probabilities, is to each model's mean.
+    """How near a response's log-perplexity, from its tokens' probabilities when unmasked, is to each model's mean.
 
-    With two models this ranks responses by perplexity, in the direction that the references show.
-    An empty answer has no perplexity, and is unscored.
+    With two models this ranks responses by perplexity, in the direction that the references show. An empty answer has
+    no perplexity, and is unscored.
     """
 
     kind = "perplexity"

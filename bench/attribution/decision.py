@@ -22,6 +22,7 @@ class Attribution:
     """One trajectory's result, with the fields that `tracemark attribute` prints."""
 
     id: str | int
+    """The trajectory's own id, or else its row."""
     scores: dict[str, float | None]
     """By candidate; higher is likelier. For GTA, the log-likelihood."""
     model: str | None

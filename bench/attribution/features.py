@@ -20,7 +20,9 @@ class Feature(Method):
     """The numbers that a scorer reads from a trajectory. Its annotated fields are its settings."""
 
     access: ClassVar[str] = "confidence"
+    """What it reads of a trajectory, from which `arrays_read` follows by default."""
     has_cells: ClassVar[bool] = True
+    """Whether `extract` gives a number for each step and position."""
 
     @abstractmethod
     def extract(self, trajectories: Trajectories) -> np.ndarray:
@@ -59,6 +61,8 @@ def ages(trajectories: Trajectories) -> np.ndarray:
 
 
 class Confidence(Feature):
+    """The largest softmax probability, at each step and position."""
+
     kind = "confidence"
 
     def arrays_read(self) -> tuple[str, ...]:
@@ -69,7 +73,7 @@ class Confidence(Feature):
 
 
 class History(Feature):
-    """1 where a position is decoded after the step's commit."""
+    """1 where a position is unmasked by the end of the step, and 0 elsewhere."""
 
     kind = "history"
     access = "history"
@@ -91,23 +95,27 @@ class Effects(Settings):
     """The values that the cells of a DDM take."""
 
     alpha: float = 10.0
-    """A new token after which some earlier confidences rose and some fell."""
+    """α: the cell of a new token after which some earlier confidences rose and some fell."""
     beta: float = 0.5
-    """± for a new token after which they all moved one way."""
+    """±β: the cell of a new token after which they all rose, or all fell."""
     gamma: float = 2.0
-    """± for an earlier token whose confidence rose or fell."""
+    """±γ: the cell of an earlier token whose confidence rose or fell."""
 
 
 class DDM(Feature):
-    """The Directed Decoding Map, Eqs. 1 and 2.
+    """The Directed Decoding Map of "Every Step Counts": which way each step moved the earlier tokens' confidences.
 
-    A tie gives 0, and so does a new token when every change is a tie. The `released` variant is
-    the authors' code, which gives α only when the signs' longest alternating suffix is even.
+    A tie gives 0, and so does a new token when every change is a tie.
     """
 
     kind = "ddm"
     effects: Effects = Effects()
+    """The values that its cells take."""
     variant: Literal["paper", "released"] = "paper"
+    """`paper` is Eqs. 1 and 2. `released` is the authors' code.
+
+    That gives α only when the signs' longest alternating suffix is even.
+    """
     tolerance: NonNegativeFloat = 0.0
     """A change no larger than this is a tie."""
 

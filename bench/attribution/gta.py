@@ -22,6 +22,7 @@ class GTA(Scorer):
     by: Literal["cell", "row", "column"] = "cell"
     """`row` pools each step's cells into one Gaussian, and `column` each position's."""
     sigma_floor: PositiveFloat = 0.1
+    """The least standard deviation of a Gaussian, so that one constant cell cannot swamp the rest."""
 
     def check(self, feature: Feature) -> None:
         if self.by != "cell" and not feature.has_cells:

@@ -59,8 +59,11 @@ def logistic_regression() -> Any:
 
 
 class Logistic(Classifier):
+    """Logistic regression on the feature, tuned by cross-validation on the references."""
+
     kind = "logistic"
     inverse_penalties: tuple[PositiveFloat, ...] = (0.001, 0.01, 0.1, 1.0, 10.0)
+    """The inverse regularisation strengths among which cross-validation on the references chooses."""
 
     def learn(self, candidates: Sequence[Candidate], feature: Feature, workspace: Any) -> Fitted:
         from sklearn.pipeline import Pipeline
@@ -76,6 +79,7 @@ class Kernel(Classifier):
 
     kind = "kernel"
     inverse_penalties: tuple[PositiveFloat, ...] = (1.0, 10.0, 100.0, 1000.0)
+    """The inverse regularisation strengths among which cross-validation on the references chooses."""
     landmarks: PositiveInt = 2000
     """With more references than this, a sample of them spans the kernel, so that the cost stays linear."""
 
@@ -92,9 +96,13 @@ class Kernel(Classifier):
 
 
 class Boosted(Classifier):
+    """Boosted trees on the feature, tuned by cross-validation on the references."""
+
     kind = "boosted"
     depths: tuple[PositiveInt, ...] = (1, 3)
+    """The tree depths among which cross-validation chooses."""
     rounds: PositiveInt = 300
+    """The rounds of boosting."""
 
     def learn(self, candidates: Sequence[Candidate], feature: Feature, workspace: Any) -> Fitted:
         from sklearn.ensemble import HistGradientBoostingClassifier
@@ -115,15 +123,16 @@ class Boosted(Classifier):
 
 
 class BagOfTokens(Classifier):
-    """The control: logistic regression on the answer's token counts, with no trajectory.
+    """The text-only baseline: logistic regression on the answer's token counts, with no trajectory.
 
-    Ids mean nothing across tokenizers, so texts whose tokenizers differ are counted by word.
-    So are texts whose end tokens are not recorded, since their ids may hold padding.
+    Ids mean nothing across tokenizers, so texts whose tokenizers differ are counted by word. So are texts whose end
+    tokens are not recorded, since their ids may hold padding.
     """
 
     kind = "bag_of_tokens"
     access = "text"
     inverse_penalties: tuple[PositiveFloat, ...] = (0.01, 0.1, 1.0, 10.0, 100.0)
+    """The inverse regularisation strengths among which cross-validation on the references chooses."""
 
     def learn(self, candidates: Sequence[Candidate], feature: Feature, workspace: Any) -> Fitted:
         from sklearn.feature_extraction.text import CountVectorizer

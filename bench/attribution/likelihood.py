@@ -20,12 +20,16 @@ from tracemark.bench.workspace import Workspace
 
 
 class Likelihood(Scorer):
-    """The masks come from the text, so candidates that tokenise it alike get the same ones."""
+    """Each candidate's lower bound on the text's log-likelihood, as LLaDA estimates it. It needs their weights.
+
+    The masks come from the text, so candidates that tokenise it alike get the same ones.
+    """
 
     kind = "likelihood"
     access = "text"
     runs_models = True
     draws: PositiveInt = 128
+    """How many random maskings the bound is averaged over."""
 
     def check_sources(self, models: Sequence[Model], drafts: bool = False) -> None:
         for model in models:

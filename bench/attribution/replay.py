@@ -28,13 +28,15 @@ RULED_OUT = -1000.0  # below any score that a pass can give in practice
 
 
 class Replay(Scorer):
+    """Feeds the trajectory through each candidate, and scores how the confidences agree. It needs their weights."""
+
     kind = "replay"
     access = "replay"
     runs_models = True
     steps: PositiveInt | None = None
     """Replay only so many steps, evenly spread. None replays them all."""
     statistic: Literal["confidence", "likelihood"] = "confidence"
-    """Minus the mean gap between observed and replayed confidence, or the commits' mean log-probability."""
+    """Minus the mean gap between observed and replayed confidence, or the unmasked tokens' mean log-probability."""
 
     def check_sources(self, models: Sequence[Model], drafts: bool = False) -> None:
         if drafts:

@@ -49,13 +49,19 @@ class Trajectories:
     commit_step: np.ndarray | None = None
     """[N, L] of each position's last write, counted from 0."""
     id: np.ndarray | None = None
+    """[N] the responses' names. By default they are the row numbers."""
     prompt_ids: np.ndarray | None = None
     """[N, P], padded on the left with −1."""
     token_ids: np.ndarray | None = None
+    """[N, L] the answers' tokens."""
     token_logprob: np.ndarray | None = None
+    """[N, L] each token's log-probability at the step that unmasked it."""
     prompt: np.ndarray | None = None
+    """[N] the prompts, as text."""
     text: np.ndarray | None = None
+    """[N] the answers, as text."""
     settings: dict[str, Any] = field(default_factory=dict)
+    """The decoding settings, the tokenizer's fingerprint and its `end_ids`."""
     source: str = "trajectories"
     """Their name in error messages."""
     block_start: np.ndarray | None = None
@@ -130,6 +136,7 @@ class Trajectories:
         return list(range(len(self))) if self.id is None else self.id.tolist()
 
     def need(self, name: str, purpose: str) -> np.ndarray:
+        """The array of that name. If it is absent, the error says that `purpose` needs it."""
         if (array := getattr(self, name)) is None:
             if self.drafts and name != "prompt":
                 raise TracemarkError(

@@ -51,16 +51,19 @@ class Data(Settings):
     """The settings of a prompt set: where to read it, and how to split it."""
 
     name: str
+    """Its label in rows and tables."""
     limit: PositiveInt | None = None
-    """Test prompts per model or condition. None takes all that the part has."""
+    """How many test prompts each model or condition answers. None takes all that the test part has."""
     reference_limit: NonNegativeInt | None = None
-    """This and the next default to `limit`, or to all that their part has if that is fewer."""
+    """How many reference prompts are answered. None is `limit`, or all that their part has if that is fewer."""
     calibration_limit: NonNegativeInt | None = None
+    """The same for the calibration prompts, on which thresholds are set and settings tuned."""
     prompt_tokens: PositiveInt | None = None
     """Prompts are cut at a word boundary to at most this many tokens, the template aside."""
     seed: int = 0
+    """Splits the prompts into their four parts, by a hash of this and each prompt."""
     shares: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (0.25,) * 4
-    """Of the fine-tuning, reference, calibration and test parts."""
+    """The sizes of the fine-tuning, reference, calibration and test parts."""
 
     @model_validator(mode="after")
     def _shares_add_up(self) -> Self:

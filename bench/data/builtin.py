@@ -31,7 +31,10 @@ THINGS = ("apples", "books", "cards", "coins", "eggs", "nails", "pens", "plums",
 
 
 class BuiltinPrompts(Data):
+    """Prompts that need no download. None of them is human text."""
+
     subset: Literal["problems", "prose"] = "problems"
+    """Generated word problems, or 80 model-written openings."""
 
     def read(self) -> PromptSet:
         if self.subset == "problems":

@@ -12,11 +12,18 @@ from tracemark.bench.models.codec import Codec
 
 
 class PromptFile(Data):
+    """Your own prompts, with answers if they are to be fine-tuned on."""
+
     path: str
+    """The file or folder."""
     column: str = "prompt"
+    """The field of the prompts, as a name or a dotted path. In `experiment=corpus`, that of the texts."""
     answer_column: str = "answer"
+    """The field of the answers to fine-tune on."""
     encoding: str | None = None
+    """None reads UTF-8, and UTF-16 or UTF-32 with a byte order mark."""
     format: str | None = None
+    """`jsonl`, `json`, `csv`, `tsv`, `parquet`, `text` (one prompt) or `lines`. None goes by the suffix."""
 
     def read(self) -> PromptSet:
         examples, places, answered = [], dict[str, str](), False

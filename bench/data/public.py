@@ -73,10 +73,10 @@ def named(source: str, prompt: str, answer: str) -> Example:
 
 
 class GSM8K(Data):
-    """The training split. The test split is left for task accuracy."""
+    """GSM8K's training split of maths problems. Its test split is left for task accuracy."""
 
     tagged: bool = False
-    """Ask for <reasoning> and <answer> sections and train on them, as the attribution paper does."""
+    """Ask for `<reasoning>` and `<answer>` sections and train on them, as "Every Step Counts" does."""
     instruction: str | None = None
     """Put before each question. None is our own wording where `tagged`, and else nothing."""
 
@@ -94,7 +94,7 @@ def _tag(answer: str) -> str:
 
 
 class CodeAlpaca(Data):
-    """Rows without an output are dropped. The outputs were written by a language model."""
+    """CodeAlpaca's programming instructions, whose outputs a language model wrote. Rows without one are dropped."""
 
     def read(self) -> PromptSet:
         fields = ("instruction", "input", "output")
@@ -108,11 +108,14 @@ class CodeAlpaca(Data):
 
 
 class C4(Data):
-    """The prompt is a page's opening, and the answer is how the page goes on."""
+    """Web pages from C4. The prompt is a page's opening, and the answer is how the page goes on."""
 
     subset: Literal["realnewslike", "en"] = "realnewslike"
+    """News-like pages, or English pages of any kind."""
     pages: PositiveInt = 2000
+    """How many pages are read, from the start of the validation split."""
     prompt_characters: PositiveInt = 300
+    """How much of a page is its prompt."""
 
     def read(self) -> PromptSet:
         rows, source = load_rows(f"c4-{self.subset}", ("text",), "allenai/c4", self.subset, "validation", self.pages)
@@ -132,6 +135,7 @@ class WaterBench(Data):
     """
 
     subset: Literal["all", "longform_qa", "finance_qa", "alpacafarm"] = "all"
+    """The two QA subsets have 200 questions each, and `alpacafarm` has 805."""
 
     def read(self) -> PromptSet:
         examples, sources = [], []
@@ -150,9 +154,10 @@ class WaterBench(Data):
 
 
 class WritingPrompts(Data):
-    """The prompts of the validation split, without their stories."""
+    """The story prompts of WritingPrompts' validation split, without their stories."""
 
     rows: PositiveInt = 2000
+    """How many prompts are read, from the start of the split."""
 
     def read(self) -> PromptSet:
         rows, source = load_rows(

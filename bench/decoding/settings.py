@@ -43,12 +43,16 @@ def even_quotas(tokens: int, steps: int) -> list[int]:
 
 class Length(Settings):
     tokens: Size
+    """The answer's length."""
     block: Size | None = None
-    """None decodes the whole sequence as one block. The last block may be shorter."""
+    """How many positions are finished before the next are begun. The last block may be shorter.
+
+    None decodes the whole answer as one block.
+    """
     steps: Size | None = None
-    """None is one step per token."""
+    """The denoising steps, which the blocks share by their size. None is one step per token."""
     commits: PositiveInt | None = None
-    """The most tokens in a step's quota, in place of `steps`."""
+    """The most tokens that a step is scheduled to unmask, in place of `steps`."""
 
     @model_validator(mode="after")
     def _a_step_for_each_block(self) -> Self:
@@ -124,44 +128,55 @@ class DraftNumbers(NamedTuple):
 
 class Decoding(Settings):
     order: PositionOrder = "confidence"
+    """Which masked position is unmasked next. The options of `decoding=` say what each value means."""
     temperature: NonNegativeFloat = 0.0
-    """0 is greedy."""
+    """0 is greedy. It is applied afresh at each step, before `top_k` and then `top_p`."""
     top_k: NonNegativeInt | None = None
+    """Sample among this many likeliest tokens. None or 0 keeps all."""
     top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Sample among the likeliest tokens whose probabilities add up to this. None keeps all."""
     repeat_penalty: NonNegativeFloat = 0.0
     """Subtracted from a token's logit for each time that the answer already holds it."""
     guidance: NonNegativeFloat = 0.0
     """Classifier-free guidance against a copy whose prompt is masked. It doubles the passes."""
     eos: Literal["allow", "last", "last_renormalised", "ban", "ban_eos"] = "allow"
-    """`last` commits end tokens after every other candidate, and `ban` never proposes them.
+    """`allow` treats end tokens as any other, `last` unmasks them after all others, and `ban` never proposes them.
 
-    LLaDA's own two options are `last_renormalised`, whose rewards also leave the end tokens out of the
-    softmax, and `ban_eos`, which still lets the turn end.
+    `last_renormalised` is LLaDA's `confidence_eos_eot_inf`, which also leaves them out of the softmax that ranks
+    positions. `ban_eos` is its `logits_eos_inf`, which still lets the turn end.
     """
     eos_penalty: NonNegativeFloat = 0.0
     """Subtracted from the end tokens' logits."""
     sampler: Literal["llada", "dream", "sdar", "llada2", "llada21", "mdlm", "bd3lm", "diffusion_gemma"] = "llada"
-    """Whose schedule and rewards. With Dream's, the `random` order is its `origin` algorithm."""
+    """Whose schedule and ranking of positions. `sdar`, `llada2`, `llada21` and `bd3lm` are for block-causal models.
+
+    With Dream's, the `random` order is its `origin` algorithm.
+    """
     order_temperature: NonNegativeFloat = 0.0
-    """Dream's alg_temp: above 0, positions are drawn from a softmax of their rewards."""
+    """Dream's `alg_temp`: above 0, positions are drawn from a softmax of the values that rank them."""
     cache: Literal["none", "prefix", "dual"] = "none"
     """Reuse keys and values before the block, or on both sides of it. This changes the output."""
     threshold: Annotated[float, Field(gt=0, le=1)] | None = None
-    """Commit every candidate this probable, beside the step's quota. This changes the output."""
+    """Unmask every candidate this probable, beside those that the step is scheduled to. This changes the output."""
     edit_threshold: Annotated[float, Field(ge=0, le=1)] | None = None
     """In a block-causal model's open block, a candidate more probable than this replaces a decoded token."""
     edit_steps: Annotated[int, Field(ge=0, le=MOST_TOKENS)] = EDIT_STEPS
     """The most passes that only edit, after a block's last mask."""
     max_denoising_steps: Annotated[int, Field(gt=0, le=MOST_DRAFTS)] | None = None
-    """For each block. This and the rest are for `diffusion_gemma`; None is the checkpoint's own, or `DraftNumbers`'."""
+    """The most steps of a block, under `sampler=diffusion_gemma`. None is the checkpoint's own, or else 48."""
     entropy_bound: NonNegativeFloat | None = None
-    """Positions are accepted, surest first, while the entropy of those before them sums to at most this, in nats."""
+    """That sampler accepts positions, surest first, while the entropy of those before them sums to at most this.
+
+    It is in nats. None is the checkpoint's own, or else 0.1.
+    """
     t_max: PositiveFloat | None = None
+    """That sampler's temperature at a block's first step. None is the checkpoint's own, or else 0.8."""
     t_min: NonNegativeFloat | None = None
-    """The temperature falls linearly from the one towards the other."""
+    """Its temperature falls linearly towards this. None is the checkpoint's own, or else 0.4."""
     stability_threshold: NonNegativeInt | None = None
+    """It ends a block only once its draft has stood for so many steps. None is the checkpoint's own, or else 1."""
     confidence_threshold: NonNegativeFloat | None = None
-    """A block ends once its argmax has stood for so many steps, and its mean entropy is below this."""
+    """The block's mean entropy must then be below this too. None is the checkpoint's own, or else 0.005."""
 
     @property
     def redrafts(self) -> bool:

@@ -47,7 +47,10 @@ class Steering:
         return {}
 
     def bias(self, step: Step, log_probs: Tensor) -> Tensor | None:
-        """[B, M, vocabulary] to add to the logits, for sampling and, with `bias_orders`, for ordering."""
+        """[B, M, vocabulary] to add to the logits, for sampling and, with `bias_orders`, for ordering.
+
+        DiffusionGemma's sampler calls it 16 times a step.
+        """
         return None
 
     def draw(self, step: Step, tokens: Tensor, probs: Tensor) -> Tensor | None:
@@ -58,17 +61,18 @@ class Steering:
         return None
 
     def favour(self, step: Step, candidates: Tensor, shortfall: Tensor) -> Tensor | None:
-        """[B, M] tiers: a higher tier is committed first, whatever its reward.
+        """[B, M] tiers: a higher tier is unmasked first, whatever its reward.
 
-        `shortfall` is how far each candidate's log-probability lies below that of the candidate
-        which unsteered decoding would commit next.
+        `shortfall` is how far each candidate's log-probability lies below that of the candidate which unsteered
+        decoding would unmask next. Under lookahead, it is also called on each branch, with a copy of the state.
         """
         return None
 
     def rewrite(self, step: Step, draws: Draws) -> tuple[Tensor, Tensor] | None:
-        """[B, M] candidates and which of them are written, in place of `draws.candidates` and `draws.chosen`.
+        """[B, M] candidates and which of them are unmasked, in place of `draws.candidates` and `draws.chosen`.
 
-        Write as many masks as the sampler chose, since its schedule counts on that. Greedy decoding draws nothing.
+        Unmask as many as the sampler chose, since its schedule counts on that. Greedy decoding draws nothing. It cannot
+        be joined with `favour`.
         """
         return None
 

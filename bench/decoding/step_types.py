@@ -85,12 +85,15 @@ class Step:
     So it is under DiffusionGemma's sampler, where none is `decoded` and `answer` holds the last step's argmax.
     """
     prediction: Prediction
+    """The model's hidden states over the block, and `Steering.reach` positions past it."""
     stop: int
     """The position just after the block. It is L for a block-causal model, and under DiffusionGemma's sampler."""
     temperature: float
+    """The sampling temperature. 0 is greedy."""
     state: dict[str, Tensor] = field(default_factory=dict)
     """What `Steering.start` gave, each [B, ...]. What a hook leaves here is there at each sample's next step."""
     streams: Callable[[], Sequence[np.random.Generator]] | None = field(default=None, repr=False)
+    """The samples' generators, from which `random` draws."""
     memo: dict[Any, Any] = field(default_factory=dict, repr=False)
     """Lasts for a batch. It is for saving work, so what it holds must change no result."""
     samples: np.ndarray | None = field(default=None, repr=False)

@@ -171,14 +171,19 @@ class Model(Method):
     """Where a model's files are and how to read them. Cheap to make: `load` reads the weights."""
 
     name: str
+    """Its label in rows and tables."""
     path: str
+    """The checkpoint's hub id or folder."""
     revision: str | None = None
+    """Its branch, tag or commit on the hub."""
     adapter: str | None = None
     """A peft LoRA adapter, applied to the weights at `path`."""
     dtype: Dtype = "float32"
+    """The precision in which it runs. `auto` is the checkpoint's, or float32 where the device is slow at that."""
     lora_targets: tuple[str, ...] = ()
+    """The modules that LoRA fine-tunes."""
     weight_bits: Bits | None = None
-    """Round the weights at `path` as they are read. An adapter stays as it is."""
+    """Round the weights at `path` to so many bits as they are read. An adapter stays as it is."""
 
     keeps_weights: ClassVar[bool] = False
     """`load` gives the same denoiser each time, so it takes no turns on the device."""

@@ -93,7 +93,7 @@ class BlockDecoder(Decoder):
 
     kind = "block_decoder"
     block: PositiveInt
-    """For fine-tuning and likelihoods. Decoding takes `length.block`."""
+    """The block length for fine-tuning and likelihoods, and the default of `length.block`."""
 
     usual_mask: ClassVar[str | None] = None
     """Its spelling, for a checkpoint whose config and tokenizer both leave it unnamed."""
@@ -136,6 +136,8 @@ QWEN3_KEYS = (
 
 
 class SDAR(BlockDecoder):
+    """An SDAR checkpoint, run through transformers' Qwen3 class."""
+
     kind = "sdar"
     own_type = "sdar"
     own_keys = OwnKeys(

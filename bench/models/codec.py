@@ -16,13 +16,17 @@ class Codec:
     """A tokenizer, with its family's template and special tokens."""
 
     tokenizer: Any
+    """The transformers tokenizer."""
     frame: Callable[[Sequence[str]], list[int]]
     """Alternating prompts and answers, ending with a prompt, to the whole input before the masks."""
     mask_id: int
+    """The token at a position that is still masked."""
     pad_id: int
+    """The token that pads shorter prompts, on the left."""
     end_ids: tuple[int, ...]
     """Tokens that end an answer. The first is end-of-text, which pads answers in training."""
     context: int
+    """The most tokens that the model takes, prompt and answer together."""
     turn_end: tuple[int, ...] = ()
     """What a chat model writes after its answer, before end-of-text."""
     continues_prompt: bool = True
@@ -30,6 +34,7 @@ class Codec:
 
     @property
     def size(self) -> int:
+        """The number of tokens that the tokenizer has."""
         return len(self.tokenizer)
 
     @cached_property

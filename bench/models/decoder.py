@@ -28,11 +28,11 @@ class Decoder(Model):
 
     kind = "decoder"
     context: PositiveInt
-    """The length trained on. Dream's config states a far larger one."""
+    """The most tokens of prompt and answer together: the length trained on, whatever the config states."""
     chat: bool = True
     """False for a base model, whose answer continues its prompt."""
     mask_token: str | None = None
-    """By default, the config's mask_token_id, or else the tokenizer's mask token."""
+    """The mask's spelling. By default it is the config's `mask_token_id`, or else the tokenizer's mask token."""
     turn_end: str | None = None
     """What the chat template puts after an answer, if that is not end-of-text."""
     shifted: bool = False
@@ -170,6 +170,8 @@ def _chat(tokenizer: Any, special: re.Pattern[str], options: dict[str, Any], tur
 
 
 class LLaDA(Decoder):
+    """A LLaDA checkpoint, run through transformers' Llama class."""
+
     kind = "llada"
     own_type = "llada"
     own_keys = OwnKeys(
@@ -223,6 +225,8 @@ class LLaDA(Decoder):
 
 
 class Dream(Decoder):
+    """A Dream checkpoint, run through transformers' Qwen2 class."""
+
     kind = "dream"
     own_type = "Dream"
     own_keys = OwnKeys(

@@ -89,7 +89,7 @@ class DiffusionGemma(Model):
 
     kind = MODEL_TYPE
     block: PositiveInt | None = None
-    """By default, the checkpoint's `canvas_length`."""
+    """The block length. By default it is the checkpoint's `canvas_length`."""
     chat: bool = True
     """False for a base model, whose answer continues its prompt."""
 

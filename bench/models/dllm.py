@@ -61,14 +61,14 @@ class _Qwen3(Decoder):
 
 
 class Qwen3MDLM(_Qwen3):
-    """It attends everywhere."""
+    """dllm's diffusion Qwen3 that attends everywhere."""
 
     kind = "mdlm"
     padding_role = "pad"
 
 
 class Qwen3BD3LM(_Qwen3, BlockDecoder):
-    """It is causal across blocks."""
+    """dllm's diffusion Qwen3 that is causal across blocks."""
 
     kind = "bd3lm"
     padding_role = "eos"

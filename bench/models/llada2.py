@@ -28,6 +28,8 @@ RENAMES = {
 
 
 class LLaDA2(BlockDecoder):
+    """LLaDA 2.0 or 2.1, a block-causal mixture of experts, run through transformers' GLM-4 MoE class."""
+
     kind = "llada2"
     own_type = "llada2_moe"
     own_keys = OwnKeys(

@@ -15,7 +15,10 @@ ANSWER_END = "[/Answer]"  # in the template of dllm's chat models
 
 
 class MaskedLM(Model):
-    """The input is [CLS], the prompt, then the masks. [SEP] serves as end-of-text."""
+    """A masked language model, such as ModernBERT, decoded like a diffusion model.
+
+    The input is [CLS], the prompt, then the masks. [SEP] serves as end-of-text.
+    """
 
     kind = "masked_lm"
     head: tuple[str, ...] | None = None

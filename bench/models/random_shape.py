@@ -18,16 +18,24 @@ PATH = "random"
 
 
 class RandomShape(Decoder):
-    """Its text is noise, and no candidate ever reaches a confidence threshold."""
+    """Random weights in a real model's shape, for timings.
+
+    Its text is noise, and no candidate ever reaches a confidence threshold.
+    """
 
     kind = "random_shape"
     path: str = PATH
     chat: bool = False
     layers: PositiveInt = 32
+    """The number of layers."""
     width: PositiveInt = 4096
+    """The size of the hidden states."""
     inner: PositiveInt = 12288
+    """The inner size of each MLP."""
     heads: PositiveInt = 32
+    """The number of attention heads."""
     vocabulary: PositiveInt = 126464
+    """The number of tokens."""
 
     def folder(self, weights: bool = True) -> Path:
         return _folder(json.dumps(self.settings()), self.vocabulary)
@@ -51,13 +59,16 @@ class RandomShape(Decoder):
 
 
 class RandomBlockShape(RandomShape, BlockDecoder):
-    """SDAR's architecture, or with `experts` LLaDA 2's."""
+    """Random weights in SDAR's architecture, or with `experts` in LLaDA 2's."""
 
     kind = "random_block_shape"
     native_types = ("qwen3", "glm4_moe")
     key_heads: PositiveInt = 8
+    """The number of key and value heads."""
     experts: NonNegativeInt = 0
+    """The number of experts in a layer. 0 is a dense model."""
     expert_inner: PositiveInt = 512
+    """The inner size of each expert."""
 
     def settings(self) -> dict[str, Any]:
         own = {"model_type": "qwen3", "num_key_value_heads": self.key_heads, "head_dim": self.width // self.heads}

@@ -30,6 +30,7 @@ class Tiny(MaskedLM):
 
     path: str = PATH
     layers: int = 2
+    """The number of layers."""
 
     def folder(self, weights: bool = True) -> Path:
         return _denoiser_folder(self.layers) if self.path == PATH else super().folder(weights)
@@ -39,10 +40,11 @@ class Tiny(MaskedLM):
 
 
 class TinyBlock(BlockDecoder):
-    """The same for a block-causal Qwen3."""
+    """An untrained block-causal Qwen3 of a few layers. Any other `path` is one of its checkpoints."""
 
     path: str = PATH
     layers: int = 2
+    """The number of layers."""
     context: int = 1024
     chat: bool = False
 

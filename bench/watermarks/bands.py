@@ -47,10 +47,11 @@ NO_TABLE = (
 
 class BandLearning(Settings):
     texts: NonNegativeInt = 32
-    """Unwatermarked answers to learn from. 0 leaves the bands as a hash of the ids."""
+    """How many unwatermarked answers the bands are learned from. 0 leaves them as a hash of the ids."""
     tilt: Annotated[float, Field(gt=0, le=50)] = 4.0
     """The bias, after the temperature, for which the bands are made best. It owes nothing to the strength."""
     passes: NonNegativeInt = 12
+    """The most passes of coordinate ascent."""
 
 
 class Guesses(NamedTuple):
@@ -74,8 +75,9 @@ class Bands(Rule):
     kind = "bands"
     reads_neighbours = True
     bands: BandCount = 4
+    """How many bands the vocabulary is split into. One of them is green in each context."""
     foresight: NonNegativeFloat = 0.5
-    """The weight of the two units in whose context a candidate would stand."""
+    """The weight of the two later tokens in whose context a candidate would stand."""
     table: str | None = None
     """The file of a learned table. Without one, a run learns it."""
     learning: BandLearning = BandLearning()

@@ -131,8 +131,11 @@ class Watermark(Settings):
     """A rule and a channel, under a name. It holds no key."""
 
     name: str
+    """Its label in rows and tables."""
     rule: Rule
+    """Says which tokens are green, and tests a text for them."""
     channel: Channel
+    """Makes decoding favour green tokens."""
     order: PositionOrder | None = None
     """An order of decoding that the method needs. Its control is decoded in that order too.
 

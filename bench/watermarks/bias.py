@@ -18,10 +18,14 @@ if TYPE_CHECKING:
 
 
 class Bias(GreenChannel):
-    """Green draws gain δ/2 and red ones lose it, which the softmax cannot tell from δ for green alone."""
+    """Adds a bias to the logits of green tokens.
+
+    Green draws gain δ/2 and red ones lose it, which the softmax cannot tell from δ for green alone.
+    """
 
     kind = "bias"
     strength: NonNegativeFloat
+    """δ, the bias on green tokens' logits. It is added before the temperature divides them."""
     order_by: Literal["biased", "unbiased"] = "biased"
     """Which confidence chooses the next position. DMark's authors use the unbiased one.
 

@@ -37,6 +37,8 @@ def colour(key: Key, ids: Ids, size: int | None = None) -> Ids:
 
 
 class Checksum(Rule):
+    """TANGO's rule (arXiv 2609.35224): the keyed colours of tokens two apart add up to 0 mod 3."""
+
     kind = "checksum"
     reads_neighbours = True
 

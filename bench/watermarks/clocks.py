@@ -47,11 +47,17 @@ class Clocks(Rule):
     Each message has so many. Left out or None, it is 64, shared out among the messages.
     """
     common: Annotated[int, Field(ge=0, le=1000)] = 100
-    """Tokens spelt as one of this many commonest, in any case and spacing, are not scored alone."""
+    """Tokens spelt as one of this many commonest, in any case and spacing, are not scored alone.
+
+    Choose it before you see the p-values.
+    """
     pair_weight: Annotated[float, Field(ge=0, le=1)] = 0.0
-    """Above 0, a common spelling has a clock for each token that it follows, and such pairs score with this weight."""
+    """A pair's weight in the score, beside a token's 1. All weights from 0.05 to 1 give the same texts.
+
+    Above 0, a common spelling has a clock for each token that it follows. At 0, common ones are not scored.
+    """
     message_bits: Annotated[int, Field(ge=0, le=16, strict=True)] | None = None
-    """The message chooses among the subkeys."""
+    """The size of the message, which chooses among the subkeys."""
 
     @model_validator(mode="before")
     @classmethod

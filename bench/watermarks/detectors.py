@@ -16,6 +16,7 @@ PUBLISHED_Z = 4.0
 PUBLISHED_LOG_P = -math.log10(special.ndtr(-PUBLISHED_Z))
 SMALLEST_P = 1e-300
 NO_CELL = -1
+"""In `Cells.cell`, for a token that is not scored."""
 BAD_KEYS, EXCESS = 0.01, 2.5
 """The promise for one key: at most this share of keys flags more than this many times the stated rate."""
 KEY_MARGIN = 1 / (BAD_KEYS * EXCESS)
@@ -27,6 +28,7 @@ class Cells(NamedTuple):
     cell: np.ndarray
     """Names the keyed draw that decides the token's colour; `NO_CELL` where context is lacking."""
     green: np.ndarray
+    """Whether each token is green."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,9 @@ class Evidence:
     score: float
     """Higher means more likely marked."""
     p_value: float
+    """The chance that an unwatermarked text scores at least as high."""
     tokens_scored: int
+    """How many tokens the detector counted."""
     marks: np.ndarray
     """Per token: 1 for the mark, −1 against it, 0 not counted."""
     message: int | None = None
@@ -51,7 +55,10 @@ class Evidence:
 
     @classmethod
     def of(cls, p_value: float, marks: np.ndarray) -> "Evidence":
-        """Evidence whose score is −log10 p."""
+        """Evidence whose score is −log10 p.
+
+        If all `marks` are 0, a p below 1 counts the whole text as scored, and a p of 1 none of it.
+        """
         p_value = min(1.0, max(float(p_value), SMALLEST_P))
         return cls(abs(math.log10(p_value)), p_value, int(np.count_nonzero(marks)), marks)
 
@@ -61,7 +68,9 @@ class Detector:
     """Sees the key and the answer's token ids; never the prompt or the model."""
 
     name: str
+    """Its name for `detector=`."""
     statistic: Callable[[Key, np.ndarray], Evidence]
+    """Gives the `Evidence` for a key and a text's token ids."""
     threshold: float | None
     """The score that corresponds to the published z > 4."""
     valid: bool = False
@@ -77,10 +86,11 @@ class Detector:
 
     @classmethod
     def with_exact_null(cls, statistic: Callable[[Key, np.ndarray], Evidence]) -> "Detector":
+        """A detector from a statistic whose p-value is exact, over a random key."""
         return cls("exact", statistic, PUBLISHED_LOG_P, valid=True, exact=True)
 
     def test(self, key: Key, token_ids: Sequence[int]) -> Evidence | None:
-        """None for a text too short to score."""
+        """The evidence in those token ids under that key; None for a text too short to score."""
         return self.statistic(key, np.asarray(token_ids, np.int64)) if len(token_ids) >= MIN_TOKENS else None
 
 

@@ -23,6 +23,7 @@ class Direction(Rule):
 
     kind = "direction"
     encoder: SentenceEncoder
+    """Turns a text into the unit vector."""
 
     def z(self, key: Key, vectors: np.ndarray) -> np.ndarray:
         """Of [..., D] unit vectors."""

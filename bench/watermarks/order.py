@@ -19,15 +19,16 @@ OUT_OF_REACH = -127  # below any rule's evidence
 
 
 class Order(GreenChannel):
-    """Commit the best-rewarded of the greenest candidates (dgMARK, arXiv 2601.22985).
-
-    The paper has no strength. Here it is the log-probability that may be given up for a green
-    candidate, against the one that unmarked decoding would commit; None, the paper's, is no limit.
-    """
+    """Unmasks the greenest candidates first, and the surest among them (dgMARK, arXiv 2601.22985)."""
 
     kind = "order"
     strength: NonNegativeFloat | None = None
+    """The log-probability that may be given up for a green candidate, against the unwatermarked choice.
+
+    None is no limit, as in the paper, which has no strength.
+    """
     lookahead: PositiveInt = 1
+    """Try this many of the best green candidates as one batch, and keep the one that leaves most green."""
 
     @property
     def idle(self) -> bool:

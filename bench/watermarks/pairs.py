@@ -29,12 +29,17 @@ def pair_code(left: Ids, right: Ids) -> Ids:
 
 
 class Pairs(Rule):
-    """With the left neighbour alone this is KGW; with both, DMark (arXiv 2510.02902) and our `pairmark`."""
+    """A keyed hash of two neighbouring tokens says whether they are green.
+
+    With the left neighbour alone this is KGW; with both, DMark (arXiv 2510.02902) and our `pairmark`.
+    """
 
     kind = "pairs"
     reads_neighbours = True
     gamma: Share = 0.5
+    """γ, the share that is green."""
     bidirectional: bool = True
+    """Whether the right neighbour counts too, and not only the left."""
     predictive: bool = False
     """In the bias channel, a masked neighbour stands in as its most likely token."""
     fresh: bool = False
@@ -125,6 +130,7 @@ class ExpectedPairs(Pairs):
     kind = "expected_pairs"
     gamma: Share = 0.25
     top_k: PositiveInt = 50
+    """How many of a masked neighbour's likeliest tokens the expectation is taken over."""
 
     def check_green_everywhere(self) -> None:
         if self.fresh or self.predictive:

@@ -33,6 +33,8 @@ STRETCH = 256  # windows summed at once: they fit the processor's cache, and the
 
 
 class Parity(Rule):
+    """dgMARK's rule: a token is green where its keyed bit equals its position mod 2."""
+
     kind = "parity"
 
     def green(self, key: Key, step: Step, tokens: Tensor) -> Tensor:
@@ -84,7 +86,7 @@ class Parity(Rule):
 
 
 class UnkeyedParity(Parity):
-    """The released code's rule: the bit is the token id mod 2. With no secret, no null holds over keys."""
+    """The rule of dgMARK's released code: the bit is the token id mod 2. With no secret, no null holds over keys."""
 
     kind = "unkeyed_parity"
 
@@ -101,7 +103,7 @@ class UnkeyedParity(Parity):
 
 
 class Pattern(Parity):
-    """The same colours, with PATTERN-MARK's own detector at two window lengths."""
+    """Position parity, with PATTERN-MARK's own detector at two window lengths."""
 
     def detectors(self) -> list[Detector]:
         own = [Detector(f"pattern{m}", partial(self._pattern, m), PUBLISHED_LOG_P) for m in (4, 2)]

@@ -26,10 +26,13 @@ class Drafts:
     """One prompt's candidate answers: independent samples without a watermark. The first is the control's."""
 
     prompt: str
+    """The prompt that they answer."""
     texts: list[str]
+    """The answers, as text."""
     token_ids: list[list[int]]
     """Each as it was decoded, up to its first end token. A detector gets `codec.encode(text)`, which may differ."""
     codec: Codec
+    """The tokenizer. `encode(text)` gives the ids that a detector sees, and `spell(ids)` their text."""
     stream: np.random.Generator
     """Random numbers from the seed and the prompt's id."""
     message: int | None = None
@@ -45,7 +48,7 @@ class TextChannel(Channel):
     rewrites: ClassVar[bool] = False
     """Whether `finish` may return a text of its own. Such a text has no trajectory."""
     candidates: Annotated[int, Field(ge=1, le=MOST_CANDIDATES)] = 1
-    """How many answers are decoded for each prompt."""
+    """How many whole answers are decoded for each prompt."""
 
     @abstractmethod
     def finish(self, rule: Rule, key: Key, drafts: Drafts) -> int | str:

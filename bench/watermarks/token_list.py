@@ -23,8 +23,11 @@ PURPOSE = "list"
 
 
 class TokenList(Rule):
+    """One keyed green list for every position: the rule of Unigram, and of our `listmark`."""
+
     kind = "token_list"
     gamma: Share = 0.5
+    """γ, the share that is green."""
     fresh: bool = False
     """A token that the answer already holds is no new evidence, so it scores 0."""
 

@@ -40,11 +40,15 @@ FIRST_WEIGHT = 10  # of the weighted mean, which falls evenly to 1 at the last l
 
 
 class LayerBits(Rule):
-    """A window's word is mixed from one for each token and its place. Layer l reads its bit l."""
+    """SynthID-Text's rule: a keyed bit for each layer and each window of tokens.
+
+    A window's word is mixed from one for each token and its place. Layer l reads its bit l.
+    """
 
     kind = "layer_bits"
     reads_neighbours = True
     layers: Annotated[int, Field(ge=1, le=64)] = 30
+    """The rounds of the tournament. More make it stronger."""
     context: Annotated[int, Field(ge=1, le=LONGEST_CONTEXT)] = 4
     """The tokens before the last of a window. transformers' `ngram_len` is one more."""
 

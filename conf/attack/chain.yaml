@@ -1,4 +1,4 @@
 _target_: tracemark.Chain
-links: [paraphrase, delete] # options of attack=, in order; one with settings is written { name: delete, rate: 0.3 }
-rounds: 1 # of the whole list
+links: [paraphrase, delete]
+rounds: 1
 recommended: { human_texts: 100 }

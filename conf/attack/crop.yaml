@@ -1,2 +1,2 @@
 _target_: tracemark.Crop
-rate: 0.5 # the share lost
+rate: 0.5

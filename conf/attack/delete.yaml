@@ -1,4 +1,5 @@
+# Deletes a share of the tokens or words.
 _target_: tracemark.Edit
 operation: delete
-unit: token # or word; or id, which is scored without passing through text
+unit: token
 rate: 0.2

@@ -1,4 +1,5 @@
+# Inserts random tokens or words.
 _target_: tracemark.Edit
 operation: insert
-unit: token # or word; or id, which is scored without passing through text
+unit: token
 rate: 0.2

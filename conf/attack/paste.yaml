@@ -1,2 +1,2 @@
 _target_: tracemark.Paste
-rate: 0.5 # the surrounding text's share of the whole
+rate: 0.5

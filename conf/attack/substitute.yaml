@@ -1,4 +1,5 @@
+# Replaces a share of the tokens or words with random ones.
 _target_: tracemark.Edit
 operation: substitute
-unit: token # or word; or id, which is scored without passing through text
+unit: token
 rate: 0.2

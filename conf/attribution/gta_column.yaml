@@ -1,3 +1,4 @@
+# GTA with one Gaussian for each position.
 defaults: [gta, _self_]
 
 by: column

@@ -1,3 +1,4 @@
+# GTA with one Gaussian for each step.
 defaults: [gta, _self_]
 
 by: row

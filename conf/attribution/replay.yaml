@@ -1,3 +1,3 @@
 _target_: tracemark.Replay
-steps: ${oc.select:scale.replay_steps,3} # null replays every step
-statistic: confidence # or likelihood
+steps: ${oc.select:scale.replay_steps,3}
+statistic: confidence

@@ -1,5 +1,5 @@
-limit: ${experiment.recommended.prompts} # test prompts per model or arm
-reference_limit: null # null: the same as limit
+limit: ${experiment.recommended.prompts}
+reference_limit: null
 calibration_limit: null
 prompt_tokens: ${model.recommended.prompt_tokens}
 seed: 0

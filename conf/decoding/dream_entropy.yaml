@@ -1,4 +1,4 @@
-# Dream's `entropy` sampler. Dream uses no blocks: add length.block=null.
+# Dream's `entropy` sampler. For its own defaults, add `length.block=null decoding.top_k=50`.
 defaults: [confidence, _self_]
 
 sampler: dream

@@ -1,4 +1,4 @@
-# Dream's `maskgit_plus` sampler. Dream uses no blocks: add length.block=null.
+# Dream's `maskgit_plus` sampler. For its own defaults, add `length.block=null decoding.top_k=50`.
 defaults: [confidence, _self_]
 
 sampler: dream

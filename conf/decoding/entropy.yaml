@@ -1,3 +1,4 @@
+# Unmasks the position whose distribution has the least entropy.
 defaults: [confidence, _self_]
 
 order: entropy

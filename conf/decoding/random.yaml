@@ -1,3 +1,4 @@
+# Unmasks the positions in random order.
 defaults: [confidence, _self_]
 
 order: random

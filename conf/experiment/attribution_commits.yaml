@@ -1,5 +1,6 @@
 # @package _global_
-# Attribution against the tokens committed a step, by block length: by threshold on a block-causal model, else by quota.
+# Attribution against the tokens unmasked a step, by block length: by threshold on a block-causal model, else by
+# schedule.
 defaults:
   - _attribution_study
   - _self_

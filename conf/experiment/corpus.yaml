@@ -8,6 +8,6 @@ defaults:
 experiment:
   _target_: tracemark.CorpusExperiment
   name: corpus
-  higher_is_better: [] # numeric fields of the file, each of which becomes a metric
+  higher_is_better: []
   lower_is_better: []
   recommended: { column: text }

@@ -1,5 +1,5 @@
 # @package _global_
-# False positives at p ≤ 0.01 on unmarked prose, maths and code, over many keys. Only a tokenizer loads.
+# False positives at p ≤ 0.01 on unwatermarked prose, maths and code, over many keys. Only a tokenizer loads.
 defaults:
   - _every_watermark
   - _self_

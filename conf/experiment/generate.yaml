@@ -5,5 +5,5 @@ defaults:
 
 _target_: tracemark.GenerateExperiment
 name: generate
-record: null # also write trajectories.npz; null does so in exact mode, the only one that can
+record: null
 recommended: { prompts: 32 }

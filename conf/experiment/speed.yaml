@@ -7,7 +7,7 @@ experiment:
   name: speed
   rounds: 3
   prompt_tokens: 32
-  only: null # such as [exact,dual]; the plain loop always runs
+  only: null
   contenders:
     exact: { base: null }
     plain: { loop: plain, base: null }

@@ -1,5 +1,5 @@
 # @package _global_
-# Detection against the tokens committed a step, by block length: by threshold on a block-causal model, else by quota.
+# Detection against the tokens unmasked a step, by block length: by threshold on a block-causal model, else by schedule.
 defaults:
   - _watermark_study
   - _self_

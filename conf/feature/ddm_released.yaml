@@ -1,3 +1,4 @@
+# The DDM as its authors' released code computes it.
 defaults: [ddm, _self_]
 
 variant: released

@@ -1,3 +1,4 @@
+# 32 tokens, as one block.
 tokens: 32
 block: 32
-steps: null # one per token
+steps: null

@@ -1,3 +1,4 @@
+# 64 tokens, as one block.
 tokens: 64
 block: 64
-steps: null # one per token
+steps: null

@@ -1,3 +1,4 @@
+# Logs nothing to W&B.
 defaults: [wandb, _self_]
 
 enabled: false

@@ -1,7 +1,8 @@
+# Logs each job as a W&B run, which stays offline without a login.
 enabled: true
-project: null # WANDB_PROJECT, or else tracemark
+project: null
 entity: null
-name: null # the job's overrides
+name: null
 group: null
 tags: []
 upload_weights: false

@@ -1,3 +1,3 @@
 # How alike the answers to one prompt are under one key, from 0 to 1.
 _target_: tracemark.SelfBleu
-answers: 3 # to each prompt; all are decoded and stored
+answers: 3

@@ -1,2 +1,3 @@
+# The dual cache together with parallel decoding.
 cache: dual
 threshold: 0.9

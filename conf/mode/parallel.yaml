@@ -1,3 +1,3 @@
-# Fast-dLLM's parallel decoding: every candidate this probable is committed at once.
+# Fast-dLLM's parallel decoding: every candidate above the threshold is unmasked at once.
 cache: none
 threshold: 0.9

@@ -1,6 +1,6 @@
 revision: null
 adapter: null
-dtype: auto # the checkpoint's, or float32 where the device is slow at that
+dtype: auto
 lora_targets: [q_proj, k_proj, v_proj]
 recommended: # defaults for other groups: the papers' settings
   prompt_tokens: null

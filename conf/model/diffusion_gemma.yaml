@@ -1,4 +1,5 @@
 # @package _global_
+# DiffusionGemma 26B-A4B, which denoises random tokens where other models have masks.
 defaults:
   - _large@model
   - _self_

@@ -1,4 +1,4 @@
-# Quick to fine-tune. Untuned, it degenerates under any sampling.
+# A small proxy model that is quick to fine-tune. Untuned, it degenerates under any sampling.
 defaults: [_stand_in, _self_]
 
 name: distilroberta

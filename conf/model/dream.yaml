@@ -1,4 +1,5 @@
 # @package _global_
+# Dream 7B Instruct.
 defaults:
   - _large@model
   - _self_

@@ -1,4 +1,5 @@
 # @package _global_
+# LLaDA-8B-Instruct.
 defaults:
   - _large@model
   - _self_

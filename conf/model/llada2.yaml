@@ -1,4 +1,5 @@
 # @package _global_
+# LLaDA 2.0-mini, a block-causal mixture of experts.
 defaults:
   - _llada2@model
   - _self_

@@ -1,4 +1,5 @@
 # @package _global_
+# LLaDA 2.1-mini, which may also edit tokens that it has unmasked.
 defaults:
   - _llada2@model
   - _self_

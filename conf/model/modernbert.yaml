@@ -1,4 +1,4 @@
-# Writes fluent text with no tuning.
+# ModernBERT-base, a small proxy model for a CPU. It writes fluent text with no tuning.
 defaults: [_stand_in, _self_]
 
 name: modernbert

@@ -1,4 +1,5 @@
 # @package _global_
+# dllm's ModernBERT, tuned to chat as a diffusion model, for a small GPU.
 defaults:
   - _small@model
   - _self_

@@ -1,4 +1,5 @@
 # @package _global_
+# SDAR-8B-Chat, a block-causal model.
 defaults:
   - _large@model
   - _self_

@@ -1,4 +1,5 @@
 # @package _global_
+# SDAR-1.7B-Chat, a block-causal model for a small GPU.
 defaults:
   - _small@model
   - _self_

@@ -1,4 +1,5 @@
 # @package _global_
+# A second block-causal test model.
 defaults: [tiny_block, _self_]
 
 model:

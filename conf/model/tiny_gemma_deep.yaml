@@ -1,4 +1,5 @@
 # @package _global_
+# A second DiffusionGemma for tests.
 defaults: [tiny_gemma, _self_]
 
 model:

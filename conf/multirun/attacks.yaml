@@ -1,5 +1,5 @@
 # @package _global_
-# The twin of sweeps/attacks.yaml.
+# Three watermarks under four attacks, at four rates. The twin of sweeps/attacks.yaml.
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -1,5 +1,5 @@
 # @package _global_
-# The twin of sweeps/attribution_grid.yaml.
+# Scenarios, features and scorers. The twin of sweeps/attribution_grid.yaml.
 hydra:
   mode: MULTIRUN
   sweeper:

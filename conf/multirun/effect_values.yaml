@@ -1,5 +1,5 @@
 # @package _global_
-# The twin of sweeps/effect_values.yaml.
+# The DDM's effect values. The twin of sweeps/effect_values.yaml.
 hydra:
   mode: MULTIRUN
   sweeper:

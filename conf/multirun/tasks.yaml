@@ -1,5 +1,5 @@
 # @package _global_
-# The twin of sweeps/tasks.yaml.
+# Accuracy under a watermark, on a GPU. The twin of sweeps/tasks.yaml.
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -1,5 +1,5 @@
 # @package _global_
-# The twin of sweeps/watermark_frontier.yaml.
+# Watermarks at equal quality. The twin of sweeps/watermark_frontier.yaml.
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -1,5 +1,5 @@
 # @package _global_
-# The twin of sweeps/watermark_strength.yaml.
+# Strength against detection and perplexity. The twin of sweeps/watermark_strength.yaml.
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -7,7 +7,7 @@ scale:
   name: paper
   prompts: 2242
   watermark_prompts: 300
-  protocol_prompts: 600 # these two are for the studies that follow LFBB's protocol
+  protocol_prompts: 600
   protocol_model: { judge: Qwen/Qwen3-8B, temperature: 0.5, top_k: null }
   frontier_temperatures: []
   min_tokens: 200
@@ -16,7 +16,7 @@ scale:
   likelihood_draws: 128
   task_models: ["model=llada,llada15,dream"]
   tasks: ["task=mmlu,gsm8k,humaneval"]
-  dgmark: # grid axes of the dgmark_* studies
+  dgmark:
     models: ["", "model=llada,dream"]
     lengths: ["length.tokens=256,128,64,32,16"]
     min_tokens: { t256: 200, t128: 100, t64: 50, t32: 25, t16: 12 } # the protocol's share of each length

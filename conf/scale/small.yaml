@@ -16,7 +16,7 @@ scale:
   likelihood_draws: 32
   task_models: ["model=qwen3_mdlm,qwen3_bd3lm"]
   tasks: ["task=gsm8k,humaneval"]
-  dgmark: # grid axes of the dgmark_* studies
+  dgmark:
     models: ["", "model=qwen3_bd3lm,modernbert_chat"]
     lengths: ["length.tokens=256,128,64,32,16"]
     min_tokens: { t256: 100, t128: 50, t64: 25, t32: 12, t16: 6 }

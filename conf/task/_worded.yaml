@@ -1,2 +1,2 @@
-wording: harness # lm-evaluation-harness's, which dgMARK uses; or opencompass
+wording: harness
 prompt: ${oc.select:task.recommended.wordings.${task.wording},''}

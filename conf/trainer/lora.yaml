@@ -1,3 +1,4 @@
+# The `stand_in` recipe with LoRA.
 defaults: [stand_in, _self_]
 
 learning_rate: 5.0e-4

@@ -1,6 +1,6 @@
-# Two epochs of full fine-tuning: minutes on a CPU.
+# For the small proxy models: two epochs of full fine-tuning, which take minutes on a CPU.
 max_steps: 80
-epochs: null # used where max_steps is null
+epochs: null
 max_examples: 640
 batch_size: 16
 accumulate: 1
@@ -10,12 +10,12 @@ schedule: constant
 weight_decay: 0.1
 gradient_clip: 1.0
 answer_tokens: 32
-weighting: inverse_rate # LLaDA's; or cart, one_minus_rate, uniform
+weighting: inverse_rate
 per_masked: false
 trim: false
-pad_to: null # pad with end-of-text to this length, the prompt included
+pad_to: null
 precision: 32-true
-strategy: ddp # on several devices; or fsdp, zero2
+strategy: ddp
 lora_rank: null
 lora_alpha: 256
 lora_dropout: 0.05

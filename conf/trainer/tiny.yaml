@@ -1,3 +1,4 @@
+# A few steps, for the test models.
 defaults: [stand_in, _self_]
 
 max_steps: 8

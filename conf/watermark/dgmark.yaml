@@ -1,5 +1,6 @@
+# dgMARK (arXiv 2601.22985): it unmasks first the tokens whose keyed bit matches their position's parity.
 name: dgmark
-strength: null # log-probability that a match may cost; null, the paper's, is no limit
+strength: null # no limit, as in the paper
 lookahead: 1
 rule:
   _target_: tracemark.Parity

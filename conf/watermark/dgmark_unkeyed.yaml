@@ -1,4 +1,4 @@
-# The released code's rule, token id mod 2. It has no secret.
+# dgMARK with its released code's rule, token id mod 2. It has no secret.
 defaults: [dgmark, _self_]
 
 name: dgmark_unkeyed

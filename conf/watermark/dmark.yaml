@@ -1,4 +1,4 @@
-# DMark's predictive, bidirectional variant.
+# DMark (arXiv 2510.02902), in its predictive, bidirectional variant: a bias towards green pairs.
 name: dmark
 strength: 2.0
 lookahead: 1

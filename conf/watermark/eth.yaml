@@ -1,4 +1,5 @@
-# "Watermarking Diffusion Language Models".
+# "Watermarking Diffusion Language Models" (arXiv 2509.24368): a bias towards green pairs, in expectation over masked
+# neighbours.
 name: eth
 strength: 4.0 # as its paper recommends
 lookahead: 1

@@ -1,4 +1,4 @@
-# The previous token picks the green list, so decoding runs left to right.
+# KGW: a bias towards the green list that the previous token picks, so decoding runs left to right.
 name: kgw
 strength: 2.0
 lookahead: 1

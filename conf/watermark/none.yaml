@@ -1,3 +1,4 @@
+# No watermark.
 name: none
 strength: null
 lookahead: 1

@@ -6,9 +6,9 @@ strengths: [null, 0.3, 0.45, 0.6]
 lookahead: 1
 rule:
   _target_: tracemark.Clocks
-  subkeys: null # for each message; null shares out 64
-  common: 100 # how many of the commonest spellings are scored only in pairs
-  pair_weight: 0.4 # 0 has no pair clocks
+  subkeys: null
+  common: 100
+  pair_weight: 0.4
   message_bits: ${watermark.message_bits}
 channel:
   _target_: tracemark.Race

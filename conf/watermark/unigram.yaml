@@ -1,4 +1,4 @@
-# One green list everywhere, at the values that TANGO's comparison uses.
+# A bias towards one green list everywhere, at the values that TANGO's comparison uses.
 name: unigram
 strength: 5.0
 lookahead: 1

@@ -37,11 +37,16 @@ class General(Settings):
 
 class Logger(Settings):
     enabled: bool = True
+    """Whether the job logs to W&B."""
     project: Name | None = None
-    """None leaves it to WANDB_PROJECT, and then is `tracemark`."""
+    """The W&B project. None leaves it to WANDB_PROJECT, and then is `tracemark`."""
     entity: str | None = None
+    """The W&B team or user. None leaves it to W&B."""
     name: Name | None = None
+    """The W&B run's name. None is the experiment and its overrides."""
     group: Name | None = None
+    """The W&B run's group. None is the sweep, or else the experiment."""
     tags: tuple[Tag, ...] = ()
+    """More tags, beside those such as `model:NAME` that every run gets."""
     upload_weights: bool = False
     """Fine-tuned variants are logged as their manifests alone, unless this is set."""

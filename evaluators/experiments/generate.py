@@ -17,11 +17,13 @@ from tracemark.evaluators.runtime.experiment import Experiment, Job, Work
 
 
 class GenerateExperiment(Experiment):
+    """Answers the prompts, and writes samples.jsonl and trajectories.npz."""
+
     measures_texts: ClassVar[bool] = True
     record: bool | None = None
     """Also write trajectories.npz. It costs the output head at every position of every step.
 
-    None does so in exact mode, the only one that can, unless the watermark works on finished text.
+    None does so under `mode=exact`, the only mode that can, unless the watermark works on finished text.
     """
 
     def check(self, config: RunConfig) -> None:

@@ -15,6 +15,8 @@ from tracemark.trainers.finetune import Tuned, Variant, hold_out
 
 
 class TrainExperiment(Experiment):
+    """Fine-tunes one model, and prints or exports its checkpoint."""
+
     export: str | None = None
     """A new folder for a copy of the final checkpoint, outside the store."""
     merge: bool = False

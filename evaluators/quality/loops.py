@@ -21,7 +21,7 @@ class Loops(Metric):
     reads_detection: ClassVar[bool] = False
 
     words: PositiveInt = 4
-    """In an n-gram."""
+    """The words in an n-gram."""
     share: Annotated[float, Field(ge=0, lt=1)] = 0.15
     """An answer loops if more of its n-grams than this repeat an earlier one."""
 

@@ -20,7 +20,9 @@ class Sample:
     """One answer, as a metric gets it."""
 
     id: str | int
+    """As in samples.jsonl."""
     prompt: str
+    """The prompt that it answers."""
     text: str
     """After the attack, if there is one."""
     token_ids: tuple[int, ...]
@@ -28,20 +30,26 @@ class Sample:
     original_text: str | None = None
     """Before the attack. None for a corpus's text that came attacked."""
     original_token_ids: tuple[int, ...] | None = None
+    """The tokens of `original_text`."""
     watermarked: bool = False
     """Whether it was written with the watermark, whatever the detector says."""
     detection: Evidence | None = None
-    """What the row's detector found. None if the text is too short to score, or the row has no detector."""
+    """What the row's detector found. None if the text is too short to score, or there is no detector.
+
+    Its `marks` and `span` count the tokens that the detector read, which may differ from `token_ids`.
+    """
     score: float | None = None
     """The detection's score, or the one that a corpus's line came with."""
     message: int | None = None
     """The number that a multi-bit watermark put into it."""
     message_bits: int = 0
+    """The size of that message, or 0."""
     true_span: tuple[int, int] | None = None
     """The [start, end) of the characters of `text` that are the original's, after an attack that pastes."""
     detected_span: tuple[int, int] | None = None
     """The same, as the detector finds it."""
     key_index: int | None = None
+    """The key that watermarked it, or that it was tested under."""
     fields: Mapping[str, float] = field(default_factory=dict)
     """The numeric fields of a corpus's line."""
     group: str | int | None = None
@@ -54,7 +62,9 @@ class Weighted(NamedTuple):
     """A sample's number, for a figure in which samples count unequally, such as one for each token."""
 
     value: float
+    """The sample's number."""
     weight: float
+    """How much it counts in the row's mean."""
 
 
 @dataclass(frozen=True)

@@ -27,12 +27,15 @@ class PerplexityModel(Settings):
     """A causal language model. It reads text, so its tokenizer need not be the generator's."""
 
     path: str | None
-    """A hub id or folder. None leaves perplexity out."""
+    """The perplexity model: a causal language model's hub id or folder. None leaves perplexity out."""
     revision: str | None = None
+    """Its branch, tag or commit on the hub."""
     dtype: Dtype = "float32"
+    """The precision in which it runs."""
     separator: str = ""
-    """Between prompt and answer, for answers that do not continue their prompt's sentence."""
+    """Put between prompt and answer, for answers that do not continue their prompt's sentence."""
     batch_size: PositiveInt = 8
+    """How many texts it reads at a time."""
 
     def fetch(self, workspace: Workspace) -> None:
         """So that a model which is gated, or too large, is found out before hours of decoding."""

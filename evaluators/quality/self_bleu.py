@@ -28,6 +28,7 @@ class SelfBleu(Metric):
     reads_detection: ClassVar[bool] = False
 
     answers: Annotated[int, Field(ge=2, le=MOST_ANSWERS)] = 3
+    """How many times each prompt is answered. All the answers are decoded and stored."""
 
     def answers_per_prompt(self) -> int:
         return self.answers

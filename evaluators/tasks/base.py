@@ -23,6 +23,7 @@ class Task(Method):
     """A set of problems, and the way to grade answers to them."""
 
     name: str
+    """Its label in rows and tables."""
 
     @abstractmethod
     def test(self) -> PromptSet:
@@ -56,7 +57,9 @@ class PublicTask(Task):
     """A published task. Its YAML file gives `prompt` by `wording`, which also says how shots are chosen and written."""
 
     prompt: str
+    """The template of a problem, with its fields in braces."""
     wording: Wording = "opencompass"
+    """Whose prompts and shots: lm-evaluation-harness's, which dgMARK uses, or OpenCompass's, as LLaDA's authors do."""
 
     def conditions(self) -> dict[str, Any]:
         return self.dump_without_defaults("wording")

@@ -30,6 +30,8 @@ _tests["check"]({entry})
 
 
 class HumanEval(PublicTask):
+    """HumanEval's 164 Python functions. An answer is right if its tests pass, in a sandbox."""
+
     kind = "humaneval"
     sandbox: Sandbox = Sandbox()
 

@@ -32,10 +32,14 @@ def _questions(split: str) -> tuple[list[Question], str]:
 
 
 class MMLU(PublicTask):
-    """The shots are the subject's own dev questions. Accuracy is over questions, not a mean of subjects."""
+    """MMLU's multiple-choice questions. Accuracy is over questions, not a mean of subjects.
+
+    The shots are the subject's own dev questions.
+    """
 
     kind = "mmlu"
     shots: Annotated[int, Field(ge=0, le=5)] = 5
+    """How many worked problems precede each question."""
 
     def test(self) -> PromptSet:
         dev = _questions("dev")[0] if self.shots else []

@@ -33,13 +33,15 @@ class NumericTask(Task):
 
 
 class GSM8KTask(NumericTask, PublicTask):
-    """The shots are the training split's first problems, and the rest of that split serves for validation.
+    """GSM8K's 1,319 test problems. An answer is right if its number is equal in value.
 
-    The harness instead draws each problem's own from that split, and leaves their answers as they are.
+    The shots are the training split's first problems, and the rest of that split serves for validation. The harness
+    instead draws each problem's own from that split, and leaves their answers as they are.
     """
 
     kind = "gsm8k"
     shots: Annotated[int, Field(ge=0, le=MOST_SHOTS)] = 4
+    """How many worked problems precede each question."""
 
     def test(self) -> PromptSet:
         problems, source = self._split("test")

@@ -46,8 +46,9 @@ class _Runner(NamedTuple):
 
 class Sandbox(Settings):
     seconds: PositiveInt = 10
-    """Of CPU time."""
+    """The CPU time that an answer's code may take. On the clock it has three times that, plus 5."""
     memory_mb: PositiveInt = 1024
+    """The memory that it may take."""
     allow_unisolated: bool = False
     """Where bubblewrap does not work, run the code with your own rights, network and files."""
 

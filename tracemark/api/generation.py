@@ -28,8 +28,11 @@ class Answer:
     """One prompt's answer, with the fields of a line of samples.jsonl."""
 
     id: str | int
+    """The prompt's place in the list."""
     watermark: str
+    """The watermark's name, or `none`."""
     prompt: str
+    """The prompt as it was given."""
     prompt_ids: list[int]
     """The whole templated input before the masks."""
     text: str
@@ -37,7 +40,7 @@ class Answer:
     token_ids: list[int]
     """All the generated positions."""
     commit_step: list[int]
-    """The step that decoded each position, from 0."""
+    """The step that unmasked each position, from 0."""
     message: int | None = None
     """What a multi-bit watermark put in it."""
 

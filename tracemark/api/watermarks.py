@@ -19,6 +19,7 @@ class KeyedWatermark(Watermark):
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
     key: Key = Field(exclude=True)
+    """Its secret key, which is never shown or written."""
 
 
 @own_notices()

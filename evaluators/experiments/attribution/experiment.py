@@ -24,8 +24,11 @@ from tracemark.evaluators.runtime.inputs import Input, TokenizerOf
 
 
 class AttributionExperiment(Study):
+    """Fine-tunes a scenario's models, records their trajectories, and measures how well a scorer tells them apart."""
+
     attributes: ClassVar[bool] = True
     views: tuple[AttributionView | RowView, ...] = (RocView(), HeatmapView(), TrajectoryExport())
+    """The tables and figures to make. See Views, below."""
     self_controls: tuple[str, ...] = ()
     """Scorers, besides the first point's, that also face a model against itself."""
 

@@ -54,7 +54,10 @@ def pooled_auc(test: Scores, scale: float, sizes: Sequence[int]) -> tuple[list[S
 
 
 class PoolingView(AttributionView):
+    """AUC against the number of one model's responses that are scored together."""
+
     sizes: tuple[PositiveInt, ...]
+    """The numbers of responses to pool."""
 
     def check(self, config: RunConfig) -> None:
         if config.scenario.size != 2 or config.general.protocol == "paper" or config.data.calibration_limit == 0:

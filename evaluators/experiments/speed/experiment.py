@@ -36,8 +36,11 @@ class TimedDecoder(Settings):
     """One entry of `experiment.contenders`: a loop, and the settings that it is timed under."""
 
     overrides: str = ""
+    """The settings that it is timed under, such as `mode=dual`."""
     loop: Literal["ours", "plain", "plain_batched"] = "ours"
+    """tracemark's loop, or the published samplers' plain one on one prompt or on a batch."""
     record: bool = False
+    """Whether it records trajectories."""
     ragged: bool = False
     """Its prompts have four lengths about the same mean, so that the batch is padded."""
     base: str | None = "exact"
@@ -45,13 +48,19 @@ class TimedDecoder(Settings):
 
 
 class SpeedExperiment(Experiment):
-    """A ratio is that of the total times, and its brackets span its values in the single rounds."""
+    """Times decoding under several settings, against a plain loop.
+
+    A ratio is that of the total times, and its brackets span its values in the single rounds.
+    """
 
     contenders: dict[str, TimedDecoder]
+    """What is timed, by name. See Timed decoders, below."""
     only: tuple[str, ...] | None = None
-    """Time just these, and the plain loop."""
+    """Time just these contenders, and the plain loop."""
     rounds: PositiveInt = 3
+    """How many times each is timed."""
     prompt_tokens: PositiveInt = 32
+    """The prompts' length."""
 
     def check(self, config: RunConfig) -> None:
         if unknown := set(self.only or ()) - set(self.contenders):

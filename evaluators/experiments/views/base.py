@@ -39,11 +39,17 @@ class RowView(Settings):
     """A table or plot that needs only a study's rows."""
 
     name: str
-    """Of its file."""
+    """The name of its file."""
     detectors: tuple[str, ...] = ("own",)
-    """Their names, `own` for the job's own, or `all`. A watermark that has none of them is shown under its own."""
+    """Whose rows it shows: detectors' names, `own` for the job's own, or `all`.
+
+    A watermark that has none of them is shown under its own.
+    """
     negatives: Literal["unmarked", "human"] = "unmarked"
-    """Human texts are many, so they resolve low rates. Where there are none, unwatermarked answers serve."""
+    """The texts that thresholds are set on. Human texts are many, so they resolve low rates.
+
+    Where there are none, unwatermarked answers serve.
+    """
 
     @abstractmethod
     def show(self, rows: Rows, job: Job, declared: Declared | None = None) -> None: ...

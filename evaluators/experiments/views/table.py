@@ -43,12 +43,13 @@ class TableView(RowView):
     """tables/NAME.md. A label that differs between its lines is a column, and the others are in its title."""
 
     metrics: tuple[str, ...] = Field(min_length=1)
+    """Its columns of figures, each with its 95% interval."""
     labels: tuple[Label, ...] = ()
-    """Columns even where they do not differ."""
+    """Labels that get a column even if all lines share them."""
     sections: tuple[Label, ...] = ()
     """Each value of these has a table of its own."""
     rank_by: str | None = None
-    """The best comes first. Otherwise lines are grouped by their labels."""
+    """The metric to sort by, best first. Without one, lines are grouped by their labels."""
     printed: str | None = None
     """A paper's table, whose figure for the same labels follows each metric.
 

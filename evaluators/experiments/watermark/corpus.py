@@ -33,11 +33,14 @@ UNREAD = (
 
 
 class CorpusExperiment(Experiment):
+    """Measures texts or scores made elsewhere, under the same attacks, perplexity model and metrics."""
+
     attacks: ClassVar[bool] = True
     measures_texts: ClassVar[bool] = True
     higher_is_better: Names = ()
-    """Numeric fields of the file, of which more is better."""
+    """Numeric fields of the file that each become a metric, of which more is better."""
     lower_is_better: Names = ()
+    """The same, for those of which less is better."""
 
     def check(self, config: RunConfig) -> None:
         super().check(config)

@@ -28,8 +28,9 @@ class FalsePositiveExperiment(Study):
     """The texts are the data set's own answers, run together and cut to `length.tokens`. No weights load."""
 
     keys: PositiveInt = 200
+    """How many keys each text is tested under."""
     detectors: tuple[str, ...] = ("z",)
-    """Tested besides the job's own detector, where the rule has them."""
+    """Detectors that are tested besides the job's own, where the rule has them."""
 
     def points(self, config: RunConfig) -> list[RunConfig]:
         return list(map(_without_learning, super().points(config)))

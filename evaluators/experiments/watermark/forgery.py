@@ -56,8 +56,9 @@ class ForgeryExperiment(Study):
     """The forger's texts answer the reference prompts. It then guesses the rule, and forges, on the test prompts."""
 
     forgers: tuple[Forger, ...] = ()
+    """The forgers to try. With none, it measures only how well the rule is recovered."""
     seen: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] = (0,)
-    """The numbers of marked texts to forge from. One above those at hand takes them all."""
+    """The numbers of watermarked texts to forge from. One above those at hand takes them all."""
     strength: PositiveFloat = 4.0
     """β, which the `bias` forger adds to a logit."""
     share: Share = 0.5

@@ -29,7 +29,7 @@ VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 
 
 class Rating(Metric):
-    """A chat model's rating of the answer as it was written. conf/metric/rating.yaml explains the settings."""
+    """A chat model's rating of the answer as it was written, from 1 to 10."""
 
     kind = "rating"
     title: ClassVar[str] = "model-rated quality"
@@ -39,17 +39,31 @@ class Rating(Metric):
     reasons_left_out: ClassVar[tuple[str, ...]] = (UNPARSED, TOO_LONG)
 
     model: str | None = None
+    """The chat model's hub id or folder; with `url`, the server's name for its model."""
     usual_model: str | None = None
+    """The model that runs here if neither `model` nor `url` is given."""
     criteria: str = Field(min_length=1)
+    """The words that follow "Rate the answer below for"."""
     revision: str | None = None
+    """The branch, tag or commit of a model that runs here."""
     dtype: Dtype = "auto"
+    """The precision in which it runs."""
     reply_tokens: PositiveInt = 64
+    """The longest reply of a model that runs here. Raise it for one that must think first."""
     url: str | None = None
+    """An OpenAI-compatible server, such as `http://localhost:8000/v1`. It is sent every prompt and answer."""
     key_variable: str | None = None
+    """The name of the environment variable that holds the server's API key. None sends no key."""
     request: dict[str, Any] = Field(default={"temperature": 0})
+    """More fields of each request. One that is None is left out."""
     concurrency: Concurrency = 8
+    """How many requests are open at a time."""
     timeout: PositiveFloat = 120
+    """The seconds to wait for a reply."""
     retries: NonNegativeInt = 6
+    """How often a request is tried again: after HTTP 408, 409, 429 or 5xx, a timeout, a lost connection, or a reply
+    that is no chat completion.
+    """
 
     @model_validator(mode="after")
     def _names_one_rater(self) -> Self:

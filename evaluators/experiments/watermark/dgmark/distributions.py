@@ -26,6 +26,7 @@ class DistributionView(Settings):
     """A figure that needs a study's texts. Its YAML file lists these under `distributions`."""
 
     name: str
+    """The name of its file."""
 
     def check(self, config: RunConfig) -> None:
         """Refuse a grid point that could not be drawn."""
@@ -38,6 +39,7 @@ class MatchRateView(DistributionView):
     """Histograms of the share of a window's tokens that match, marked and unmarked, after each point's attack."""
 
     window: PositiveInt = 32
+    """The tokens in a window."""
 
     def check(self, config: RunConfig) -> None:
         parity_of(config.watermark)
@@ -73,6 +75,7 @@ class BoxPlotView(DistributionView):
     """A box for each method and control, of each answer's perplexity or length. An empty answer has no perplexity."""
 
     of: Literal["perplexity", "answer_tokens"]
+    """What is measured of each answer."""
 
     def check(self, config: RunConfig) -> None:
         if self.of == "perplexity" and config.judge.path is None:

@@ -19,9 +19,12 @@ NORMAL_THRESHOLDS = {name: float(-ndtri(level)) for name, level in RATES.items()
 
 
 class DgmarkExperiment(WatermarkExperiment):
+    """A watermark study that also measures as dgMARK's paper does, and draws figures from the texts themselves."""
+
     windows: tuple[PositiveInt, ...] = ()
     """Sizes of the window detector that get rows, besides its own."""
     distributions: tuple[DistributionView, ...] = ()
+    """The figures to draw from the texts themselves. See Views, below."""
 
     def check(self, config: RunConfig) -> None:
         super().check(config)
