@@ -1,4 +1,4 @@
-"""`python -m benchmarks.costs generate|short|perplexity|estimates`: the ratios of docs/performance.md.
+"""`python -m benchmarks.costs generate|short|perplexity|estimates`: the ratios of docs/results/performance.md.
 
 They use the small proxy models and C4, each in an empty store.
 """

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.studies [--small] [NAME…]`: the dry runs behind docs/scaling.md, with no download.
+"""`python -m benchmarks.studies [--small] [NAME…]`: the dry runs behind docs/results/performance.md, with no download.
 
 It needs LLaDA's and Dream's files in `checkpoints/`, beside TRACEMARK_DATA. The other models' shapes are below.
 """

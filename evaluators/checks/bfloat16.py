@@ -14,7 +14,7 @@ from tracemark.bench.models.cached_forward import additive, attend
 from tracemark.bench.models.tiny import Tiny, TinyBlock
 from tracemark.evaluators.checks.base import Check
 
-TOLERANCE = 0.08  # of the worst vector's length; docs/models.md compares it with rounding and with planted faults
+TOLERANCE = 0.08  # of the worst vector's length. A CPU's rounding gives at most 0.02; losing one key in 192, over 0.7
 HEAD_WIDTH, BLOCK = 128, 32
 KERNEL_PREFIX = "_scaled_dot_product_"
 FIX = "Set model.dtype=float32 and trainer.precision=32-true, or try another release of torch"
