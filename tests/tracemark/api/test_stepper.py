@@ -179,8 +179,7 @@ def test_on_a_gpu(name, request):
 def test_the_manuals_page_runs_and_its_texts_are_detected(capsys):
     page = (ROOT / "docs" / "own_loop.md").read_text(encoding="utf-8")
     code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
-    trial = re.search(r"`(path = .*?)`", page)[1]
     torch.manual_seed(0)
-    exec(re.sub(r"(?m)^path = .*", trial, code).replace("128, 32", "64, 32"), {})
+    exec(code, {})
     assert capsys.readouterr().out.splitlines() == ["[True, True]"] * 3 + ["[True]"]
     assert tracemark.load_trajectories("listmark.npz").shape == (64, 64)
