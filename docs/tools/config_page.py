@@ -31,9 +31,10 @@ that a command would run with:
 tracemark run experiment=watermark watermark=kgw watermark.strength=3 --cfg job --resolve
 ```
 
-- **Default** is the key's usual value. An option that has another lists it under **Sets**.
+- **Default** is the value in most options. Any other is under the option's **Sets**, where `.KEY` is `GROUP.KEY`.
 - `${KEY}` stands for the value of that key, and `${oc.select:KEY,VALUE}` for VALUE where there is no such key.
-- A key that is shown with `+` is in no file, so Hydra needs the `+` to add it.
+- Hydra needs a `+` before a key that the chosen option's file lacks. Keys shown with `+` are in no file.
+- A group's `recommended` keys are defaults for other groups. To change one, set the key that it names.
 - **Options** names those that have the key, unless all do.
 
 The [glossary](glossary.md) defines the terms."""
@@ -108,15 +109,17 @@ def _group(group: str) -> Iterator[str]:
     yield f"{about} Unless another group chooses, it is `{default.lstrip('_')}`." if default else about
     rows = []
     for option in options:
-        differing = [key for key in keys[option.name] if key.default != usual[key.path, key.meaning].default]
+        own = [key for key in keys[option.name] if RECOMMENDED not in key.path]
+        differing = [key for key in own if key.default != usual[key.path, key.meaning]]
         rows.append([code(option.name), prose(option_meaning(option)), _sets(option, differing)])
     yield table([code(f"{group}="), "Is", "Sets"], rows)
 
     rows = []
     for identity, by_option in sorted(owners.items(), key=lambda each: RECOMMENDED in each[0][0]):
-        key, names = usual[identity], _names(list(by_option), [name for name in keys if keys[name]])
-        written = any(each.written for each in by_option.values())
-        rows.append([_path(key, written), _default(key), key.values, prose(key.meaning), names])
+        key = next(iter(by_option.values()))
+        path = key.path if any(each.written for each in by_option.values()) else f"+{key.path}"
+        names = _names(list(by_option), [name for name in keys if keys[name]])
+        rows.append([code(path), _defaults(by_option, usual[identity]), key.values, prose(key.meaning), names])
     yield table(["Key", "Default", "Values", "Meaning", "Options"], rows)
 
 
@@ -135,22 +138,31 @@ def _nested_classes() -> Iterator[str]:
 
 
 def _plain_table(keys: list[Key]) -> str:
-    rows = [[code(key.path), _default(key), key.values, prose(key.meaning)] for key in keys]
+    rows = [[code(key.path), _shown(key), key.values, prose(key.meaning)] for key in keys]
     return table(["Key", "Default", "Values", "Meaning"], rows)
 
 
-def _usual(by_option: dict[str, Key]) -> Key:
-    ((default, _),) = Counter(key.default for key in by_option.values()).most_common(1)
-    return next(key for key in by_option.values() if key.default == default)
+def _usual(by_option: dict[str, Key]) -> str | None:
+    """The default in more than half of the options, if there is one."""
+    ((default, count),) = Counter(key.default for key in by_option.values()).most_common(1)
+    return default if 2 * count > len(by_option) else None
 
 
-def _path(key: Key, written: bool) -> str:
-    return code(key.path if written else f"+{key.path}")
-
-
-def _default(key: Key) -> str:
-    if key.path.endswith(".name") and key.written and key.default != "null":
+def _defaults(by_option: dict[str, Key], usual: str | None) -> str:
+    """Recommendations are too many for the options' own table, so they are all listed here."""
+    if all(key.default == name for name, key in by_option.items()):
         return "the option's name"
+    parts: list[str] = []
+    for default, key in {key.default: key for key in by_option.values()}.items():
+        if default == usual:
+            parts.insert(0, _shown(key))
+        elif RECOMMENDED in key.path:
+            names = [name for name, other in by_option.items() if other.default == default]
+            parts.append(f"{_shown(key)} for {_names(names, list(by_option))}")
+    return "; ".join(parts) or "the option's own"
+
+
+def _shown(key: Key) -> str:
     if key.default == REQUIRED:
         return "required"
     return code(key.default) if _fits(key) else "see `--cfg job`"
@@ -167,7 +179,7 @@ def _sets(option: Option, differing: list[Key]) -> str:
         if group in groups() and name.lstrip("_") in [each.name for each in options_of(group)]:
             sets.append(f"{group}={name.lstrip('_')}")
     for key in differing:
-        if key.path != f"{option.group}.name":
+        if (key.path, key.default) != (f"{option.group}.name", option.name):
             sets.append(f"{key.path.removeprefix(option.group)}={key.default if _fits(key) else '…'}")
     sets += _flat({key: value for key, value in option.config.items() if key != option.group})
     return " ".join(map(code, sets))

@@ -47,8 +47,10 @@ def keys_of(path: str, node: dict[str, Any], schema: type[BaseModel] | None = No
         meaning = sentence(comments().get(key, "")) if is_commented else field_meaning(kind, name)
         meaning = re.sub(r"\bNone\b", "`null`", meaning)
         inner = _settings_class(field)
-        if inner and not isinstance(value, str):
-            yield from keys_of(key, value or {}, inner)
+        if inner and value is None:
+            continue
+        if inner and isinstance(value, dict):
+            yield from keys_of(key, value, inner)
         elif isinstance(value, dict) and not field and not meaning:
             yield from keys_of(key, value)
         else:
@@ -90,7 +92,7 @@ def _default(field: FieldInfo) -> Any:
     value = field.get_default(call_default_factory=True)
     if isinstance(value, tuple):
         return [type(each).__name__ if isinstance(each, BaseModel) else each for each in value]
-    return None if isinstance(value, BaseModel) else value
+    return {} if isinstance(value, BaseModel) else value
 
 
 def _settings_class(field: FieldInfo | None) -> type[BaseModel] | None:

@@ -28,6 +28,7 @@ SECTIONS = {
 }
 SHOWN_METHODS = {  # these classes have more, which only tracemark calls
     "BlockDecoder": "",
+    "Channel": "idle steering powerless check",
     "Codec": "size template encode decode spell answer_ids",
     "Decoder": "",
     "Denoiser": "hidden logits",
@@ -35,6 +36,7 @@ SHOWN_METHODS = {  # these classes have more, which only tracemark calls
     "Key": "at is_public fingerprint",
     "LoadedModel": "device codec",
     "Model": "make_codec make_denoiser",
+    "Rule": "green cells detectors green_everywhere",
     "SentenceEncoder": "vector",
     "Trajectories": "shape need in_answer rounded noisy save",
     "Watermark": "message_bits detector",
@@ -129,6 +131,7 @@ def _type(attribute: griffe.Attribute) -> str:
         kinds = [str(attribute.annotation)]
     text = " or ".join(code(each) for each in kinds if each)
     is_default = attribute.annotation and "class-attribute" in attribute.labels and attribute.value is not None
+    is_default = is_default and not str(attribute.value).lower().startswith("field(")
     return f"{text} = `{attribute.value}`" if is_default else text
 
 

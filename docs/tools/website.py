@@ -29,6 +29,7 @@ def copy_pages(root: Path) -> None:
     """The README is among them so that its links are checked."""
     shutil.rmtree(root / COPY, ignore_errors=True)
     waiting = [root / "README.md", *root.glob("docs/**/*.md")]
+    broken = []
     while waiting:
         source = waiting.pop()
         copy = place(root, source)
@@ -40,7 +41,13 @@ def copy_pages(root: Path) -> None:
             continue
         text, linked = relinked(root, source)
         copy.write_text(text, encoding="utf-8")
-        waiting += linked
+        for target in linked:
+            if target.exists():
+                waiting.append(target)
+            else:
+                broken.append(f"{source.relative_to(root)} links to {target.relative_to(root)}, which does not exist")
+    if broken:
+        raise SystemExit("\n".join(broken))
 
 
 def place(root: Path, source: Path) -> Path:
@@ -59,8 +66,8 @@ def relinked(root: Path, source: Path) -> tuple[str, list[Path]]:
         if not found[1]:
             return found[0]
         target = Path(os.path.normpath(source.parent / found[1]))
-        if not (target.exists() and root in target.parents):
-            raise SystemExit(f"{source.relative_to(root)} links to {found[1]}, which is not in the repository")
+        if root not in target.parents:
+            raise SystemExit(f"{source.relative_to(root)} links to {found[1]}, which is outside the repository")
         linked.append(target)
         path = Path(os.path.relpath(place(root, target), place(root, source).parent))
         return f"]({path.as_posix()}{found[2] or ''})"
