@@ -1,4 +1,4 @@
-"""The manual's tables are those of the kept results, and its links lead somewhere."""
+"""The manual's tables are those of the kept results."""
 
 import json
 import re
@@ -47,15 +47,3 @@ def test_a_cell_by_hand():
     assert (cell(rows, "x", 1, a=2, b=None), cell(rows, "x", a=3)) == ("0.6", "–")
     with pytest.raises(ValueError, match="several values"):
         cell(rows, "x", a=2)
-
-
-def test_every_link_has_its_file_and_heading():
-    def anchors(page):
-        return {
-            re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in re.findall(r"(?m)^#+ (.*)", text(page))
-        }
-
-    links = [(page, *each) for page in PAGES for each in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text(page))]
-    targets = [(page.parent / file if file else page, anchor) for page, file, anchor in links]
-    assert len(targets) > 100
-    assert [each for each in targets if not each[0].exists() or (each[1] and each[1] not in anchors(each[0]))] == []

@@ -21,8 +21,21 @@ model:
   recommended: # tiny's own default is greedy, under which some watermarks cannot work
     watermarked: {tokens: 128, temperature: 1.0, top_k: 50, repeat_penalty: 1.0, order: random, eos: ban}
 """
-SUBSTITUTES = {r"\b(modernbert|distilroberta|llada)(?=\b|_)": "proxy", r"\bdata=c4\b": "data=builtin"}
-SMALL = {"model": "proxy", "logger": "none", "data.limit": "8", "decoding.eos": "ban", "trainer.learning_rate": "3e-2"}
+SUBSTITUTES = {
+    r"\b(modernbert|distilroberta|llada)\b": "proxy",
+    r"\bdata=c4\b": "data=builtin",
+    "answerdotai/ModernBERT-base": "checkpoint",
+}
+SMALL = {
+    "model": "proxy",
+    "logger": "none",
+    "data.limit": "6",
+    "data.calibration_limit": "0",
+    "human_texts": "0",
+    "decoding.eos": "ban",
+    "trainer.max_steps": "4",
+    "trainer.learning_rate": "3e-2",
+}
 """Set in every `tracemark run`."""
 
 
@@ -69,12 +82,15 @@ class Reader:
         if name == "run":
             kept = [each for each in arguments if each.partition("=")[0] not in SMALL]
             arguments = [*kept, *map("=".join, SMALL.items())]
+        if name == "report":
+            arguments = [*arguments, "--no-figures"]  # they take seconds, and the report's own tests draw them
         reply = self.replies[name] = self.command(name, *arguments)
         assert reply.code == 0, f"tracemark {name} {' '.join(arguments)}\n{reply.err}"
 
 
 @pytest.fixture
-def reader(command, monkeypatch, tmp_path, no_key):
+def reader(command, monkeypatch, tmp_path, no_key, tiny):
+    (tmp_path / "checkpoint").symlink_to(tiny.folder())
     (tmp_path / "conf" / "model").mkdir(parents=True)
     (tmp_path / "conf" / "model" / "proxy.yaml").write_text(TINY.lstrip())
     monkeypatch.setenv("TRACEMARK_CONF", str(tmp_path / "conf"))
@@ -85,13 +101,20 @@ def page(name):
     return (ROOT / name).read_text(encoding="utf-8")
 
 
+def test_the_readme(reader, tmp_path):
+    reader.follow(page("README.md"))
+    assert reader.names["result"].watermarked
+    assert "from 4 runs; 0 jobs failed" in reader.replies["report"].out
+    assert [(line["status"], line["watermarked"]) for line in reader.replies["detect"].lines] == [("ok", False)]
+
+
 def test_the_tutorial(reader, tmp_path):
     reader.follow(page("docs/tutorial.md"))
     assert [reader.names[name].watermarked for name in ("detection", "after_edit", "wrong_key")] == [True, True, False]
 
     rows = [Run(tmp_path / f"outputs/watermarks/{job}").rows[0] for job in range(4)]
     auc = {(row["watermark"], row["attack"]): row["auc"] for row in rows}
-    assert auc["dgmark", "delete"] < auc["dgmark", "none"] == auc["racemark", "delete"] == 1
+    assert auc["dgmark", "delete"] < auc["dgmark", "none"] == 1 == auc["eth", "delete"]
     for path in re.findall(r"`(outputs/\S+)`", page("docs/tutorial.md")):
         assert (tmp_path / path).is_file()
 

@@ -45,9 +45,9 @@ class Trajectories:
     """N responses of L tokens, decoded in T steps. Each scorer asks for the arrays that it reads."""
 
     confidence: np.ndarray | None = None
-    """[N, T, L] the largest probability at each position, before each step's commit."""
+    """[N, T, L] the largest probability at each position, before each step unmasks."""
     commit_step: np.ndarray | None = None
-    """[N, L] of each position's last write, counted from 0."""
+    """[N, L] the step that last unmasked or edited each position, counted from 0."""
     id: np.ndarray | None = None
     """[N] the responses' names. By default they are the row numbers."""
     prompt_ids: np.ndarray | None = None

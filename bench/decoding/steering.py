@@ -86,7 +86,7 @@ class Steering:
         return None
 
     def commit(self, step: Step, candidates: Tensor, chosen: Tensor) -> None:
-        """Hears which of the [B, M] candidates are written. The place to bring `step.state` up to date."""
+        """Hears which of the [B, M] candidates are unmasked. The place to bring `step.state` up to date."""
 
     def _state_bytes(self, tokens: int) -> int:
         """The memory that a sample's state needs, where it grows with the answer and not with the vocabulary."""

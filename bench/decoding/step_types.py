@@ -76,7 +76,7 @@ class Step:
     answer: Tensor
     """[B, L] tokens so far."""
     decoded: Tensor
-    """[B, L] true where a token is committed."""
+    """[B, L] true where a position is unmasked."""
     positions: Tensor
     """[B, M] the masked positions of the current block, from the left.
 

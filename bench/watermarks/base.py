@@ -95,15 +95,15 @@ class Channel(Method):
 
     @property
     def idle(self) -> bool:
-        """True at zero strength, where decoding is that of the unmarked control."""
+        """True at zero strength, where decoding is the same as without a watermark."""
         return False
 
     def powerless(self, length: Length) -> str | None:
-        """Why settings that look valid would leave no mark, if they would."""
+        """Why settings that look valid would leave no watermark, if they would."""
         return "its strength is 0" if self.idle else None
 
     def check(self, rule: Rule, decoding: Decoding) -> None:
-        """Refuse a rule or a decoding under which this channel would leave no mark."""
+        """Refuse a rule or a decoding under which this channel would leave no watermark."""
 
     def check_decoding(self, decoding: Decoding, record: bool = False) -> None:
         """Refuse what no channel of its kind can work with. It is apart from `check`, which users override."""
@@ -137,7 +137,7 @@ class Watermark(Settings):
     channel: Channel
     """Makes decoding favour green tokens."""
     order: PositionOrder | None = None
-    """An order of decoding that the method needs. Its control is decoded in that order too.
+    """An order of decoding that the method needs. Its unwatermarked answers are decoded in that order too.
 
     DiffusionGemma's sampler has no order to set. There, each step's bias is worked out from the left.
     """

@@ -36,13 +36,13 @@ class Evidence:
     """What a detector finds in one text."""
 
     score: float
-    """Higher means more likely marked."""
+    """Higher means more likely watermarked."""
     p_value: float
     """The chance that an unwatermarked text scores at least as high."""
     tokens_scored: int
     """How many tokens the detector counted."""
     marks: np.ndarray
-    """Per token: 1 for the mark, −1 against it, 0 not counted."""
+    """For each token: 1 if it speaks for the watermark, −1 if against it, and 0 if it is not counted."""
     message: int | None = None
     """The number that a multi-bit watermark is read to carry."""
     span: tuple[int, int] | None = None

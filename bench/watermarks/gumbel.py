@@ -28,7 +28,10 @@ class PositionNoise(Rule):
 
     kind = "position"
     period: PositiveInt = 16
-    """Not a published value. A longer period repeats less, and has more offsets to try."""
+    """The positions after which the noise repeats. A longer period gives the detector more offsets to try.
+
+    The default is not a published value.
+    """
 
     def draws(self, key: Key, positions: Ids, tokens: Ids, size: int | None = None) -> Ids:
         slots = lookup(key, "gumbel position", positions % self.period, self.period)

@@ -23,7 +23,10 @@ MOST_CANDIDATES = 1 << 14
 
 @dataclass(frozen=True)
 class Drafts:
-    """One prompt's candidate answers: independent samples without a watermark. The first is the control's."""
+    """One prompt's candidate answers: independent samples without a watermark.
+
+    The first is the answer that the prompt gets in an unwatermarked run.
+    """
 
     prompt: str
     """The prompt that they answer."""

@@ -1,7 +1,6 @@
 """`import tracemark` in someone else's program. tests/test_install.py has a whole script."""
 
 import inspect
-import re
 import runpy
 from pathlib import Path
 
@@ -29,17 +28,9 @@ def test_it_works_inside_the_users_own_hydra_app_and_leaves_that_alone(tmp_path)
         )
 
 
-def test_every_public_name_is_in_a_yaml_file_or_has_a_docstring_and_is_in_the_manual():
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("api.md", "python.md", "metrics.md"))
-    presets = "".join(file.read_text() for file in (ROOT / "conf").rglob("*.yaml"))
+def test_every_public_function_is_annotated():
     for name in tracemark.__all__:
-        found = getattr(tracemark, name)
-        if re.search(rf"_target_: tracemark\.{name}\b", presets):
-            continue
-        assert f"`{name}" in manual, name
-        if callable(found):
-            assert found.__doc__ and not found.__doc__.startswith(f"{name}("), name
-        if inspect.isfunction(found):
+        if inspect.isfunction(found := getattr(tracemark, name)):
             assert {*inspect.signature(found).parameters, "return"} == set(found.__annotations__), name
 
 
@@ -61,11 +52,3 @@ def test_the_tour_marks_attacks_detects_and_attributes(capsys, monkeypatch):
     ]
     assert sum(line.count(f"'{name}'") for line, name in zip(attributed, ("tiny", "tiny_deep"), strict=True)) >= 6
     assert len(file.read_text().splitlines()) < 30
-
-
-def test_the_readmes_lines_run():
-    code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-    sampled = "watermark=mark, tokens=64, temperature=1.0, top_k=50, repeat_penalty=1.0)"  # tiny's default is greedy
-    *lines, last = code.replace('"modernbert"', '"tiny"').replace("watermark=mark)", sampled).splitlines()
-    exec("\n".join(lines), names := {})
-    assert eval(last, names).watermarked

@@ -36,7 +36,7 @@ class DistributionView(Settings):
 
 
 class MatchRateView(DistributionView):
-    """Histograms of the share of a window's tokens that match, marked and unmarked, after each point's attack."""
+    """Histograms of the share of a window's tokens that match, with and without the watermark, after each attack."""
 
     window: PositiveInt = 32
     """The tokens in a window."""
@@ -72,7 +72,10 @@ class MatchRateView(DistributionView):
 
 
 class BoxPlotView(DistributionView):
-    """A box for each method and control, of each answer's perplexity or length. An empty answer has no perplexity."""
+    """A box for each method, and for no watermark, of each answer's perplexity or length.
+
+    An empty answer has no perplexity.
+    """
 
     of: Literal["perplexity", "answer_tokens"]
     """What is measured of each answer."""
