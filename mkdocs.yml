@@ -22,4 +22,34 @@ markdown_extensions:
 
 nav:
   - Home: index.md
+  - Overview and install: repository/README.md
   - Tutorial: tutorial.md
+  - Experiments: [running.md, data.md, models.md, decoding.md, fine_tuning.md, performance.md, scaling.md, sweeps.md, report.md]
+  - Watermarks: [watermarks.md, frontier.md, detect.md, tasks.md, corpus.md, dgmark.md]
+  - Attribution: [attribution.md]
+  - Other kinds of model: [block_causal.md, diffusion_gemma.md]
+  - Your own code: [python.md, own_loop.md, api.md, metrics.md]
+  - Reference:
+      - reference/commands.md
+      - reference/config.md
+      - reference/python.md
+      - reference/methods.md
+      - reference/files.md
+      - reference/statistics.md
+      - reference/glossary.md
+  - Results:
+      - Summary: results/index.md
+      - results/watermarks.md
+      - results/racemark.md
+      - results/false_positives.md
+      - results/attribution.md
+      - results/diffusion_gemma.md
+      - results/diffusion_gemma_watermarks.md
+      - results/block_causal.md
+      - results/performance.md
+      - results/statistics.md
+      - results/checks.md
+  - Contributing:
+      - repository/CONTRIBUTING.md
+      - architecture.md
+      - repository/CHANGELOG.md
