@@ -1,4 +1,4 @@
-"""What the hub did not supply, and why. On a machine without a network, the error names the command to run."""
+"""Errors for downloads that failed. On a machine without a network, the error names the command to run."""
 
 import shlex
 from collections.abc import Callable, Iterator, Sequence

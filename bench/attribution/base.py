@@ -126,6 +126,6 @@ def moments(feature: Feature, trajectories: Trajectories) -> tuple[np.ndarray, n
 
 
 def margins(scores: np.ndarray) -> np.ndarray:
-    """Each candidate's lead over its best rival; with two, that is ℓ_A − ℓ_B and its negative."""
+    """Each candidate's margin over its best rival; with two, that is ℓ_A − ℓ_B and its negative."""
     rivals = [np.delete(scores, column, axis=1).max(1) for column in range(scores.shape[1])]
     return scores - np.stack(rivals, axis=1)

@@ -1,4 +1,4 @@
-"""The answer "none of these" from references alone: could this model have left this trajectory?
+"""The answer "none of these" from references alone: could this model have produced this trajectory?
 
 The test is cross-conformal (Vovk, 2015). Each fold of the model's own trajectories is held out in turn, and a new
 trajectory is ranked among the held-out ones by its strangeness under the same fit.

@@ -1,6 +1,6 @@
 """Replay: feed an observed trajectory through each candidate, and score the agreement.
 
-A step's confidences depend only on the tokens committed before it, however they were chosen.
+A step's confidences depend only on the tokens unmasked before it, however they were chosen.
 So replay holds under sampled decoding, and needs neither the seed nor the sampler's settings.
 """
 

@@ -27,7 +27,7 @@ Size = Annotated[int, Field(gt=0, le=MOST_TOKENS)]
 
 
 class ScheduledStep(NamedTuple):
-    """One step of the schedule: fill `commits` of the positions `start` to `stop`."""
+    """One step of the schedule: unmask `commits` of the positions `start` to `stop`."""
 
     start: int
     stop: int

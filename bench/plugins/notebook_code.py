@@ -1,4 +1,4 @@
-"""What stands for the code of a class that has no file, such as a notebook's."""
+"""What is hashed in place of the source of a class that has no file, such as one defined in a notebook."""
 
 import dis
 import hashlib

@@ -191,7 +191,7 @@ class Bands(Rule):
         return [per_key(exact), Detector("z", partial(self._z, codec), PUBLISHED_Z)]
 
     def _counts(self, codec: Codec | None, key: Key, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """[contexts, bands] of distinct units, and each token's mark. Units with one context share its keyed draw."""
+        """[contexts, bands] of distinct units, and each token's evidence. Units with one context share its draw."""
         band = self.partition(codec).of(ids)
         cell, green = self.cells(key, ids)
         counted = first_uses(cell)

@@ -1,4 +1,4 @@
-"""What a scan must know of a detector, learnt by trying it on random tokens, so that no rule has to declare it.
+"""The properties of a detector that a scan needs. They are measured on random tokens, so no rule declares them.
 
 Neither the user's key nor their text has a part in this. A wrong answer could cost a scan power, but never validity.
 """

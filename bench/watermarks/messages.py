@@ -1,4 +1,4 @@
-"""The number that a multi-bit watermark carries: its range, its draw, and its way to the hooks."""
+"""The number that a multi-bit watermark carries: checking its range, drawing it, and passing it to the hooks."""
 
 from copy import copy
 from numbers import Integral

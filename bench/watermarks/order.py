@@ -1,4 +1,4 @@
-"""The order channel: leave the logits alone, and choose which position is committed."""
+"""The order channel: leave the logits alone, and choose which position is unmasked."""
 
 from __future__ import annotations
 

@@ -121,7 +121,7 @@ def _matching(words: Tensor, step: Step) -> Tensor:
 
 
 def _window_energy(signs: np.ndarray, token: np.ndarray) -> np.ndarray:
-    """For each key, Σ over windows of the squared sum of marks. `signs` is ±1 by [distinct token, key]."""
+    """For each key, Σ over windows of the squared sum of evidence. `signs` is ±1 by [distinct token, key]."""
     energy = np.zeros(signs.shape[1], np.int64)
     for start in range(0, len(token) - WINDOW + 1, STRETCH):
         sums = signs[token[start : start + STRETCH + WINDOW - 1]]

@@ -1,4 +1,4 @@
-"""From a span of the tokens that a detector saw to its place in what the user gave."""
+"""Converts a span of the tokens that a detector saw into a span of the user's own text or token ids."""
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise

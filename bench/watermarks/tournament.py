@@ -73,7 +73,7 @@ class LayerBits(Rule):
         return sliding_window_view(np.append(np.full(self.context, -1), ids), self.context + 1)
 
     def _counted(self, key: Key, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The bits of the first window with each context, and each token's mark. The first layer breaks a tie."""
+        """The bits of the first window with each context, and each token's evidence. The first layer breaks a tie."""
         bits, counted = self.bits(key, ids), first_uses(_names(self._windows(ids)[:, :-1]))
         return bits[counted], np.where(2 * bits.sum(1) + bits[:, 0] > self.layers, 1, -1) * counted
 

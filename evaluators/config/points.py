@@ -1,4 +1,4 @@
-"""A job's config, varied by overrides that lie beneath the user's own. A study's grid is made of these."""
+"""A job's config, varied by overrides over which the user's own take precedence. A study's grid is made of these."""
 
 from collections.abc import Sequence
 from copy import deepcopy

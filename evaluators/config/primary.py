@@ -1,4 +1,4 @@
-"""A user's own primary config, which --config-name chooses, as the overrides that say the same.
+"""A user's own primary config, which --config-name chooses, converted into equivalent overrides.
 
 A study composes each of its points afresh, beneath the user's overrides. So this is how the file reaches them all.
 """

@@ -1,4 +1,4 @@
-"""How good generated answers are: perplexity, with repetition beside it, since loops flatter it."""
+"""How good generated answers are: perplexity, with repetition beside it, since repetition lowers perplexity."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""How a job comes by the bands watermark's table, and keeps it with its run."""
+"""How a job gets the bands watermark's table, and keeps it with its run."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""A study's grid, and what the user's own choices leave of it."""
+"""A study's grid of settings, narrowed by the user's own overrides."""
 
 import json
 import shlex

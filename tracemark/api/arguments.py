@@ -1,4 +1,4 @@
-"""What the calls make of their arguments."""
+"""Checks and converts the arguments of the public calls."""
 
 import os
 import re

@@ -33,7 +33,7 @@ def logits_processor(
 ) -> "LogitsProcessor":
     """A watermark for transformers' own `generate` on DiffusionGemma. It may serve any number of calls.
 
-        processor = tracemark.logits_processor(mark, model)
+        processor = tracemark.logits_processor(watermark, model)
         network.generate(**batch, logits_processor=LogitsProcessorList([processor]))
 
     Args:

@@ -1,4 +1,4 @@
-"""From a step's logits to its draft, draws and entropies, within one more copy of the logits and a little."""
+"""Computes a step's draft, samples and entropies from its logits, in little more memory than one copy of them."""
 
 import math
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""One batch in the user's loop: whole steps, or the hooks and the record beside a sampler of their own.
+"""One batch in the user's loop. It takes whole steps, or watermarks and records the steps of the user's sampler.
 
 Positions count from the answer's first token, and `logits` holds the answers' only.
 """

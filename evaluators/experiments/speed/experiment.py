@@ -1,4 +1,4 @@
-"""`experiment=speed`: our modes against the plain loop and the floor, on the same weights. Nothing is stored."""
+"""`experiment=speed`: our modes against the plain loop and the least possible time. Nothing is stored."""
 
 import shlex
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""`experiment=watermark_forgery`: how well a rule is learnt from marked texts without the key, and forged."""
+"""`experiment=watermark_forgery`: how well a rule is learnt from watermarked texts without the key, and forged."""
 
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
@@ -33,8 +33,8 @@ SEEN = "watermarked texts seen"
 def recovery(watermarked: Sequence[np.ndarray], plain: Sequence[np.ndarray], fresh: Sequence[Cells]) -> Auc | None:
     """The AUC of guessing which cells of fresh texts are green.
 
-    The forger knows the rule's shape, and sees the cells of marked and of unmarked texts but no
-    colour. The guess is how many more marked texts than unmarked ones use a cell. A better forger
+    The forger knows the rule's shape, and sees the cells of watermarked and of unwatermarked texts but no
+    colour. The guess is how many more watermarked texts than unwatermarked ones use a cell. A better forger
     may exist, so this is a floor.
     """
     found = excess(*([text.tolist() for text in texts] for texts in (watermarked, plain)))

@@ -60,7 +60,7 @@ def beside_the_paper(rows: Rows, job: Job, perplexity_model: str | None) -> None
 
 
 def _is_same_method(row: Values, line: Values) -> bool:
-    """Its dgMARK is greedy and unkeyed, and `bands` lacks its predictor, so neither has a twin here."""
+    """Its dgMARK is greedy and unkeyed, and `bands` lacks its predictor, so neither has a counterpart here."""
     if (row["watermark"], row["temperature"], row["decoding"]) != (line["method"], TEMPERATURE, "confidence"):
         return False
     return not line["delta"] or row["strength"] == float(line["delta"]) * TEMPERATURE

@@ -80,9 +80,9 @@ def test_each_section_has_the_chosen_negatives_the_control_and_its_notice():
         assert "Notice on unmarked: it loops." in section
 
 
-def test_one_lossy_mode_is_told_from_the_exact_one():
+def test_one_lossy_mode_is_told_from_uncached_decoding():
     text = written([row("a"), row("a", mode="dual cache")], metrics=["ppl"])
-    assert "| exact | a |" in text and "| dual cache | a |" in text
+    assert "| uncached | a |" in text and "| dual cache | a |" in text
 
 
 @pytest.mark.parametrize(("strength", "is_the_papers"), [(3, True), (1, False)])
