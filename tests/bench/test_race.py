@@ -167,7 +167,7 @@ def test_a_faulty_rewrite_is_named(denoiser, hooks, message):
 
 
 def test_check_rejects_a_false_claim_to_keep_the_law(monkeypatch):
-    monkeypatch.setattr("tracemark.evaluators.checks.distortion.MARKED", 400)
+    monkeypatch.setattr("tracemark.evaluators.checks.distortion.WATERMARKED", 400)
     monkeypatch.setattr("tracemark.evaluators.checks.distortion.UNWATERMARKED", 2000)
     gumbel = Watermark(name="gumbel", rule=PositionNoise(), channel=Gumbel())
     assert "another distribution" in distortion_problem(gumbel, LENGTH, Decoding(temperature=1), 1e-5)

@@ -24,7 +24,7 @@ from scipy.special import bdtrc
 
 @pytest.mark.parametrize("name", quick(PRESETS, "dgmark", "eth", "racemark", "bestof"))
 def test_every_preset_passes_unless_it_has_no_key(command, name, monkeypatch):
-    monkeypatch.setattr("tracemark.evaluators.checks.distortion.MARKED", 150)
+    monkeypatch.setattr("tracemark.evaluators.checks.distortion.WATERMARKED", 150)
     monkeypatch.setattr("tracemark.evaluators.checks.distortion.UNWATERMARKED", 1000)
     failed = failures(command, f"watermark={name}", "length.block=16")
     assert "wrong key" in failed if name == "dgmark_unkeyed" else not failed, failed
