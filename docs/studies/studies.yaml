@@ -1,6 +1,19 @@
 # The studies behind the manual's tables. Each job is `tracemark run -m`, with its study's `shared` overrides first.
 # `pinned` overrides are settings that the kept results had by default. A kept run's overrides are spelt as this
 # version takes them, so that they still give its results.
+# The README's picture. The two replicates share no seed, no key and no draw of prompts.
+curves:
+  shared: >-
+    experiment=watermark_frontier scale=cpu data=c4 mode=dual length.tokens=128 length.block=16 decoding.eos=ban
+    data.limit=16 detector=exact experiment.temperatures=[0.5] experiment.budgets=1.25 experiment.added_strengths=0
+    experiment.watermarks='racemark,eth,dgmark,unigram,bands,synthid'
+    experiment.strengths.order=[1,null] experiment.strengths.bias=[1,2] +experiment.strengths.eth=[1,2,3]
+    +experiment.strengths.racemark=[null,0.45] +experiment.strengths.bands=[1,2] +experiment.strengths.synthid=[30]
+    experiment.grid.attack=["attack=none","attack=delete attack.rate=0.3"]
+  jobs:
+    - seed=0 data.seed=0 key_index=0
+    - seed=1 data.seed=1 key_index=16
+
 racemark:
   pinned: detector=exact
   shared: &long >-
