@@ -3,7 +3,8 @@ site_name: tracemark
 site_description: A benchmark for the provenance of diffusion language models
 docs_dir: build/manual
 site_dir: build/site
-use_directory_urls: false # so that the pages also open from the disk
+use_directory_urls: false # so that the pages also open from the disk; search needs a server
+extra_css: [website.css]
 
 theme:
   font: false # the site fetches nothing from other hosts
@@ -24,7 +25,16 @@ nav:
   - Home: index.md
   - Overview and install: repository/README.md
   - Tutorial: tutorial.md
-  - Experiments: [running.md, data.md, models.md, decoding.md, fine_tuning.md, performance.md, scaling.md, sweeps.md, report.md]
+  - Experiments:
+      - running.md
+      - data.md
+      - models.md
+      - decoding.md
+      - fine_tuning.md
+      - performance.md
+      - scaling.md
+      - sweeps.md
+      - report.md
   - Watermarks: [watermarks.md, frontier.md, detect.md, tasks.md, corpus.md, dgmark.md]
   - Attribution: [attribution.md]
   - Other kinds of model: [block_causal.md, diffusion_gemma.md]

@@ -31,7 +31,8 @@ that a command would run with:
 tracemark run experiment=watermark watermark=kgw watermark.strength=3 --cfg job --resolve
 ```
 
-- **Default** is the value in most options. Any other is under the option's **Sets**, where `.KEY` is `GROUP.KEY`.
+- **Default** is the value in the group's default option, or else in most of those that have the key.
+  Any other value is under the option's **Sets**, where `.KEY` is `GROUP.KEY`.
 - `${KEY}` stands for the value of that key, and `${oc.select:KEY,VALUE}` for VALUE where there is no such key.
 - Hydra needs a `+` before a key that the chosen option's file lacks. Keys shown with `+` are in no file.
 - A group's `recommended` keys are defaults for other groups. To change one, set the key that it names.
@@ -96,17 +97,17 @@ def _general() -> Iterator[str]:
 
 def _group(group: str) -> Iterator[str]:
     options = options_of(group)
-    default = default_options().get(group)
+    default = (default_options().get(group) or "").lstrip("_")
     keys = {option.name: option_keys(option) for option in options}
     owners: dict[tuple[str, str], dict[str, Key]] = {}  # a path may mean different things to different options
     for name, own in keys.items():
         for key in own:
             owners.setdefault((key.path, key.meaning), {})[name] = key
-    usual = {identity: _usual(by_option) for identity, by_option in owners.items()}
+    usual = {identity: _usual(by_option, default) for identity, by_option in owners.items()}
 
     yield f"## `{group}`"
     about = prose(sentence(comments().get(f"defaults.{group}") or comments().get(group, "")))
-    yield f"{about} Unless another group chooses, it is `{default.lstrip('_')}`." if default else about
+    yield f"{about} Unless another group chooses, it is `{default}`." if default else about
     rows = []
     for option in options:
         own = [key for key in keys[option.name] if RECOMMENDED not in key.path]
@@ -142,10 +143,12 @@ def _plain_table(keys: list[Key]) -> str:
     return table(["Key", "Default", "Values", "Meaning"], rows)
 
 
-def _usual(by_option: dict[str, Key]) -> str | None:
-    """The default in more than half of the options, if there is one."""
-    ((default, count),) = Counter(key.default for key in by_option.values()).most_common(1)
-    return default if 2 * count > len(by_option) else None
+def _usual(by_option: dict[str, Key], default_option: str) -> str | None:
+    """The key's value in the group's default option; or else that in more than half of the options."""
+    if default_option in by_option:
+        return by_option[default_option].default
+    ((value, count),) = Counter(key.default for key in by_option.values()).most_common(1)
+    return value if 2 * count > len(by_option) else None
 
 
 def _defaults(by_option: dict[str, Key], usual: str | None) -> str:

@@ -21,6 +21,7 @@ UNSEARCHED = "---\nsearch:\n  exclude: true\n---\n"
 
 def build(root: Path = ROOT) -> None:
     copy_pages(root)
+    shutil.copy(Path(__file__).with_suffix(".css"), root / COPY)
     if subprocess.run([sys.executable, "-m", "zensical", "build", "--strict", "--clean"], cwd=root).returncode:
         raise SystemExit("The site was not built. The lines above say why")
 
@@ -94,3 +95,4 @@ def _in(folder: Path) -> Iterator[Path]:
 
 if __name__ == "__main__":
     build()
+    print("To read and search it: python3 -m http.server --bind 127.0.0.1 --directory build/site")
