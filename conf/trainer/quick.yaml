@@ -1,3 +1,4 @@
+# A short `stand_in` recipe, for the first run.
 defaults: [stand_in, _self_]
 
 max_steps: 24

@@ -71,6 +71,7 @@ class Job:
 
 class Experiment(Settings):
     name: str
+    """Its label in rows and tables."""
     attacks: ClassVar[bool] = False
     attributes: ClassVar[bool] = False
     measures_texts: ClassVar[bool] = False
