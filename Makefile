@@ -6,8 +6,7 @@ MARKS = not slow
 .PHONY: run test test-all lint pytest studies tables
 
 run: .venv/installed
-	$(BIN)/tracemark run
-	$(BIN)/tracemark report outputs/runs --no-figures
+	@$(BIN)/tracemark run
 
 test: lint pytest
 

@@ -82,12 +82,19 @@ hydra:
     dir: outputs/runs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
   sweep:
     dir: outputs/multiruns/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
-  job_logging: # our own messages go to stderr and to this file; other libraries' only to the file
+  job_logging: # our own messages and all errors go to stderr and to this file; libraries' other lines only to the file
     root:
       handlers: [file]
     loggers:
       fontTools: {level: WARNING} # it lists every glyph of a PDF
-  hydra_logging:
+  hydra_logging: # a sweeper's findings are shown; a launcher's list of jobs is not, since each job names itself
+    root:
+      handlers: []
+    loggers:
+      hydra_plugins: {handlers: [console]}
+      hydra_plugins.hydra_joblib_launcher: {level: WARNING}
+      hydra_plugins.hydra_ray_launcher: {level: WARNING}
+      hydra_plugins.hydra_submitit_launcher: {level: WARNING}
     handlers:
       console:
         stream: ext://sys.stderr

@@ -22,7 +22,8 @@ from tracemark.bench.models.tiny import Tiny
 from tracemark.bench.store.stages import Store
 from tracemark.bench.watermarks.keys import DEMO_KEY
 from tracemark.bench.workspace import Workspace
-from tracemark.evaluators.runtime.process import QUIET, prepare_process
+from tracemark.evaluators.runtime.library_logs import QUIET
+from tracemark.evaluators.runtime.process import prepare_process
 
 SHARED = Path(os.environ.get("TRACEMARK_DATA") or Path(__file__).parents[2] / "shared" / "data").resolve()
 prepare_process()

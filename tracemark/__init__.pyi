@@ -144,7 +144,7 @@ from .evaluators.experiments.attribution.views import RocBandView as RocBandView
 from .evaluators.experiments.attribution.views import SpectraView as SpectraView
 from .evaluators.experiments.attribution.views import TokensPerStepView as TokensPerStepView
 from .evaluators.experiments.generate import GenerateExperiment as GenerateExperiment
-from .evaluators.experiments.quickstart import QuickstartExperiment as QuickstartExperiment
+from .evaluators.experiments.quickstart.experiment import QuickstartExperiment as QuickstartExperiment
 from .evaluators.experiments.speed.experiment import SpeedExperiment as SpeedExperiment
 from .evaluators.experiments.train import TrainExperiment as TrainExperiment
 from .evaluators.experiments.views.plot import PlotView as PlotView

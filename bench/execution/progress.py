@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from typing import Any
 
 from tqdm.auto import tqdm
 
@@ -47,6 +48,16 @@ def notices_hidden() -> Iterator[None]:
 
 
 @contextmanager
+def warnings_hidden() -> Iterator[None]:
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
+@contextmanager
 def bars_hidden() -> Iterator[None]:
     token = _shown.set(False)
     try:
@@ -56,16 +67,31 @@ def bars_hidden() -> Iterator[None]:
 
 
 def progress(label: str, total: int, done: int = 0, unit: str = "it", shown: bool = True) -> tqdm:
-    """A bar with the time left, in a terminal or a notebook. In a log file it is redrawn twice a minute."""
-    return tqdm(
-        desc=label,
-        total=total,
-        initial=done,
-        unit=unit,
-        disable=not (shown and _shown.get()),
-        smoothing=0,
-        mininterval=0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30,
-        delay=delay.get(),
-        dynamic_ncols=True,
-        bar_format="{desc}: {percentage:3.0f}%|{bar}| {n:.0f}/{total} {unit}, {remaining} left{postfix}",
-    )
+    """A bar with the time left, in a terminal or a notebook. A log file gets a line a minute, and one at the end."""
+    options: dict[str, Any] = {
+        "desc": label,
+        "total": total,
+        "initial": done,
+        "unit": unit,
+        "disable": not (shown and _shown.get()),
+        "smoothing": 0,
+        "delay": delay.get(),
+    }
+    counted = "{n:.0f}/{total} {unit}, {remaining} left{postfix}"
+    if sys.stderr.isatty() or "ipykernel" in sys.modules:
+        bar_format = "{desc}: {percentage:3.0f}%|{bar}| " + counted
+        return tqdm(**options, mininterval=0.2, dynamic_ncols=True, bar_format=bar_format)
+    return tqdm(**options, mininterval=60, maxinterval=60, file=_Lines(), position=0, bar_format="{desc}: " + counted)
+
+
+class _Lines:
+    """Turns a bar's redrawings into plain lines."""
+
+    def __init__(self) -> None:
+        self.last = ""
+
+    def write(self, text: str) -> None:
+        line = text.strip().replace(", 00:00 left", "")
+        if line and line != self.last and "? left" not in line:  # nothing is done yet
+            self.last = line
+            print(line, file=sys.stderr, flush=True)

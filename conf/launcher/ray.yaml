@@ -9,6 +9,7 @@ hydra:
     ray:
       init:
         include_dashboard: false
+        logging_level: error
       remote:
         num_cpus: 1
         max_retries: 0

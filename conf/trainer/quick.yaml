@@ -1,4 +1,4 @@
-# A short `stand_in` recipe, for the first run.
+# A short `stand_in` recipe: about a minute on a CPU.
 defaults: [stand_in, _self_]
 
 max_steps: 24

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
 from functools import partial
@@ -14,6 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from tracemark.bench.downloads import Offline
 from tracemark.bench.errors import TracemarkError, first_line
+from tracemark.bench.execution.launchers import leads
 from tracemark.bench.execution.progress import log
 from tracemark.bench.execution.signals import RESUMES, Terminated, terminable
 from tracemark.evaluators.config.compose import keys_of
@@ -49,6 +51,8 @@ def task(composed: DictConfig, caller: int | None = None) -> Finished:
     overrides: Any = OmegaConf.to_container(state.overrides.task)  # as typed: reading them would interpolate
     folder = Path(state.runtime.output_dir)
     sweep = InSweep("-".join(home_of(folder).parts[-3:-1]), state.job.num) if state.mode == RunMode.MULTIRUN else None
+    if sweep and leads():
+        log.info("Job %s: %s", state.job.num, shlex.join(overrides))
     try:
         with terminable(), our_app(), chdir(state.runtime.cwd):  # even under hydra.job.chdir, jobs share one store
             with own_hydra() as hydra, explained():

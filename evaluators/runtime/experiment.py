@@ -35,6 +35,10 @@ class Job:
     drawings: list[tuple[Path, Callable[[Path], None]]] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     matrices: list[Matrix] = field(default_factory=list)
+    conclusions: list[str] = field(default_factory=list)
+    """Paragraphs to print in place of the rows, which the report then shows."""
+    report: Path | None = None
+    """The page of a job that writes its own."""
 
     @property
     def workspace(self) -> Workspace:

@@ -68,6 +68,7 @@ def prepared_sweep(hydra: Any, overrides: list[str], name: str = "config") -> It
     with placed(target) as place:
         if not target.dry:
             _name_other_runs(folder, places)
+            log.info("Starting a sweep%s", f" of {len(listed)} jobs" if len(listed) > 1 else "")
         yield _written_to(place, "hydra.sweep.dir", overrides)
 
 

@@ -4,34 +4,18 @@ import ctypes
 import gc
 import io
 import logging
-import os
 import platform
 import sys
-import warnings
 
 from tracemark.bench.execution.progress import delay, log
-
-QUIET = {
-    "TRANSFORMERS_VERBOSITY": "error",
-    "DATASETS_VERBOSITY": "error",
-    "HF_HUB_VERBOSITY": "error",
-    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
-    "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
-    "WANDB_SILENT": "true",
-    "WANDB_ERROR_REPORTING": "false",
-}
-NOISY = (r"lightning\.", r"wandb_workspaces\.")  # they advise on choices that are ours, and not the user's
+from tracemark.evaluators.runtime.library_logs import quieten_libraries
 
 
 def prepare_process() -> None:
     gc.set_threshold(100_000)  # at the default, collections take a good part of the time to import torch
-    for name, value in QUIET.items():
-        os.environ.setdefault(name, value)
+    quieten_libraries()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks α must not end a finished job
         sys.stdout.reconfigure(errors="replace")
-    if not sys.warnoptions:
-        for module in NOISY:
-            warnings.filterwarnings("ignore", module=module)
     delay.set(0)
     logging.raiseExceptions = False  # on a full disk, each line of the log would print a traceback
     if not log.handlers:

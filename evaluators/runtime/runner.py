@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import textwrap
 import time
 from dataclasses import asdict
 from functools import partial
@@ -41,6 +42,8 @@ if TYPE_CHECKING:
 
     from tracemark.bench.workspace import Workspace
     from tracemark.evaluators.runtime.experiment import Experiment, Job
+
+PROSE_WIDTH = 100
 
 
 def run_job(
@@ -230,17 +233,31 @@ def _print_outcome(job: "Job", outcome: Outcome, cost: dict[str, Any], wandb: st
 
     from tracemark.evaluators.results.tables import console, print_rows
 
-    print_rows(outcome.table, outcome.metrics)
+    if job.conclusions:
+        _print_paragraphs(job.conclusions, min(console().width, PROSE_WIDTH))
+    else:
+        print_rows(outcome.table, outcome.metrics)
     files = [name for name in RESULT_FILES if (job.folder / name).exists()]
     drawn = [path.relative_to(job.folder).as_posix() for path, _ in job.drawings]
     lines = {
         "Cost": f"{cost['train_steps']} training steps, {cost['forward_passes']} forward passes, {cost['seconds']} s",
         "Run": str(job.home),
-        "Files": ", ".join(files + job.files + drawn),
+        "Files": None if job.report else ", ".join(files + job.files + drawn),
         "Store": str(job.workspace.store.root),
         "Key": "the public benchmark key" if outcome.provenance.get("public_key") else None,
         "W&B": wandb,
+        "Report": job.report and str(job.report),
     }
+    width = max(len(title) for title, line in lines.items() if line) + 1
     for title, line in lines.items():
         if line:
-            console().print(Text.assemble((f"{title:6}", "bold"), line), soft_wrap=True)
+            console().print(Text.assemble((title.ljust(width), "bold"), line), soft_wrap=True)
+
+
+def _print_paragraphs(paragraphs: list[str], width: int) -> None:
+    for paragraph in paragraphs:
+        print()
+        for line in paragraph.splitlines():
+            indent = "  " if line.startswith("- ") else ""
+            print(textwrap.fill(line, width, subsequent_indent=indent, break_on_hyphens=False))
+    print()

@@ -1,0 +1,1 @@
+"""The first run: attribution and watermarks on small proxy models, with what they show in words."""
