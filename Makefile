@@ -3,12 +3,12 @@ BIN := .venv/bin
 PIP ?= $(BIN)/pip
 MARKS = not slow
 
-.PHONY: run test test-all lint pytest studies tables
+.PHONY: run test test-all lint pytest studies tables docs reference
 
 run: .venv/installed
 	@$(BIN)/tracemark run
 
-test: lint pytest
+test: lint docs pytest
 
 test-all: MARKS =
 test-all: test
@@ -27,6 +27,12 @@ studies: .venv/installed
 
 tables: .venv/installed
 	$(BIN)/python -m docs.studies.tables
+
+docs: .venv/installed
+	$(BIN)/python -m docs.tools.website
+
+reference: .venv/installed
+	$(BIN)/python -m docs.tools.reference
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

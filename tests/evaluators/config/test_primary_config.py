@@ -49,7 +49,7 @@ def points(command, monkeypatch):
 def test_both_halves_of_the_quickstart_run_under_the_file(points):
     write(MINE)
     found = [(each.general.seed, each.values["model"]["name"], each.length.label) for each in points()]
-    assert found == [(7, "tiny", "t16_b8")] * 3
+    assert found == [(7, "tiny", "t16_b8")] * 6
 
 
 def test_a_key_of_the_file_is_not_swept_even_at_its_default_and_the_command_line_beats_it(points):

@@ -2,6 +2,7 @@ import json
 import math
 from itertools import combinations
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pytest
 from rich.console import Console
 from sklearn.metrics import roc_auc_score
 
-from tests.conftest import quick
+from tests.conftest import Run
 from tracemark.bench.attribution.trajectories import load_trajectories
 from tracemark.evaluators.results.tables import markdown, print_rows, write_csv
 
@@ -23,29 +24,29 @@ def assert_aucs_follow_from_scores(result):
             assert row["auc_lo"] <= row["auc"] <= row["auc_hi"]
 
 
-def test_the_quickstart_shows_both_halves_and_repeats_for_free(run):
-    first = run("length.tokens=32", drawn=True)
-    assert {row["experiment"] for row in first.rows} == {"attribution", "watermark"}
-    assert {row.get("watermark") for row in first.rows} >= {"racemark", "dgmark"}
+def test_the_quickstart_shows_both_halves_ends_with_its_report_and_repeats_for_free(run, command):
+    small = ["length.tokens=16", "length.block=8", "data.limit=6", "trainer.max_steps=4"]
+    first = run(*small, drawn=True)
+    scorers = [(row["attribution"], row["control"]) for row in first.rows if row["experiment"] == "attribution"]
+    assert scorers == [("gta", None), ("kernel", None), ("gta", "self"), ("bag_of_tokens", "text")]
+    assert {row.get("watermark") for row in first.rows} == {"unigram", "dgmark", "none"}
     figures = {file.name for file in (first.folder / "figures").iterdir()}
-    assert figures == {"ddm_heatmap.png", "attribution_roc.png", "watermark_roc.png", "marked_text.html"}
+    assert figures >= {"ddm_heatmap.png", "attribution_roc.png", "watermark_roc.png", "marked_text.html"}
     assert all(file.stat().st_size for file in (first.folder / "figures").iterdir())
     assert all(row[name] is None for row in first.rows for name in ("task_accuracy", "task_accuracy_hi"))
     assert (first.rows[0]["ppl"], first.rows[-1]["auc"]) == (None, None)
-    assert (first.cost["train_steps"], first.cost["forward_passes"]) == (2 * 24, (2 * 3 + 2 + 1) * 12 * 32)
+    assert (first.cost["train_steps"], first.cost["forward_passes"]) == (4, (2 * 2 + 3) * 6 * 16)
     assert_aucs_follow_from_scores(first)
-    second = run("length.tokens=32")
-    assert second.rows == first.rows
+
+    with mock.patch("matplotlib.figure.Figure.savefig", lambda _, path: path.touch()):
+        reply = command("run", "model=tiny", "logger=none", *small, f"hydra.run.dir={first.folder}")
+    second, said = Run(first.folder), " ".join(reply.out.split())
+    assert (reply.code, reply.err, second.rows) == (0, "", first.rows)
     assert second.cost["train_steps"] == second.cost["forward_passes"] == second.cost["judge_passes"] == 0
-
-
-@pytest.mark.parametrize(
-    "choice", quick(["sampling=greedy", "detector=window", "watermark.lookahead=2"], "sampling=greedy")
-)
-def test_the_quickstart_takes_settings_that_racemark_would_refuse(run, choice):
-    assert {row.get("watermark") for row in run(choice, "trainer.max_steps=1").rows} & {"racemark", "dgmark"} == {
-        "dgmark"
-    }
+    assert f"has an AUC of {first.rows[1]['auc']:.2f} [" in said and "of 6 texts after 30% of the tokens" in said
+    assert "random weights (tiny)" in said and "small proxy models" not in said
+    page = first.folder / "report" / "report.html"
+    assert said.endswith(f"Report {page}") and ".pending" not in page.read_text()
 
 
 def test_scoring_again_makes_no_forward_pass(run):

@@ -1,8 +1,9 @@
-"""The first run's sentences follow from its rows, whichever way those fall."""
+"""The first run honours overrides, and its sentences follow from its rows, whichever way those fall."""
 
 import numpy as np
 import pytest
 
+from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.quickstart.conclusions import conclusions
 from tracemark.evaluators.results.rows import Row
 from tracemark.evaluators.stats.score_metrics import evaluate
@@ -95,3 +96,33 @@ def test_what_is_missing_or_degenerate_is_said():
     text = said(ppl_ratio=None, tpr_at_1pct=None, notice="9 of 20 answers loop")
     assert "has no TPR" in line(text, "dgMARK has") and "perplexity was not measured" in line(text, "dgMARK has")
     assert line(text, "dgMARK:") == "- dgMARK: 9 of 20 answers loop."
+
+
+def points(*overrides):
+    config = RunConfig.compose(overrides)
+    return config.group("experiment").points(config)
+
+
+@pytest.mark.parametrize(
+    ("override", "watermarks", "attacks"),
+    [
+        ("seed=0", ["unigram", "dgmark"], ["delete", "none"]),
+        ("watermark=kgw", ["kgw"], ["delete", "none"]),
+        ("detector=window", ["dgmark"], ["delete", "none"]),
+        ("attack=shuffle", ["unigram", "dgmark"], ["shuffle", "none"]),
+        ("attack=none", ["unigram", "dgmark"], ["none"]),
+    ],
+)
+def test_a_users_watermark_or_attack_takes_the_place_of_its_own(override, watermarks, attacks):
+    found = [(each.labels()["watermark"], each.attack.label) for each in points(override)]
+    assert found == [("none", "none")] * 2 + [(name, attack) for name in watermarks for attack in attacks]
+
+
+def test_the_cache_is_for_its_own_model_alone():
+    assert [each.decoding.cache for each in points()] == ["none"] * 2 + ["dual"] * 4
+    assert {each.decoding.cache for each in points("model=distilroberta")} == {"none"}
+
+
+def test_kernel_is_left_out_with_a_notice_where_it_lacks_references(caplog):
+    assert [each.scorer.kind for each in points("data.limit=2")[:2]] == ["gta", "gta"]
+    assert "kernel is left out" in caplog.text
