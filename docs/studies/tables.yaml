@@ -127,17 +127,18 @@ forgery:
     Rule recovered (AUC): { show: recovery }
 
 attribution_settings:
-  corner: Candidates, on calibration prompts
+  corner: AUC on calibration prompts
   each:
     study: attribution_settings
     show: val/auc
     model: distilroberta
+    model.dtype: bfloat16
     scenario: cca
     temperature: 0.0
     trainer.max_steps: null
   lines:
-    Two runs: { scenario: ira }
-    Two runs, sampled: { scenario: ira, temperature: 1.0 }
+    Two training runs: { scenario: ira }
+    Two training runs, sampled: { scenario: ira, temperature: 1.0 }
     Steps 80 and 60: { trainer.early_share: 0.75 }
     Steps 80 and 60, sampled: { trainer.early_share: 0.75, temperature: 1.0 }
     Steps 80 and 76: { trainer.early_share: 0.95 }
@@ -151,10 +152,9 @@ attribution_settings:
     A 6-bit copy of step 240: { scenario: quantised, trainer.max_steps: 240, scenario.bits: 6 }
     An 8-bit copy: { scenario: quantised, scenario.bits: 8 }
     ModernBERT with LoRA, steps 80 and 76: { model: modernbert, trainer.early_share: 0.95 }
-    ModernBERT with LoRA, steps 80 and 72: { model: modernbert, trainer.early_share: 0.9 }
   columns:
-    The words: { attribution: bag_of_tokens }
-    GTA on the DDM: { attribution: gta, control: null }
+    Text-only baseline: { attribution: bag_of_tokens }
+    DDM + GTA: { attribution: gta, control: null }
     "`logistic`": { attribution: logistic }
     "`kernel`": { attribution: kernel }
 
@@ -169,17 +169,17 @@ attribution:
     confidence_noise: null
     drift: null
   lines:
-    The words (`bag_of_tokens`): { control: text }
-    GTA on the DDM: { attribution: gta, feature: ddm }
-    GTA on the order alone (`blackbox`): { attribution: blackbox }
+    Text-only baseline: { control: text }
+    DDM + GTA: { attribution: gta, feature: ddm }
+    GTA on the unmasking order (`blackbox`): { attribution: blackbox }
     "`perplexity`": { attribution: perplexity }
     "`logistic`": { attribution: logistic, feature: summaries }
     "`boosted`": { attribution: boosted }
     "**`kernel`**": { attribution: kernel, feature: summaries }
-    "`kernel`, a model against itself": { attribution: kernel, feature: summaries, control: self, n_reference: 64 }
+    "`kernel`, self-control": { attribution: kernel, feature: summaries, control: self, n_reference: 64 }
   columns:
     AUC: { digits: 3 }
-    Lead over the words: { show: auc_over_tokens, digits: 3 }
+    AUC minus the baseline's: { show: auc_over_tokens, digits: 3 }
     Accuracy: { show: accuracy }
 
 attribution_features:
@@ -192,7 +192,7 @@ attribution_features:
     "`kernel`": { attribution: kernel }
   columns:
     DDM: { feature: ddm }
-    Filtered: { feature: filtered }
+    Filtered confidence: { feature: filtered }
     Raw confidence: { feature: confidence }
     Summaries: { feature: summaries }
 
@@ -200,18 +200,18 @@ attribution_pairs:
   corner: AUC
   each: *attribution
   lines:
-    The words: { control: text }
-    GTA on the DDM: { attribution: gta, feature: ddm }
+    Text-only baseline: { control: text }
+    DDM + GTA: { attribution: gta, feature: ddm }
     GTA on filtered confidence: { attribution: gta, feature: filtered }
     GTA on raw confidence: { attribution: gta, feature: confidence }
     "`distance` on the DDM": { attribution: distance, feature: ddm }
-    GTA on the order alone: { attribution: blackbox }
+    GTA on the unmasking order: { attribution: blackbox }
     "`perplexity`": { attribution: perplexity }
     "`kernel`": { attribution: kernel, feature: summaries }
-    Its lead over the words: { attribution: kernel, feature: summaries, show: auc_over_tokens }
+    "`kernel` minus the baseline": { attribution: kernel, feature: summaries, show: auc_over_tokens }
   columns:
     Checkpoints, on CodeAlpaca: { study: attribution_code }
-    Two runs, on GSM8K: { study: attribution_scenarios, scenario: ira }
+    Two training runs, on GSM8K: { study: attribution_scenarios, scenario: ira }
     Two families, on GSM8K: { study: attribution_scenarios, scenario: cma }
 
 attribution_references:
@@ -224,22 +224,22 @@ attribution_references:
     "64": { n_reference: 64 }
     "128": {}
   columns: &three
-    The words: { control: text }
-    GTA on the DDM: { attribution: gta, feature: ddm }
+    Text-only baseline: { control: text }
+    DDM + GTA: { attribution: gta, feature: ddm }
     "`kernel`": { attribution: kernel, feature: summaries }
-    Its lead over the words: { attribution: kernel, feature: summaries, show: auc_over_tokens }
+    "`kernel` minus the baseline": { attribution: kernel, feature: summaries, show: auc_over_tokens }
 
 attribution_defeated:
   corner: AUC
   each: *attribution
   lines:
-    As they are: {}
+    No change: {}
     Rounded to 2 digits: { confidence_digits: 2 }
     Rounded to 1 digit: { confidence_digits: 1 }
     Noise of 0.1 in log-odds: { confidence_noise: 0.1 }
     Noise of 0.3: { confidence_noise: 0.3 }
     Noise of 1: { confidence_noise: 1.0 }
-    Both tuned 4 steps further: { drift: trainer.max_steps=84 }
+    Both fine-tuned 4 steps further: { drift: trainer.max_steps=84 }
   columns: *three
 
 attribution_drift:
@@ -249,6 +249,12 @@ attribution_drift:
     GSM8K → GSM8K: {}
     GSM8K → GSM8K, sampled at temperature 1: { drift: sampling=model }
     GSM8K → CodeAlpaca: { drift: data=code_alpaca }
+  columns: *three
+
+attribution_code_drift:
+  corner: References → test answers
+  each: *attribution
+  lines:
     CodeAlpaca → CodeAlpaca: { study: attribution_code }
     CodeAlpaca → GSM8K: { study: attribution_code, drift: data=gsm8k }
   columns: *three
