@@ -51,6 +51,7 @@ nav:
       - Summary: results/index.md
       - results/watermarks.md
       - results/racemark.md
+      - results/forgery.md
       - results/false_positives.md
       - results/attribution.md
       - results/diffusion_gemma.md

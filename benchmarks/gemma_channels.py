@@ -13,7 +13,6 @@ import torch
 from scipy import stats
 
 from tracemark.bench.decoding.batch import decode_steps, finish
-from tracemark.bench.decoding.per_key_steering import PerKeySteering
 from tracemark.bench.decoding.steering import Steering
 from tracemark.bench.watermarks.keys import Key
 from tracemark.bench.watermarks.race import RaceSteering
@@ -56,9 +55,11 @@ def main(count, presets, overrides):
     for preset in presets:
         own = ["watermark.rule.pair_weight=0"] if preset == "racemark" else []  # a draft has no unmasked neighbours
         watermark = RunConfig.compose(["experiment=watermark", *overrides, f"watermark={preset}", *own]).watermark
-        steering = PerKeySteering([hooks(watermark, key, config.sampler) for key in keys])
-        found = finish(decode_steps(denoiser, prompts, names, config.length, config.decoding, 0, steering))
-        answers = [codec.encode(codec.decode(row)) for row in found["token_ids"]]
+        answers = []
+        for prompt, name, key in zip(prompts, names, keys, strict=True):  # a batch would split the races' block
+            steering = hooks(watermark, key, config.sampler)
+            found = finish(decode_steps(denoiser, [prompt], [name], config.length, config.decoding, 0, steering))
+            answers.append(codec.encode(codec.decode(found["token_ids"][0])))
         tests = map(watermark.detector("exact", codec).test, keys, answers)
         p_values = np.array([each.p_value if each else 1.0 for each in tests])
         share, together = rate(p_values <= 0.01), stats.combine_pvalues(p_values).pvalue

@@ -8,8 +8,9 @@ import yaml
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
+from docs.studies.kept import HERE, matching
 from docs.studies.rerun import OVERRIDE
-from docs.studies.tables import HERE, PAGES, PLACE, cell, rebuilt
+from docs.studies.tables import PAGES, PLACE, cell, rebuilt, table
 
 STUDIES = yaml.safe_load((HERE / "studies.yaml").read_bytes())
 
@@ -43,7 +44,27 @@ def test_a_studys_results_are_of_its_jobs_and_of_a_clean_commit(name):
 
 def test_a_cell_by_hand():
     rows = [{"a": 1, "x": -0.126, "x_lo": -0.2, "x_hi": -0.001}, {"a": 2, "b": "c", "x": 0.5}, {"a": 2, "x": 0.6}]
-    assert cell(rows, "x", a=1) == "−0.13 [−0.20, 0.00]"
-    assert (cell(rows, "x", 1, a=2, b=None), cell(rows, "x", a=3)) == ("0.6", "–")
+    assert cell(matching(rows, "x", a=1), "x") == "−0.13 [−0.20, 0.00]"
+    assert (cell(matching(rows, "x", a=2, b=None), "x", 1), cell(matching(rows, "x", a=3), "x")) == ("0.6", "–")
     with pytest.raises(ValueError, match="several values"):
-        cell(rows, "x", a=2)
+        cell(matching(rows, "x", a=2), "x")
+
+
+def test_replicates_are_pooled_by_hand():
+    def pooled(name, *figures):
+        keys = name, f"{name}_lo", f"{name}_hi"
+        rows = [{"seed": seed, "n_positive": 5, **dict(zip(keys, each, strict=True))} for seed, *each in figures]
+        return cell(rows, name, pooled=True)
+
+    assert pooled("tpr", (0, 0.2, 0, 1), (1, 0.8, 0, 1), (1, 0.8, 0, 1)) == "0.50 [0.19, 0.81]"  # 5 of 10
+    assert pooled("change", (0, 1.0, -2, 7), (1, 3.0, -1, 11)) == "2.00 [−0.50, 7.00]"  # triangles 3-4-5 and 6-8-10
+    assert pooled("ppl_ratio", (0, 1.0, 1 / 8, 8), (1, 4.0, 1 / 4, 64)) == "2.00 [0.35, 11.31]"  # 2 ** (1 ± 5 / 2)
+    with pytest.raises(ValueError, match="several values for one seed"):
+        pooled("tpr", (0, 0.2, 0, 1), (0, 0.8, 0, 1))
+
+
+def test_a_table_of_two_commits_is_refused():
+    lines = {"eth": {"watermark": "eth"}, "racemark": {"watermark": "racemark"}}
+    each = {"study": "forgery", "detector": "exact", "forger": "bias"}
+    with pytest.raises(ValueError, match="mixes commits"):
+        table("", lines, {"Accepted": {"show": "accepted_at_1pct"}}, each)

@@ -1,42 +1,34 @@
-"""The README's picture of the frontier study."""
+"""The README's picture: each watermark's TPR against its cost in perplexity, from the study `curves`."""
 
-from pathlib import Path
 from typing import Any
 
+from docs.studies.kept import HERE, Row, matching, over_replicates
 from tracemark.evaluators.figures.frame import panels
-from tracemark.evaluators.figures.styles import COLOURS
+from tracemark.evaluators.figures.styles import COLOURS, MARKERS
 
-FILE = Path(__file__).parents[1] / "figures" / "frontier.png"
-FOUND, COST, BUDGET = "calibrated_tpr_at_1pct", "ppl_ratio", 1.25
-Row = dict[str, Any]
+FILE = HERE.parent / "figures" / "curves.png"
+TPR, COST = "tpr_at_1pct", "ppl_ratio"
+WATERMARKS = "eth", "racemark", "bands", "unigram", "synthid", "dgmark"
+ATTACKS = {"none": "Unedited", "delete": "After deleting 30% of the tokens"}
 
 
 def draw(rows: list[Row]) -> None:
-    """A line for each mark, best first."""
-    tested = {(row["watermark"], row["attack"]): row for row in rows if "choice" in row}
-    marks = sorted(
-        {mark for mark, _ in tested}, key=lambda m: [tested[m, a].get(FOUND, -1) for a in ("delete", "none")]
-    )
-    with panels(FILE, 2, size=(3.7, 3.3)) as (found, cost):
-        for place, mark in enumerate(marks):
-            clean, cut = tested[mark, "none"], tested[mark, "delete"]
-            if FOUND not in clean:
-                found.text(0, place, "no strength tried fits the budget", va="center", color="grey")
-                continue
-            _point(found, clean, FOUND, place + 0.17, color=COLOURS[0], marker="o", label="as written")
-            _point(found, cut, FOUND, place - 0.17, color=COLOURS[1], marker="s", label="30% deleted")
-            _point(cost, clean, COST, place, color="black", marker="o")
-        for axes, names in ((found, marks), (cost, [""] * len(marks))):
-            axes.set_yticks(range(len(marks)), names)
-            axes.set_ylim(-0.6, len(marks) - 0.4)
-        found.set(xlabel="Share of texts found, at 1% false positives", xlim=(-0.03, 1.03))
-        cost.set(xlabel=f"Perplexity over unmarked (dashed: the budget of {BUDGET})")
-        cost.axvline(1, color="grey", linewidth=0.8)
-        cost.axvline(BUDGET, color="grey", linewidth=0.8, linestyle="--")
-        handles, labels = found.get_legend_handles_labels()
-        found.legend(handles[:2], labels[:2], ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+    with panels(FILE, 2, size=(3.8, 3.3)) as both:
+        for axes, (attack, title) in zip(both, ATTACKS.items(), strict=True):
+            for watermark, colour, marker in zip(WATERMARKS, COLOURS, MARKERS, strict=False):
+                own = matching(rows, TPR, experiment="strengths", watermark=watermark, attack=attack)
+                _curve(axes, own, label=watermark, color=colour, marker=marker)
+            axes.axvline(1, color="grey", linewidth=0.8, linestyle="--")
+            axes.set(title=title, ylim=(-0.03, 1.03), xlabel="Perplexity ratio (1 is as fluent as unwatermarked text)")
+        both[0].set_ylabel("Share detected, at 1% false positives")
+        both[0].figure.legend(*both[0].get_legend_handles_labels(), ncols=len(WATERMARKS), loc="outside lower center")
 
 
-def _point(axes: Any, row: Row, name: str, place: float, **style: str) -> None:
-    reach = [[row[name] - row[f"{name}_lo"]], [row[f"{name}_hi"] - row[name]]]
-    axes.errorbar(row[name], place, xerr=reach, linestyle="", markersize=3.5, elinewidth=1, **style)
+def _curve(axes: Any, rows: list[Row], **style: str) -> None:
+    """Joins the strengths in the order in which they ran, weakest first."""
+    strengths = dict.fromkeys(row.get("strength") for row in rows)
+    costs, tprs = ([over_replicates(matching(rows, name, strength=s), name) for s in strengths] for name in (COST, TPR))
+    x, y = ([each.value for each in figures] for figures in (costs, tprs))
+    x_reach, y_reach = ([[each.down for each in figures], [each.up for each in figures]] for figures in (costs, tprs))
+    axes.errorbar(x, y, y_reach, x_reach, linestyle="", elinewidth=0.8, alpha=0.3, color=style["color"])
+    axes.plot(x, y, markersize=5, linewidth=1.3, **style)

@@ -35,13 +35,13 @@ def _short(value: Any) -> Any:
     return float(f"{value:.6g}") if isinstance(value, float) else value
 
 
-def rerun(name: str, shared: str, jobs: list[str], pinned: str = "") -> list[dict[str, Any]]:
+def rerun(name: str, shared: str, jobs: list[str], pinned: str = "", key: str = KEY) -> list[dict[str, Any]]:
     runs, home = [], Path("outputs/studies", name, f"{datetime.now():%Y-%m-%d-%H-%M-%S}")
     for number, job in enumerate(jobs):
         overrides = re.findall(OVERRIDE, f"{shared} {pinned} {job}")
         overrides += ["logger=none", f"hydra.sweep.dir={home}/{number}"]
         command = [str(Path(sys.executable).with_name("tracemark")), "run", "-m", *overrides]
-        subprocess.run(command, check=True, env=os.environ | {"TRACEMARK_KEY": KEY})
+        subprocess.run(command, check=True, env=os.environ | {"TRACEMARK_KEY": key})
         folders = [file.parent for file in home.glob(f"{number}/*/results.json")]
         runs += [kept(folder) for folder in sorted(folders, key=lambda folder: int(folder.name))]
     return runs

@@ -1,6 +1,11 @@
 # The studies behind the manual's tables. Each job is `tracemark run -m`, with its study's `shared` overrides first.
 # `pinned` overrides are settings that the kept results had by default. A kept run's overrides are spelt as this
 # version takes them, so that they still give its results.
+first_run:
+  key: tracemark public demo key
+  shared: experiment=quickstart
+  jobs: [""]
+
 # The README's picture. The two replicates share no seed, no key and no draw of prompts.
 curves:
   shared: >-
@@ -14,26 +19,6 @@ curves:
     - seed=0 data.seed=0 key_index=0
     - seed=1 data.seed=1 key_index=16
 
-racemark:
-  pinned: detector=exact
-  shared: &long >-
-    experiment=watermark data=c4 length=t256_b32 length.block=16 mode=dual decoding.eos=ban
-    data.calibration_limit=0 keys=64
-  jobs:
-    - data.limit=64 human_texts=200 +experiment.grid.mark=["watermark=racemark watermark.rule.pair_weight=0","watermark=eth watermark.strength=2"]
-      +experiment.grid.attack=["attack=none","attack=shuffle","attack=delete attack.rate=0.3"]
-    - data.limit=32 human_texts=200 +experiment.grid.mark=["watermark=dgmark,listmark"]
-      +experiment.grid.attack=["attack=none","attack=shuffle","attack=delete attack.rate=0.3"]
-
-racemark_paraphrase:
-  pinned: detector=exact
-  shared: *long
-  jobs:
-    - data.limit=64 human_texts=0 +experiment.grid.mark=["watermark=racemark watermark.rule.pair_weight=0","watermark=eth watermark.strength=2"]
-      attack=paraphrase attack.path=HuggingFaceTB/SmolLM2-135M-Instruct attack.growth=1.25
-    - data.limit=32 human_texts=0 +experiment.grid.mark=["watermark=dgmark,listmark"]
-      attack=paraphrase attack.path=HuggingFaceTB/SmolLM2-135M-Instruct attack.growth=1.25
-
 racemark_entropy:
   pinned: detector=exact watermark.rule.pair_weight=0
   shared: >-
@@ -43,7 +28,8 @@ racemark_entropy:
     - mode=dual +experiment.grid.heat=["decoding.temperature=1.0,0.5"]
     - mode=dual_parallel
 
-racemark_curve:
+# Its texts are read by benchmarks/race_messages.py and benchmarks/forgery.py.
+racemark_texts:
   shared: >-
     experiment=watermark_frontier scale=cpu data=c4 mode=dual length.tokens=128 length.block=16 decoding.eos=ban
     data.limit=48 detector=exact experiment.temperatures=[0.5] experiment.budgets=1.25 experiment.added_strengths=0
@@ -79,46 +65,7 @@ forgery:
     - watermark=unigram watermark.strength=1
     - watermark=dgmark watermark.strength=1 length.steps=32,64
 
-# Its kept rows chose one strength on calibration prompts, as release 0.2 did. A rerun gives curves instead,
-# whose rows the frontier's layouts in tables.yaml do not yet read.
-frontier:
-  pinned: detector=exact experiment.temperatures=[1]
-  shared: >-
-    experiment=watermark_frontier scale=cpu mode=dual length.tokens=128 length.block=16
-    decoding.eos=ban data.limit=64 data.calibration_limit=16 experiment.budgets=1.25
-    experiment.strengths.order=[0.5,1,2]
-    experiment.grid.attack=["attack=none","attack=delete attack.rate=0.3"]
-  jobs:
-    - watermark=dgmark,listmark experiment.strengths.bias=[1,2,3] model.dtype=bfloat16
-    - watermark=racemark watermark.rule.pair_weight=0 watermark.strength=null
-      experiment.strengths.bias=[1,2,3] model.dtype=bfloat16
-    - watermark=eth experiment.strengths.bias=[1,2,3] model.dtype=bfloat16
-    - watermark=unigram,tango,kgw,pairmark,gumbel experiment.strengths.bias=[1,2,3]
-    - watermark=pattern_mark experiment.strengths.bias=[0.5,1,2]
-    - watermark=dmark experiment.strengths.bias=[0.25,0.5,1]
-
-# The frontier's best three and dgMARK, at the strengths that it chose.
-leaders:
-  pinned: detector=exact
-  shared: >-
-    experiment=watermark data=c4 mode=dual length.tokens=128 length.block=16 decoding.eos=ban
-    data.limit=64 data.calibration_limit=0 keys=16
-    +experiment.grid.attack=["attack=none","attack=delete attack.rate=0.3"]
-  jobs: &leaders
-    - watermark=unigram watermark.strength=1
-    - watermark=eth watermark.strength=3
-    - watermark=racemark watermark.rule.pair_weight=0
-    - watermark=dgmark watermark.strength=1
-
-paraphrase:
-  pinned: detector=exact
-  shared: >-
-    experiment=watermark data=c4 mode=dual length.tokens=128 length.block=16 decoding.eos=ban
-    data.limit=64 data.calibration_limit=0 keys=16 human_texts=0
-    +experiment.grid.attack=["attack=none","attack=paraphrase attack.path=HuggingFaceTB/SmolLM2-360M-Instruct attack.growth=1.25"]
-  jobs: *leaders
-
-# The default detector beside `exact`, on the same texts. Strengths are the frontier's, which chose none for kgw.
+# The default detector beside `exact`, on the same texts.
 margin:
   shared: >-
     experiment=watermark data=c4 mode=dual length.tokens=128 length.block=16 decoding.eos=ban

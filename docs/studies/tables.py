@@ -3,41 +3,30 @@
 A page marks a table's place with `<!-- table: NAME -->` and `<!-- end -->`, and tables.yaml lays it out.
 """
 
-import json
 import re
-from functools import cache
-from pathlib import Path
+from dataclasses import astuple
 from typing import Any
 
 import yaml
 
 from docs.studies import picture
+from docs.studies.kept import HERE, Row, matching, over_replicates, rows_of
 
-HERE = Path(__file__).parent
 PAGES = [HERE.parents[1] / "README.md", *sorted(HERE.parent.rglob("*.md"))]
 PLACE = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
-Row = dict[str, Any]
+LOOKS = ("digits", "bare", "pooled")
 
 
-@cache
-def rows_of(study: str) -> list[Row]:
-    """Each with its job's overrides, which its own fields beat."""
-    runs = json.loads((HERE / f"{study}.json").read_bytes())
-    given = ([each.partition("=") for each in run["overrides"]] for run in runs)
-    settings = ({key: yaml.safe_load(value) for key, _, value in own} for own in given)
-    return [own | row for run, own in zip(runs, settings, strict=True) for row in run["rows"]]
-
-
-def cell(rows: list[Row], show: str, digits: int = 2, bare: bool = False, **wanted: Any) -> str:
-    """The field `show` of the rows that have the wanted values, where None means absent. They must agree."""
-    found = {
-        _written(row, show, digits, bare)
-        for row in rows
-        if show in row and all(row.get(name) == value for name, value in wanted.items())
-    }
+def cell(rows: list[Row], show: str, digits: int = 2, bare: bool = False, pooled: bool = False) -> str:
+    """The field `show` of rows that agree on it, or else `pooled` over their seeds."""
+    if not rows:
+        return "–"
+    if pooled:
+        rows = [dict(zip((show, f"{show}_lo", f"{show}_hi"), astuple(over_replicates(rows, show)), strict=True))]
+    found = {_written(row, show, digits, bare) for row in rows}
     if len(found) > 1:
-        raise ValueError(f"{show} has several values where {wanted}: {sorted(found)}")
-    return found.pop() if found else "–"
+        raise ValueError(f"{show} has several values: {sorted(found)}")
+    return found.pop()
 
 
 def _written(row: Row, name: str, digits: int, bare: bool) -> str:
@@ -49,12 +38,18 @@ def _written(row: Row, name: str, digits: int, bare: bool) -> str:
 
 
 def table(corner: str, lines: dict[str, Row], columns: dict[str, Row], each: Row) -> str:
-    """A cell's settings are `each`, then its line's, then its column's."""
+    """A cell's settings are `each`, then its line's, then its column's. All cells are of one commit and dtype."""
+    sources = set()
 
-    def filled(study: str, **settings: Any) -> str:
-        return cell(rows_of(study), **settings)
+    def filled(study: str, show: str, **settings: Any) -> str:
+        looks = {name: settings.pop(name) for name in LOOKS if name in settings}
+        rows = matching(rows_of(study), show, **settings)
+        sources.update((row["commit"], row.get("model.dtype")) for row in rows)
+        return cell(rows, show, **looks)
 
     cells = [[filled(**each | line | column) for column in columns.values()] for line in lines.values()]
+    if len(sources) > 1:
+        raise ValueError(f"the table '{corner}' mixes commits or dtypes: {sources}")
     for name, own in [*zip(lines, cells, strict=True), *zip(columns, zip(*cells, strict=True), strict=True)]:
         if set(own) == {"–"}:
             raise ValueError(f"no row has a figure for {name}")
@@ -70,4 +65,4 @@ def rebuilt(page: str) -> str:
 if __name__ == "__main__":
     for file in PAGES:
         file.write_text(rebuilt(file.read_text(encoding="utf-8")), encoding="utf-8")
-    picture.draw(rows_of("frontier"))
+    picture.draw(rows_of("curves"))

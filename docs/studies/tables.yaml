@@ -1,34 +1,4 @@
 # A cell shows the field `show` of the rows of `study` that have its other settings. Null means that a field is absent.
-racemark_quality:
-  corner: Preset
-  each: { study: racemark }
-  lines:
-    unmarked: { watermark: none, n_texts: 64 }
-    racemark: { watermark: racemark }
-    eth: { watermark: eth }
-    dgmark: { watermark: dgmark }
-    listmark: { watermark: listmark }
-  columns:
-    Texts: { show: n_texts }
-    Perplexity: { show: ppl, digits: 1 }
-    Over the control's: { show: ppl_ratio }
-    Distinct bigrams: { show: distinct_bigrams, digits: 3 }
-
-racemark_found:
-  corner: TPR at 1% FPR
-  each: { study: racemark, show: tpr_at_1pct, detector: exact, negatives: unmarked }
-  lines:
-    racemark: { watermark: racemark }
-    eth: { watermark: eth }
-    dgmark: { watermark: dgmark }
-    dgmark, `window`: { watermark: dgmark, detector: window, negatives: human }
-    listmark: { watermark: listmark }
-  columns:
-    Clean: { attack: none }
-    30% deleted: { attack: delete }
-    Sentences shuffled: { attack: shuffle }
-    Paraphrased: { study: racemark_paraphrase, attack: paraphrase }
-
 racemark_pasted:
   corner: Detector
   each: { study: margin, watermark: racemark, attack: paste }
@@ -45,31 +15,15 @@ racemark_entropy:
   lines:
     Temperature 1: {}
     Temperature 0.5: { temperature: 0.5 }
-    Temperature 1, with a threshold of 0.9: { mode: dual cache + threshold 0.9 }
   columns:
     TPR at 1% FPR: { show: tpr_at_1pct }
-    Perplexity over the control's: { show: ppl_ratio }
-
-racemark_curve:
-  corner: Watermark and strength
-  each: { study: racemark_curve, experiment: strengths, attack: none }
-  lines:
-    "`racemark`, null": { watermark: racemark, strength: null }
-    "`racemark`, 0.3": { watermark: racemark, strength: 0.3 }
-    "`racemark`, 0.45": { watermark: racemark, strength: 0.45 }
-    "`eth`, 2": { watermark: eth, strength: 2.0 }
-    "`eth`, 3": { watermark: eth, strength: 3.0 }
-  columns:
-    Perplexity over unwatermarked: { show: ppl_ratio }
-    Change in distinct bigrams: { show: bigram_change }
-    TPR at 1% FPR: { show: tpr_at_1pct }
-    After 30% deletion: { show: tpr_at_1pct, attack: delete }
+    Perplexity ratio: { show: ppl_ratio }
 
 racemark_diversity:
   corner: Self-BLEU under one key
   each: { study: racemark_diversity, watermark: racemark, show: self_bleu, digits: 3 }
   lines:
-    Null strength: { strength: null }
+    Distortion-free: { strength: null }
     Strength 0.45: { strength: 0.45 }
   columns:
     Unwatermarked: { show: unmarked_self_bleu }
@@ -80,45 +34,21 @@ racemark_task:
   corner: Preset
   each: { study: racemark_task }
   lines:
-    racemark: { watermark: racemark }
-    dgmark: { watermark: dgmark }
-  columns:
-    TPR at 1% FPR: { show: tpr_at_1pct }
-    Accuracy: { show: task_accuracy }
-    Change from unmarked: { show: task_accuracy_change }
-
-leaders:
-  corner: Found at 1% FPR
-  each: { study: leaders, show: tpr_at_1pct, detector: exact, attack: none, negatives: unmarked }
-  lines: &leaders
-    "`eth`": { watermark: eth }
-    "`unigram`": { watermark: unigram }
     "`racemark`": { watermark: racemark }
     dgMARK: { watermark: dgmark }
   columns:
-    Perplexity over unmarked: { show: ppl_ratio }
-    Clean: {}
-    30% deleted: { attack: delete }
-    Paraphrased: { study: paraphrase, attack: paraphrase }
-    Meaning kept by the paraphrase: { study: paraphrase, attack: paraphrase, show: meaning_kept }
-
-leaders_dgmark:
-  corner: dgMARK's AUC
-  each: { study: leaders, show: auc, watermark: dgmark, negatives: unmarked }
-  lines:
-    "`exact`": { detector: exact }
-    "`window`": { detector: window }
-  columns:
-    Clean: { attack: none }
-    30% deleted: { attack: delete }
-    Paraphrased: { study: paraphrase, attack: paraphrase }
+    TPR at 1% FPR: { show: tpr_at_1pct }
+    Accuracy: { show: task_accuracy }
+    Change from unwatermarked: { show: task_accuracy_change }
 
 forgery:
-  corner: Accepted at 1% FPR
+  corner: Share detected at 1% FPR
   each: { study: forgery, detector: exact, forger: bias, length.steps: 32, show: accepted_at_1pct }
   lines:
-    <<: *leaders
-    dgMARK, one token a step: { watermark: dgmark, length.steps: 64 }
+    "`eth`, strength 3": { watermark: eth }
+    "`unigram`, strength 1": { watermark: unigram }
+    dgMARK, strength 1: { watermark: dgmark }
+    The same, one token a step: { watermark: dgmark, length.steps: 64 }
   columns:
     Genuine texts: { show: genuine_accepted_at_1pct }
     Forged by `chain`: { forger: chain }
@@ -259,46 +189,6 @@ attribution_code_drift:
     CodeAlpaca → GSM8K: { study: attribution_code, drift: data=gsm8k }
   columns: *three
 
-frontier:
-  corner: Preset
-  each: { study: frontier, experiment: watermark, attack: none }
-  lines:
-    "`eth`": { watermark: eth }
-    "`unigram`": { watermark: unigram }
-    "`racemark`": { watermark: racemark }
-    "`tango`": { watermark: tango }
-    "`dgmark`": { watermark: dgmark }
-    "`listmark`": { watermark: listmark }
-    "`pairmark`": { watermark: pairmark }
-    "`pattern_mark`": { watermark: pattern_mark }
-    "`dmark`": { watermark: dmark }
-  columns:
-    Strength: { show: strength }
-    Detector: { show: detector }
-    Perplexity: { show: ppl, digits: 1, bare: true }
-    Over unmarked: { show: ppl_ratio }
-    Change in distinct bigrams: { show: bigram_change }
-    Found at 1% FPR: { show: calibrated_tpr_at_1pct }
-    After 30% deletion: { show: calibrated_tpr_at_1pct, attack: delete }
-
-frontier_over:
-  corner: On calibration prompts
-  each: { study: frontier, experiment: strengths }
-  lines:
-    "`gumbel`, which has no strength": { watermark: gumbel }
-    "`kgw` at 1": { watermark: kgw, strength: 1.0 }
-  columns:
-    Perplexity over unmarked: { show: val/ppl_ratio }
-
-headline_marks:
-  corner: Watermark
-  each: { study: frontier, experiment: watermark, attack: none }
-  lines: *leaders
-  columns:
-    Perplexity over unmarked: { show: ppl_ratio }
-    Found at 1% false positives: { show: calibrated_tpr_at_1pct }
-    After 30% deletion: { show: calibrated_tpr_at_1pct, attack: delete }
-
 headline_attribution:
   corner: Scorer
   each: *attribution
@@ -337,33 +227,36 @@ false_positives:
     CodeAlpaca, worst key: { data: code_alpaca, show: worst_key_fpr }
 
 margin:
-  corner: TPR at a stated
+  corner: Watermark, and its strength
   each: { study: margin, attack: none, negatives: unmarked }
   lines:
-    "`eth`": { watermark: eth }
-    "`racemark`": { watermark: racemark }
-    "`unigram`": { watermark: unigram }
-    "`tango`": { watermark: tango }
+    "`eth`, 3": { watermark: eth }
+    "`racemark`, distortion-free": { watermark: racemark }
+    "`unigram`, 1": { watermark: unigram }
+    "`tango`, 1": { watermark: tango }
     "`gumbel`": { watermark: gumbel }
-    "`dgmark`": { watermark: dgmark }
-    "`listmark`": { watermark: listmark }
-    "`pairmark`": { watermark: pairmark }
-    "`pattern_mark`": { watermark: pattern_mark }
-    "`dmark`": { watermark: dmark }
-    "`kgw`": { watermark: kgw }
+    "`dgmark`, 1": { watermark: dgmark }
+    "`listmark`, 1": { watermark: listmark }
+    "`pairmark`, 1": { watermark: pairmark }
+    "`pattern_mark`, 0.5": { watermark: pattern_mark }
+    "`dmark`, 0.25": { watermark: dmark }
+    "`kgw`, 1": { watermark: kgw }
   columns:
-    1%, `exact`: { detector: exact, show: tpr_at_1pct }
-    1%, `per_key`: { detector: per_key, show: tpr_at_1pct }
-    0.1%, `exact`: { detector: exact, show: tpr_at_0p1pct }
-    0.1%, `per_key`: { detector: per_key, show: tpr_at_0p1pct }
+    Perplexity ratio: { show: ppl_ratio }
+    TPR at 1%, `exact`: { detector: exact, show: tpr_at_1pct }
+    At 1%, `per_key`: { detector: per_key, show: tpr_at_1pct }
+    At 0.1%, `exact`: { detector: exact, show: tpr_at_0p1pct }
+    At 0.1%, `per_key`: { detector: per_key, show: tpr_at_0p1pct }
 
 toy_gemma:
-  corner: Preset, and δ
+  corner: Watermark, and its strength
   each: { study: toy_gemma }
   lines:
     unwatermarked: { watermark: none }
     "`unigram`, 1": { watermark: unigram, strength: 1.0 }
     "`unigram`, 4": { watermark: unigram, strength: 4.0 }
+    "`eth`, 1": { watermark: eth, strength: 1.0 }
+    "`eth`, 4": { watermark: eth, strength: 4.0 }
   columns:
     TPR at 1% FPR: { show: tpr_at_1pct }
     AUC: { show: auc }
@@ -375,14 +268,14 @@ toy_gemma_attribution:
   each: { study: toy_gemma_attribution, control: null }
   lines:
     Text-only baseline: { control: text }
-    GTA on the DDM: { attribution: gta }
+    DDM + GTA: { attribution: gta }
     "`bag_of_drafts`": { attribution: bag_of_drafts }
     "`kernel`": { attribution: kernel }
-    GTA, a model against itself: { attribution: gta, control: self }
-    "`kernel`, a model against itself": { attribution: kernel, control: self }
+    DDM + GTA, self-control: { attribution: gta, control: self }
+    "`kernel`, self-control": { attribution: kernel, control: self }
   columns:
     AUC: { show: auc }
-    Over the text-only baseline: { show: auc_over_tokens }
+    AUC minus the baseline's: { show: auc_over_tokens }
 
 gemma_sampler:
   corner: Preset and sampler

@@ -44,7 +44,7 @@ class QuickstartExperiment(Experiment):
     beside: str = ""
     """A second watermark. Setting a watermark, one of its keys or a detector drops it."""
     edit: str = ""
-    """The attack that each watermark faces, besides none."""
+    """The attack that each watermark faces, besides none. Setting `attack=` drops it."""
 
     def points(self, config: RunConfig) -> list[RunConfig]:
         """The attribution half comes first, and the watermark half's own point, with no attack, last."""
@@ -69,9 +69,10 @@ class QuickstartExperiment(Experiment):
         if self.beside and not _sets(config, WATERMARK_KEYS):
             watermarks.insert(0, [*_without(half, WATERMARK_KEYS), *shlex.split(self.beside)])
         attacked, unattacked = PointComposer(config), PointComposer(_leaving_out(config, ("attack",)))
+        edit = [] if "attack" in keys_of(config.overrides) else shlex.split(self.edit)
         points = []
         for overrides in watermarks:
-            points += [attacked.point([*overrides, *shlex.split(self.edit)]), unattacked.point(overrides)]
+            points += [attacked.point([*overrides, *edit]), unattacked.point(overrides)]
         return list({point.digest: point for point in points}.values())
 
     def resolve(self, config: RunConfig) -> list[RunConfig]:

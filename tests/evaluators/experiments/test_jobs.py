@@ -46,7 +46,7 @@ def test_the_quickstart_shows_both_halves_ends_with_its_report_and_repeats_for_f
     assert f"has an AUC of {first.rows[1]['auc']:.2f} [" in said and "of 6 texts after 30% of the tokens" in said
     assert "random weights (tiny)" in said and "small proxy models" not in said
     page = first.folder / "report" / "report.html"
-    assert said.endswith(f"Report {page}") and ".pending" not in page.read_text()
+    assert said.endswith(f"Report {page}") and "/.pending" not in page.read_text()
 
 
 def test_scoring_again_makes_no_forward_pass(run):
