@@ -1,5 +1,6 @@
 """Converts a span of the tokens that a detector saw into a span of the user's own text or token ids."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
@@ -7,6 +8,12 @@ from tracemark.bench.data.padding import kept_parts
 from tracemark.bench.models.codec import Codec
 
 Span = tuple[int, int]
+
+
+def pieces_in(span: Span, pieces: Sequence[str]) -> Span:
+    """The [start, end) of the pieces that hold those characters."""
+    ends = list(accumulate(map(len, pieces)))
+    return bisect_right(ends, span[0]), bisect_left(ends, span[1]) + 1
 
 
 def character_span(codec: Codec, text: str, token_ids: Sequence[int], span: Span) -> Span:

@@ -1,5 +1,6 @@
 """The lines of samples.jsonl, and the colouring of tokens that every viewer shows."""
 
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from tracemark.bench.generation import Generation
 from tracemark.bench.models.codec import Codec
 from tracemark.bench.watermarks.detectors import Detector, Evidence
+from tracemark.bench.watermarks.spans import character_span
 
 SHOWN = 8  # samples of each generation that also carry what the viewers draw
 
@@ -20,7 +22,7 @@ class Coloured(NamedTuple):
 
 
 def colour(codec: Codec, text: str, evidence: Evidence | None, pieces: list[str] | None = None) -> Coloured:
-    """A detector sees the text tokenised afresh, so each piece takes the mark of the token in which it starts.
+    """A detector sees the text tokenised afresh, so each piece takes the evidence of the token in which it starts.
 
     By default the pieces are those tokens. A generated answer's own may differ from them.
     """
@@ -41,11 +43,37 @@ def coloured_answer(generation: Generation, index: int, detector: Detector | Non
     return colour(codec, text, evidence, pieces), evidence
 
 
-def sample_lines(generation: Generation, detector: Detector | None = None) -> list[dict[str, Any]]:
+def detection(
+    codec: Codec, text: Coloured, token_ids: Sequence[int], detector: Detector, evidence: Evidence | None
+) -> dict[str, Any]:
+    """One of a line's `detections`. Its `span` is in characters."""
+    found: dict[str, Any] = {"detector": detector.name, "marks": text.marks}
+    if evidence:
+        found |= {"tokens_scored": int(evidence.tokens_scored), "p_value": float(evidence.p_value)}
+        if evidence.span:
+            found["span"] = list(map(int, character_span(codec, "".join(text.pieces), token_ids, evidence.span)))
+        if evidence.message is not None:
+            found["message"] = int(evidence.message)
+    return found
+
+
+def answer_detection(generation: Generation, index: int, detector: Detector) -> dict[str, Any]:
+    """Of an answer as it was generated."""
+    codec, (coloured, evidence) = generation.codec, coloured_answer(generation, index, detector)
+    return detection(codec, coloured, codec.encode(generation.texts[index]), detector, evidence)
+
+
+def sample_lines(
+    generation: Generation, detector: Detector | None = None, watermark: str | None = None
+) -> list[dict[str, Any]]:
+    """`watermark` is the one that the detector tests for, if the answers do not carry it."""
     lines = [generation.sample(index) | {"generation": generation.name} for index in range(len(generation.examples))]
     if generation.watermark != "none":
         for line, key in zip(lines, generation.keys, strict=False):
             line["key_index"] = key.index
     for index, line in enumerate(lines[:SHOWN]):
-        line |= coloured_answer(generation, index, detector)[0]._asdict()
+        line |= coloured_answer(generation, index, None)[0]._asdict()
+        if detector:
+            found = answer_detection(generation, index, detector) | {"watermark": watermark or generation.watermark}
+            line |= {"marks": found["marks"], "detections": [found]}
     return lines

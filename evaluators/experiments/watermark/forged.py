@@ -96,7 +96,7 @@ class ForgedTexts:
             metrics = {"detector": detector.name, **acceptance(detector, evidence)}
             metrics |= acceptance(detector, [detector.test(config.key, ids) for ids in genuine], "genuine_accepted")
             rows.append(figures.added_to(Row(values | metrics, Scores(names, np.ones(len(names), bool), scores), key)))
-        return Outcome(rows, sample_lines(texts, detectors[0]))
+        return Outcome(rows, sample_lines(texts, detectors[0], self.watermark.name))
 
     def _seen(self) -> tuple[list[list[int]], list[list[int]]]:
         """The watermarked texts that the forger sees, and all the unwatermarked ones."""

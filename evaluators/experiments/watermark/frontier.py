@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Annotated, ClassVar
 
 from pydantic import BeforeValidator, Field
@@ -21,15 +22,16 @@ from tracemark.evaluators.experiments.watermark.curves.costs import Cost
 from tracemark.evaluators.experiments.watermark.curves.detector_choice import choose_detector
 from tracemark.evaluators.experiments.watermark.curves.sweep import StrengthSweep
 from tracemark.evaluators.experiments.watermark.decoded import decoded_inputs
+from tracemark.evaluators.experiments.watermark.detection import SIDES
 from tracemark.evaluators.experiments.watermark.exports import save_texts
 from tracemark.evaluators.experiments.watermark.paper_protocol import beside_the_paper
 from tracemark.evaluators.experiments.watermark.passages import Passage
+from tracemark.evaluators.experiments.watermark.shown_answers import ShownAnswers
 from tracemark.evaluators.experiments.watermark.tokens_needed import tokens_needed
 from tracemark.evaluators.quality.step_costs import why_null
 from tracemark.evaluators.report.job import write_job_report
 from tracemark.evaluators.results.curves import CURVES, KL, PERPLEXITY, StoredCurve, write_curves
 from tracemark.evaluators.results.rows import Outcome
-from tracemark.evaluators.results.samples import sample_lines
 from tracemark.evaluators.results.tables import grouped
 from tracemark.evaluators.runtime.experiment import Job, Study, Work
 from tracemark.evaluators.runtime.inputs import Input
@@ -54,11 +56,15 @@ class FrontierExperiment(Study):
     cost: str = PERPLEXITY
     """What the budgets are on: `ppl_ratio`, `kl`, or the name of a metric that has a direction."""
     budgets: Budgets | None = None
-    """Multiples of the reference's perplexity; nats a token; or how much worse than the reference's a metric may be."""
+    """The costs at which the curves are read: multiples of the unwatermarked perplexity, nats a token for `kl`, or how
+    much worse than without a watermark a metric may be.
+
+    None is [1.1, 1.25, 1.5], and for `kl` [0.1, 0.25, 0.5].
+    """
     bigram_drop: Annotated[float, Field(ge=0, le=1)] = 0.03
     """How far the share of distinct bigrams may fall below the reference's before a curve ends."""
     strengths: dict[str, Strengths] = Field(default_factory=dict)
-    """To try, by a watermark's name; or by its channel's kind, if its preset lists none."""
+    """The strengths to try, by a watermark's name; or by its channel's kind, if its preset lists none."""
     added_strengths: Annotated[int, Field(ge=0, le=MOST_ADDED)] = 2
     """The most that a watermark is given besides, where a budget lies outside its curve."""
 
@@ -83,7 +89,7 @@ class FrontierExperiment(Study):
         config.check_cache()
         if not config.watermark:
             raise TracemarkError(
-                "the frontier compares watermarks, and watermark=none is none. Name one, or leave it out"
+                "this study compares watermarks, so it cannot take watermark=none. Name one, or leave it out"
             )
         Cost(self.cost).check(config)
         _ = self.read_at
@@ -132,12 +138,14 @@ class FrontierExperiment(Study):
         job.fetch(self.inputs([point for each in sweeps for point in each.points]))
         self._decode(sweeps)
         outcome, measured, stored = Outcome(), Outcome(), dict[str, StoredCurve]()
+        shown = ShownAnswers()
         for sweep in sweeps:
-            curves = _curves(sweep, measured)
+            curves = _curves(sweep, measured, shown)
             outcome.rows += [curve.budget_row(budget) for budget in self.read_at for curve in curves]
             stored |= {curve.labels["curve"]: curve.stored(self.read_at) for curve in curves}
             sweep.shared.forget_scores()
         outcome.extend(measured)
+        outcome.samples += shown.lines
         outcome.drop_repeats()
         save_texts(job, (each.evals[0].split for each in sweeps), (one for each in sweeps for one in each.evals))
         beside_the_paper(outcome.table, job, sweeps[0].points[0].judge.path)
@@ -148,8 +156,8 @@ class FrontierExperiment(Study):
         return outcome
 
 
-def _curves(sweep: StrengthSweep, outcome: Outcome) -> list[AttackCurve]:
-    """One for each attack. The strengths' rows, their samples and their control go into `outcome`."""
+def _curves(sweep: StrengthSweep, outcome: Outcome, shown: ShownAnswers) -> list[AttackCurve]:
+    """One for each attack. The strengths' rows and their control go into `outcome`, and their answers into `shown`."""
     choice = choose_detector([each for rung in sweep.on_curve() or sweep.rungs for each in rung.evals])
     detectors, rows = [choice.detector(rung.first) for rung in sweep.rungs], []
     prefixes = defaultdict[str, dict[int, list[Passage]]](dict)
@@ -159,11 +167,11 @@ def _curves(sweep: StrengthSweep, outcome: Outcome) -> list[AttackCurve]:
         shared["detector_choice"] = choice.how
         own = (each.row(detector) for each in rung.evals)
         rows.append([replace(row, values=row.values | shared) for row in own])
-        outcome.samples += sample_lines(first.tested("marked"), detector)
+        for evaluation, side in product(rung.evals, SIDES):
+            shown.add(evaluation, side, [detector])
     curves = [AttackCurve(sweep, attack, detectors, own) for attack, own in enumerate(zip(*rows, strict=True))]
     first = sweep.rungs[0].first
     outcome.rows += [*(row for curve in curves for row in curve.strength_rows()), first.control_row()]
-    outcome.samples += sample_lines(first.tested("unmarked"), detectors[0])
     outcome.extend(
         Outcome(provenance={"data": {first.split.label: first.split.provenance()}, **first.config.watermarking()})
     )

@@ -111,7 +111,7 @@ class TaskEval:
         rows[-1] = with_step_costs(rows[-1], config, control["test"].generation)
         samples = []
         for graded in [watermarked["test"], control["test"]] if watermarked else [control["test"]]:
-            lines = sample_lines(graded.generation, detector)
+            lines = sample_lines(graded.generation, detector, watermark.name if watermark else None)
             samples += [line | {"task": self.task.name, "verdict": graded.verdicts[line["id"]]} for line in lines]
         return Outcome(rows, samples, {"data": {self.task.name: about}, **config.watermarking()})
 
@@ -175,9 +175,12 @@ class TaskEval:
 
 
 class TaskExperiment(Study):
+    """Measures a task's accuracy with a watermark and without, and how well those same answers are detected."""
+
     prompts_from = "task"
     measures_texts: ClassVar[bool] = True
     views: tuple[RowView, ...] = ()
+    """The tables and figures to make. See Views, below."""
 
     def check(self, config: RunConfig) -> None:
         super().check(config)

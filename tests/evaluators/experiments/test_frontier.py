@@ -227,7 +227,7 @@ def test_the_tokens_needed_by_hand():
     ("settings", "cause"),
     [
         ("judge.path=null", "judge.path names no model"),
-        ("watermark=none", "watermark=none is none"),
+        ("watermark=none", "cannot take watermark=none"),
         ("+experiment.strengths.kwg=[1]", "kwg names no watermark"),
         ("watermark=racemark +experiment.strengths.race=[1]", "race names no watermark"),
         ("watermark.strength=1 +experiment.strengths.kgw=[2]", "watermark.strength fixes"),
