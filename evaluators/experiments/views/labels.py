@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 from tracemark.bench.attacks.base import with_amount
 from tracemark.bench.watermarks.parity import WINDOW
 from tracemark.evaluators.results.tables import Rows
+from tracemark.evaluators.results.wording import value_word
 
 Values = Mapping[str, Any]
 Label = Literal[
@@ -14,6 +15,13 @@ Label = Literal[
     "steps", "attack", "window", "access", "method", "effects", "detector", "negatives",
 ]  # fmt: skip
 LABELS: tuple[str, ...] = get_args(Label)
+PHRASES = {
+    "method": "{}",
+    "sampling": "{}",
+    "tokens": "{} tokens",
+    "block": "blocks of {}",
+    "negatives": "{} negatives",
+}
 Labels = dict[str, str]
 """A row lacks those that do not apply to it, as an unwatermarked control lacks an attack."""
 
@@ -24,7 +32,7 @@ def labels_of(row: Values, study: Rows = ()) -> Labels:
     found = {name: row.get(name) for name in LABELS} | {
         "data": None if row.get("task") else row["data"],
         "sampling": "greedy" if row["temperature"] == 0 else "sampled",
-        "temperature": temperature_label(row, study),
+        "temperature": f"{row['temperature']:g}" if row["temperature"] else None,  # `sampling` tells greedy apart
         "order": row["decoding"],
         "tokens": length["t"],
         "block": length["b"],
@@ -63,29 +71,24 @@ def softmax_note(row: Values, study: Rows) -> str:
     return ", whole softmax" if whole and any(each.get("top_k") for each in study) else ""
 
 
-def temperature_label(row: Values, study: Rows) -> str | None:
-    """Only where the study samples at several. `sampling` tells greedy decoding apart."""
-    own = row["temperature"]
-    return f"{own:g}" if own and any(each.get("temperature") not in (None, 0, own) for each in study) else None
-
-
 def varying(labels: Sequence[Labels]) -> list[str]:
     return [name for name in LABELS if len({each[name] for each in labels if name in each}) > 1]
 
 
 def worth_saying(labels: Labels) -> Labels:
-    """Without the defaults: one token a step, and no lossy mode."""
+    """Without the defaults: one token a step, and uncached decoding."""
     return {name: value for name, value in labels.items() if value and (name, value) != ("mode", "exact")}
 
 
 def described(labels: Labels, names: Container[str]) -> str:
-    """Those of the labels in words, such as `sampled, block 8, dgmark`."""
+    """Those of the labels in words, such as `sampled, blocks of 8, dgmark`."""
     said = []
     for name, value in worth_saying(labels).items():
         if name == "method":
-            value = re.sub(r"^none\b", "unmarked", value)
+            value = re.sub(r"^none\b", "unwatermarked", value)
         if name in names:
-            said.append(value if name in ("method", "sampling") else f"{name} {value}")
+            phrase = PHRASES.get(name, f"{name} {{}}").format(value_word(name, value))
+            said.append("no attack" if (name, value) == ("attack", "none") else phrase)
     return ", ".join(said)
 
 

@@ -75,9 +75,9 @@ def test_each_section_has_the_chosen_negatives_the_control_and_its_notice():
     rows.append(CONTROL | {"notice": "it loops"})
     sections = written(rows, sections=["attack"], negatives="human", metrics=["ppl", "fnr"]).split("### ")[1:]
     for attack, section in zip(("none", "delete"), sections, strict=True):
-        assert f"attack {attack}, detector own, negatives human" in section.splitlines()[0]
+        assert f"{attack}, detector own, human negatives".replace("none", "no attack") in section.splitlines()[0]
         assert "| a | 9 | 4.00 | 0.250 |\n| none | 9 | 4.00 | – |" in section
-        assert "Notice on unmarked: it loops." in section
+        assert "Notice on unwatermarked: it loops." in section
 
 
 def test_one_lossy_mode_is_told_from_uncached_decoding():
@@ -95,7 +95,7 @@ def test_the_papers_task_accuracy_stands_only_beside_its_own_strength(strength, 
 def test_a_line_joins_the_rows_that_differ_only_along_it():
     rows = [row(name, strength=strength, ppl=4 + strength) for name in "ab" for strength in (1, 2)]
     places, _ = drawn([*rows, CONTROL], x=["ppl"], along=["strength"])
-    assert places == {"perplexity (attack none)": {"a": [5, 6], "b": [5, 6]}}
+    assert places == {"perplexity (no attack)": {"a": [5, 6], "b": [5, 6]}}
     rows = [row("a", attack=attack, amount=amount) for attack in ("delete", "insert") for amount in (0.1, 0.2)]
     places, _ = drawn([row("a"), *rows], x=["amount"])
     assert places == {f"amount (attack {attack})": {"a": [0.1, 0.2]} for attack in ("delete", "insert")}
@@ -131,4 +131,4 @@ def test_a_users_metric_ranks_in_its_own_direction_and_a_row_that_lacks_it_comes
     assert r"| Typos \| page |" in text
     assert text.endswith("| few bits=8 | 9 | 3.000 |\n| many | 9 | 1250 |\n| lacking | 9 | – |\n")
     places, _ = drawn(rows, declared, x=["typos"], y="ppl")
-    assert places == {"typos | page (attack none)": {"many": [1250], "few bits=8": [3]}}
+    assert places == {"typos | page (no attack)": {"many": [1250], "few bits=8": [3]}}
