@@ -2,8 +2,9 @@
 
 from importlib.resources import files
 
-LEGEND = """<p><span class="for">Blue, underlined</span> tokens count for the mark, and <span class="against">orange, \
-dotted</span> ones against it. Unmarked text has some of each by chance.</p>
+TOKEN_KEY = """<p>The secret key decides which tokens the watermark favours. <span class="for">Blue, underlined</span> \
+tokens count for the watermark, and <span class="against">orange, dotted</span> ones against it. Plain tokens are not \
+counted, for example because they repeat an earlier one. Unwatermarked text has both colours by chance.</p>
 """
 
 

@@ -13,4 +13,6 @@ form.oninput = () => {
   }
   form.querySelector("output").value = `${texts.filter((text) => !text.hidden).length} of ${texts.length} shown`;
 };
-if (texts.length) form.oninput();
+// On Back, the browser restores the form's choices without an input event.
+addEventListener("pageshow", () => setTimeout(form.oninput));
+form.oninput();

@@ -42,4 +42,4 @@ def draw_confusion(axes: Any, matrix: np.ndarray, names: Sequence[str]) -> None:
         axes.text(column, row, f"{share:.2f}", ha="center", va="center", color="w" if share > 0.6 else "k")
     axes.set_xticks(range(len(names)), names, rotation=40, ha="right")
     axes.set_yticks(range(len(names)), names)
-    axes.set(xlabel="attributed to", ylabel="written by")
+    axes.set(xlabel="attributed to (the highest score)", ylabel="written by")

@@ -1,22 +1,20 @@
-"""The page of `detect --html`: what was tested and found, and then each text's verdict."""
+"""The page of `detect --html`: what was tested, and then each text's verdict."""
 
 from collections import Counter
 from dataclasses import dataclass, field
-from html import escape
 
 from tracemark.bench.watermarks.detectors import Evidence
 from tracemark.evaluators.figures.assets import asset
-from tracemark.evaluators.figures.coloured_text import fragment, page, section
+from tracemark.evaluators.figures.coloured_text import P_VALUE, facts, fragment, page, section
 
 PAGE_TEXTS, PAGE_CHARACTERS = 500, 2_000_000
-MEANINGS = {
-    "flagged": "Unmarked text seldom has this much evidence. That does not prove who wrote it, or that a model wrote "
-    "all of it: a marked passage can be quoted, and a mark can be forged.",
-    "passed": "This does not prove that a person wrote it. Short, edited or predictable text loses a mark, and text "
-    "with another mark, another key or none looks the same.",
+CAVEATS = {
+    "flagged": "Unwatermarked text seldom has this much evidence. That does not prove who wrote it, or that a model "
+    "wrote all of it: a watermarked passage can be quoted, and a watermark can be forged.",
+    "passed": "This does not prove that a person wrote it. Short, edited or predictable text can lose its watermark, "
+    "and text with another watermark or another key looks unwatermarked.",
     "unscored": "This says nothing either way.",
 }
-P_VALUE = "p is the chance that unmarked text shows as much evidence. It is not the chance that this text is unmarked."
 CONTROLS = """<form aria-label="Sort and filter">
 <label>Show <select name="verdict"><option value="">all texts<option value="flagged">flagged
 <option value="passed">not flagged<option value="unscored">not scored</select></label>
@@ -29,7 +27,7 @@ CONTROLS = """<form aria-label="Sort and filter">
 @dataclass
 class VerdictPage:
     fpr: float
-    facts: dict[str, str]
+    test: dict[str, str]
     """How the texts were tested."""
     counts: Counter[str] = field(default_factory=Counter)
     sections: list[str] = field(default_factory=list)
@@ -47,13 +45,13 @@ class VerdictPage:
     def html(self) -> str:
         counts, total = self.counts, self.counts.total()
         by_chance = f"{self.fpr * (total - counts['unscored']):.3g}"
-        facts = {
-            "FPR": f"{self.fpr:g}, the false-positive rate. Were no text marked, about {by_chance} would be flagged",
-            **self.facts,
+        named = {
+            "Rule": f"A text is flagged if its p-value is at most {self.fpr:g}, the false-positive rate (FPR). "
+            f"If none of these texts were watermarked, that rate would mean about {by_chance} false positives.",
+            **self.test,
             "Not flagged": str(counts["passed"]),
             "Not scored": str(counts["unscored"]),
             **({"Shown below": f"the first {len(self.sections)}"} if len(self.sections) < total else {}),
         }
-        listed = "".join(f"<dt>{name}</dt><dd>{escape(value)}</dd>" for name, value in facts.items())
-        head = f"<h1>{counts['flagged']} of {total} texts are flagged as watermarked</h1><dl>{listed}</dl>"
+        head = f"<h1>{counts['flagged']} of {total} texts are flagged as watermarked</h1>{facts(named)}"
         return page(f"{head}<p>{P_VALUE}</p>{CONTROLS}{fragment(self.sections)}<script>{asset('evidence.js')}</script>")

@@ -22,8 +22,8 @@ from tracemark.bench.watermarks.keys import Key
 from tracemark.bench.watermarks.spans import Span, character_span
 from tracemark.bench.watermarks.text_detector import Keyring, ScoredText, TextDetector
 from tracemark.evaluators.config.stored import WatermarkedRun
-from tracemark.evaluators.figures.coloured_text import article, findings, fragment, section, strength
-from tracemark.evaluators.figures.verdicts import MEANINGS, VerdictPage
+from tracemark.evaluators.figures.coloured_text import article, findings, fragment, section, strength, tested_for
+from tracemark.evaluators.figures.verdicts import CAVEATS, VerdictPage
 from tracemark.evaluators.results.samples import Coloured, colour
 
 NOTEBOOK_TEXTS = 20
@@ -40,15 +40,18 @@ class Detection:
     """One text's result, with the fields that `tracemark detect` prints. A notebook shows its tokens in colour."""
 
     id: str | int
+    """The text's own id, or else its place among the texts."""
     status: str
     """`ok`, or why the text was not scored: `empty`, `too_short`, `unknown_tokens` or `nothing_to_count`.
 
     The last three fields are then None.
     """
     tokens_scored: int
+    """How many of its tokens the detector counted."""
     score: float | None
     """Higher is more evidence of the watermark."""
     p_value: float | None
+    """The chance that an unwatermarked text scores at least as high."""
     watermarked: bool | None
     """Whether `p_value` is at most the `fpr` that was asked for."""
 
@@ -118,7 +121,7 @@ class WatermarkTest:
             verdict, sentence = self._verdict(found, evidence)
             unit = "characters" if record.token_ids is None else "token ids"
             heading = f"{record.id}: {sentence}{findings(found.span, found.message, unit)}"
-            found._article = partial(_article, heading, MEANINGS[verdict], scorer, replace(record, fields={}), evidence)
+            found._article = partial(_article, heading, CAVEATS[verdict], scorer, replace(record, fields={}), evidence)
             page.counts[verdict] += 1
             if html and page.has_room:
                 page.show(verdict, evidence, found._article(), len(record.token_ids or record.text))
@@ -147,11 +150,13 @@ class WatermarkTest:
         return TextDetector(codec, detector, keys)
 
     def _verdict(self, found: Detection, evidence: Evidence | None) -> tuple[str, str]:
-        """As a key of `MEANINGS`, and in words."""
+        """As a key of `CAVEATS`, and in words."""
         if evidence is None:
             return "unscored", UNSCORED[found.status]
-        rest = f"{self.watermark.name} at an FPR of {self.fpr:g}; {strength(evidence)}"
-        return ("flagged", f"watermarked with {rest}") if found.watermarked else ("passed", f"no sign of {rest}")
+        name, rest = self.watermark.name, f"at an FPR of {self.fpr:g}; {strength(evidence)}"
+        if found.watermarked:
+            return "flagged", f"watermarked with {name} {rest}"
+        return "passed", f"{name} is not detected {rest}"
 
     def _facts(self, scorer: TextDetector, null: np.ndarray | None) -> dict[str, str]:
         root, indices = self.key.root, [key.index for key in scorer.keys.keys]
@@ -159,10 +164,12 @@ class WatermarkTest:
         if any(indices):
             key += f", key_index {', '.join(map(str, indices))}"
         if root.is_public:
-            key += ". This is the public benchmark key, which anyone can forge"
-        basis = _promise(scorer.detector) if null is None else f"ranks among {len(null)} unmarked texts of yours"
-        watermark = f"{self.watermark.name}, with detector {scorer.detector.name}"
-        return {"Mark": watermark, "Key": key, "Tokenizer": self.model.name, "p-values": basis}
+            key += ". This is the public benchmark key, with which anyone can forge the watermark"
+        basis = (
+            _promise(scorer.detector) if null is None else f"are ranks among {len(null)} unwatermarked texts of yours"
+        )
+        tested = tested_for(self.watermark.name, scorer.detector)
+        return tested | {"Key": key, "Tokenizer": self.model.name, "p-values": f"They {basis}."}
 
 
 def _detection(scored: ScoredText, evidence: Evidence | None, fpr: float) -> Detection:
@@ -175,7 +182,7 @@ def _detection(scored: ScoredText, evidence: Evidence | None, fpr: float) -> Det
     return found
 
 
-def _article(heading: str, meaning: str, scorer: TextDetector, record: Record, evidence: Evidence | None) -> str:
+def _article(heading: str, caveat: str, scorer: TextDetector, record: Record, evidence: Evidence | None) -> str:
     """What the detector saw of the record, in colour."""
     codec = scorer.codec
     span: Span | None = None
@@ -185,12 +192,12 @@ def _article(heading: str, meaning: str, scorer: TextDetector, record: Record, e
         if evidence and evidence.span:
             span = character_span(codec, text, codec.encode(text), evidence.span)
     else:
-        marks = evidence.marks.astype(int).tolist() if evidence else None
-        coloured = Coloured(codec.pieces(scorer.unpadded_ids(record)), marks)
+        votes = evidence.marks.astype(int).tolist() if evidence else None
+        coloured = Coloured(codec.pieces(scorer.unpadded_ids(record)), votes)
         if evidence and evidence.span:
             edges = list(accumulate(map(len, coloured.pieces), initial=0))
             span = edges[evidence.span[0]], edges[evidence.span[1]]
-    return article(heading, coloured, meaning=meaning, span=span)
+    return article(heading, coloured, caveat=caveat, span=span)
 
 
 def _check_nominal_p_values(scorer: TextDetector, fpr: float) -> None:

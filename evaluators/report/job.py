@@ -1,4 +1,4 @@
-"""What a frontier job leaves of its own curves: the pictures, and the table at each budget."""
+"""What a job that fits curves leaves of them: the pictures, and the table at each budget."""
 
 from pathlib import Path
 

@@ -8,10 +8,11 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.bench.execution.progress import log
 from tracemark.evaluators.report.load.rows import Result
 from tracemark.evaluators.report.load.runs import Folders, finished_runs
-from tracemark.evaluators.report.rank.groups import LeaderboardGroup, distinct_titles, groups_along, shared_labels
+from tracemark.evaluators.report.rank.groups import LeaderboardGroup, distinct_titles, groups_along
 from tracemark.evaluators.report.rank.leaderboards import RANKED_BY, Leaderboard, leaderboards, results_of
 from tracemark.evaluators.report.rank.settings import ACROSS, AXES, NOT_SET, Setting, setting_named
 from tracemark.evaluators.report.rank.sides import can_be_paired
+from tracemark.evaluators.report.render.chart_data import chart_title
 from tracemark.evaluators.report.render.comparison_table import comparison_table
 from tracemark.evaluators.report.render.footnotes import advise
 from tracemark.evaluators.report.render.glossary import legend
@@ -35,10 +36,22 @@ def paper_table(
     width: float = WIDE,
     format: Format = "latex",
 ) -> str:
-    """Methods down the side, and `across` them attacks, scenarios or any other setting that varies.
+    """The text of tables for a paper, with the methods down the side and one setting across.
 
-    Runs that differ in anything else get tables of their own. By default watermarks go by attack and attribution by
-    scenario, with the metric that ranks them. `columns` chooses among the headings across. `width` is in inches.
+    Runs that differ in anything else get tables of their own. The best figure of each column is bold, and so is any
+    that is not significantly worse.
+
+    Args:
+        folders: The folder of a run or a sweep, a folder above them, or several such folders.
+        across: What goes across: `attack`, `budget`, `scenario`, `model`, `data`, `length`, or any setting that varies,
+            such as `decoding.temperature`. The default is `attack`, or `scenario` for attribution.
+        metrics: The figures to show, such as `auc` or `ppl_ratio`. The default is the one that ranks, with those of
+            messages and spans where the runs have them.
+        columns: Which headings go across, such as `["Clean", "delete 0.3"]`. The default is all of them.
+        error: `interval` for 95% intervals, `pm` for ± their longer side, or `none`.
+        baseline: A method. Each statistically significant difference from it gets a star.
+        width: Of the LaTeX, from 3 to 12 inches. Up to 4 it is a `table`, and otherwise a `table*`.
+        format: `latex`, which needs only booktabs, or `markdown`.
     """
     metrics, columns = _as_list(metrics), _as_list(columns)
     _known("error", [error], get_args(Error))
@@ -133,6 +146,5 @@ def _is_tested(metric: str, groups: Sequence[LeaderboardGroup]) -> bool:
 
 
 def _title(group: LeaderboardGroup) -> str:
-    labels = shared_labels(group.leaderboards, group.axis)
-    kind = labels.pop("experiment")
-    return ", ".join([kind, *(f"{name} {value}" for name, value in labels.items())])
+    """Without the label of what goes across, which is `temperature` for `decoding.temperature`."""
+    return chart_title(group.leaderboards, *(name.rpartition(".")[2] for name in group.axis.split(" = ")))

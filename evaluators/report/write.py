@@ -14,17 +14,17 @@ from tracemark.evaluators.report.render.charts import charts
 from tracemark.evaluators.report.render.conclusions import conclusions_markdown
 from tracemark.evaluators.report.render.figures import remove_figures, write_figures
 from tracemark.evaluators.report.render.footnotes import advise
-from tracemark.evaluators.report.render.glossary import BOLD, SIGNS
+from tracemark.evaluators.report.render.glossary import BOLD, COUNTS, SIGNS, terms_of
 from tracemark.evaluators.report.render.latex import NARROW, WIDE, latex_tables
 from tracemark.evaluators.report.render.leaderboard_table import csv_records, leaderboard_table
 from tracemark.evaluators.report.render.page import page
 from tracemark.evaluators.report.render.published import published_tables
 from tracemark.evaluators.report.render.table import text_table
-from tracemark.evaluators.results.tables import write_csv
+from tracemark.evaluators.results.tables import plain, write_csv
 from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
-UNRANKED = "Entries with no rank are controls or a method's other detectors, or lack the metric."
-LEGEND = " ".join([SIGNS["["], SIGNS["–"], SIGNS["≈"], BOLD, UNRANKED])
+UNRANKED = "A row with no rank is a control or another detector of a ranked watermark, or else lacks the metric."
+LEGEND = " ".join([COUNTS, SIGNS["["], SIGNS["–"], SIGNS["≈"], BOLD, UNRANKED])
 
 
 def write_report(
@@ -59,7 +59,7 @@ def write_report(
     write_text(out / "report.html", page(runs, ranked, sections, plots))
     write_csv(out / "leaderboard.csv", [record for leaderboard in ranked for record in csv_records(leaderboard)])
     text = [*(each.markdown() for each in failed), conclusions_markdown(ranked), *(each.markdown() for each in tables)]
-    write_text(out / "leaderboard.md", "\n".join([*filter(None, text), f"{LEGEND}\n"]))
+    write_text(out / "leaderboard.md", _with_terms("\n".join([*filter(None, text), f"{LEGEND}\n"]), ranked))
     for name, inches in (("leaderboard.tex", WIDE), ("leaderboard_narrow.tex", NARROW)):
         write_text(out / name, warning + latex_tables([table.brief() for table in tables], inches))
     remove_figures(out / "charts")
@@ -67,6 +67,11 @@ def write_report(
         matrices = {digest([each.title, each.values]): each for run in runs for each in run.matrices}
         write_figures(out / "charts", plots, list(matrices.values()))
     return len(ranked)
+
+
+def _with_terms(text: str, ranked: Sequence[Leaderboard]) -> str:
+    terms = "".join(f"- **{plain(name)}**: {plain(said)}\n" for name, said in terms_of(ranked, text).items())
+    return f"{text}\n### Terms\n\n{terms}"
 
 
 def _require_figure(baseline: str, metric: str, leaderboards: Sequence[Leaderboard]) -> None:

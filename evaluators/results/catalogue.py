@@ -42,7 +42,7 @@ HEADLINES = {
 OF_DECODING = {
     "answer_tokens": "answer tokens",
     "commit_steps": "steps taken",
-    "tokens_per_step": "tokens committed a step",
+    "tokens_per_step": "tokens unmasked a step",
     "entropy": "entropy, nats a token",
     "kl": "KL, nats a token",
 }
@@ -64,8 +64,8 @@ DIGITS |= {"ppl_ratio": 2, "tokens_for_90": 0}
 VERSION_SIGN = "@"
 """Between a name and a version, where runs have several versions under that name."""
 OTHER_COLUMNS = (
-    *("rank", "method", "seeds", "keys", "n", "own threshold", "rank at nominal fpr", "message bits", "worst key"),
-    *("lead over next", "over the words", "over baseline", "strength", "tokens for 90%"),
+    *("rank", "method", "seeds", "keys", "n", "own threshold", "message bits", "worst key", "strength"),
+    *("margin over next", "over text-only baseline", "over baseline", "rank at analytic threshold", "tokens for 90%"),
 )
 """Headings of the leaderboards, which no metric's title may pass for."""
 PLAIN_FROM, PLAIN_BELOW, MOST_FIGURES = 1e-4, 1e7, 9

@@ -34,4 +34,5 @@ def label_title(name: str) -> str:
 def value_word(name: str, value: Any) -> str:
     """For the value of the field `name`. A value that is missing is shown as nothing."""
     text = "" if value is None else str(value)
-    return VALUE_WORDS.get((name, text), text)
+    parts = text.split("/") if name == "detector" else [text]  # each half of the keys may have chosen its own
+    return "/".join(VALUE_WORDS.get((name, part), part) for part in parts)

@@ -23,10 +23,10 @@ def main(arguments: list[str]) -> None:
     options = _parser().parse_intermixed_args(arguments)
     runs, problems = finished_runs(options.folders)
     out: Path = options.out or options.folders[0] / "report"
-    boards = write_report(
+    tables = write_report(
         out, runs, problems, options.rank_by, not options.no_figures, options.baseline, options.across, options.metrics
     )
-    print(f"{boards} tables from {len(runs)} runs; {len(problems)} jobs failed or are missing")
+    print(f"{tables} tables from {len(runs)} runs; {len(problems)} jobs failed or are missing")
     out = Path(runs[0].secrets.hide(str(out)))  # a run's folder may be named after its overrides
     print(f"Page   {out / 'report.html'}\nTables {out / 'leaderboard'}.csv, .md and .tex")
     if not options.no_figures:

@@ -107,6 +107,8 @@ class SpectraView(AttributionView):
 
 
 class ConfusionView(AttributionView):
+    """A confusion matrix for each method, as a figure and as CSV."""
+
     def of_candidates(self, candidates: CandidateSet, results: Results, job: Job, suffix: str) -> list[Row]:
         shown = {e.method: e.scored.confusion() for e in results if e.scored and e["control"] != "self"}
         rows = [

@@ -23,7 +23,9 @@ class PlotView(RowView):
     x: tuple[str, ...] = Field(min_length=1)
     """Settings or metrics, each with its own panels. `amount` is the attack's. `method` gives dots, not lines."""
     y: str = "tpr_at_1pct"
+    """The metric to plot."""
     panels: tuple[Label, ...] = ("attack",)
+    """Labels whose values each get a panel."""
     along: tuple[Setting | Label, ...] = ()
     """What changes along a line besides x, as the strength does when x is perplexity."""
 

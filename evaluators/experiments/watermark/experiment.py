@@ -11,19 +11,23 @@ from tracemark.evaluators.experiments.views.plot import PlotView
 from tracemark.evaluators.experiments.watermark.decoded import DecodedEval, decoded_inputs
 from tracemark.evaluators.experiments.watermark.detection import SIDES
 from tracemark.evaluators.experiments.watermark.exports import save_texts
-from tracemark.evaluators.figures.coloured_text import marked_text
+from tracemark.evaluators.experiments.watermark.shown_answers import ShownAnswers
+from tracemark.evaluators.figures.coloured_text import side_by_side
 from tracemark.evaluators.figures.curves import roc_curves
 from tracemark.evaluators.results.catalogue import Declared
 from tracemark.evaluators.results.rows import Outcome, Row
-from tracemark.evaluators.results.samples import sample_lines
+from tracemark.evaluators.results.wording import value_word
 from tracemark.evaluators.runtime.experiment import Job, Study, Work
 from tracemark.evaluators.runtime.inputs import Input
 
 
 class WatermarkExperiment(Study):
+    """Decodes with a watermark and without, attacks the texts, and measures detection and text quality."""
+
     attacks: ClassVar[bool] = True
     measures_texts: ClassVar[bool] = True
     views: tuple[RowView, ...] = ()
+    """The tables and figures to make. See Views, below."""
 
     def check(self, config: RunConfig) -> None:
         super().check(config)
@@ -57,29 +61,33 @@ class WatermarkExperiment(Study):
         job.fetch(self.inputs([each.config for each in evals]))
         for each in evals:  # all decoding first, so that the model is not swapped out and back
             each.decode()
-        seen = set()
+        shown, controls = ShownAnswers(), set()
         for each in evals:
             outcome.extend(Outcome(provenance=each.config.watermarking()))
-            watermark, detector = each.config.watermark, None
+            watermark, detectors = each.config.watermark, []
             if watermark:
                 rows = self._detection_rows(each, watermark)
                 outcome.rows += rows
-                detector = watermark.detector(each.config.general.detector, each.codec)
-            for generation in map(each.tested, SIDES):
-                if generation.name not in seen:
-                    seen.add(generation.name)
-                    outcome.samples += sample_lines(generation, detector)
-                    if generation.watermark == "none":
-                        outcome.rows.append(each.control_row())
-        if draw and watermark and detector:
-            curves = {
-                f"{row.values['detector']}, against {row.values['negatives']}": row.scores for row in rows if row.scores
-            }
+                detectors = each.detectors(watermark)
+            for side in SIDES:
+                shown.add(each, side, detectors)
+            if (control := each.tested("unmarked").name) not in controls:
+                controls.add(control)
+                outcome.rows.append(each.control_row())
+        outcome.samples += shown.lines
+        if draw and watermark:
+            curves = {_curve_name(row): row.scores for row in rows if row.scores}
             title = f"{watermark.name} on {each.config.model.name}"
             job.draw("watermark_roc.png", partial(roc_curves, curves, title))
-            job.draw("marked_text.html", partial(marked_text, each.tested("marked"), each.tested("unmarked"), detector))
+            watermarked, unwatermarked = map(each.tested, SIDES)
+            job.draw("marked_text.html", partial(side_by_side, watermarked, unwatermarked, detectors[0]))
         save_texts(job, (each.split for each in evals), evals)
         outcome.drop_repeats()
         for view in self.views:
             view.show(outcome.table, job, outcome.metrics)
         return outcome
+
+
+def _curve_name(row: Row) -> str:
+    detector, negatives = (value_word(name, row.values[name]) for name in ("detector", "negatives"))
+    return f"{detector}, against {negatives} texts"

@@ -6,8 +6,6 @@ Runs of every release hold these phrases, so none is ever taken off the lists.
 import re
 from collections.abc import Collection
 
-from tracemark.evaluators.stats.score_metrics import RATES
-
 ADVICE = {
     ". Give other lines split=calibration": "Thresholds were read from test lines. Give other lines split=calibration",
     ". Score attacked.jsonl, and bring it back": "Texts were attacked and not scored. Score attacked.jsonl, "
@@ -21,7 +19,7 @@ AT_A_THRESHOLD = r"pr_at_|^accuracy"
 ABOUT = {
     "its thresholds are read from its test lines": AT_A_THRESHOLD,
     "its rates are left out": AT_A_THRESHOLD,
-    "its perplexity is by another judge": "ppl",
+    "its perplexity is from another": "ppl",
 }
 """By its first words, a clause that concerns only the metrics which match a pattern."""
 
@@ -41,8 +39,6 @@ def note_on(note: str, metrics: Collection[str]) -> str:
     return "; ".join(clauses)
 
 
-def unbounded_at(why: str, metric: str) -> str | None:
-    """The part of a row's `unbounded` that is about one TPR, such as `tpr_at_1pct`."""
-    level = RATES[metric.rpartition("_at_")[2]]
-    found = re.search(rf"(?<= ){re.escape(f'{level * 100:g}')}% FPR \([^)]*\)", why)
-    return found[0] if found else None
+def is_unbounded_at(why: str, level: float) -> bool:
+    """Whether a row's `unbounded` names that false-positive rate."""
+    return f" {level * 100:g}% FPR (" in why

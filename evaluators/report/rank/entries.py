@@ -9,9 +9,10 @@ import numpy as np
 
 from tracemark.evaluators.report.load.rows import Result, Values, replicates
 from tracemark.evaluators.results.catalogue import Catalogue, fields_of
+from tracemark.evaluators.results.wording import value_word
 from tracemark.evaluators.stats.intervals import Estimate, between
 
-UNCORRECTED = " †"
+UNCORRECTED, UNWATERMARKED = " †", "unwatermarked"
 TOO_COSTLY, TOO_WEAK = "none within budget", ("strongest tried", "repeats beyond")
 """The `choice` of a row whose curve does not reach its budget, on either side."""
 SHARES = ("auc", "accuracy", "tpr", "fpr", "distinct_bigrams", "_kept", "recovery", "accepted")
@@ -28,7 +29,7 @@ class LeaderboardEntry:
     """With reruns, and with seeds that are not independent."""
     name: str = ""
     standing: Values = field(default_factory=dict)
-    """Its rank on its leaderboard, and its lead over the next."""
+    """Its rank on its leaderboard, and its margin over the next."""
     secondary: bool = False
     """Another entry stands for its method, so it has figures but no rank, and enters no comparison."""
 
@@ -72,8 +73,13 @@ class LeaderboardEntry:
             return " × ".join(filter(None, (values.get("feature"), values.get("attribution"))))
         name = values.get("watermark") or values["experiment"]
         if name == "none":
-            name = "unmarked"
+            name = UNWATERMARKED
         return f"{name}, from {values['source']}" if values.get("source") else name
+
+    @property
+    def detectors(self) -> str:
+        """Its detector's name, or those that its seeds chose."""
+        return " or ".join(sorted({value_word("detector", result.values.get("detector")) for result in self.results}))
 
     @property
     def dagger(self) -> str:
@@ -82,7 +88,7 @@ class LeaderboardEntry:
 
     @property
     def best(self) -> bool:
-        """It leads others on its leaderboard, or is not separated from the one that does."""
+        """It is first of several on its leaderboard, or is not significantly behind the first."""
         standing = self.standing
         return standing.get("separated_from_best") is False or (standing.get("rank") == 1 and "lead" in standing)
 

@@ -46,7 +46,7 @@ class LeaderboardGroup:
 
     def _heading(self, leaderboard: Leaderboard) -> str:
         if ACROSS in leaderboard.conditions:
-            return heading(leaderboard.conditions[ACROSS])
+            return heading(self.axis.partition(" = ")[0], leaderboard.conditions[ACROSS])
         value, amount = leaderboard.labels.get(self.axis, "all"), leaderboard.labels.get("amount")
         if self.axis == "attack":
             return "Clean" if value == "none" else with_amount(value, amount)
@@ -71,13 +71,10 @@ def groups_along(axis: str, leaderboards: Iterable[Leaderboard]) -> list[Leaderb
 
 
 def shared_labels(leaderboards: Sequence[Leaderboard], *but: str) -> Values:
-    """The labels that all have, for a title. The default mode goes without saying."""
-    labels = {name: value for name, value in leaderboards[0].labels.items() if name not in but and value != "exact"}
-    return {
-        name: value
-        for name, value in labels.items()
-        if all(leaderboard.labels.get(name) == value for leaderboard in leaderboards)
-    }
+    """The labels that all have."""
+    labels = {name: value for name, value in leaderboards[0].labels.items() if name not in but}
+    others = [each.labels for each in leaderboards]
+    return {name: value for name, value in labels.items() if all(each.get(name) == value for each in others)}
 
 
 def distinct_titles(groups: Sequence[LeaderboardGroup], titles: Sequence[str]) -> list[str]:

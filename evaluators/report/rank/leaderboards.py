@@ -9,11 +9,12 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.bench.hashing import digest
 from tracemark.evaluators.report.load.rows import CONDITIONS, Result, Values, replicates
 from tracemark.evaluators.report.load.runs import Run
-from tracemark.evaluators.report.rank.entries import LeaderboardEntry
+from tracemark.evaluators.report.rank.entries import UNWATERMARKED, LeaderboardEntry
 from tracemark.evaluators.report.rank.names import digest_without, told_apart
 from tracemark.evaluators.report.rank.outside_methods import with_outside_placed
 from tracemark.evaluators.report.rank.settings import Setting, spread_over
 from tracemark.evaluators.report.rank.sides import Margin, can_be_paired, margins_in, worst_key
+from tracemark.evaluators.report.rank.titles import title
 from tracemark.evaluators.report.rank.variants import (
     baseline_entries,
     best_on_calibration,
@@ -31,7 +32,9 @@ TITLE = (
     "budget_on",
     "model",
     "data",
+    "task",
     "length",
+    "temperature",
     "scenario",
     "protocol",
     "access",
@@ -43,8 +46,8 @@ TITLE = (
 RANKED_BY = {"attribution": ("auc",), "watermark": ("tpr_at_1pct", "auc"), "tasks": ("task_accuracy",)}
 UNSHARED = ("attack.", "negatives", "meaning.", "human_texts", "budget", "budget_on", "bigram_drop", "access")
 """Conditions that leave a control as it is."""
-POOLED = "Pools share responses, so they cannot be paired."
-NO_VALUES = "Not all of these runs keep this figure for each prompt, so they cannot be paired."
+POOLED = "The pools share responses, so they cannot be compared in pairs."
+NO_VALUES = "Not all of these runs keep this figure for each prompt, so they cannot be compared in pairs."
 
 
 @dataclass(eq=False)
@@ -59,6 +62,8 @@ class Leaderboard:
     """Attribution's text-only baseline, or the unwatermarked answers that a watermark's cost is measured against."""
     untested: str = ""
     """Why its margins are not tested, if they are not."""
+    margin: Margin | None = None
+    """Or else the test of one entry against another."""
 
     @property
     def catalogue(self) -> Catalogue:
@@ -86,7 +91,7 @@ class Leaderboard:
     @property
     def metrics(self) -> list[str]:
         known = dict.fromkeys([*filter(None, [self.metric]), *self.added, *HEADLINES, *self.catalogue.declared])
-        if "exact" in self.sources:  # its rates are nominal, so the measured ones go beside them
+        if "exact" in self.sources:  # its thresholds are analytic, so the measured ones go beside them
             known |= dict.fromkeys(CALIBRATED + name for name in ("tpr_at_1pct", "fpr_at_1pct"))
         return present(known, [entry.values for entry in self.entries])
 
@@ -159,7 +164,7 @@ def _rank(entries: list[LeaderboardEntry], asked: str | None, baseline: str | No
     elif not all(can_be_paired(entry, metric) for entry in ranked + text_only):
         leaderboard.untested = NO_VALUES
     elif len(ranked + text_only) > 1:
-        margin = margins_in(metric)
+        leaderboard.margin = margin = margins_in(metric)
         _compare(ranked, leaderboard.control, margin)
         if baseline:
             _test_against(baseline, leaderboard, ranked + text_only, margin)
@@ -247,21 +252,16 @@ def _name(entries: list[LeaderboardEntry]) -> None:
             return ", ".join(f"{name}={values[name]}" for name in LABELS if values.get(name) is not None)
         if values["experiment"] == "attribution":
             return entry.method_name + (", model against itself" if values["control"] == "self" else "")
-        own = "unmarked" if values["watermark"] == "none" else values["watermark"]
+        own = UNWATERMARKED if values["watermark"] == "none" else values["watermark"]
         source = values.get("source")
-        detectors = sorted({result.values.get("detector") or "" for result in entry.results})
-        return ", ".join(filter(None, (own, " or ".join(detectors), source and f"from {source}")))
+        return ", ".join(filter(None, (own, entry.detectors, source and f"from {source}")))
 
     settings = [entry.first.arm["method"] if "arm" in entry.values else {} for entry in entries]
     for entry, name in zip(entries, told_apart(list(map(label, entries)), settings), strict=True):
         entry.name = name + entry.dagger
 
 
-def _title(leaderboards: list[Leaderboard]) -> None:
-    def label(leaderboard: Leaderboard) -> str:
-        labels = {name: value for name, value in leaderboard.labels.items() if (name, value) != ("mode", "exact")}
-        return f"{labels.pop('experiment')}: " + ", ".join(f"{name}={value}" for name, value in labels.items())
-
-    titles = told_apart(list(map(label, leaderboards)), [leaderboard.conditions for leaderboard in leaderboards])
-    for leaderboard, title in zip(leaderboards, titles, strict=True):
-        leaderboard.title = title.removesuffix(": ")
+def _title(found: list[Leaderboard]) -> None:
+    titles = told_apart([title(each.labels) for each in found], [each.conditions for each in found])
+    for leaderboard, own in zip(found, titles, strict=True):
+        leaderboard.title = own

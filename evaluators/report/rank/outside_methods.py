@@ -15,9 +15,9 @@ from tracemark.evaluators.stats.scores import Scores
 
 TestSet = tuple[str, str]  # digests of the prompts and of the attack
 ONLY_THE_PROMPTS = "it has these prompts, but its own negatives, and its model, length and decoding are not checked"
-NO_PROMPTS = "its lines have no 'prompt', so it can share no leaderboard with rows from elsewhere than its file"
-OTHER_PROMPTS = "none of our marks here has both its test prompts and its attack, so it stands apart"
-OTHER_PERPLEXITY_MODEL = "its perplexity is by another judge, and is left out"
+NO_PROMPTS = "its lines have no 'prompt', so it shares a table only with rows from its own file"
+OTHER_PROMPTS = "no watermark that ran here has both its test prompts and its attack, so it has a table of its own"
+OTHER_PERPLEXITY_MODEL = "its perplexity is from another perplexity model, and is left out"
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from tracemark.bench.errors import TracemarkError
 from tracemark.evaluators.report.load.rows import Result, Values
 from tracemark.evaluators.report.rank.names import short_key, without
 from tracemark.evaluators.results.tables import LABELS, grouped
+from tracemark.evaluators.results.wording import value_word
 
 AXES = {
     "attack": ("attack.", "human_texts"),
@@ -173,10 +174,11 @@ def in_order(value: Value) -> tuple[int, float, str]:
     return (2, 0, "") if value is None else (1, 0, value)
 
 
-def heading(value: Value) -> str:
+def heading(name: str, value: Value) -> str:
+    """For a value of the setting of that name."""
     if value is None:
         return NOT_SET
-    return f"{value:.12g}" if isinstance(value, float) else value
+    return f"{value:.12g}" if isinstance(value, float) else value_word(name, value)
 
 
 def _as_value(value: Any) -> Value:

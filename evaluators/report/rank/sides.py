@@ -52,7 +52,7 @@ def margins_in(metric: str) -> Margin:
 
 
 def side(entry: LeaderboardEntry, metric: str) -> ComparedMethod:
-    """On average over the seeds. A metric for which lower is better is negated, so that every lead is positive."""
+    """On average over the seeds. A metric for which lower is better is negated, so that more is better."""
     if metric == "auc":
         prompts, seeds = _of_auc(entry)
     elif metric in RATES:

@@ -9,11 +9,18 @@ from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.report.rank.names import digest_without, told_apart
 from tracemark.evaluators.report.rank.settings import AXES, Setting, heading, in_order, setting_named, varies
-from tracemark.evaluators.report.render.chart_data import Chart, chart_title, line_chart, line_names, shared_metric
+from tracemark.evaluators.report.render.chart_data import (
+    Chart,
+    chart_title,
+    line_chart,
+    line_names,
+    shared_metric,
+)
 from tracemark.evaluators.results.tables import comparable, grouped
 
 Placed = tuple[Leaderboard, LeaderboardEntry]
 DRAWN_ELSEWHERE = ("attack.", "budget")
+TEMPERATURE = ("decoding.temperature", "temperature")
 REPEATED = "Where a line has several points at one value, they differ in another setting of that group."
 
 
@@ -78,10 +85,11 @@ def _along(setting: Setting, placed: Sequence[Placed], metrics: Sequence[str]) -
     for (lines, _), leaderboards, title in zip(families, behind, titles, strict=True):
         entries = [[entry for _, entry in line] for line in lines]
         rows = [entry.values for line in entries for entry in line]
-        for metric in dict.fromkeys(
-            comparable(rows, each) for each in metrics or _usual_metrics(leaderboards[0], rows)
-        ):
+        wanted = metrics or _usual_metrics(leaderboards[0], rows)
+        for metric in dict.fromkeys(comparable(rows, each) for each in wanted):
             yield _chart(setting, title, metric, entries, leaderboards)
+            if setting.name in TEMPERATURE and metric != "entropy":  # which the temperature changes
+                yield _against_entropy(setting, title, metric, entries, leaderboards)
 
 
 def _usual_metrics(leaderboard: Leaderboard, rows: Sequence[dict[str, object]]) -> list[str]:
@@ -103,4 +111,14 @@ def _chart(
     chart = line_chart("ablations", title, setting.title, metric, zip(names, points, strict=True), leaderboards)
     if setting.name in AXES and any(len({at[entry] for entry in line}) < len(line) for line in lines):
         chart.notes.append(REPEATED)
-    return chart if is_numeric else replace(chart, ticks=list(map(heading, values)))
+    return chart if is_numeric else replace(chart, ticks=[heading(setting.name, value) for value in values])
+
+
+def _against_entropy(
+    setting: Setting, title: str, metric: str, lines: list[list[LeaderboardEntry]], leaderboards: list[Leaderboard]
+) -> Chart:
+    """It is the unwatermarked sampler's, so the lines share their places as they would along a setting."""
+    measured = ([entry for entry in line if entry.values.get("entropy") is not None] for line in lines)
+    points = ([(round(entry.values["entropy"], 2), entry) for entry in line] for line in measured)
+    names, x = line_names([line[0] for line in lines], *setting.tied), leaderboards[0].catalogue.titles["entropy"]
+    return line_chart("ablations", title, x, metric, zip(names, points, strict=True), leaderboards)

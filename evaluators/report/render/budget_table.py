@@ -2,32 +2,34 @@
 
 from collections.abc import Sequence
 
-from tracemark.evaluators.report.rank.entries import TOO_COSTLY, TOO_WEAK, LeaderboardEntry
+from tracemark.evaluators.report.rank.entries import TOO_COSTLY, LeaderboardEntry
 from tracemark.evaluators.report.rank.groups import LeaderboardGroup, distinct_titles, groups_along
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
-from tracemark.evaluators.report.render.footnotes import Shown, footnotes, references, sample_sizes, star
+from tracemark.evaluators.report.render.chart_data import chart_title
+from tracemark.evaluators.report.render.footnotes import Shown, footnotes, in_full, on_entropy, references, star
+from tracemark.evaluators.report.render.notes import Note, sample_sizes
 from tracemark.evaluators.report.render.table import NOT_REACHED, Cell, Table, count, figure
 from tracemark.evaluators.results.catalogue import present
-from tracemark.evaluators.results.curves import PERPLEXITY, budget_words
-from tracemark.evaluators.results.tables import counts, grouped, with_interval
+from tracemark.evaluators.results.tables import counts, grouped
 from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
-TITLE = "Watermarks within {words}{when}: {model} on {data}, {length}"
-READ_OFF = "Figures are read off each watermark's curve, and their intervals include the error in its cost."
+READ_OFF = (
+    "Figures are read off each watermark's curve, and their intervals include the error in its cost. "
+    "The count of positives is over all of its strengths."
+)
 CHOSEN = "Strengths and detectors were chosen on other prompts."
 DETAILS = ("Keys", "n")
 
 
 def budget_tables(leaderboards: Sequence[Leaderboard]) -> list[Table]:
     groups = groups_along("attack", (leaderboard for leaderboard in leaderboards if leaderboard.has_budget))
-    titles = distinct_titles(groups, [_title(group.leaderboards[0]) for group in groups])
+    titles = distinct_titles(groups, list(map(_title, groups)))
     return list(map(_table, titles, groups))
 
 
-def _title(leaderboard: Leaderboard) -> str:
-    cost = leaderboard.conditions["budget_on"]
-    words = budget_words(cost or PERPLEXITY, leaderboard.conditions["budget"])
-    return TITLE.format(words=words, when="" if cost else ", at one chosen strength", **leaderboard.labels)
+def _title(group: LeaderboardGroup) -> str:
+    earlier = "" if group.leaderboards[0].conditions["budget_on"] else ", at one chosen strength"
+    return chart_title(group.leaderboards, "attack", "amount") + earlier
 
 
 def _table(title: str, group: LeaderboardGroup) -> Table:
@@ -79,16 +81,16 @@ def _names(names: Sequence[str], entries: Sequence[LeaderboardEntry]) -> list[Ce
     ]
 
 
-def _notes(group: LeaderboardGroup, shown: Shown) -> list[str]:
-    first = group.leaderboards[0]
-    measures = grouped(group.columns, lambda name: group.columns[name].metric)
-    notes = [f"{', '.join(own)}: {first.catalogue.titles[metric]}." for metric, own in measures.items() if metric]
-    notes += [f"The negatives are {first.labels['negatives']} texts."]
-    notes += [READ_OFF if first.conditions["budget_on"] else CHOSEN]
-    if measured := next((each.values for each in first.entries if each.values.get("entropy") is not None), None):
-        notes.append(f"The unwatermarked sampler's entropy is {with_interval(measured, 'entropy')} nats a token.")
+def _notes(group: LeaderboardGroup, shown: Shown) -> list[Note | str]:
+    first, notes = group.leaderboards[0], list[Note | str]()
+    for metric, own in grouped(group.columns, lambda name: group.columns[name].metric).items():
+        if metric:
+            columns = " and ".join(f"“{name}”" for name in own)
+            notes.append(f"Under {columns}, the figure is the {in_full(first.catalogue.titles[metric])}.")
+    notes += [READ_OFF if first.conditions["budget_on"] else CHOSEN, *on_entropy(first)]
     entries = {entry for own in group.rows.values() for entry in own.values()}
-    return [*notes, *references(shown), *footnotes(shown, entries)]
+    headings = {leaderboard: heading for heading, leaderboard in group.columns.items()}
+    return [*notes, *references(shown), *footnotes(shown, entries, headings=headings)]
 
 
 def _rate(entry: LeaderboardEntry, leaderboard: Leaderboard) -> Cell:
@@ -112,8 +114,6 @@ def _strength(entry: LeaderboardEntry) -> str:
         if below is not None:
             return f"above {below:.3g}"
         return "varies" if above is None else f"below {above:.3g}"
-    null = "no limit" if choice in ("chosen", "no limit") else "null"  # which may be the weakest strength
-    shown = null if strength is None else f"{strength:.3g}"
-    if entry.is_on_curve and choice in TOO_WEAK:
-        return f"{shown} ({NOT_REACHED})"
+    unset = "no limit" if choice in ("chosen", "no limit") else "none"  # which may be the weakest strength
+    shown = unset if strength is None else f"{strength:.3g}"
     return shown if choice in ("chosen", "on the curve", "no limit") else f"{shown} ({choice})"

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from tracemark.evaluators.report.rank.groups import LeaderboardGroup
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
-from tracemark.evaluators.report.render.footnotes import footnotes, references, sample_sizes, star
+from tracemark.evaluators.report.render.footnotes import footnotes, in_full, references, star
+from tracemark.evaluators.report.render.notes import Note, sample_sizes
 from tracemark.evaluators.report.render.table import Cell, Error, Table, figure
 from tracemark.evaluators.results.tables import comparable
 
@@ -43,7 +44,7 @@ def comparison_table(title: str, ranked: ByMetric, headings: Sequence[str], erro
     metrics = list(dict.fromkeys(column.metric_title for column in columns))
     single = len(metrics) == 1
     return Table(
-        f"{'; '.join(metrics)}, by {first.axis}: {title}",
+        f"{'; '.join(map(in_full, metrics))}, by {first.axis}. {title}",
         ["Method", *(column.heading if single else column.metric_title for column in columns)],
         rows,
         _notes(ranked, headings, {entry.name for entry in shown}, error),
@@ -54,7 +55,7 @@ def comparison_table(title: str, ranked: ByMetric, headings: Sequence[str], erro
     )
 
 
-def _notes(ranked: ByMetric, headings: Sequence[str], names: Container[str], error: Error) -> list[str]:
+def _notes(ranked: ByMetric, headings: Sequence[str], names: Container[str], error: Error) -> list[Note | str]:
     """About the chosen columns, and the entries of those names."""
     shown: dict[Leaderboard, list[str]] = {}
     for metric, group in ranked.items():

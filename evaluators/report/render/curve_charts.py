@@ -9,26 +9,25 @@ from tracemark.evaluators.report.rank.groups import LeaderboardGroup, distinct_t
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
 from tracemark.evaluators.report.rank.names import told_apart
 from tracemark.evaluators.report.render.chart_data import Band, Chart, Series, chart_title
-from tracemark.evaluators.report.render.footnotes import FURTHER_KEYS, kl_notes, listed
+from tracemark.evaluators.report.render.footnotes import FURTHER_KEYS, NO_COST, in_full, kl_notes
+from tracemark.evaluators.report.render.notes import Note
 from tracemark.evaluators.results.catalogue import Catalogue
 from tracemark.evaluators.results.curves import KL, PERPLEXITY
 from tracemark.evaluators.results.tables import comparable, grouped
 from tracemark.evaluators.stats.intervals import Estimate, difference, fields
-from tracemark.evaluators.stats.score_metrics import RATES
 
 DRAWN_AT = ("1pct", "0p1pct")
 ENDS = ("", "_lo", "_hi")
 HOW_TO_READ = (
-    "A point is one strength, with 95% intervals on both axes. A line is the monotone fit, and its band is pointwise. "
-    "Dotted lines are the budgets. A hollow point's answers repeat themselves, so it is beyond every budget."
+    "Each point is one strength of a watermark, with 95% intervals on both axes. The line is the curve that was fitted "
+    "to them, and the shading is its 95% interval at each cost. Higher and further left is better."
 )
+HOLLOW = "A hollow point's answers repeat themselves, so the curve leaves it out."
+NO_CURVE = "There is no curve where the negatives are too few to set this threshold."
 
 
 def curve_charts(leaderboards: Sequence[Leaderboard]) -> Iterator[Chart]:
-    groups = groups_along(
-        "budget",
-        (leaderboard for leaderboard in leaderboards if leaderboard.has_budget and leaderboard.conditions["budget_on"]),
-    )
+    groups = groups_along("budget", (each for each in leaderboards if each.has_budget and each.conditions["budget_on"]))
     titles = distinct_titles(groups, [chart_title(group.leaderboards, "budget", "budget_on") for group in groups])
     for group, title in zip(groups, titles, strict=True):
         for rate in DRAWN_AT:
@@ -40,29 +39,32 @@ def _chart(title: str, group: LeaderboardGroup, rate: str) -> Chart:
     lines = [line for name, own in group.rows.items() for line in _lines(name, list(own.values()))]
     strengths = [each.values for _, _, result in lines for each in result.strengths]
     metric = comparable(strengths, f"tpr_at_{rate}")
-    series, lacking = [], []
+    series, lacking, repeating, free = [], {}, {}, {}
     for name, entry, result in lines:
-        if found := _series(name, entry, result, metric):
-            series.append(found)
-        else:
-            lacking.append(name)
-    notes = [HOW_TO_READ, *dict.fromkeys(kl_notes(strengths) if cost == KL else ())]
+        if not (found := _series(name, entry, result, metric)):
+            lacking[name] = [entry]
+            continue
+        series.append(found)
+        if any(found.hollow or ()):
+            repeating[name] = [entry]
+        if result.values.get("starts_at_no_cost"):
+            free[name] = [entry]
+    notes: list[Note | str] = [HOW_TO_READ, *(kl_notes(entry for _, entry, _ in lines) if cost == KL else ())]
+    notes += [Note(text, own, True) for text, own in ((NO_COST, free), (HOLLOW, repeating), (NO_CURVE, lacking)) if own]
     if rate == "0p1pct" and any(row.get("keys_at_0p1pct") for row in strengths):
         notes.append(FURTHER_KEYS)
-    if lacking:
-        notes.append(f"Where the sample cannot support this figure, there is no curve: {listed(lacking)}.")
     return Chart(
-        *("curves", title, _axis(cost, catalogue), f"{catalogue.titles[metric]}, with 95% interval"),
+        *("curves", title, _axis(cost, catalogue), in_full(catalogue.titles[metric])),
         *(series, group.leaderboards, notes),
         budgets=sorted({leaderboard.conditions["budget"] for leaderboard in group.leaderboards}),
-        reference=(1.0 if cost == PERPLEXITY else 0.0, RATES[rate]),
+        unwatermarked=1.0 if cost == PERPLEXITY else 0.0,
         log_x=cost == PERPLEXITY,
     )
 
 
 def _axis(cost: str, catalogue: Catalogue) -> str:
     title = catalogue.titles.get(cost, cost)
-    return title if cost in (PERPLEXITY, KL) else f"{title}, worse than unwatermarked by"
+    return title if cost in (PERPLEXITY, KL) else f"{title}, by how much it is worse than unwatermarked"
 
 
 def _lines(name: str, entries: Sequence[LeaderboardEntry]) -> list[tuple[str, LeaderboardEntry, Result]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tracemark.evaluators.report.render.glossary import legend
 from tracemark.evaluators.report.render.latex_text import BOLDER, escape, least_width, width
-from tracemark.evaluators.report.render.table import Cell, Table
+from tracemark.evaluators.report.render.table import MARGIN, Cell, Table
 
 WIDE, NARROW, WIDTHS = 5.5, 3.25, (3, 12)  # inches
 PREAMBLE = "% Needs \\usepackage{booktabs}.\n"
@@ -15,36 +15,54 @@ POINTS, GAP, LINE, HEIGHT = 72.27, 6, 9.5, 520  # to an inch; between columns; o
 SPACE, MINUS = 3, 3  # between the parts of a cell; what a minus has over a hyphen
 TEXT = 52  # a column of words is squeezed no narrower, unless they are short
 MOST_FLOATS = 12  # LaTeX can hold only so many before a page is cleared
+CENTRED = r"\centering{}"
 FONT = r"\fontsize{8}{9.5}\selectfont"
 
 
 class TablePart(NamedTuple):
-    """Some of a table's columns. The page puts the rows that it shows between the same ends."""
+    """Some of a table's columns. The page joins the same pieces, with the rows, counts and notes that it shows."""
 
+    caption: str
+    """The counts follow it."""
     head: str
-    rows: list[str]
+    rows: list[list[str]]
     foot: str
+    """The notes follow it."""
+    end: str
     most: int
     """Rows that fit on a page."""
+    columns: list[int]
+    margins: dict[str, str]
+    """The table's, by `UPPER LOWER`."""
 
 
 def latex_tables(tables: Sequence[Table], inches: float = WIDE) -> str:
     floats = list[str]()
     for table in tables:
         for part in parts(table, inches):
-            floats += _pages(part, table.first_control)
+            floats += _pages(part, table)
     for place in range(MOST_FLOATS - 1, len(floats), MOST_FLOATS):
         floats[place] += "\\clearpage\n"
     return PREAMBLE + "\n".join(floats)
 
 
-def _pages(part: TablePart, first_control: int | None) -> Iterator[str]:
+def _pages(part: TablePart, table: Table) -> Iterator[str]:
     """A rule goes above the first control, unless that starts a page."""
+    first_control = table.first_control
     for start in range(0, len(part.rows), part.most):
-        rows = part.rows[start : start + part.most]
+        rows = list(map(_line, part.rows[start : start + part.most]))
         if first_control is not None and 0 < first_control - start < len(rows):
             rows.insert(first_control - start, "\\midrule\n")
-        yield part.head + "".join(rows) + part.foot
+        above, below = part.caption + escape(table.counts) + part.head, part.foot + escape(_notes(table)) + part.end
+        yield above + "".join(rows) + below
+
+
+def _line(cells: Sequence[str]) -> str:
+    return " & ".join(cells) + "\\tabularnewline\n"
+
+
+def _notes(table: Table) -> str:
+    return " ".join([*map(str, table.notes), legend(table)])
 
 
 def parts(table: Table, inches: float = WIDE) -> list[TablePart]:
@@ -66,9 +84,9 @@ def parts(table: Table, inches: float = WIDE) -> list[TablePart]:
 
 def _extent(cell: Cell, stacked: bool) -> float:
     """Its width in points, with its interval under its figure or beside it."""
-    top = width(cell.text) * (BOLDER if cell.bold else 1) + width(cell.mark)
+    top = width(cell.text) * (BOLDER if cell.bold else 1) + width(cell.sign)
     below = width(cell.bounds) + MINUS * cell.bounds.count("-")
-    if cell.mark:
+    if cell.sign:
         top += SPACE
     if cell.text.startswith("-"):
         top += MINUS
@@ -79,14 +97,14 @@ def _extent(cell: Cell, stacked: bool) -> float:
 
 def _least(table: Table, column: int) -> float:
     headings = [table.header[column], *table.groups[column : column + 1]]
-    cells = (row[column] for row in table.rows)
+    cells = table.cells_in(column)
     needs = [max(min(width(c.text), TEXT), least_width(c.text)) if c.value is None else _extent(c, True) for c in cells]
     return math.ceil(max(*map(least_width, headings), *needs, 1))
 
 
 def _widened(table: Table, widths: dict[int, float], room: float) -> dict[int, float]:
     """Spare room goes to the names, then to putting intervals beside their figures, and then to the headings."""
-    full = {column: max((_extent(row[column], False) for row in table.rows), default=0) for column in widths}
+    full = {column: max((_extent(cell, False) for cell in table.cells_in(column)), default=0) for column in widths}
     worded = [column for column in widths if all(row[column].value is None for row in table.rows)]
     headings = {column: width(table.header[column]) for column in widths}
     for wanted, divisible in (({c: full[c] for c in worded}, True), (full, False), (headings, True)):
@@ -100,36 +118,38 @@ def _widened(table: Table, widths: dict[int, float], room: float) -> dict[int, f
 
 
 def _part(table: Table, widths: dict[int, float], inches: float, which: str) -> TablePart:
-    stacked = any(row[c].bounds and _extent(row[c], False) > room for row in table.rows for c, room in widths.items())
+    stacked = any(
+        cell.bounds and _extent(cell, False) > room for c, room in widths.items() for cell in table.cells_in(c)
+    )
     numeric = {column for column in widths if any(row[column].value is not None for row in table.rows)}
 
-    def line(cells: Sequence[Cell]) -> str:
-        aligned = ((r"\centering{}" if c in numeric else r"\raggedright{}") + _cell(cells[c], stacked) for c in widths)
-        return " & ".join(aligned) + "\\tabularnewline\n"
+    def aligned(cells: Sequence[Cell]) -> list[str]:
+        return [(CENTRED if c in numeric else r"\raggedright{}") + _cell(cells[c], stacked) for c in widths]
 
-    kind, notes = "table*" if inches > 4 else "table", f"{' '.join(table.notes)} {legend(table)}"
-    caption = f"{table.title}{which}. {table.counts}"
+    kind, caption = "table*" if inches > 4 else "table", f"{table.title}{which}."
+    opening = [rf"\begin{{{kind}}}[tp]", r"\centering", rf"\caption{{{escape(caption)} "]
     head = [
-        rf"\begin{{{kind}}}[tp]",
-        r"\centering",
-        rf"\caption{{{escape(caption)}}}\smallskip",
+        r"}\smallskip",
         rf"{FONT}\setlength{{\tabcolsep}}{{{GAP / 2:g}pt}}",
         r"\begin{tabular}{@{}" + "".join(f"p{{{each:g}pt}}" for each in widths.values()) + "@{}}",
         r"\toprule",
-        _groups(table, widths) + line(list(map(Cell, table.header))) + "\\midrule\n",
+        _groups(table, widths) + _line(aligned(list(map(Cell, table.header)))) + "\\midrule\n",
     ]
-    rows = list(map(line, table.rows))
-    foot = [
-        r"\bottomrule",
-        r"\end{tabular}\par\smallskip",
-        rf"\raggedright {escape(notes)}\par",
-        rf"\end{{{kind}}}",
-        "",
-    ]
+    foot = [r"\bottomrule", r"\end{tabular}\par\smallskip", r"\raggedright "]
+    margins = table.margins if MARGIN in (table.header[column] for column in widths) else {}
     wrapped = (math.ceil(1.2 * width(row[c].text) / room) for row in table.rows for c, room in widths.items())
     tallest = max([2 if stacked else 1, *wrapped])
-    around = 5 + (1.6 * width(caption) + 1.1 * width(notes)) / (inches * POINTS)
-    return TablePart("\n".join(head), rows, "\n".join(foot), max(int((HEIGHT / LINE - around) / tallest), 1))
+    around = 5 + (1.6 * width(f"{caption} {table.counts}") + 1.1 * width(_notes(table))) / (inches * POINTS)
+    return TablePart(
+        caption="\n".join(opening),
+        head="\n".join(head),
+        rows=list(map(aligned, table.rows)),
+        foot="\n".join(foot),
+        end=f"\\par\n\\end{{{kind}}}\n",
+        most=max(int((HEIGHT / LINE - around) / tallest), 1),
+        columns=list(widths),
+        margins={f"{upper} {lower}": CENTRED + _cell(cell, stacked) for (upper, lower), cell in margins.items()},
+    )
 
 
 def _groups(table: Table, widths: dict[int, float]) -> str:
@@ -151,10 +171,10 @@ def _groups(table: Table, widths: dict[int, float]) -> str:
 def _cell(cell: Cell, stacked: bool) -> str:
     if cell.value is None:
         return escape(str(cell))
-    text, bounds, mark = (escape(each.replace("-", "−")).replace(" ", "~") for each in cell[:3])
+    text, bounds, sign = (escape(each.replace("-", "−")).replace(" ", "~") for each in cell[:3])
     text = rf"\textbf{{{text}}}" if cell.bold else text
-    if mark:
-        text += rf"\,{mark}"
+    if sign:
+        text += rf"\,{sign}"
     if bounds:
         text += (r"\\{}" if stacked else "~") + bounds
     return text

@@ -3,29 +3,38 @@
 import json
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
-from typing import Any
 
 import numpy as np
 
 from tracemark.bench.hashing import digest
 from tracemark.bench.watermarks.keys import public_key
-from tracemark.evaluators.figures.assets import LEGEND, asset
+from tracemark.evaluators.figures.assets import TOKEN_KEY, asset
 from tracemark.evaluators.figures.styles import plotly_style
 from tracemark.evaluators.report.load.runs import Run
 from tracemark.evaluators.report.rank.entries import LeaderboardEntry
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
-from tracemark.evaluators.report.render.chart_data import Chart
+from tracemark.evaluators.report.rank.titles import label_word
+from tracemark.evaluators.report.render.chart_data import SHIFTED, Chart
+from tracemark.evaluators.report.render.charts import method_numbers
 from tracemark.evaluators.report.render.conclusions import conclusions
-from tracemark.evaluators.report.render.figures import colour_limit
-from tracemark.evaluators.report.render.footnotes import sample_sizes
-from tracemark.evaluators.report.render.glossary import TERMS, legend
-from tracemark.evaluators.report.render.latex import PREAMBLE, parts
-from tracemark.evaluators.report.render.table import Cell, Table
+from tracemark.evaluators.report.render.figures import colour_limit, figure_stem
+from tracemark.evaluators.report.render.glossary import TERMS, entry_terms, leaderboard_terms
+from tracemark.evaluators.report.render.latex import PREAMBLE
+from tracemark.evaluators.report.render.notes import MOST_NAMED, sizes
+from tracemark.evaluators.report.render.page_index import Json, PageIndex
+from tracemark.evaluators.report.render.page_samples import generations
+from tracemark.evaluators.report.render.page_tables import page_tables
+from tracemark.evaluators.report.render.table import Table
+from tracemark.evaluators.results.rows import Matrix
 from tracemark.evaluators.results.tables import grouped
+from tracemark.evaluators.results.wording import label_title
 
-Json = dict[str, Any]
-SCRIPTS = ("elements", "state", "tables", "charts", "samples", "views")
-MOST_CELLS, MOST_TOKENS = 500_000, 200_000  # of all heat maps, and of all samples; the runs' folders have the rest
+SCRIPTS = ("elements", "state", "markers", "filters", "tables", "exports", "charts", "samples", "views")
+MOST_CELLS = 500_000  # of all heat maps; the runs' folders have the rest
+ON_CONFUSION = (
+    "Each response is attributed to the candidate with the highest score, which is right for a share of {:.3f}."
+)
+ON_ACCURACY = " A table's accuracy can differ, because it uses the threshold that was most accurate on {}."
 
 
 def page(
@@ -36,140 +45,103 @@ def page(
     def own(name: str) -> str:
         return (files("tracemark.evaluators.report.render") / "assets" / name).read_text(encoding="utf-8")
 
-    numbered = PageData(runs, leaderboards)
+    index = PageIndex(runs, leaderboards)
+    numbers, concluded = method_numbers(list(index.entries)), conclusions(leaderboards).items()
     data = {
         "runs": [{"name": run.name, "command": run.command, "commit": _commit(run)} for run in runs],
-        "leaderboards": [
-            {name: str(value) for name, value in leaderboard.labels.items()} for leaderboard in leaderboards
-        ],
-        "entries": list(map(numbered.entry, numbered.entries)),
-        "summary": [
-            numbered.card(b.title, [b], b.entries) | own._asdict() for b, own in conclusions(leaderboards).items()
-        ],
-        **{section: list(map(numbered.table, each)) for section, each in tables.items()},
-        "charts": list(map(numbered.chart, charts)),
-        **numbered.matrices(),
-        **numbered.generations(),
+        "leaderboards": [_leaderboard(each, index) for each in leaderboards],
+        "labels": {name: label_title(name) for each in leaderboards for name in each.labels},
+        "entries": [_entry(each, index) for each in index.entries],
+        "methods": [[name, plotly_style(number, 0)] for name, number in sorted(numbers.items())],
+        "summary": [index.card(each.title, [each], each.entries) | said._asdict() for each, said in concluded],
+        **page_tables(tables, index),
+        "charts": [_chart(number, chart, index) for number, chart in enumerate(charts, 1)],
+        **_matrices(index),
+        **generations(index),
         "terms": TERMS,
+        "meanings": index.meanings,
+        "mostNamed": MOST_NAMED,
         "preamble": PREAMBLE,
     }
     embedded = json.dumps(data, allow_nan=False, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
     code = '"use strict";\n' + "\n".join(own(f"{name}.js") for name in SCRIPTS)
     return (
         f"{own('page.html')}<style>{own('page.css')}{asset('tokens.css')}</style>\n"
-        f'<template id="colours">{LEGEND}</template>\n<script id="data" type="application/json">{embedded}</script>\n'
+        f'<template id="colours">{TOKEN_KEY}</template>\n'
+        f'<script id="data" type="application/json">{embedded}</script>\n'
         f"<script>{get_plotlyjs()}</script>\n<script>{code}</script>\n"
     )
 
 
-class PageData:
-    """The page's data, in which runs, leaderboards and entries are named by number, so that one filter serves all."""
-
-    def __init__(self, runs: Sequence[Run], leaderboards: Sequence[Leaderboard]) -> None:
-        self.runs, self.run_numbers = runs, {run.name: number for number, run in enumerate(runs)}
-        self.leaderboards = {leaderboard: number for number, leaderboard in enumerate(leaderboards)}
-        placed = [(entry, leaderboard) for leaderboard in leaderboards for entry in leaderboard.entries]
-        self.entries = {entry: number for number, entry in enumerate(dict(placed))}
-        results = [(result, entry, leaderboard) for entry, leaderboard in placed for result in entry.results]
-        self._by_run = grouped(results, lambda each: each[0].run.name)
-        self._by_generation = grouped(results, lambda each: each[0].values.get("generation"))
-
-    def card(self, title: str, leaderboards: Iterable[Leaderboard], entries: Iterable[LeaderboardEntry] = ()) -> Json:
-        return {
-            "title": title,
-            "leaderboards": sorted({self.leaderboards[each] for each in leaderboards}),
-            "entries": sorted({self.entries[each] for each in entries}),
-        }
-
-    def entry(self, entry: LeaderboardEntry) -> Json:
-        secrets = grouped(entry.keys, lambda key: key[0])
-        keys = [
-            f"{_key_name(name)}, key_index {_spans(index for _, index in own)}" for name, own in sorted(secrets.items())
-        ]
-        return {
-            "name": entry.name,
-            "method": entry.method_name,
-            "detector": entry.values.get("detector"),
-            "control": not entry.competes,
-            "runs": sorted({self.run_numbers[result.run.name] for result in entry.sources}),
-            "counts": sample_sizes([entry]),
-            "keys": "; ".join(keys),
-            "texts": entry.values.get("generation"),
-        }
-
-    def table(self, table: Table) -> Json:
-        forms = {"all": table, "main": table.brief()} if table.leaderboards else {}
-        return self.card(table.title, table.leaderboards, table.all_entries) | {
-            "header": table.header,
-            "details": table.details,
-            "rows": [list(map(_cell, row)) for row in table.rows],
-            "behind": [[self.entries[entry] for entry in own] for own in table.entries],
-            "note": f"{table.note} {legend(table)}".strip(),
-            "latex": {name: parts(form) for name, form in forms.items()},
-        }
-
-    def chart(self, chart: Chart) -> Json:
-        series = [
-            {name: value for name, value in vars(each).items() if value is not None}
-            | {"entries": [self.entries[e] for e in each.entries], "style": plotly_style(*each.style)}
-            | ({"band": vars(each.band)} if each.band else {})
-            for each in chart.series
-        ]
-        about: Json = {
-            "section": chart.section,
-            "x": chart.x,
-            "y": chart.y,
-            "note": " ".join(chart.notes),
-            "series": series,
-        }
-        about["ticks"] = chart.ticks
-        if chart.reference:
-            about |= {
-                "budgets": chart.budgets,
-                "reference": chart.reference,
-                "logX": chart.log_x,
-                "range": chart.x_range,
-            }
-        return self.card(chart.title, chart.leaderboards, (e for each in chart.series for e in each.entries)) | about
-
-    def matrices(self) -> Json:
-        found = grouped(
-            ((m, run) for run in self.runs for m in run.matrices), lambda p: digest([p[0].title, p[0].values])
-        )
-        shown, cells = [], 0
-        for own in found.values():
-            matrix, behind = own[0][0], [each for _, run in own for each in self._by_run.get(run.name, ())]
-            cells += np.size(matrix.values)
-            if cells <= MOST_CELLS:
-                values = [[float(f"{value:.3g}") for value in row] for row in matrix.values]
-                card = self.card(matrix.title, (each[2] for each in behind), (each[1] for each in behind))
-                shown.append(card | {"section": matrix.kind, "values": values, "names": matrix.names})
-        scale = colour_limit([own[0][0] for own in found.values()])
-        return {"matrices": shown, "colourLimit": scale, "matricesLeftOut": len(found) - len(shown)}
-
-    def generations(self) -> Json:
-        labels = ("watermark", "strength", "lookahead", "model", "data", "length", "decoding", "mode", "seed")
-        fields = ("id", "prompt", "pieces", "marks", "commit_step", "verdict")
-        shown, left_out, tokens = [], 0, 0
-        for name, own in self._by_generation.items():
-            result = own[0][0]
-            lines = [line for line in result.samples if "pieces" in line]
-            tokens += sum(len(line["commit_step"]) + len(line["prompt"]) // 10 for line in lines)
-            if lines and tokens > MOST_TOKENS:
-                left_out += 1
-            elif lines:
-                title = ", ".join(f"{key}={result.values[key]}" for key in labels if result.values.get(key) is not None)
-                card = self.card(title, (each[2] for each in own), (each[1] for each in own))
-                shown.append(card | {"name": name, "samples": [{key: e.get(key) for key in fields} for e in lines]})
-        return {"generations": shown, "generationsLeftOut": left_out}
+def _leaderboard(leaderboard: Leaderboard, index: PageIndex) -> Json:
+    labels = {name: label_word(name, value) for name, value in leaderboard.labels.items()}
+    return {"title": leaderboard.title, "labels": labels, "terms": index.terms(leaderboard_terms(leaderboard))}
 
 
-def _cell(cell: Cell) -> list[Any]:
-    """Its fields, less the trailing ones that are not set."""
-    fields = list(cell)
-    while len(fields) > 1 and fields[-1] is Cell._field_defaults[Cell._fields[len(fields) - 1]]:
-        fields.pop()
-    return fields
+def _entry(entry: LeaderboardEntry, index: PageIndex) -> Json:
+    secrets = sorted(grouped(entry.keys, lambda key: key[0]).items())
+    keys = [f"{_key_name(name)}, key_index {_spans(number for _, number in own)}" for name, own in secrets]
+    texts = entry.first.strengths or [entry.first]
+    at_budget = (each for each in texts if each.values.get("strength") == entry.first.values.get("strength_below"))
+    return {
+        "name": entry.name,
+        "method": entry.method_name,
+        "detector": label_word("detector", entry.values.get("detector")),
+        "control": not entry.competes,
+        "secondary": entry.secondary,
+        "ranked": "rank" in entry.standing,
+        "runs": sorted({index.run_numbers[result.run.name] for result in entry.sources}),
+        "sizes": sizes(entry),
+        "keys": "; ".join(keys),
+        "texts": next(at_budget, texts[0]).values.get("generation"),
+        "terms": index.terms(entry_terms(entry)),
+    }
+
+
+def _chart(number: int, chart: Chart, index: PageIndex) -> Json:
+    series = [
+        {name: value for name, value in vars(each).items() if value is not None}
+        | {"entries": [index.entries[entry] for entry in each.entries], "style": plotly_style(*each.style)}
+        | ({"band": vars(each.band)} if each.band else {})
+        for each in chart.series
+    ]
+    about: Json = {"section": chart.section, "heading": chart.heading, "x": chart.x_label, "y": chart.y_label}
+    about |= {"series": series, "notes": list(map(index.note, chart.notes)), "file": figure_stem(number, chart)}
+    about |= {"budgets": chart.budgets, "unwatermarked": chart.unwatermarked, "logX": chart.log_x}
+    if chart.places:
+        about |= {"ticks": chart.named_places, "room": chart.room, "shifted": SHIFTED}
+    else:
+        about["range"] = chart.x_range
+    if chart.section == "roc":
+        about["chance"] = chart.chance
+    return index.card(chart.title, chart.leaderboards, (e for each in chart.series for e in each.entries)) | about
+
+
+def _matrices(index: PageIndex) -> Json:
+    every = ((matrix, run) for run in index.runs for matrix in run.matrices)
+    found, shown, cells = grouped(every, lambda pair: digest([pair[0].title, pair[0].values])), [], 0
+    for own in found.values():
+        matrix = own[0][0]
+        cells += np.size(matrix.values)
+        if cells <= MOST_CELLS:
+            shown.append(_matrix(matrix, [run for _, run in own], index))
+    scale = colour_limit([own[0][0] for own in found.values()])
+    return {"matrices": shown, "colourLimit": scale, "matricesLeftOut": len(found) - len(shown)}
+
+
+def _matrix(matrix: Matrix, runs: Sequence[Run], index: PageIndex) -> Json:
+    """A confusion matrix is of the one method that its title names."""
+    behind, note = [each for run in runs for each in index.by_run.get(run.name, ())], ""
+    if matrix.kind == "confusion":
+        named = (each for each in behind if matrix.title.startswith(f"{each.entry.method_name},"))
+        behind = [each for each in named if each.entry.values.get("control") != "self"] or behind
+        note = ON_CONFUSION.format(np.diagonal(matrix.values).mean())
+        if len(matrix.names) == 2:
+            is_papers = any(each.entry.values.get("protocol") == "paper" for each in behind)
+            note += ON_ACCURACY.format("the test responses" if is_papers else "the calibration prompts")
+    card = index.card(matrix.title, (each.leaderboard for each in behind), (each.entry for each in behind))
+    values = [[float(f"{value:.3g}") for value in row] for row in matrix.values]
+    return card | {"section": matrix.kind, "values": values, "names": matrix.names, "note": note}
 
 
 def _commit(run: Run) -> str:

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
+from tracemark.evaluators.report.render.footnotes import in_full
 from tracemark.evaluators.report.render.table import Table, text_table
+from tracemark.evaluators.results.catalogue import TITLES
 from tracemark.evaluators.results.published import STUDIES, TABLES, as_printed
+from tracemark.evaluators.results.wording import label_title
 
 
 def published_tables(leaderboards: Sequence[Leaderboard]) -> list[Table]:
@@ -16,6 +19,7 @@ def published_tables(leaderboards: Sequence[Leaderboard]) -> list[Table]:
     names += [name for study, name in STUDIES.items() if study in studies]
     for caption, rows in map(as_printed, dict.fromkeys(names)):  # a study may be here under its old name too
         cells = [list(row.values()) for row in rows]
-        note = "Not measured here, and not ranked."
-        tables.append(text_table(f"As published: {caption}", list(rows[0]), cells, note))
+        header = [in_full(TITLES.get(name) or label_title(name)) for name in rows[0]]
+        note = "These are the paper's own figures. They were not measured here, and are not ranked."
+        tables.append(text_table(f"As published: {caption}", header, cells, note))
     return tables

@@ -6,11 +6,12 @@ from typing import Any, Literal, NamedTuple
 
 from tracemark.evaluators.report.rank.entries import TOO_COSTLY, TOO_WEAK, LeaderboardEntry
 from tracemark.evaluators.report.rank.leaderboards import Leaderboard
+from tracemark.evaluators.report.render.notes import Note
 from tracemark.evaluators.results.catalogue import RATES_OF_SCORES, number_format
 from tracemark.evaluators.results.tables import markdown, with_interval
 
 Error = Literal["interval", "pm", "none"]
-NOT_REACHED = "not reached"
+NOT_REACHED, MARGIN = "not reached", "Margin over next"
 
 
 class Cell(NamedTuple):
@@ -18,7 +19,7 @@ class Cell(NamedTuple):
 
     text: str
     bounds: str = ""
-    mark: str = ""
+    sign: str = ""
     bold: bool = False
     value: float | None = None
     """At full precision, like its bounds, for sorting and CSV."""
@@ -32,7 +33,7 @@ class Cell(NamedTuple):
 def figure(
     values: Mapping[str, Any],
     name: str,
-    mark: str = "",
+    sign: str = "",
     bold: bool = False,
     error: Error = "interval",
     like: str | None = None,
@@ -48,11 +49,11 @@ def figure(
     if error == "pm" and value is not None and low is not None:
         form = number_format(like or name, value, low, high)
         bounds = "± ∞" if high is None else f"± {max(value - low, high - value):{form}}"
-    return Cell(text, "" if error == "none" else bounds, mark, bold, value, low, high)
+    return Cell(text, "" if error == "none" else bounds, sign, bold, value, low, high)
 
 
-def count(number: int | None, mark: str = "") -> Cell:
-    return Cell(str(number or ""), mark=mark, value=number or None)
+def count(number: int | None, sign: str = "") -> Cell:
+    return Cell(str(number or ""), sign=sign, value=number or None)
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Table:
     title: str
     header: list[str]
     rows: list[list[Cell]]
-    notes: list[str] = field(default_factory=list)
+    notes: Sequence[Note | str] = ()
     leaderboards: Sequence[Leaderboard] = ()
     entries: Sequence[Sequence[LeaderboardEntry]] = ()
     """Those behind each row. Controls come last."""
@@ -69,12 +70,18 @@ class Table:
     groups: Sequence[str] = ()
     """A heading above each column's own, if any has one."""
     counts: str = ""
-    brief_notes: list[str] | None = None
+    brief_notes: Sequence[Note | str] | None = None
     """Those of a short form, if they are others."""
+    margins: Mapping[tuple[int, int], Cell] = field(default_factory=dict)
+    """By an upper and a lower row, what the upper one's `MARGIN` becomes if the rows between are hidden."""
+
+    def cells_in(self, column: int) -> list[Cell]:
+        """All that the column may have to show."""
+        return [*(row[column] for row in self.rows), *(self.margins.values() if self.header[column] == MARGIN else ())]
 
     @property
     def note(self) -> str:
-        return " ".join(filter(None, [self.counts, *self.notes]))
+        return " ".join(filter(None, [self.counts, *map(str, self.notes)]))
 
     @property
     def texts(self) -> list[list[str]]:

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from tracemark.bench.errors import TracemarkError, first_line
-from tracemark.evaluators.results.catalogue import WHEN_THEY_APPLY
+from tracemark.evaluators.report.render.footnotes import in_full
+from tracemark.evaluators.results.catalogue import TITLES, WHEN_THEY_APPLY
+from tracemark.evaluators.results.wording import label_title
 from tracemark.evaluators.stats.score_metrics import CALIBRATED
 
 LEADERBOARDS = {
@@ -34,6 +36,15 @@ PLOTS = {
 QUALITY = ("ppl_ratio", "kl", "entropy", "distinct_bigrams", "loops", "self_bleu", "rating")
 ALSO_PINNED = dict.fromkeys(("watermark", "frontier"), (*QUALITY, "message_bits", *WHEN_THEY_APPLY))
 CURVE_COSTS = ("ppl_ratio", "kl", "loops", "self_bleu", "rating")
+NAMES = {"attribution": "attribution", "watermark": "watermarks", "tasks": "task accuracy"}
+NAMES["frontier"] = "quality-detectability curves"
+
+
+def _words(key: str) -> str:
+    """For a panel's title."""
+    if key.startswith("val/"):
+        return f"{_words(key.removeprefix('val/'))}, on calibration prompts"
+    return in_full(TITLES.get(key) or label_title(key))
 
 
 def workspaces(entity: str, project: str, metrics: Sequence[str] = ()) -> list[Any]:
@@ -57,10 +68,10 @@ def workspaces(entity: str, project: str, metrics: Sequence[str] = ()) -> list[A
         added = () if kind == "attribution" else metrics
         pairs = [*PLOTS[kind], *((name, metric) for name in added)]
         trade_offs: list[Any] = [
-            panels.ScatterPlot(title=f"{y} against {x}", x=summary(x), y=summary(y)) for x, y in pairs
+            panels.ScatterPlot(title=f"{_words(y)} against {_words(x)}", x=summary(x), y=summary(y)) for x, y in pairs
         ]
         bars = [
-            panels.BarPlot(title=name, metrics=[name], max_runs_to_show=30)
+            panels.BarPlot(title=_words(name), metrics=[name], max_runs_to_show=30)
             for each in (metric, *added)
             for name in (each, f"val/{each.removeprefix(CALIBRATED)}")
         ]
@@ -71,7 +82,9 @@ def workspaces(entity: str, project: str, metrics: Sequence[str] = ()) -> list[A
         if kind == "frontier":
             fit = [f"curve/{metric}{end}" for end in ("", "_lo", "_hi")]
             costs = dict.fromkeys([*CURVE_COSTS, *added])
-            curves = [panels.LinePlot(title=f"{metric} against {x}", x=f"curve/{x}", y=[*fit]) for x in costs]
+            curves = [
+                panels.LinePlot(title=f"{_words(metric)} against {_words(x)}", x=f"curve/{x}", y=[*fit]) for x in costs
+            ]
             trade_offs += [*curves, panels.MediaBrowser(media_keys=["figures/curves"])]
         runs = views.RunsetSettings(
             filters=[
@@ -87,6 +100,6 @@ def workspaces(entity: str, project: str, metrics: Sequence[str] = ()) -> list[A
             for name, own in (("Leaderboard", bars), ("Trade-offs", trade_offs), ("Tables", tables))
         ]
         built.append(
-            views.Workspace(entity, project, name=f"tracemark {kind}", sections=sections, runset_settings=runs)
+            views.Workspace(entity, project, name=f"tracemark {NAMES[kind]}", sections=sections, runset_settings=runs)
         )
     return built

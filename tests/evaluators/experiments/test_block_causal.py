@@ -107,7 +107,7 @@ def test_the_commit_studies_sweep_quotas_on_a_stand_in(run, study):
     result = run(f"experiment={study}", "scale=cpu", "data=builtin", "data.limit=4", "decoding.eos=ban", *own)
     assert sorted({row["tokens_per_step"] for row in result.rows}) == [1, 2, 4, 8]
     header, _, *lines = table(result, "commits")
-    steps, a_step = header.index("Steps"), header.index("Tokens committed a step")
+    steps, a_step = header.index("Steps"), header.index("Tokens unmasked a step")
     assert {line[a_step][:4] for line in lines if line[steps] == "2"} == {"8.00"}
 
 

@@ -41,4 +41,4 @@ def test_a_budget_just_above_distortion_free_and_the_detector_of_its_run(run, co
 @pytest.mark.slow
 def test_a_null_that_is_distortion_free_is_not_called_no_limit(run):
     found = run(*JOB.split(), "watermark=racemark", "watermark.strength=null", "experiment.budgets=0.01")
-    assert "| null (fixed) |" in (found.folder / "curves" / "budgets.md").read_text()
+    assert "| none (fixed) |" in (found.folder / "curves" / "budgets.md").read_text()

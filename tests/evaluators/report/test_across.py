@@ -39,14 +39,16 @@ def test_a_methods_own_setting_goes_across_in_numeric_order_beside_a_method_that
     lines, text = table(LAYERS, baseline="kgw")
     assert lines[1:] == [
         "| Method | 2 | 4 | 10 |",
-        "| kgw, exact | **0.500** | **0.500** | 0.500 |",
-        r"| mine, exact | 0.250 \* | **0.500** | **1.000 \*** |",
+        "| kgw, exact test | **0.500** | **0.500** | 0.500 |",
+        r"| mine, exact test | 0.250 \* | **0.500** | **1.000 \*** |",
     ]
-    assert f"it has no {LAYERS}, so each column repeats it. (Of kgw, exact.)" in text
-    assert table(LAYERS, metrics=["x"])[0][2] == "| mine, exact | **8.000** | **16.0** | 32.0 |"
+    assert f"it has no {LAYERS}, so each column repeats it. (This applies to kgw, exact test.)" in text
+    assert table(LAYERS, metrics=["x"])[0][2] == "| mine, exact test | **8.000** | **16.0** | 32.0 |"
     (chart,) = drawn(LAYERS, metrics=["x"])
-    assert [(series.name, series.x, series.y) for series in chart.series] == [("mine, exact", [2, 4, 10], [8, 16, 32])]
-    assert [chart.y.partition(",")[0] for chart in drawn()] == ["TPR at 1%", "mine"]
+    assert [(series.name, series.x, series.y) for series in chart.series] == [
+        ("mine, exact test", [2, 4, 10], [8, 16, 32])
+    ]
+    assert [chart.y.partition(",")[0] for chart in drawn()] == ["TPR at 1% FPR", "mine"]
 
 
 @pytest.mark.parametrize("name", ["decoding.temperature", "temperature"])
@@ -59,15 +61,15 @@ def test_other_settings_that_vary_keep_their_own_rows_and_tables(mark, name):
     assert lines[0].endswith("(length.tokens=8)") and lines[4].endswith("(length.tokens=16)")
     assert lines[1:4] == [
         "| Method | 0 | 1 |",
-        "| a, exact (strength=1) | 0.125 | 0.250 |",
-        "| a, exact (strength=2) | – | **0.500** |",
+        "| a, exact test (strength=1) | 0.125 | 0.250 |",
+        "| a, exact test (strength=2) | – | **0.500** |",
     ]
 
 
 def test_a_setting_that_changes_in_step_is_named(mark):
     for size in (16, 8):
         mark("a", size, conditions={"length.block": size, "length.tokens": size, "data.fingerprint": str(size)})
-    assert "by length.block = length.tokens:" in table("length.block")[0][0]
+    assert "by length.block = length.tokens." in table("length.block")[0][0]
     assert [chart.x for chart in drawn(metrics=["x"])] == ["length.block = length.tokens"]
 
 
@@ -82,8 +84,8 @@ def test_words_and_a_missing_limit_have_their_places_on_an_axis(mark):
 def test_seeds_and_detectors_can_stand_side_by_side(mark):
     for seed, detector, hits in ((0, "exact", 8), (1, "exact", 16), (0, "window", 24)):
         mark("a", hits, seed=seed, detector=detector)
-    assert table("seed")[0][1:] == ["| Method | 0 | 1 |", "| a, exact | 0.250 | 0.500 |"]
-    assert table("detector")[0][1:] == ["| Method | exact | window |", "| a | 0.375 | 0.750 |"]
+    assert table("seed")[0][1:] == ["| Method | 0 | 1 |", "| a, exact test | 0.250 | 0.500 |"]
+    assert table("detector")[0][1:] == ["| Method | exact test | window |", "| a | 0.375 | 0.750 |"]
     with pytest.raises(TracemarkError, match="tracemark table --across seed"):
         drawn("seed")
 

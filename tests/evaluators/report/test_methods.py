@@ -29,24 +29,24 @@ def job(folder, watermark, found, detector="default", strength=None, seed=0, **l
     write_results(Path("runs", folder), Outcome(rows), [], {"detector": detector}, {})
 
 
-def boards(baseline=None):
+def ranked(baseline=None):
     return leaderboards(find_runs("runs", whole=True)[0], baseline=baseline)
 
 
-def ranks(board):
-    return {entry.name: entry.standing["rank"] for entry in board.entries if "rank" in entry.standing}
+def ranks(leaderboard):
+    return {entry.name: entry.standing["rank"] for entry in leaderboard.entries if "rank" in entry.standing}
 
 
 def test_other_detectors_take_no_rank_and_do_not_count_in_holms_correction():
     job("0", "base", {"own": 30, "lucky": 64, "weak": 2})
     job("1", "better", {"own": 50, "weak": 3})
     job("2", "worse", {"own": 20})
-    found = boards("base")
+    found = ranked("base")
     assert len(found) == 2, "one for each kind of negatives"
-    for board in found:
-        assert ranks(board) == {"better, own": 1, "base, own": 2, "worse, own": 3}
-        assert board.baseline.name == "base, own" and len(board.entries) == 6
-        better, worse = (entry.standing for entry in board.entries if "p_holm" in entry.standing)
+    for leaderboard in found:
+        assert ranks(leaderboard) == {"better, own": 1, "base, own": 2, "worse, own": 3}
+        assert leaderboard.baseline.name == "base, own" and len(leaderboard.entries) == 6
+        better, worse = (entry.standing for entry in leaderboard.entries if "p_holm" in entry.standing)
         assert (better["p_holm"], worse["p_holm"]) == pytest.approx((2 * better["p_value"], worse["p_value"]))
         assert better["over_baseline"] == pytest.approx(20 / 64)
     table = tracemark.paper_table("runs", format="markdown")
@@ -55,36 +55,36 @@ def test_other_detectors_take_no_rank_and_do_not_count_in_holms_correction():
 
 def test_the_jobs_detector_stands_for_its_method():
     job("0", "a", {"named": 10, "usual": 60}, detector="named")
-    assert ranks(boards()[0]) == {"a, named": 1}
+    assert ranks(ranked()[0]) == {"a, named": 1}
     job("1", "a", {"usual": 60, "named": 10})
     job("2", "a", {"lucky": 64, "usual": 60}, detector="lucky")
-    assert ranks(boards()[0]) == {"a, usual": 1}, "of several jobs' detectors, the default"
-    assert ranks(boards("a, named")[0]) == {"a, named": 1}
+    assert ranks(ranked()[0]) == {"a, usual": 1}, "of several jobs' detectors, the default"
+    assert ranks(ranked("a, named")[0]) == {"a, named": 1}
 
 
 def test_a_corrected_row_takes_the_rank_of_its_earlier_self():
     job("0", "a", {"own": 64})
     file = Path("runs/0/results.json")
     file.write_text(json.dumps(json.loads(file.read_text()) | {"provenance": {"corrections": []}}))
-    assert ranks(boards()[0]) == {"a, own †": 1}
+    assert ranks(ranked()[0]) == {"a, own †": 1}
     job("1", "a", {"own": 10})
-    assert ranks(boards()[0]) == {"a, own": 1}
+    assert ranks(ranked()[0]) == {"a, own": 1}
 
 
 def test_seeds_that_chose_other_strengths_for_a_budget_are_one_method():
     for seed, (strength, hits) in enumerate([(1, 64), (2, 10), (2, 12)]):
         job(str(seed), "a", {"own": hits}, strength=strength, seed=seed, budget=1.1, choice="chosen")
-    assert ranks(boards()[0]) == {"a, own (strength=2)": 1}
+    assert ranks(ranked()[0]) == {"a, own (strength=2)": 1}
 
 
 def test_a_baselines_strength_is_chosen_on_calibration_data_or_by_the_user():
     job("0", "a", {"own": 60}, strength=1, **{"val/auc": 0.6})
     job("1", "a", {"own": 10}, strength=2, **{"val/auc": 0.7})
     job("2", "b", {"own": 30})
-    board = boards("a")[0]
-    assert board.baseline.name == "a, own (strength=2)"
-    assert [entry.name for entry in board.entries if "p_holm" in entry.standing] == ["b, own"]
+    leaderboard = ranked("a")[0]
+    assert leaderboard.baseline.name == "a, own (strength=2)"
+    assert [entry.name for entry in leaderboard.entries if "p_holm" in entry.standing] == ["b, own"]
     job("1", "a", {"own": 10}, strength=2)
     with pytest.raises(TracemarkError, match=r"Name one of: a, own \(strength=1\); a, own \(strength=2\)"):
-        boards("a")
-    assert boards("a, own (strength=1)")[0].baseline.values["tpr_at_1pct"] == 60 / 64
+        ranked("a")
+    assert ranked("a, own (strength=1)")[0].baseline.values["tpr_at_1pct"] == 60 / 64

@@ -36,7 +36,7 @@ def test_advice_goes_to_the_terminal_and_into_no_table(invent, command, note, ad
     reply, files = reported(command)
     assert advice in table.err and advice in reply.err
     for text in (table.out, files["leaderboard.tex"], files["leaderboard.md"], files["report.html"]):
-        assert advice not in text and "One key" in text and (note or "")[:20] in text
+        assert advice not in text and "Only one key" in text and (note or "")[:20] in text
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_a_table_speaks_only_of_the_bounds_that_it_shows(invent, options, rates)
     why = "TPR has no lower bound at 0.1% FPR (it needs 3688 negatives) or 1% FPR (it needs 368 negatives)"
     invent("a", noisy(2, 0), experiment="watermark", metrics=lambda test: measured(test) | {"unbounded": why})
     text = tracemark.paper_table("runs", format="markdown", **options)
-    assert [rate for rate in ("10%", "1%", "0.1%") if f" {rate} FPR (it" in text] == rates
+    assert [rate for rate in ("10%", "1%", "0.1%") if f"threshold for {rate} FPR," in text] == rates
 
 
 def test_a_note_on_thresholds_or_stars_is_left_out_of_a_table_without_them(invent):
@@ -68,7 +68,7 @@ def test_a_table_counts_the_unscored_texts_behind_it(invent):
     values = noisy(2, 0)
     values[[0, 100, 101]] = float("nan")
     invent("a", values, experiment="watermark")
-    said = "Unscored: 1 of 60 positives, which count as missed; 2 of 60 negatives, which are left out."
+    said = "could not be scored: 1 of 60 positives, which count as missed; 2 of 60 negatives, which are left out."
     assert said in tracemark.paper_table("runs", format="markdown")
 
 
@@ -79,7 +79,7 @@ def test_pages_tables_and_frames_say_which_runs_used_the_public_key(invent, comm
     invent("open", noisy(2, 0), experiment="watermark", seeds={"key": public_key().fingerprint})
     files = reported(command)[1]
     for text in (tracemark.paper_table("runs"), files["report.html"], files["leaderboard.md"]):
-        assert "Measured under the public benchmark key. (Of open, " in text
+        assert "Measured under the public benchmark key. (This applies to open, " in text
     assert list(tracemark.load_results("runs").public_key) == [False, None, True]
     board = pd.read_csv("runs/report/leaderboard.csv")
     assert dict(zip(board.watermark, board.public_key, strict=True)).items() >= {("own", False), ("open", True)}
@@ -101,7 +101,7 @@ def test_a_note_on_one_column_names_it(invent):
         invent(
             "kgw", noisy(2, 0), experiment="watermark", attack=attack, conditions={"attack.kind": attack}, notice=notice
         )
-    assert "7 of 12 answers loop. (Of kgw, exact, under delete.)" in tracemark.paper_table(
+    assert "7 of 12 answers loop. (This applies to kgw, exact test, under delete.)" in tracemark.paper_table(
         "runs", "attack", format="markdown"
     )
 

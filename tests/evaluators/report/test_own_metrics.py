@@ -32,7 +32,7 @@ def mark(invent, monkeypatch):
     return lambda name, seed=0, **more: invent(name, noisy(2, seed), seed, experiment="watermark", **more)
 
 
-def board(rank_by=None, baseline=None):
+def only_leaderboard(rank_by=None, baseline=None):
     (found,) = leaderboards(find_runs("runs", whole=True)[0], rank_by, baseline)
     return found
 
@@ -47,7 +47,7 @@ def test_the_lowest_leads_where_lower_is_better_and_the_test_is_paired(mark, sca
     for name, values in typos.items():
         mark(name, own={"typos": measured(values * scale, False)})
     mark("lacking")
-    found = board("typos", "few")
+    found = only_leaderboard("typos", "few")
     few, same, more, lacking = found.entries
     assert [entry.standing.get("rank") for entry in found.entries] == [1, 2, 3, None]
     assert more.values["typos_lo"] < few.values["typos"], "their own intervals overlap"
@@ -59,14 +59,14 @@ def test_the_lowest_leads_where_lower_is_better_and_the_test_is_paired(mark, sca
     assert (more.standing["significant"], same.standing["significant"]) == (True, False)
     assert cells(leaderboard_table(found), "mine")[lacking.name] == "–"
     said = " ".join(conclusions([found])[found].sentences)
-    assert said.startswith("mine (lower is better): few, exact has ") and "not ranked: lacking, exact." in said
+    assert "by mine, for which lower is better. few has " in said and "the figure is missing: lacking." in said
 
 
-def test_a_lead_that_one_key_makes_is_not_established(mark):
+def test_a_margin_that_one_key_makes_is_not_significant(mark):
     keys = np.arange(60) % 4
     for name, values in (("a", HARDNESS + 8 * (keys == 0)), ("b", HARDNESS)):
         mark(name, seeds={"key": "k"}, own={"x": measured(values, keys=keys)})
-    first = board("x").entries[0].standing
+    first = only_leaderboard("x").entries[0].standing
     reach = stats.t.ppf(0.975, 3) * stats.sem([8, 0, 0, 0])
     assert (first["lead"], first["lead_lo"], first["lead_separated"]) == pytest.approx((2, 2 - reach, False))
 
@@ -83,11 +83,11 @@ def test_the_test_of_two_means_keeps_its_level_on_skewed_values():
 def test_weights_count_and_a_file_that_is_not_whole_is_refused(mark):
     mark("a", own={"x": measured([1, 2, 9], weights=[3, 1, 0])})
     mark("b", own={"x": measured([0, 0, 0])})
-    assert board("x").entries[0].standing["lead"] == pytest.approx(1.25)
+    assert only_leaderboard("x").entries[0].standing["lead"] == pytest.approx(1.25)
     file = Path("runs/0/metrics.jsonl")
     file.write_text(file.read_text().splitlines(True)[0])
     with pytest.raises(TracemarkError, match="runs/0 is not whole"):
-        board("x")
+        only_leaderboard("x")
 
 
 def test_a_metric_is_averaged_over_the_seeds_that_have_it_whichever_rerun_that_is(mark):
@@ -95,7 +95,7 @@ def test_a_metric_is_averaged_over_the_seeds_that_have_it_whichever_rerun_that_i
     mark("a", 0)
     mark("a", 1, own={"x": measured([-5, -7])})
     mark("a", 2)
-    found = board("x")
+    found = only_leaderboard("x")
     assert [found.entries[0].values[name] for name in ("x", "n_seeds_x", "n_seeds")] == [-4, 2, 3]
     assert "Only 2 of 3 seeds measured mine." in leaderboard_table(found).note
     assert list(tracemark.load_results("runs").x.isna()) == [False, True, False, True]
@@ -108,7 +108,10 @@ def test_two_versions_are_never_one_figure(mark, command):
     frame = tracemark.load_results("runs")
     old, new = frame.attrs["metrics"]
     assert "x" not in frame and (frame[old].mean(), frame[new].mean()) == (1, 2.5)
-    assert [(entry.values.get(old), entry.values[new]) for entry in board(new).entries] == [(1, 3), (None, 2)]
+    assert [(entry.values.get(old), entry.values[new]) for entry in only_leaderboard(new).entries] == [
+        (1, 3),
+        (None, 2),
+    ]
     assert f"Name one of: {old}; {new}" in command("report", "runs", "--rank-by", "x").error
 
 
@@ -117,9 +120,9 @@ def test_ranking_needs_a_direction_and_a_name_that_exists(mark, command):
     mark("b", ppl=5.0)
     assert "whether a higher x is better" in command("report", "runs", "--rank-by", "x").error
     assert "; x" in command("report", "runs", "--rank-by", "y").error
-    assert "| a, exact | 1.500 |" in tracemark.paper_table("runs", metrics=["x"], error="none", format="markdown")
-    found = board("ppl")
-    assert conclusions([found])[found].headline == "b, exact is first, but its lead is not tested."
+    assert "| a, exact test | 1.500 |" in tracemark.paper_table("runs", metrics=["x"], error="none", format="markdown")
+    found = only_leaderboard("ppl")
+    assert conclusions([found])[found].headline == "With no attack, b ranks first, but its margin is not tested."
 
 
 def test_a_multi_bit_watermark_shows_what_it_carries_by_default(mark, command):
@@ -131,7 +134,7 @@ def test_a_multi_bit_watermark_shows_what_it_carries_by_default(mark, command):
     for name in ("leaderboard.md", "leaderboard.tex"):
         text = Path("runs/report", name).read_text()
         assert all(each in text for each in ("Message bits", "bit accuracy", "exact recovery", "0.910"))
-    assert "bits, exact carries 8 bits, with bit accuracy 0.910" in Path("runs/report/leaderboard.md").read_text()
+    assert "bits carries a message of 8 bits, with bit accuracy 0.910" in Path("runs/report/leaderboard.md").read_text()
     assert "Clean: bit accuracy" in tracemark.paper_table("runs", format="markdown")
 
 
@@ -141,7 +144,7 @@ def test_titles_stay_text_and_take_no_other_columns_place(mark, command):
     assert "<script>window.ran" not in Path("runs/report/report.html").read_text()
     assert escape(NASTY) in Path("runs/report/leaderboard.tex").read_text()
     assert pd.read_csv("runs/report/leaderboard.csv")["'=x"][0] == 1.5
-    assert cells(leaderboard_table(board()), "Method (y)")["a, exact"].startswith("3.5")
+    assert cells(leaderboard_table(only_leaderboard()), "Method (y)")["a, exact test"].startswith("3.5")
 
 
 @pytest.mark.parametrize(

@@ -56,8 +56,8 @@ def test_methods_go_down_and_attacks_across(sweep, command):
     assert lines[4:8] == [
         "| Method | Clean | delete 0.1 | delete 0.3 |",
         "| --- | --- | --- | --- |",
-        r"| λ-mark, exact | **1.000** | 0.125 \* | **0.938 \*** |",
-        "| b, exact | **0.969** | **0.750** | 0.312 |",
+        r"| λ-mark, exact test | **1.000** | 0.125 \* | **0.938 \*** |",
+        "| b, exact test | **0.969** | **0.750** | 0.312 |",
     ]
     assert "32 positives, 32 negatives, 1 seed" in lines[2]
     chosen = ["--metrics", "auc", "ppl", "--columns", "delete 0.3", "Clean", "--error", "pm", "--width", "3.25"]
@@ -79,7 +79,7 @@ def test_scenarios_share_a_table_but_other_conditions_do_not(invent):
         "| Method | IRA | CMA |",
         "| Method | IRA |",
     ]
-    assert text.count("| bag_of_tokens |") == 2 and "Controls stand below" in text
+    assert text.count("| bag_of_tokens |") == 2 and "The controls come last" in text
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ from tracemark.evaluators.stats.score_metrics import calibrated, evaluate
 from tracemark.evaluators.stats.scores import Scores, roc
 
 
-def boards():
+def ranked():
     return leaderboards(find_runs("runs", whole=True)[0])
 
 
@@ -34,7 +34,7 @@ def test_seeds_are_averaged_and_a_rerun_or_an_idle_seed_counts_once(invent):
     runs = [noisy(1, seed) for seed in range(3)]
     for seed, values in (*enumerate(runs), (0, runs[0]), (7, runs[1])):
         invent("a", values, seed)
-    (entry,) = boards()[0].entries
+    (entry,) = ranked()[0].entries
     aucs = [roc_auc_score(np.arange(120) < 60, values) for values in runs]
     assert (entry.values["n_seeds"], entry.values["n_positive"]) == (3, 60)
     assert (entry.values["auc"], entry.spread("auc")) == pytest.approx((np.mean(aucs), np.std(aucs, ddof=1)))
@@ -45,9 +45,9 @@ def test_seeds_that_share_a_model_are_not_replicates(invent, variants, kept):
     conditions = {"scenario.variants": variants, "trainer.max_steps": 8}
     for seed in (1, 0, 2):
         invent("a", noisy(1, seed), conditions=conditions, seeds={"trainer.seed": seed, "data.seed": 0})
-    (board,) = boards()
-    assert [result.arm["seeds"]["trainer.seed"] for result in board.entries[0].results] == kept
-    assert ("share their texts or a trained model" in leaderboard_table(board).note) == (len(kept) < 3)
+    (leaderboard,) = ranked()
+    assert [result.arm["seeds"]["trainer.seed"] for result in leaderboard.entries[0].results] == kept
+    assert ("share their texts or a trained model" in leaderboard_table(leaderboard).note) == (len(kept) < 3)
 
 
 def test_keyed_noise_has_one_replicate_for_each_key(run, monkeypatch):
@@ -65,11 +65,11 @@ def test_the_first_releases_runs_are_told_apart_by_their_configs():
         file = Path(shutil.copytree(FIXTURE / "runs" / "watermark", f"runs/{number}"), "results.json")
         results = json.loads(file.read_text())
         file.write_text(json.dumps(results | {"config": results["config"] | change}))
-    found = boards()
-    assert [{e.first.run.name for e in board.entries if e.competes} for board in found] == [
+    found = ranked()
+    assert [{e.first.run.name for e in leaderboard.entries if e.competes} for leaderboard in found] == [
         {f"runs/{n}"} for n in range(4)
     ]
-    assert [sum(not entry.competes for entry in board.entries) for board in found] == [1] * 4
+    assert [sum(not entry.competes for entry in leaderboard.entries) for leaderboard in found] == [1] * 4
 
 
 def test_a_nominal_fpr_is_never_ranked_against_a_measured_one(invent):
@@ -80,36 +80,39 @@ def test_a_nominal_fpr_is_never_ranked_against_a_measured_one(invent):
     invent("lucky", [5] * 20 + [2.5] * 80 + negatives, experiment="watermark", metrics=nominal)
     measured = partial(evaluate, calibration=basis, source="calibration")
     invent("window", [5] * 60 + [0] * 40 + negatives, experiment="watermark", metrics=measured)
-    (board,) = boards()
-    assert board.metric == leaderboards(find_runs("runs")[0], "tpr_at_1pct")[0].metric == "calibrated_tpr_at_1pct"
-    assert [(e.values[board.metric], e.values["tpr_at_1pct"]) for e in board.entries] == [(0.6, 0.6), (0.2, 1)]
-    assert [entry.standing.get("nominal_rank") for entry in board.entries] == [None, 1]
-    assert not board.entries[0].standing["lead_separated"], "100 negatives bound neither threshold"
-    table = leaderboard_table(board)
-    assert [row[table.header.index("Own threshold")] for row in table.texts] == ["calibrated", "nominal"]
+    (leaderboard,) = ranked()
+    assert leaderboard.metric == leaderboards(find_runs("runs")[0], "tpr_at_1pct")[0].metric == "calibrated_tpr_at_1pct"
+    assert [(e.values[leaderboard.metric], e.values["tpr_at_1pct"]) for e in leaderboard.entries] == [
+        (0.6, 0.6),
+        (0.2, 1),
+    ]
+    assert [entry.standing.get("nominal_rank") for entry in leaderboard.entries] == [None, 1]
+    assert not leaderboard.entries[0].standing["lead_separated"], "100 negatives bound neither threshold"
+    table = leaderboard_table(leaderboard)
+    assert [row[table.header.index("Own threshold")] for row in table.texts] == ["calibrated", "analytic"]
     assert "needs 368 " in table.note
 
 
-def test_only_comparable_rows_share_a_board_and_no_setting_passes_for_a_seed(invent):
+def test_only_comparable_rows_share_a_leaderboard_and_no_setting_passes_for_a_seed(invent):
     invent("a", noisy(1, 0), method={"attribution.floor": 1})
     invent("a", noisy(1, 1), method={"attribution.floor": 2})
     for different in ({"access": "replay"}, {"protocol": "paper"}, {"conditions": {"length.tokens": 64}}):
         invent("b", noisy(3, 0), **different)
-    found = boards()
-    assert [sorted(entry.name for entry in board.entries) for board in found] == [["a (floor=1)", "a (floor=2)"]] + [
-        ["b"]
-    ] * 3
-    assert len({board.title for board in found}) == 4
+    found = ranked()
+    assert [sorted(entry.name for entry in leaderboard.entries) for leaderboard in found] == [
+        ["a (floor=1)", "a (floor=2)"]
+    ] + [["b"]] * 3
+    assert len({leaderboard.title for leaderboard in found}) == 4
     (ablation,) = (chart for chart in charts(found) if chart.section == "ablations")
     assert (ablation.x, ablation.series[0].x) == ("floor", [1, 2])
 
 
-def test_a_small_paired_lead_is_separated_and_a_like_unpaired_one_is_not(invent):
+def test_a_small_paired_margin_is_separated_and_a_like_unpaired_one_is_not(invent):
     shared = noisy(0.8, 0)
     invent("nudged", shared + 0.15 * (np.arange(120) < 60))
     invent("base", shared)
     invent("other", noisy(0.5, 5))
-    first, second, third = boards()[0].entries
+    first, second, third = ranked()[0].entries
     assert [each.name for each in (first, second, third)] == ["nudged", "base", "other"]
     assert first.values["auc_lo"] < second.values["auc"], "their own intervals overlap"
     assert first.standing["lead"] == pytest.approx(first.values["auc"] - second.values["auc"])
@@ -117,10 +120,10 @@ def test_a_small_paired_lead_is_separated_and_a_like_unpaired_one_is_not(invent)
     assert second.standing["separated_from_best"]
 
 
-def test_a_lead_in_tpr_needs_enough_prompts_to_differ(invent):
+def test_a_margin_in_tpr_needs_enough_prompts_to_differ(invent):
     for name, found in (("all", 32), ("twin", 32), ("most", 27), ("half", 16)):
         invent(name, [5] * found + [1] * (64 - found), experiment="watermark")
-    entries = boards()[0].entries
+    entries = ranked()[0].entries
     assert [entry.standing["rank"] for entry in entries] == [1, 1, 3, 4]
     assert [entry.standing["lead"] for entry in entries[:3]] == pytest.approx([0, 5 / 32, 11 / 32])
     assert [entry.standing["lead_separated"] for entry in entries[:3]] == [False, False, True]
@@ -134,12 +137,15 @@ def test_a_detector_that_cannot_resolve_the_tpr_is_not_left_out_of_the_ranking(i
     results = json.loads(file.read_text())
     results["rows"][0]["tpr_at_1pct"] = None
     file.write_text(json.dumps(results))
-    (board,) = boards()
-    assert (board.metric, [entry.name for entry in board.entries]) == ("auc", ["strong, exact", "weak, exact"])
+    (leaderboard,) = ranked()
+    assert (leaderboard.metric, [entry.name for entry in leaderboard.entries]) == (
+        "auc",
+        ["strong, exact test", "weak, exact test"],
+    )
     (asked,) = leaderboards(find_runs("runs")[0], "tpr_at_1pct")
     assert [(entry.name, entry.standing.get("rank")) for entry in asked.entries] == [
-        ("weak, exact", 1),
-        ("strong, exact", None),
+        ("weak, exact test", 1),
+        ("strong, exact test", None),
     ]
 
 
@@ -162,7 +168,8 @@ def test_a_row_that_predates_a_correction_is_flagged_everywhere_and_stands_alone
     ]
     for name in ("report.html", "leaderboard.md", "leaderboard.tex"):
         text = Path("runs/report", name).read_text()
-        assert "'later': It miscounted. (Of a " in text and "Notice: all answers loop. (Of b.)" in text
+        assert "'later': It miscounted." in text and "Notice: all answers loop." in text
+        assert name == "report.html" or ("miscounted. (This applies to a " in text and "applies to b.)" in text)
 
 
 def test_damaged_and_newer_runs_are_listed_and_never_ranked(invent, command):
@@ -187,14 +194,14 @@ def test_a_drawn_roc_keeps_the_corners():
     assert np.trapezoid(tpr, fpr) == pytest.approx(roc_auc_score(scores.labels, scores.values))
 
 
-def test_the_text_only_baseline_is_the_bar_on_every_board_and_never_ranked(invent):
+def test_the_text_only_baseline_is_the_bar_on_every_leaderboard_and_never_ranked(invent):
     words = noisy(1.5, 0)
     invent("bag_of_tokens", words, control="text")
     invent("sharp", words + 2 * (np.arange(120) < 60), access="confidence")
     invent("blunt", noisy(0.1, 1), access="confidence")
     invent("likelihood", noisy(1.2, 2))
-    confidence, text = found = boards()
-    assert [[(e.name, e.standing.get("rank")) for e in board.entries] for board in found] == [
+    confidence, text = found = ranked()
+    assert [[(e.name, e.standing.get("rank")) for e in leaderboard.entries] for leaderboard in found] == [
         [("sharp", 1), ("blunt", 2), ("bag_of_tokens", None)],
         [("likelihood", 1), ("bag_of_tokens", None)],
     ]
@@ -204,8 +211,9 @@ def test_the_text_only_baseline_is_the_bar_on_every_board_and_never_ranked(inven
     )
     assert [entry.standing["beats_control"] for entry in (sharp, blunt)] == [True, False] and bar is text.control
     assert [each.headline for each in conclusions(found).values()] == [
-        "sharp leads, and that is established.",
-        "likelihood is the only method ranked. It is not shown to beat the words alone.",
+        "With confidence access, sharp ranks first, by a statistically significant margin.",
+        "With text access, likelihood is the only method ranked. "
+        "It is not significantly better than the text-only baseline.",
     ]
     assert leaderboards(find_runs("runs")[0], baseline="bag_of_tokens")[0].entries[0].standing["significant"]
 
@@ -213,12 +221,15 @@ def test_the_text_only_baseline_is_the_bar_on_every_board_and_never_ranked(inven
 def test_a_conclusion_compares_methods_and_not_one_methods_detectors(invent):
     for name, detector, found in (("a", "exact", 32), ("a", "scan", 32), ("b", "exact", 8)):
         invent(name, [5] * found + [1] * (64 - found), experiment="watermark", detector=detector, seeds={"key": "k"})
-    (first,) = conclusions(boards()).values()
-    assert first.headline == "a, exact leads, and that is established under one key."
-    assert first.sentences[1].startswith("Its lead over b, exact is 0.750 [")
+    (first,) = conclusions(ranked()).values()
+    assert first.headline == "With no attack, a ranks first, by a statistically significant margin under one key."
+    assert first.sentences[1].startswith("Its margin over b, the next method, is 0.750 [")
     invent("c", [5] * 30 + [1] * 34, experiment="watermark", seeds={"key": "k"})
-    (second,) = conclusions(boards()).values()
-    assert "no lead is established" in second.headline and "Not separated from it: c, exact." in second.sentences[1]
+    (second,) = conclusions(ranked()).values()
+    assert (
+        "but not by a statistically" in second.headline
+        and "a is not significantly better than c." in second.sentences[1]
+    )
 
 
 def test_a_forced_order_counts_in_the_cost(invent):
@@ -228,17 +239,20 @@ def test_a_forced_order_counts_in_the_cost(invent):
     invent("none", noisy(0, 0), method={"watermark.order": "left_to_right"}, **perplexity(30), detector=None)
     invent("none", noisy(0, 1), **perplexity(10), decoding="confidence", detector=None)
     invent("kgw", noisy(1, 0), **perplexity(40))
-    (board,) = boards()
-    found = [board.entries[0].values["ppl_ratio" + end] for end in ("", "_lo", "_hi")]
+    (leaderboard,) = ranked()
+    found = [leaderboard.entries[0].values["ppl_ratio" + end] for end in ("", "_lo", "_hi")]
     assert found == pytest.approx([4, 4 / 2**2**0.5, 4 * 2**2**0.5])
-    assert "The perplexity ratio is to unmarked (order=confidence)." in leaderboard_table(board).note
+    assert (
+        "ratio is relative to the unwatermarked answers (unmasking order: confidence)."
+        in leaderboard_table(leaderboard).note
+    )
 
 
 def test_a_roc_chart_is_the_mean_over_seeds_with_the_tables_auc(invent):
     runs = [noisy(1, seed) for seed in range(2)]
     for seed, values in enumerate(runs):
         invent("a", values, seed)
-    (series,) = next(chart for chart in charts(boards()) if chart.section == "roc").series
+    (series,) = next(chart for chart in charts(ranked()) if chart.section == "roc").series
     assert series.name == f"a: AUC {np.mean([roc_auc_score(np.arange(120) < 60, each) for each in runs]):.3f}"
     for fpr, tpr in zip(series.x[:-1], series.y, strict=False):
         naive = [np.mean(each[:60] > np.sort(each[60:])[::-1][round(fpr * 60)]) for each in runs]
@@ -246,12 +260,12 @@ def test_a_roc_chart_is_the_mean_over_seeds_with_the_tables_auc(invent):
     assert series.x[0] == pytest.approx(1 / 60, abs=1e-6)
 
 
-def test_a_lead_over_the_words_keeps_its_sign_over_trained_seeds(invent):
+def test_a_margin_over_the_text_only_baseline_keeps_its_sign_over_trained_seeds(invent):
     for seed in (0, 1):
         lead = {"auc_over_tokens": -0.1, "auc_over_tokens_lo": -0.2, "auc_over_tokens_hi": 0.02}
         seeds = {"trainer.seed": seed, "data.seed": 0}
         invent("a", noisy(1, seed), conditions={"trainer.max_steps": 8}, seeds=seeds, **lead)
-    assert boards()[0].entries[0].values["auc_over_tokens_lo"] == pytest.approx(-0.2)
+    assert ranked()[0].entries[0].values["auc_over_tokens_lo"] == pytest.approx(-0.2)
 
 
 def name_study(folder, name):
@@ -272,9 +286,9 @@ def test_a_study_has_the_papers_tables_once_under_either_of_its_names(invent, ki
         invent("dgmark", noisy(1, seed), seed, experiment=kind, watermark="dgmark")
         name_study(f"runs/{seed}", study)
     for folder, seeds in (("runs/0", 1), ("runs/1", 1), ("runs", 2)):
-        (board,) = leaderboards(find_runs(folder)[0])
-        assert [entry.values["n_seeds"] for entry in board.entries] == [seeds]
-        assert [re.search(r"Table \d+", table.title)[0] for table in published_tables([board])] == printed
+        (leaderboard,) = leaderboards(find_runs(folder)[0])
+        assert [entry.values["n_seeds"] for entry in leaderboard.entries] == [seeds]
+        assert [re.search(r"Table \d+", table.title)[0] for table in published_tables([leaderboard])] == printed
 
 
 @pytest.mark.parametrize("name", ["calibration", "false_positives"])
@@ -285,4 +299,4 @@ def test_false_positive_rates_are_reported_under_either_name(command, monkeypatc
     write_results(Path("runs"), Outcome([row]), [], {"experiment": {"name": name}}, {})
     assert command("report", "runs", "--no-figures").code == 0
     text = Path("runs/report/leaderboard.md").read_text()
-    assert f"### {name}\n" in text and "| watermark=kgw, detector=z | 1 | 20 | 50 | 0.031 | 0.250 |" in text
+    assert "### False positives\n" in text and "| watermark=kgw, detector=z | 1 | 20 | 50 | 0.031 | 0.250 |" in text

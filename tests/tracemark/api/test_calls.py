@@ -129,7 +129,7 @@ def test_a_notebook_shows_the_verdict_and_each_tokens_colour(model, mark, marked
     assert shown.partition("<article>")[2].count('class="for"') == (marks == 1).sum()
     assert pickle.loads(pickle.dumps(found))._repr_html_() == shown
     several = tracemark.detect([text, "it is the box that she buys each day", "hi"], mark, model)._repr_html_()
-    assert all(words in several for words in ("1 of 3 texts are flagged", "1: no sign of listmark", "2: too short"))
+    assert all(each in several for each in ("1 of 3 texts are flagged", "1: listmark is not detected", "2: too short"))
 
 
 def test_attack_is_the_runs_own(model, marked, workspace):

@@ -1,37 +1,64 @@
-// A table as the reader has filtered and sorted it, where each row came from, and the same view as CSV or LaTeX.
-const cellOf = ([text, bounds = "", mark = "", bold = false, value = null, low = null, high = null]) => ({ text, bounds, mark, bold, value, low, high });
+// A table as the reader has filtered and sorted it, and where each row came from.
+const cellOf = ([text, bounds = "", sign = "", bold = false, value = null, low = null, high = null]) => ({ text, bounds, sign, bold, value, low, high });
 const isControl = (row) => row.behind.some((number) => data.entries[number].control);
+const WHOLE_TABLE = "Ranks, bold figures and significance are those of the whole table, before filtering.";
+
+// A margin is over the next ranked row that is shown. `pair` names it where that is not the row's neighbour.
+function withMargins(table, rows) {
+  const ranked = rows.filter((row) => data.entries[row.behind[0]].ranked);
+  ranked.forEach((row, place) => {
+    const next = ranked[place + 1];
+    if (next?.place === row.place + 1) return;
+    row.pair = `${row.place} ${next?.place}`;
+    row.cells[table.marginColumn] = cellOf(table.margins[row.pair] ?? [""]);
+  });
+}
+
+// Numbers come before words, and words before blanks, in either direction.
+function sortKey({ text, value }, isName) {
+  const number = value ?? (isName ? NaN : parseFloat(text.replace(/^(above|below) /, "")));
+  return isNaN(number) ? { kind: ["", "–"].includes(text) ? 2 : 1, number: 0, text } : { kind: 0, number, text: "" };
+}
 
 function currentView(table, id, wanted) {
   const form = state().get("columns") === "all" ? "all" : "main";
   const columns = [...table.header.keys()].filter((column) => form === "all" || !table.details.includes(table.header[column]));
   const every = table.rows.map((cells, place) => ({ place, cells: cells.map(cellOf), behind: table.behind[place] ?? [] }));
   const rows = every.filter((row) => !row.behind.length || row.behind.some(wanted.entry));
+  if (table.marginColumn !== null) withMargins(table, rows);
   const [, down, by] = /^(-?)(\d+)$/.exec(state().get(`sort-${id}`)) ?? [];
   if (by in table.header) {
-    const key = ({ cells: { [by]: cell } }) => cell.value ?? (["", "–"].includes(cell.text) ? null : isNaN(cell.text) ? cell.text : Number(cell.text));
-    const compare = (a, b) => (typeof a === "number" && typeof b === "number" ? a - b : `${a}`.localeCompare(b, "en", { numeric: true }));
-    rows.sort((a, b) => isControl(a) - isControl(b) || (key(a) === null) - (key(b) === null) || (down ? -1 : 1) * compare(key(a), key(b)));
+    const key = (row) => sortKey(row.cells[by], table.header[by] === "Method");
+    const compare = (a, b) => a.kind - b.kind || (down ? -1 : 1) * (a.number - b.number || inOrder(a.text, b.text));
+    rows.sort((a, b) => isControl(a) - isControl(b) || compare(key(a), key(b)));
   }
-  return { table, id, form, columns, rows, by: Number(by), down };
+  const isCut = rows.length < every.length, shown = rows.flatMap((row) => row.behind);
+  return { table, id, form, columns, rows, shown, isCut, by: Number(by), down };
 }
 
-function cellNode({ text, bounds, mark, bold, value }, title) {
+// Two paragraphs: on the figures, and on the signs.
+function tableNotes({ table, form, rows, shown, isCut }, kind = "text") {
+  const isRanked = rows.some((row) => row.behind.some((number) => data.entries[number].ranked));
+  const { notes, legend } = table.forms[form];
+  return [[...notesOn(notes, shown, kind), ...(isCut && isRanked ? [WHOLE_TABLE] : [])].join(" "), legend[kind]];
+}
+
+function cellNode({ text, bounds, sign, bold, value }, title) {
   if (title === "Method") return element("th", { scope: "row" }, text);
-  const figure = element(value === null ? "div" : "span", {}, bold ? element("b", {}, text) : text, mark && ` ${mark}`);
+  const figure = element(value === null ? "div" : "span", {}, bold ? element("b", {}, text) : text, sign && ` ${sign}`);
   return element("td", { title, className: text ? "" : "blank" }, figure, bounds && [" ", element("small", {}, bounds)]);
 }
 
 function source(numbers) {
-  const entries = numbers.map((number) => data.entries[number]), unique = (items) => [...new Set(items)].filter(Boolean);
+  const entries = numbers.map((number) => data.entries[number]);
   const runs = unique(entries.flatMap((entry) => entry.runs.map((number) => data.runs[number])));
   const texts = data.generations.find((each) => each.name === entries[0].texts);
   return [definitions([
-    ["Counts", unique(entries.map((entry) => entry.counts)).join(" ") || "none"],
-    ["Key fingerprints", unique(entries.map((entry) => entry.keys)).join("; ") || "no key"],
+    ["Counts", sampleSizes(numbers) || "none"],
+    ["Key fingerprints", unique(entries.map((entry) => entry.keys)).filter(Boolean).join("; ") || "no key"],
     ["Commit", unique(runs.map((run) => run.commit)).join("; ")],
     ...runs.map((run) => [`Run ${run.name}`, element("code", {}, run.command ?? "Its folder does not record its command.")]),
-  ]), texts && link("Read its samples", { view: "samples", texts: texts.name, sample: "", step: "" })];
+  ]), texts && link("Read its samples", { view: "samples", texts: texts.name, test: "", sample: "", step: "" })];
 }
 
 function tableNode({ table, id, form, columns, rows, by, down }) {
@@ -56,30 +83,10 @@ function tableNode({ table, id, form, columns, rows, by, down }) {
   return element("div", { className: "scroll", tabIndex: 0 }, node);
 }
 
-// Figures are at full precision. Text that a spreadsheet would run as a formula gets a leading apostrophe.
-function csv({ table, columns, rows }) {
-  const fields = columns.flatMap((column) => {
-    const title = table.header[column], has = (part) => rows.some((row) => row.cells[column][part] !== cellOf([])[part]);
-    const extras = ["low", "high", "mark"].filter(has).map((part) => [`${title}, ${part}`, (cells) => cells[column][part]]);
-    return [[title, ({ [column]: cell }) => cell.value ?? (cell.text === "–" ? "" : cell.text)], ...extras];
-  });
-  const quoted = (value) => (typeof value === "string" ? `"${value.replace(/^\s*[=+@-]/, "'$&").replaceAll('"', '""')}"` : value ?? "");
-  const lines = [fields.map(([title]) => title), ...rows.map((row) => fields.map(([, read]) => read(row.cells)))];
-  return `\ufeff${lines.map((line) => `${line.map(quoted).join(",")}\n`).join("")}`;
-}
-
-function latex({ table, form, rows }) {
-  const tables = table.latex[form].flatMap(([head, lines, foot, most]) => {
-    const pages = Object.values(Object.groupBy(rows, (_, place) => Math.floor(place / most)));
-    const ruled = (row, place, own) => (place && isControl(row) && !isControl(own[place - 1]) ? "\\midrule\n" : "") + lines[row.place];
-    return pages.map((own) => head + own.map(ruled).join("") + foot);
-  });
-  return data.preamble + tables.join("\n");
-}
-
 function tableCard(table, id, wanted) {
   const view = currentView(table, id, wanted);
-  const save = (title, name, write) => element("button", { onclick: () => download(name, write(view)) }, title);
-  const exports = element("div", { className: "controls" }, save("Save as CSV", "table.csv", csv), table.latex.all && save("Save as LaTeX", "table.tex", latex));
-  return card(table.title, [tableNode(view), note(table.note), exports]);
+  const save = (title, ending, write) => element("button", { onclick: () => download(fileName(table.file, view.isCut && view.shown, ending), write(view)) }, title);
+  const exports = element("div", { className: "controls" }, save("Save as CSV", ".csv", csv), table.forms.all.latex && save("Save as LaTeX", ".tex", latex));
+  const [onFigures, onSigns] = tableNotes(view), notes = [note(`${sampleSizes(view.shown)} ${onFigures}`.trim()), note(onSigns)];
+  return card(table.title, [tableNode(view), notes, exports], [...table.terms, ...namesBehind(table, view.shown)]);
 }
