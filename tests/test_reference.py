@@ -48,7 +48,8 @@ def test_an_option_is_read_as_hydra_reads_it_and_all_its_keys_are_listed(choice)
     assert merged(read_yaml(PRIMARY).get(group, {}), read_option(group, name).node) == composed.get(group, {})
 
     listed = set(re.findall(r"(?m)^\| `\+?([\w.]+)` \|", made("config.md")))
-    for key in flatten(composed).keys() - {"_target_"}:
+    relays = {"sampling.order", "sampling.eos"}  # `generate` hands these to the `decoding` keys, which users set
+    for key in flatten(composed).keys() - {"_target_", *relays}:
         parts = key.split(".")
         itself_and_its_mappings = {".".join(parts[:end]) for end in range(2, len(parts))} | {key}
         assert parts[-1] == "_target_" or itself_and_its_mappings & listed, key

@@ -39,7 +39,7 @@ def _written(row: Row, name: str, digits: int, bare: bool) -> str:
 
 def table(corner: str, lines: dict[str, Row], columns: dict[str, Row], each: Row) -> str:
     """A cell's settings are `each`, then its line's, then its column's. All cells are of one commit and dtype."""
-    sources = set()
+    sources: set[tuple[str, str | None]] = set()
 
     def filled(study: str, show: str, **settings: Any) -> str:
         looks = {name: settings.pop(name) for name in LOOKS if name in settings}

@@ -127,7 +127,7 @@ def _group(group: str) -> Iterator[str]:
 def _nested_classes() -> Iterator[str]:
     yield "## Views"
     yield "An entry of `experiment.views` or `experiment.distributions` names one of these as its `_target_`."
-    for name in tracemark.__all__:
+    for name in dir(tracemark):
         if name.endswith("View"):
             kind = getattr(tracemark, name)
             yield f"### `tracemark.{name}`"

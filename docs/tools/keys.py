@@ -47,7 +47,7 @@ def keys_of(path: str, node: dict[str, Any], schema: type[BaseModel] | None = No
         meaning = sentence(comments().get(key, "")) if is_commented else field_meaning(kind, name)
         meaning = re.sub(r"\bNone\b", "`null`", meaning)
         inner = _settings_class(field)
-        if inner and value is None:
+        if inner and value is None and name not in node:
             continue
         if inner and isinstance(value, dict):
             yield from keys_of(key, value, inner)
@@ -100,7 +100,8 @@ def _settings_class(field: FieldInfo | None) -> type[BaseModel] | None:
     if field is None:
         return None
     is_union = get_origin(field.annotation) in (Union, UnionType)
-    return next(filter(_is_settings, get_args(field.annotation) if is_union else [field.annotation]), None)
+    kinds: Any = get_args(field.annotation) if is_union else [field.annotation]
+    return next(filter(_is_settings, kinds), None)
 
 
 def _is_settings(kind: Any) -> bool:

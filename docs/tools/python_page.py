@@ -53,7 +53,7 @@ def python_page() -> str:
     built_in = re.findall(r"import (\w+)", stub.split(BUILT_IN)[1])
     sections = {title: names.split() for title, names in SECTIONS.items()}
     placed = {*built_in, *(name for names in sections.values() for name in names)}
-    sections["Building blocks"] = sorted(set(tracemark.__all__) - placed, key=str.lower)
+    sections["Building blocks"] = sorted(set(dir(tracemark)) - placed, key=str.lower)
 
     parts = [OPENING]
     for title, names in sections.items():
@@ -103,7 +103,7 @@ def _signature(function: griffe.Function, owner: str) -> str:
 def _class(kind: type) -> Iterator[str]:
     definition, name = source_of(kind), kind.__name__
     yield from _paragraphs(text_of(definition))
-    if parents := [each.__name__ for each in kind.__mro__[1:] if each.__name__ in tracemark.__all__]:
+    if parents := [each.__name__ for each in kind.__mro__[1:] if each.__name__ in dir(tracemark)]:
         yield f"A subclass of [`{parents[0]}`](#{parents[0].lower()})."
     fields = {*getattr(kind, "model_fields", ()), *getattr(kind, "__dataclass_fields__", ())}
     shown = SHOWN_METHODS[name].split() if name in SHOWN_METHODS else list(definition.members)

@@ -79,6 +79,7 @@ class ByModel(Settings):
     """The grid axis of the `*_commits` studies, which varies the tokens unmasked a step."""
     dgmark_paper: InDgmarkPaper | None = None
     watermarked: WithWatermark | None = None
+    """The defaults of generating with a watermark. None keeps those of generating without one."""
 
 
 class ForLargeModel(Settings):
