@@ -33,7 +33,7 @@ def matching(rows: list[Row], name: str, **wanted: Any) -> list[Row]:
 
 
 def over_replicates(rows: list[Row], name: str) -> Estimate:
-    """One figure from the rows of several seeds, which share no prompt and no key.
+    """One figure from the rows of several seeds, each with its own keys and random draw of prompts.
 
     Every text has its own key, so TPRs are pooled as counts. Any other figure is the mean, of logarithms
     for a ratio, with the distances to the bounds added in quadrature.

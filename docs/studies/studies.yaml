@@ -6,7 +6,7 @@ first_run:
   shared: experiment=quickstart
   jobs: [""]
 
-# The README's picture. The two replicates share no seed, no key and no draw of prompts.
+# The README's picture. Each replicate has its own seed, keys and random draw of prompts.
 curves:
   shared: >-
     experiment=watermark_frontier scale=cpu data=c4 mode=dual length.tokens=128 length.block=16 decoding.eos=ban
@@ -15,9 +15,18 @@ curves:
     experiment.strengths.order=[1,null] experiment.strengths.bias=[1,2] +experiment.strengths.eth=[1,2,3]
     +experiment.strengths.racemark=[null,0.45] +experiment.strengths.bands=[1,2] +experiment.strengths.synthid=[30]
     experiment.grid.attack=["attack=none","attack=delete attack.rate=0.3"]
-  jobs:
+  jobs: &replicates
     - seed=0 data.seed=0 key_index=0
     - seed=1 data.seed=1 key_index=16
+
+# The same texts, at each watermark's strongest strength whose perplexity ratio over both replicates is within 1.25.
+budget:
+  shared: >-
+    experiment=watermark scale=cpu model=modernbert data=c4 mode=dual length.tokens=128 length.block=16 decoding.eos=ban
+    decoding.temperature=0.5 data.limit=16 data.calibration_limit=0 keys=16 human_texts=0 detector=exact
+    +experiment.grid.watermark=["watermark=racemark watermark.strength=0.45","watermark=eth,unigram watermark.strength=2","watermark=dgmark,bands watermark.strength=1","watermark=synthid"]
+    +experiment.grid.attack=["attack=none","attack=delete attack.rate=0.3","attack=shuffle","attack=paraphrase attack.path=HuggingFaceTB/SmolLM2-360M-Instruct attack.growth=1.25"]
+  jobs: *replicates
 
 racemark_entropy:
   pinned: detector=exact watermark.rule.pair_weight=0

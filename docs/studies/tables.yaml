@@ -191,14 +191,26 @@ attribution_code_drift:
 
 headline_attribution:
   corner: Scorer
-  each: *attribution
+  each: { study: attribution_headline, show: auc, control: null }
   lines:
-    The paper's DDM + GTA: { attribution: gta, feature: ddm }
-    The words alone: { control: text }
-    "`kernel`, on the same trajectories as GTA": { attribution: kernel, feature: summaries }
+    Text-only baseline: { control: text }
+    DDM + GTA, from trajectories: { attribution: gta }
+    "`kernel`, from trajectories": { attribution: kernel }
+    "`replay`, from trajectories and weights": { attribution: replay }
+    "`likelihood`, from text and weights": { attribution: likelihood }
   columns:
-    AUC on GSM8K: {}
-    On CodeAlpaca: { study: attribution_code }
+    AUC, training seed 0: { trainer.seed: 0 }
+    AUC, training seed 1: { trainer.seed: 1 }
+
+first_run:
+  corner: Watermark
+  each: { study: first_run, show: tpr_at_1pct, detector: per_key, attack: none }
+  lines:
+    "`unigram`": { watermark: unigram }
+    "`dgmark`": { watermark: dgmark }
+  columns:
+    Share of 16 texts detected: {}
+    After deleting 30% of the tokens: { attack: delete }
 
 false_positives:
   corner: Presets and detector
