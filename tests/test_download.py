@@ -53,7 +53,7 @@ JOBS = {  # the overrides, the models whose safetensors they need, and their oth
     ),
     "corpus": ("experiment=corpus data=file data.path=texts.jsonl watermark=kgw", "judge"),
     "scores": ("experiment=corpus data=file data.path=scores.jsonl", ""),
-    "quickstart": (f"experiment=quickstart {MARKED} trainer.max_steps=2 watermark=kgw", "model judge"),
+    "quickstart": (f"experiment=quickstart {MARKED} trainer.max_steps=2 watermark=kgw", "model judge encoder"),
     "sweep": (f"-m experiment=generate {SHORT} data=c4,gsm8k model.path=lab/model,lab/rival", "model rival", C4, TRAIN),
 }
 

@@ -38,10 +38,15 @@ def _written(row: Row, name: str, digits: int, bare: bool) -> str:
 
 
 def table(corner: str, lines: dict[str, Row], columns: dict[str, Row], each: Row) -> str:
-    """A cell's settings are `each`, then its line's, then its column's. All cells are of one commit and dtype."""
+    """A cell's settings are `each`, then its line's, then its column's. All cells are of one commit and dtype.
+
+    A column that shows a name in its line's `quoted` has that figure, which is a paper's.
+    """
     sources: set[tuple[str, str | None]] = set()
 
-    def filled(study: str, show: str, **settings: Any) -> str:
+    def filled(study: str, show: str, quoted: dict[str, str] | None = None, **settings: Any) -> str:
+        if quoted and show in quoted:
+            return quoted[show]
         looks = {name: settings.pop(name) for name in LOOKS if name in settings}
         rows = matching(rows_of(study), show, **settings)
         sources.update((row["commit"], row.get("model.dtype")) for row in rows)

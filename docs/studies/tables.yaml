@@ -1,4 +1,80 @@
 # A cell shows the field `show` of the rows of `study` that have its other settings. Null means that a field is absent.
+curves:
+  corner: Watermark, and its strength
+  each: { study: curves, experiment: strengths, attack: none, pooled: true }
+  lines:
+    "`eth`, 1": { watermark: eth, strength: 1.0 }
+    "`eth`, 2": { watermark: eth, strength: 2.0 }
+    "`eth`, 3": { watermark: eth, strength: 3.0 }
+    "`racemark`, distortion-free": { watermark: racemark, strength: null }
+    "`racemark`, 0.45": { watermark: racemark, strength: 0.45 }
+    "`unigram`, 1": { watermark: unigram, strength: 1.0 }
+    "`unigram`, 2": { watermark: unigram, strength: 2.0 }
+    "`bands`, 1": { watermark: bands, strength: 1.0 }
+    "`bands`, 2": { watermark: bands, strength: 2.0 }
+    "`synthid`, 30 layers": { watermark: synthid }
+    dgMARK, 1: { watermark: dgmark, strength: 1.0 }
+    dgMARK, no limit: { watermark: dgmark, strength: null }
+  columns:
+    Perplexity ratio: { show: ppl_ratio }
+    KL: { show: kl, bare: true }
+    Change in distinct bigrams: { show: bigram_change }
+    TPR: { show: tpr_at_1pct }
+    After 30% deletion: { show: tpr_at_1pct, attack: delete }
+
+published:
+  corner: Watermark, and the paper's δ
+  each: { study: curves, experiment: strengths, attack: none, pooled: true }
+  lines:
+    "`eth`, 2": { watermark: eth, strength: 1.0, quoted: { tpr: "0.51", ratio: "1.02" } }
+    "`eth`, 4": { watermark: eth, strength: 2.0, quoted: { tpr: "0.96", ratio: "1.23" } }
+    dgMARK, no limit: { watermark: dgmark, strength: null, quoted: { tpr: "0.93", ratio: "1.29" } }
+    "`bands`, 2": { watermark: bands, strength: 1.0, quoted: { tpr: "0.70", ratio: "1.03" } }
+    "`bands`, 4": { watermark: bands, strength: 2.0, quoted: { tpr: "0.96", ratio: "1.19" } }
+  columns:
+    TPR, ours: { show: tpr_at_1pct }
+    TPR, published: { show: tpr }
+    Perplexity ratio, ours: { show: ppl_ratio }
+    Perplexity ratio, published: { show: ratio }
+
+budget:
+  corner: TPR
+  each: &budget { study: budget, show: tpr_at_1pct, detector: exact, attack: none, pooled: true }
+  lines: &budget_lines
+    "`unigram`, strength 2": { watermark: unigram }
+    "`eth`, strength 2": { watermark: eth }
+    "`racemark`, strength 0.45": { watermark: racemark }
+    "`bands`, strength 1": { watermark: bands }
+    "`synthid`, 30 layers": { watermark: synthid }
+    "`dgmark`, strength 1": { watermark: dgmark }
+  columns:
+    Unedited: {}
+    Sentences shuffled: { attack: shuffle }
+    30% deleted: { attack: delete }
+    Paraphrased: { attack: paraphrase }
+    Meaning kept by the paraphrase: { attack: paraphrase, show: meaning_kept }
+
+budget_dgmark:
+  corner: dgMARK's AUC
+  each: { study: budget, show: auc, watermark: dgmark, pooled: true }
+  lines:
+    The exact test: { detector: exact }
+    "`window`": { detector: window }
+  columns:
+    Unedited: { attack: none }
+    30% deleted: { attack: delete }
+    Paraphrased: { attack: paraphrase }
+
+headline_watermarks:
+  corner: Watermark
+  each: *budget
+  lines: *budget_lines
+  columns:
+    Perplexity ratio: { show: ppl_ratio }
+    Share detected: {}
+    After 30% deletion: { attack: delete }
+    After a paraphrase: { attack: paraphrase }
+
 racemark_pasted:
   corner: Detector
   each: { study: margin, watermark: racemark, attack: paste }

@@ -13,7 +13,7 @@ TAKEN = {
     *("message", "message_bits", "bigram_drop", "forger_strength", "threshold_source", "unscored_negatives"),
     *("unbounded", "tpr", "fpr", "tnr", "fnr", "bigram_change", "tokens_kept", "tokens_for_90", "match_rate"),
     *("kl_outside_cut", "kl_basis", "kl_null_because"),
-    *("budget_on", "curve", "repeats", "detector_choice", "strength_below", "strength_above"),
+    *("budget_on", "curve", "repeats", "detector_choice", "strength_below", "strength_above", "starts_at_no_cost"),
     # What a report, `load_results` and W&B put beside them.
     *("run", "row", "runs", "rank", "board", "method", "baseline", "lead", "p_value", "p_holm", "significant"),
     *("ranked_by", "separated_from_best", "lead_separated", "sd_over_seeds", "public_key", "uncorrected"),

@@ -50,7 +50,7 @@ def figures(workspace, config):
             (
                 "watermark=unigram sampling=greedy decoding=diffusion_gemma decoding.max_denoising_steps=2",
                 None,
-                "argmax",
+                "most likely tokens",
             ),
         ],
         5,
