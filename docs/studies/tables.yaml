@@ -45,7 +45,7 @@ budget:
     "`eth`, strength 2": { watermark: eth }
     "`racemark`, strength 0.45": { watermark: racemark }
     "`bands`, strength 1": { watermark: bands }
-    "`synthid`, 30 layers": { watermark: synthid }
+    "`synthid`": { watermark: synthid }
     "`dgmark`, strength 1": { watermark: dgmark }
   columns:
     Unedited: {}
@@ -71,6 +71,7 @@ headline_watermarks:
   lines: *budget_lines
   columns:
     Perplexity ratio: { show: ppl_ratio }
+    Distortion: { show: kl, bare: true }
     Share detected: {}
     After 30% deletion: { attack: delete }
     After a paraphrase: { attack: paraphrase }
@@ -275,15 +276,15 @@ headline_attribution:
     "`replay`, from trajectories and weights": { attribution: replay }
     "`likelihood`, from text and weights": { attribution: likelihood }
   columns:
-    AUC, training seed 0: { trainer.seed: 0 }
-    AUC, training seed 1: { trainer.seed: 1 }
+    AUC, first fine-tuning run: { trainer.seed: 0 }
+    AUC, second run: { trainer.seed: 1 }
 
 first_run:
   corner: Watermark
   each: { study: first_run, show: tpr_at_1pct, detector: per_key, attack: none }
   lines:
-    "`unigram`": { watermark: unigram }
-    "`dgmark`": { watermark: dgmark }
+    "`unigram`, strength 3": { watermark: unigram }
+    "`dgmark`, full strength": { watermark: dgmark }
   columns:
     Share of 16 texts detected: {}
     After deleting 30% of the tokens: { attack: delete }
