@@ -222,7 +222,9 @@ def test_python_calls_are_given_a_command_that_serves_them(hub, command, monkeyp
 
 def test_download_itself_says_where_to_run_it(hub, command):
     hub.cut()
-    assert command("download", *job("experiment=generate")).error.endswith("Run this command on a machine that can")
+    assert command("download", *job("experiment=generate")).error.endswith(
+        "Run this command on a machine that can reach it"
+    )
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,8 @@ def test_every_bias_preset_is_detected(gemma, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "reason"), [("pairmark", "decoded neighbours"), ("synthid", "decoded neighbours"), ("racemark", "argmax")]
+    ("name", "reason"),
+    [("pairmark", "decoded neighbours"), ("synthid", "decoded neighbours"), ("racemark", "most likely tokens")],
 )
 def test_what_it_cannot_carry_is_refused_before_any_weights(name, reason):
     config = RunConfig.compose(["experiment=watermark", "model=diffusion_gemma", f"watermark={name}"])

@@ -80,7 +80,9 @@ def test_null_and_zero_are_one_distortion_free_watermark():
     assert racemark(0.3, pair_weight=0).identity(KEY) != racemark(0.3, pair_weight=0, common=9).identity(KEY)
 
 
-@pytest.mark.parametrize(("decoding", "cause"), [({}, "greedy"), ({"sampler": "diffusion_gemma"}, "argmax")])
+@pytest.mark.parametrize(
+    ("decoding", "cause"), [({}, "greedy"), ({"sampler": "diffusion_gemma"}, "most likely tokens")]
+)
 def test_a_sampler_that_cannot_race_is_refused(decoding, cause):
     with pytest.raises(TracemarkError, match=cause):
         racemark(0.3).decoding(Decoding(**decoding))

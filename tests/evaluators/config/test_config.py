@@ -59,7 +59,7 @@ def test_a_study_is_at_the_papers_scale_unless_one_override_says_otherwise():
         ("decoding.temperature=-1", "decoding.temperature=-1: Input should be greater than or equal to 0"),
         ("decoding.temperature=nan", "finite"),
         ("length.tokens=many", "length.tokens=many: Input should be a valid integer"),
-        ("length.steps=1", "2 blocks need at least 2 steps"),
+        ("length.steps=1", "3 blocks need at least 3 steps"),
         ("effects.alpha=high", "effects.alpha=high"),
         ("batch_size=0", "batch_size=0"),
         ("protocol=best", "'disjoint' or 'paper'"),
