@@ -284,7 +284,7 @@ first_run:
   each: { study: first_run, show: tpr_at_1pct, detector: per_key, attack: none }
   lines:
     "`unigram`, strength 3": { watermark: unigram }
-    "`dgmark`, full strength": { watermark: dgmark }
+    "`dgmark`, at its highest strength": { watermark: dgmark }
   columns:
     Share of 16 texts detected: {}
     After deleting 30% of the tokens: { attack: delete }

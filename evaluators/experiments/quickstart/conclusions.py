@@ -145,7 +145,9 @@ def _of_watermark(name: str, main: list[Row], every_detector: list[Row]) -> list
     windows = [row for row in every_detector if row.values["detector"] == "window" and _is_edited(row)]
     if windows and written["detector"] != "window" and windows[0].values["auc"] is not None:
         figure = with_interval(windows[0].values, "auc", 2)
-        said.append(f"Its window detector, which is made for edited text, has an AUC of {figure} after the edit.")
+        said.append(
+            f"Its window detector, which scores short stretches of text, has an AUC of {figure} after the edit."
+        )
     return [*said, *_quality(written)]
 
 
@@ -189,7 +191,7 @@ def _comparison(first: Row, second: Row) -> list[str]:
         higher, lower = names if difference.value > 0 else names[::-1]
         said = f"{when}, the TPR of {higher} is above that of {lower} by {_size(difference)}"
         said += ", which is statistically significant."
-    return [f"{said} The two are not held to equal quality here; experiment=watermark_frontier does that."]
+    return [f"{said} The two are not held to equal quality here; run experiment=watermark_frontier for that."]
 
 
 def _detections(row: Row) -> ComparedMethod:
