@@ -60,7 +60,8 @@ class RunConfig(Config):
                 build(self.values[group][RECOMMENDED], f"{group}.{RECOMMENDED}", schema)
         self.group("effects", Effects)
         self.group("logger", Logger)
-        for name in ("general", "length", "data", "recipe"):
+        self.group("length", Length)  # before the groups that copy its values, which would be blamed for them
+        for name in ("general", "data", "recipe"):
             getattr(self, name)
         if self._models_sampler in BLOCKWISE:
             # First, since its own threshold would be blamed for another sampler's refusal
