@@ -11,9 +11,9 @@ from typing import Any
 
 import yaml
 
+from docs.studies.kept import HERE
 from tracemark.evaluators.results.files import read_results
 
-HERE = Path(__file__).parent
 KEY = "results"  # not the key that any default was tuned under
 OVERRIDE = r"""(?:[^\s"]|"[^"]*")+"""  # Hydra needs the quotes, which a shell's splitting would drop
 UNRESOLVED = r"_at_(10pct|0p01pct)|(?<!^tpr)_at_0p1pct"  # no table shows these rates

@@ -4,13 +4,13 @@ A page marks a table's place with `<!-- table: NAME -->` and `<!-- end -->`, and
 """
 
 import re
-from dataclasses import astuple
 from typing import Any
 
 import yaml
 
 from docs.studies import picture
 from docs.studies.kept import HERE, Row, matching, over_replicates, rows_of
+from tracemark.evaluators.stats.intervals import fields
 
 PAGES = [HERE.parents[1] / "README.md", *sorted(HERE.parent.rglob("*.md"))]
 PLACE = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -22,7 +22,7 @@ def cell(rows: list[Row], show: str, digits: int = 2, bare: bool = False, pooled
     if not rows:
         return "–"
     if pooled:
-        rows = [dict(zip((show, f"{show}_lo", f"{show}_hi"), astuple(over_replicates(rows, show)), strict=True))]
+        rows = [fields(show, over_replicates(rows, show))]
     found = {_written(row, show, digits, bare) for row in rows}
     if len(found) > 1:
         raise ValueError(f"{show} has several values: {sorted(found)}")
