@@ -1,7 +1,7 @@
 "use strict";
 const form = document.querySelector("form"), texts = [...document.querySelectorAll(".pair")];
 form.onsubmit = (event) => event.preventDefault();
-form.oninput = () => {
+function draw() {
   const { verdict, order, words } = Object.fromEntries(new FormData(form));
   const [key, sign] = { file: ["place", 1], strongest: ["p", 1], weakest: ["p", -1], longest: ["tokens", -1] }[order];
   const unscored = (text) => text.dataset[key] === "";
@@ -12,7 +12,22 @@ form.oninput = () => {
     text.parentNode.append(text);
   }
   form.querySelector("output").value = `${texts.filter((text) => !text.hidden).length} of ${texts.length} shown`;
+}
+
+// The reader's choices live in the URL, so that Back, a reload and a link all bring them back.
+// The form has autocomplete off, since a browser restores its fields late and without an event.
+function followAddress() {
+  const chosen = new URLSearchParams(location.hash.slice(1));
+  form.reset();
+  for (const field of form.querySelectorAll("select, input")) {
+    const value = chosen.get(field.name) ?? "";
+    if (!field.options || [...field.options].some((option) => option.value === value)) field.value = value;
+  }
+  draw();
+}
+form.oninput = () => {
+  history.replaceState(null, "", `#${new URLSearchParams(new FormData(form))}`);
+  draw();
 };
-// On Back, the browser restores the form's choices without an input event.
-addEventListener("pageshow", () => setTimeout(form.oninput));
-form.oninput();
+addEventListener("hashchange", followAddress);
+followAddress();

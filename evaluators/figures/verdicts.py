@@ -15,7 +15,7 @@ CAVEATS = {
     "and text with another watermark or another key looks unwatermarked.",
     "unscored": "This says nothing either way.",
 }
-CONTROLS = """<form aria-label="Sort and filter">
+CONTROLS = """<form aria-label="Sort and filter" autocomplete="off">
 <label>Show <select name="verdict"><option value="">all texts<option value="flagged">flagged
 <option value="passed">not flagged<option value="unscored">not scored</select></label>
 <label>Order <select name="order"><option value="file">as given<option value="strongest">strongest first

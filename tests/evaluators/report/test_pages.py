@@ -415,7 +415,12 @@ def test_the_page_of_detect(evidence, runs):
     assert fits(page)
 
     page.select_option("[name=verdict]", "flagged")
-    page.goto("data:text/html,elsewhere")
-    page.go_back()
-    page.wait_for_selector(f"text={len(flagged)} of 8 shown")
-    assert page.input_value("[name=verdict]") == "flagged" and page.locator(".pair:visible").count() == len(flagged)
+    address = page.url
+    for come_back in (page.go_back, lambda: page.goto(address)):
+        page.goto("about:blank")
+        come_back()
+        assert (page.input_value("[name=verdict]"), page.input_value("[name=order]")) == ("flagged", "weakest")
+        assert page.text_content("output") == f"{len(flagged)} of 8 shown"
+        assert page.locator(".pair:visible").count() == len(flagged)
+    after(page, page.evaluate, "location.hash = 'order=unknown'")
+    assert (page.text_content("output"), page.input_value("[name=order]")) == ("8 of 8 shown", "file")

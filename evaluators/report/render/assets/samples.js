@@ -59,7 +59,7 @@ function tokenNodes(sample, found, done, last) {
 // Returns the text, and the controls that replay it. An attacked text has none.
 function answer(sample, found) {
   const last = Math.max(...sample.steps) + 1, canReplay = !found?.pieces;
-  const slider = element("input", { id: "step", type: "range", min: 0, max: last, value: (canReplay && state().get("step")) || last });
+  const slider = element("input", { id: "step", type: "range", autocomplete: "off", min: 0, max: last, value: (canReplay && state().get("step")) || last });
   const status = element("output"), text = element("p", { id: "answer", className: "text" });
 
   function draw() {
