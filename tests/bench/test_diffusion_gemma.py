@@ -11,7 +11,6 @@ import torch
 import tracemark
 from tests.conftest import quick
 from tests.gemma_oracle import generated
-from tests.live_tensors import LiveTensors
 from tests.simulated_cuda import CUDA, simulated_cuda
 from tracemark.bench.decoding.batch import decode_steps, finish
 from tracemark.bench.decoding.settings import Decoding, Length
@@ -24,6 +23,7 @@ from tracemark.bench.models.tiny import write_tokenizer
 from tracemark.bench.models.tiny_gemma import TinyGemma, tiny_config, write_checkpoint
 from tracemark.bench.watermarks.keys import Key
 from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.speed.timing import LiveTensors
 
 PROMPTS = ["The box", "A longer prompt, which makes the other ones need some padding", "one two three", "x"]
 NAMES, CANVAS, WINDOW, STEPS = list("abcd"), 6, 8, 8

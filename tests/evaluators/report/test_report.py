@@ -160,7 +160,7 @@ def test_a_row_that_predates_a_correction_is_flagged_everywhere_and_stands_alone
     assert frame.attrs["corrections"] == {"later": "It miscounted."}
     monkeypatch.setattr("plotly.offline.get_plotlyjs", str)
     assert "2 rows predate the correction 'later'. It miscounted." in command("report", "runs", "--no-figures").err
-    table = pd.read_csv("runs/report/leaderboard.csv").fillna("")
+    table = pd.read_csv("runs/report/leaderboard.csv", keep_default_na=False)
     assert sorted(zip(table.method, table.n_seeds, table.uncorrected, strict=True)) == [
         ("a", 1, ""),
         ("a †", 2, "later"),
