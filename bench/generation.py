@@ -30,6 +30,7 @@ from tracemark.bench.finishing import (
 from tracemark.bench.hashing import digest
 from tracemark.bench.models.base import Model
 from tracemark.bench.models.codec import Codec
+from tracemark.bench.models.network_size import NetworkSize
 from tracemark.bench.store.batch_files import Arrays
 from tracemark.bench.store.collection import Batches, collect_across
 from tracemark.bench.store.stages import Stage, Store
@@ -115,6 +116,13 @@ def template_prompts(model: Model, examples: Sequence[Example], tokens: int) -> 
             f"{model.name}'s context of {context}. Set data.prompt_tokens, or shorten the answers"
         )
     return prompts
+
+
+def decoding_bytes(shape: NetworkSize, prompt: int, length: Length, decoding: Decoding, steering: Steering) -> int:
+    """The memory that one answer needs, after a prompt of that many tokens. Batches and dry runs both go by it."""
+    copies = steering.lookahead * (2 if decoding.guidance else 1)
+    network = shape.row_bytes(prompt + length.tokens, length.effective()["block"], decoding.is_cached)
+    return copies * (network + steering._state_bytes(length.tokens))
 
 
 def as_decoded(model: Model, length: Length, decoding: Decoding) -> tuple[Length, Decoding]:
@@ -205,10 +213,8 @@ def generate(
     def size() -> int:
         if not (shape := model.shape()):
             return workspace.fitting_size(len(prompts))
-        copies = steering.lookahead * (2 if decoding.guidance else 1)
-        row_bytes = shape.row_bytes(max(lengths) + length.tokens, length.effective()["block"], decoding.is_cached)
-        row_bytes += steering._state_bytes(length.tokens)
-        return workspace.fitting_size(len(prompts), copies * row_bytes, shape.weight_bytes(identity["dtype"]))
+        row_bytes = decoding_bytes(shape, max(lengths), length, decoding, steering)
+        return workspace.fitting_size(len(prompts), row_bytes, shape.weight_bytes(identity["dtype"]))
 
     identity = {"version": VERSION, **workspace.inference(model), **model.codec.barring, **settings, "record": record}
     items = [digest([name if is_random else None, ids]) for name, ids in zip(names, prompts, strict=True)]

@@ -18,7 +18,7 @@ from tracemark.bench.data.base import Example
 from tracemark.bench.decoding.batch import decode_steps
 from tracemark.bench.execution.devices import total_memory
 from tracemark.bench.execution.progress import notices_hidden
-from tracemark.bench.generation import generate
+from tracemark.bench.generation import decoding_bytes, generate
 from tracemark.bench.store.stages import NoStore, Store
 from tracemark.bench.watermarks.keys import Key, below, lookup, mix
 from tracemark.bench.workspace import Workspace, reclaim
@@ -117,8 +117,8 @@ class DeviceChecks:
             denoiser, shape = self.workspace.denoiser(config.model), config.model.shape()
             assert shape and config.watermark
             weights = shape.weight_bytes(config.model.on(self.device).dtype)
-            steering, tokens = config.watermark.steering(KEY), config.length.tokens
-            row = shape.row_bytes(64 + tokens, 32, config.decoding.is_cached) + steering._state_bytes(tokens)
+            steering = config.watermark.steering(KEY)
+            row = decoding_bytes(shape, 64, config.length, config.decoding, steering)
             rows = self.workspace.fitting_size(2 if self.small else 1 << 20, row, weights)
             prompts = [[5 + row] * (64 - row % 2) for row in range(rows)]
             steps = decode_steps(

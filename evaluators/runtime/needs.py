@@ -16,7 +16,8 @@ from tracemark.bench.attribution.likelihood import Likelihood
 from tracemark.bench.attribution.replay import Replay
 from tracemark.bench.auxiliary_model import AuxiliaryModel
 from tracemark.bench.data.base import Example
-from tracemark.bench.generation import as_decoded
+from tracemark.bench.decoding.steering import Steering
+from tracemark.bench.generation import as_decoded, decoding_bytes
 from tracemark.bench.models.base import Model
 from tracemark.bench.models.network_size import NetworkSize
 from tracemark.bench.sentence_encoder import SentenceEncoder
@@ -80,9 +81,8 @@ def decoding_need(
     if not (shape := model.shape()):
         return None
     (length, decoding), dtype = as_decoded(model, config.length, config.decoding), model.on(on.device).dtype
-    prompts, lookahead = _prompt_tokens(model, examples), watermark.steering(ANY_KEY).lookahead if watermark else 1
-    row = shape.row_bytes(max(prompts) + length.tokens, length.effective()["block"], decoding.is_cached)
-    row *= lookahead * (2 if decoding.guidance else 1)
+    prompts, steering = _prompt_tokens(model, examples), watermark.steering(ANY_KEY) if watermark else Steering()
+    row, lookahead = decoding_bytes(shape, max(prompts), length, decoding, steering), steering.lookahead
     batch = on.fitting_size(len(examples), row, shape.weight_bytes(dtype))
     prompt, steps = sum(prompts) / len(prompts), length.effective()["steps"]
     if decoding.redrafts:

@@ -98,6 +98,15 @@ def test_a_named_gpu_by_hand(command, small_vocabulary):
     assert "Add dry_run=true" in command("run", *JOB, "estimate_for=h100").error
 
 
+def test_the_memory_of_a_dry_run_counts_racemarks_pair_clocks(command):
+    def peak(*more):
+        (line,) = plan(command, "experiment=generate", "watermark=racemark", "sampling=top3", *more)
+        return line["device_bytes"]
+
+    rows, copies, float64, neighbours, spellings = 2, 8, 8, 8 + 1, 100
+    assert peak() - peak("watermark.rule.pair_weight=0") == rows * copies * float64 * neighbours * spellings
+
+
 @pytest.mark.slow
 def test_the_papers_studies_mark_no_calibration_text_unless_asked(run):
     job = [*JOB, "experiment=dgmark_table2", "data=builtin", "min_tokens=0", "dry_run=true", "estimate_for=h100"]
