@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from tracemark.bench.workspace import Workspace
     from tracemark.evaluators.runtime.experiment import Experiment, Job
 
+PUBLIC_KEY = "the public benchmark key, which is built in. Set TRACEMARK_KEY to use a secret one"
 PROSE_WIDTH = 100
 
 
@@ -244,7 +245,7 @@ def _print_outcome(job: "Job", outcome: Outcome, cost: dict[str, Any], wandb: st
         "Run": str(job.home),
         "Files": None if job.report else ", ".join(files + job.files + drawn),
         "Store": str(job.workspace.store.root),
-        "Key": "the public benchmark key" if outcome.provenance.get("public_key") else None,
+        "Key": PUBLIC_KEY if outcome.provenance.get("public_key") else None,
         "W&B": wandb,
         "Report": job.report and str(job.report),
     }

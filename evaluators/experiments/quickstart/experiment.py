@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
-from tracemark.bench.execution.progress import notice, warnings_hidden
+from tracemark.bench.execution.progress import log, notice, warnings_hidden
 from tracemark.bench.models import tiny
 from tracemark.bench.models.base import Model
 from tracemark.bench.models.masked_lm import MaskedLM
@@ -14,6 +14,7 @@ from tracemark.evaluators.config.points import PointComposer
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.attribution.experiment import AttributionExperiment
 from tracemark.evaluators.experiments.quickstart.conclusions import conclusions
+from tracemark.evaluators.experiments.quickstart.openings import WATERMARK_OPENING, attribution_opening
 from tracemark.evaluators.experiments.watermark.experiment import WatermarkExperiment
 from tracemark.evaluators.report.load.runs import find_runs
 from tracemark.evaluators.report.write import write_report
@@ -95,7 +96,9 @@ class QuickstartExperiment(Experiment):
         def both() -> Outcome:
             job.fetch(self.inputs(points))
             job.reserve(job.folder / REPORT)
+            log.info("%s", attribution_opening(attributed[0].scenario))
             outcome = attribute()
+            log.info("%s", WATERMARK_OPENING)
             outcome.extend(detect())
             outcome.provenance["watermark_config"] = watermarked[-1].values
             models = [*attributed[0].scenario_models, watermarked[-1].model]

@@ -1,10 +1,13 @@
 """The first run honours overrides, and its sentences follow from its rows, whichever way those fall."""
 
+import re
+
 import numpy as np
 import pytest
 
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.experiments.quickstart.conclusions import conclusions
+from tracemark.evaluators.experiments.quickstart.openings import attribution_opening
 from tracemark.evaluators.results.rows import Row
 from tracemark.evaluators.stats.score_metrics import evaluate
 from tracemark.evaluators.stats.scores import Scores
@@ -126,3 +129,9 @@ def test_the_cache_is_for_its_own_model_alone():
 def test_kernel_is_left_out_with_a_notice_where_it_lacks_references(caplog):
     assert [each.scorer.kind for each in points("data.limit=2")[:2]] == ["gta", "gta"]
     assert "kernel is left out" in caplog.text
+
+
+@pytest.mark.parametrize(("scenario", "suffixes"), [("cca", "RC"), ("ira", "RI"), ("quantised", "RQ")])
+def test_the_opening_explains_just_the_suffixes_that_the_progress_lines_will_have(scenario, suffixes):
+    opening = attribution_opening(RunConfig.compose([f"scenario={scenario}"]).scenario)
+    assert re.findall(r"\s-([A-Z])\sis\s", opening) == list(suffixes)

@@ -1,0 +1,23 @@
+"""What the first run says before each half, so that a newcomer can read its progress lines."""
+
+from textwrap import fill
+
+from tracemark.trainers.scenarios import SUFFIX, Role, Scenario
+
+WIDTH = 100
+ROLES: dict[Role, str] = {
+    "reference": "the final checkpoint of a fine-tuning run",
+    "checkpoint": "an earlier checkpoint of that run",
+    "independent": "the final checkpoint of a run with another seed",
+    "quantised": "a quantised copy of the final one",
+}
+WATERMARK_OPENING = "Part 2 of 2: watermarks. The model answers the same test prompts with and without a watermark."
+
+
+def attribution_opening(scenario: Scenario) -> str:
+    lines = ["Part 1 of 2: attribution."]
+    if scenario.variants:
+        meanings = "; ".join(f"-{SUFFIX[role]} is {ROLES[role]}" for role in scenario.variants)
+        lines.append(f"After a model's name, {meanings}.")
+    lines.append("Scorers learn from each model's reference answers, and are then measured on its test answers.")
+    return fill(" ".join(lines), WIDTH, break_on_hyphens=False)
