@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP ?= $(BIN)/pip
 MARKS = not slow
 
-.PHONY: run test test-all lint pytest studies tables docs reference
+.PHONY: run test test-all test-floors lint pytest studies tables docs reference
 
 run: .venv/installed
 	@$(BIN)/tracemark run
@@ -12,6 +12,13 @@ test: lint docs pytest
 
 test-all: MARKS =
 test-all: test
+
+# Each dependency but torch at the oldest version that pyproject.toml allows.
+test-floors:
+	$(PYTHON) -m venv --clear build/floors
+	build/floors/bin/pip install --quiet --no-deps --constraint constraints.txt torch uv
+	build/floors/bin/uv --system-certs pip install --quiet --python build/floors --resolution lowest-direct --editable '.[dev]'
+	build/floors/bin/pytest -n 2 --dist worksteal -m "$(MARKS)"
 
 lint: .venv/installed
 	$(BIN)/ruff check .

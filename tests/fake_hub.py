@@ -5,9 +5,9 @@ import io
 import json
 import re
 from functools import cache
+from importlib import import_module
 from urllib.parse import parse_qs
 
-import httpx2
 import pytest
 import torch
 from huggingface_hub import HfFileSystem, constants, set_client_factory
@@ -17,6 +17,8 @@ from safetensors.torch import load_file
 from tracemark.bench.models import hub, tiny
 from tracemark.evaluators.experiments.watermark import task_accuracy
 
+# The hub's client is built on httpx before version 2, and on httpx2 since.
+http = import_module(type(default_client_factory()).__module__.partition(".")[0])
 API = re.compile(r"/api/(?:models|datasets)/([^/]+/[^/]+)(?:/(revision|tree|paths-info)/([^/]+)/?(.*))?")
 FILE = re.compile(r"(?:/datasets)?/([^/]+/[^/]+)/resolve/([^/]+)/(.+)")
 WORDS = tiny.WORDS.split()
@@ -91,42 +93,42 @@ class FakeHub:
     def __call__(self, request):
         self.requests.append(request)
         if not self.is_up:
-            raise httpx2.ConnectError("no route to host")
+            raise http.ConnectError("no route to host")
         if (body := self.addresses.get(str(request.url))) is not None:
-            return httpx2.Response(200, content=body)
+            return http.Response(200, content=body)
         found = API.fullmatch(request.url.path) or FILE.fullmatch(request.url.path)
         if not found or found[1] not in self.repositories:
-            return httpx2.Response(404, headers={"X-Error-Code": "RepoNotFound"})
+            return http.Response(404, headers={"X-Error-Code": "RepoNotFound"})
         return self._listing(request, *found.groups()) if found.re is API else self._file(request, *found.groups())
 
     def _listing(self, request, repo, call, revision, folder):
         if revision not in (None, "main") and len(revision) != 40:
-            return httpx2.Response(404, headers={"X-Error-Code": "RevisionNotFound"})
+            return http.Response(404, headers={"X-Error-Code": "RevisionNotFound"})
         files = self.repositories[repo]
         if call in (None, "revision"):
             siblings = [{"rfilename": name} for name in files]
-            return httpx2.Response(200, json={"id": repo, "sha": self.commit, "siblings": siblings})
+            return http.Response(200, json={"id": repo, "sha": self.commit, "siblings": siblings})
         asked = parse_qs(request.read().decode()).get("paths", files)
         listed = [
             {"type": "file", "path": name, "size": len(body) * self.tells_sizes, "oid": hashlib.sha1(body).hexdigest()}
             for name, body in files.items()
             if name in asked and name.startswith(folder)
         ]
-        return httpx2.Response(200, json=listed)
+        return http.Response(200, json=listed)
 
     def _file(self, request, repo, revision, name):
         if repo in self.gated:
-            return httpx2.Response(401, headers={"X-Error-Code": "GatedRepo"})
+            return http.Response(401, headers={"X-Error-Code": "GatedRepo"})
         headers = {"X-Repo-Commit": self.commit if revision == "main" else revision}
         if (body := self.repositories[repo].get(name)) is None:
-            return httpx2.Response(404, headers=headers | {"X-Error-Code": "EntryNotFound"})
+            return http.Response(404, headers=headers | {"X-Error-Code": "EntryNotFound"})
         headers["ETag"] = hashlib.sha1(body).hexdigest()
         if request.method == "HEAD":
-            return httpx2.Response(200, headers=headers | {"Content-Length": str(len(body))})
+            return http.Response(200, headers=headers | {"Content-Length": str(len(body))})
         self.fetched.append(f"{repo}/{name}")
         if span := re.fullmatch(r"bytes=(\d+)-(\d+)", request.headers.get("Range", "")):
-            return httpx2.Response(206, headers=headers, content=body[int(span[1]) : int(span[2]) + 1])
-        return httpx2.Response(200, headers=headers, content=body)
+            return http.Response(206, headers=headers, content=body[int(span[1]) : int(span[2]) + 1])
+        return http.Response(200, headers=headers, content=body)
 
 
 @pytest.fixture
@@ -142,7 +144,7 @@ def fake_hub(tmp_path, monkeypatch):
     served = FakeHub(tmp_path / "hf" / "HF_ASSETS_CACHE")
     served.forget()
     hooks = {"request": [hf_request_event_hook]}
-    set_client_factory(lambda: httpx2.Client(transport=httpx2.MockTransport(served), event_hooks=hooks))
+    set_client_factory(lambda: http.Client(transport=http.MockTransport(served), event_hooks=hooks))
     yield served
     set_client_factory(default_client_factory)
     served.forget()
