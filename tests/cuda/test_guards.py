@@ -47,6 +47,7 @@ def checkpoint(loader, tiny, folder, changes):
 
 
 def test_a_planted_hub_kernel_fails():
+    pytest.importorskip("transformers", "5.27")  # older ones need the `kernels` package to ask the hub
     with pytest.raises(ReachedHub), simulated_cuda():
         AutoModelForCausalLM.from_pretrained(perplexity_model_folder(), device_map=CUDA, use_kernels=True)
 

@@ -12,6 +12,8 @@ from sklearn.metrics import roc_auc_score
 
 from tests.conftest import Run
 from tracemark.bench.attribution.trajectories import load_trajectories
+from tracemark.evaluators.config.run_config import RunConfig
+from tracemark.evaluators.experiments.quickstart.openings import WATERMARK_OPENING, attribution_opening
 from tracemark.evaluators.results.tables import markdown, print_rows, write_csv
 
 
@@ -41,7 +43,8 @@ def test_the_quickstart_shows_both_halves_ends_with_its_report_and_repeats_for_f
     with mock.patch("matplotlib.figure.Figure.savefig", lambda _, path: path.touch()):
         reply = command("run", "model=tiny", "logger=none", *small, f"hydra.run.dir={first.folder}")
     second, said = Run(first.folder), " ".join(reply.out.split())
-    assert (reply.code, reply.err, second.rows) == (0, "", first.rows)
+    assert (reply.code, second.rows) == (0, first.rows)
+    assert reply.err == f"{attribution_opening(RunConfig.compose([]).scenario)}\n{WATERMARK_OPENING}\n"
     assert second.cost["train_steps"] == second.cost["forward_passes"] == second.cost["judge_passes"] == 0
     assert f"has an AUC of {first.rows[1]['auc']:.2f} [" in said and "of 6 texts after 30% of the tokens" in said
     assert "random weights (tiny)" in said and "small proxy models" not in said

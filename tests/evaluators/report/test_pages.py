@@ -119,7 +119,7 @@ def column(page, heading):
 def first_plot(page):
     """Its named traces by name, and its layout."""
     script = "(node) => { drawPlot(node); return [node.data, node.layout]; }"
-    traces, layout = page.locator(".plot").first.evaluate(script)
+    traces, layout = page.locator("div.plot").first.evaluate(script)
     return {each["name"]: each for each in traces if "name" in each}, layout
 
 
@@ -368,11 +368,11 @@ def test_on_a_phone_a_legend_isolates_curves_and_a_swipe_scrolls(phone):
     assert list(first_plot(phone)[0]) and len(texts(phone, ".legend button")) == len(NAMES)
     for name in ("w04", "w17"):
         after(phone, phone.locator("article").get_by_role("button", name=name).tap)
-    phone.locator(".plot").scroll_into_view_if_needed()
+    phone.locator("div.plot").scroll_into_view_if_needed()
     traces, layout = first_plot(phone)
     assert sorted(traces) == ["w04", "w17"] and [each["x0"] for each in layout["shapes"]] == [0, 0.1, 0.25]
     box, before, touch = (
-        phone.locator(".plot").bounding_box(),
+        phone.locator("div.plot").bounding_box(),
         phone.evaluate("scrollY"),
         phone.context.new_cdp_session(phone),
     )
