@@ -47,7 +47,6 @@ if TYPE_CHECKING:
     from tracemark.trainers.scenarios import Scenario
 
 FEW_PROCESSES = 8  # any CPU may run this many, to rehearse a job for a node's GPUs
-STRENGTH = re.compile(r"\$\{\s*(watermark\.|\.{2,})strength\s*\}")
 
 
 class RunConfig(Config):
@@ -215,8 +214,7 @@ class RunConfig(Config):
 
     def _hands_on(self, name: str) -> bool:
         """Whether the watermark's own node interpolates that key of it."""
-        use = rf"\$\{{(watermark\.|\.\.+){re.escape(name)}[}}.]"
-        return bool(re.search(use, str(self.composed.get("watermark"))))
+        return bool(_interpolation(name).search(str(self.composed.get("watermark"))))
 
     @property
     def key(self) -> Key:
@@ -279,14 +277,15 @@ class RunConfig(Config):
     @cached_property
     def reads_strength(self) -> bool:
         """Whether the preset hands `watermark.strength` on, under whatever name."""
-        return bool(STRENGTH.search(str(self.composed.get("watermark"))))
+        return self._hands_on("strength")
 
     @cached_property
     def strength_settings(self) -> list[tuple[str, str]]:
         """The settings that take `watermark.strength`, each as `rule` or `channel`, and its name there."""
         node: Any = OmegaConf.to_container(self.composed.get("watermark") or OmegaConf.create())
         parts = {part: node[part] for part in ("rule", "channel") if isinstance(node.get(part), dict)}
-        return [(part, name) for part, own in parts.items() for name in own if STRENGTH.fullmatch(str(own[name]))]
+        strength = _interpolation("strength")
+        return [(part, name) for part, own in parts.items() for name in own if strength.fullmatch(str(own[name]))]
 
     @cached_property
     def ladder(self) -> list[float | None]:
@@ -335,3 +334,8 @@ class RunConfig(Config):
         if not isinstance(built, kind):
             raise TracemarkError(f"{group}._target_ must name a subclass of {kind.__name__}")
         return built
+
+
+def _interpolation(name: str) -> re.Pattern[str]:
+    """Of `watermark.<name>` or a key inside it, by its full or its relative path."""
+    return re.compile(rf"\$\{{\s*(watermark\.|\.{{2,}}){re.escape(name)}\s*[}}.]")
