@@ -10,6 +10,8 @@ FILE = HERE.parent / "figures" / "curves.png"
 TPR, COST = "tpr_at_1pct", "ppl_ratio"
 WATERMARKS = "eth", "racemark", "bands", "unigram", "synthid", "dgmark"
 ATTACKS = {"none": "Unedited", "delete": "After deleting 30% of the tokens"}
+NO_STRENGTH = {"racemark": "0", "dgmark": "no limit"}
+OFFSETS = {"eth": (-10, 3), "unigram": (-9, 2), "racemark": (5, -6), "bands": (6, 2)}  # of a strength from its point
 
 
 def draw(rows: list[Row]) -> None:
@@ -19,7 +21,7 @@ def draw(rows: list[Row]) -> None:
                 own = matching(rows, TPR, experiment="strengths", watermark=watermark, attack=attack)
                 _curve(axes, own, label=watermark, color=colour, marker=marker)
             axes.axvline(1, color="grey", linewidth=0.8, linestyle="--")
-            axes.set(title=title, ylim=(-0.03, 1.03), xlabel="Perplexity ratio (1 is as fluent as unwatermarked text)")
+            axes.set(title=title, ylim=(-0.08, 1.1), xlabel="Perplexity ratio (1 is as fluent as unwatermarked text)")
         both[0].set_ylabel("Share detected, at 1% false positives")
         both[0].figure.legend(*both[0].get_legend_handles_labels(), ncols=len(WATERMARKS), loc="outside lower center")
 
@@ -32,3 +34,8 @@ def _curve(axes: Any, rows: list[Row], **style: str) -> None:
     x_reach, y_reach = ([[each.down for each in figures], [each.up for each in figures]] for figures in (costs, tprs))
     axes.errorbar(x, y, y_reach, x_reach, linestyle="", elinewidth=0.8, alpha=0.3, color=style["color"])
     axes.plot(x, y, markersize=5, linewidth=1.3, **style)
+    for strength, place in zip(strengths, zip(x, y, strict=True), strict=True):
+        if len(strengths) > 1:
+            text = NO_STRENGTH[style["label"]] if strength is None else f"{strength:g}"
+            offset = OFFSETS.get(style["label"], (5, -8))
+            axes.annotate(text, place, offset, textcoords="offset points", fontsize=7, color=style["color"])

@@ -276,16 +276,17 @@ headline_attribution:
     "`replay`, from trajectories and weights": { attribution: replay }
     "`likelihood`, from text and weights": { attribution: likelihood }
   columns:
-    AUC, first fine-tuning run: { trainer.seed: 0 }
-    AUC, second run: { trainer.seed: 1 }
+    AUC, seed 0: { trainer.seed: 0 }
+    AUC, seed 1: { trainer.seed: 1 }
 
 first_run:
   corner: Watermark
   each: { study: first_run, show: tpr_at_1pct, detector: per_key, attack: none }
   lines:
     "`unigram`, strength 3": { watermark: unigram }
-    "`dgmark`, at its highest strength": { watermark: dgmark }
+    "`dgmark`, with no limit on strength": { watermark: dgmark }
   columns:
+    Perplexity ratio: { show: ppl_ratio }
     Share of 16 texts detected: {}
     After deleting 30% of the tokens: { attack: delete }
 
