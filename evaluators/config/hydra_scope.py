@@ -15,7 +15,7 @@ from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 from hydra.version import VersionBase
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
 from tracemark.bench.errors import TracemarkError, first_line
@@ -111,5 +111,14 @@ def _explanation(error: Exception) -> str:
     if isinstance(error, OverrideParseException):
         return f"cannot read the override {error.override}: {first_line(error)}"
     if isinstance(error.__cause__, ConfigAttributeError | ConfigKeyError):
-        return f"{first_line(error)} There is no such key; `tracemark run --cfg job` lists them"
+        nested = _nested_keys(error.__cause__)
+        advice = f"did you mean {' or '.join(nested)}?" if nested else "`tracemark run --cfg job` lists them"
+        return f"{first_line(error)} There is no such key; {advice}"
     return first_line(error) if isinstance(error, OmegaConfBaseException) else str(error)
+
+
+def _nested_keys(error: OmegaConfBaseException) -> list[str]:
+    """The keys of the missing one's name that lie one level down, as `watermark.strength` does for `strength`."""
+    groups = cast(dict[str, Any], OmegaConf.to_container(error.parent_node or OmegaConf.create()))
+    above, name = str(error.full_key).removesuffix(str(error.key)), error.key
+    return [f"{above}{group}.{name}" for group, keys in groups.items() if isinstance(keys, dict) and name in keys]

@@ -1,5 +1,6 @@
 """The words that a person reads for the names and values that rows and the store hold."""
 
+import re
 from typing import Any
 
 LABEL_TITLES = {
@@ -36,3 +37,12 @@ def value_word(name: str, value: Any) -> str:
     text = "" if value is None else str(value)
     parts = text.split("/") if name == "detector" else [text]  # each half of the keys may have chosen its own
     return "/".join(VALUE_WORDS.get((name, part), part) for part in parts)
+
+
+def lengths_in_words(text: str) -> str:
+    """With each label such as `t64_b32` spelt out."""
+
+    def spelt(parts: re.Match[str]) -> str:
+        return f"{parts[1]} tokens in blocks of {parts[2]}" + (f" and {parts[3]} steps" if parts[3] else "")
+
+    return re.sub(r"\bt(\d+)_b(\d+)(?:_s(\d+))?\b", spelt, text)

@@ -11,7 +11,7 @@ from omegaconf import DictConfig
 from rich.text import Text
 
 from tracemark.evaluators.results.tables import console, print_table
-from tracemark.evaluators.results.wording import value_word
+from tracemark.evaluators.results.wording import lengths_in_words, value_word
 from tracemark.evaluators.runtime.folders import PLAN
 
 GIGABYTE = 10**9
@@ -34,8 +34,9 @@ def totals(lines: Lines) -> dict[str, Any]:
 
 def print_plan(lines: Lines) -> None:
     names = ("stage", "of", "state", "items", "missing")
+    worded = [line | {"of": lengths_in_words(line["of"])} for line in lines]
     rows = [
-        [*(value_word(name, e[name]) for name in names), _time(e["seconds"]), _size(e["device_bytes"])] for e in lines
+        [*(value_word(name, e[name]) for name in names), _time(e["seconds"]), _size(e["device_bytes"])] for e in worded
     ]
     print_table(
         ["stage", "for", "state", "items", "not stored", "estimated time", "device memory"], rows, summary(lines)

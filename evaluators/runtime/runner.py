@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from tracemark.bench.workspace import Workspace
     from tracemark.evaluators.runtime.experiment import Experiment, Job
 
-PUBLIC_KEY = "the public benchmark key, which is built in. Set TRACEMARK_KEY to use a secret one"
+PUBLIC_KEY = "built in and known to all (the public benchmark key). Set TRACEMARK_KEY for a secret one"
 PROSE_WIDTH = 100
 
 

@@ -22,8 +22,9 @@ PAIRS = {
 }
 SCORERS = {
     ("ddm", "gta"): 'DDM + GTA, the method of "Every Step Counts",',
-    ("summaries", "kernel"): "kernel, tracemark's best scorer,",
+    ("summaries", "kernel"): "kernel, tracemark's own classifier,",
 }
+NOT_MATCHED = "Their strengths were not tuned to equal perplexity; run experiment=watermark_frontier for that."
 EDITS = {"delete": "deleted", "substitute": "replaced"}
 
 
@@ -56,8 +57,8 @@ def _attribution(rows: list[Row]) -> str:
     answers = first["n_positive"] + first["n_negative"] if len(names) == 2 else first["n_positive"]
     opening = (
         f"Attribution: which model wrote an answer? The candidates are {candidates}. Each scorer learns from "
-        f"{first['n_reference']} answers of each, and is tested on {answers} others. An AUC of 0.5 is chance, and 1 is "
-        "perfect. A trajectory is the model's confidence at each position and step of decoding."
+        f"{first['n_reference']} answers of each, and is tested on {answers} others in all. An AUC of 0.5 is "
+        "chance, and 1 is perfect. A trajectory is the model's confidence at each position and step of decoding."
     )
     lines = [_auc_sentence("The text-only baseline, which reads only the answer's tokens,", baseline)]
     for row in (row for row in rivals if row is not baseline):
@@ -146,7 +147,8 @@ def _of_watermark(name: str, main: list[Row], every_detector: list[Row]) -> list
     if windows and written["detector"] != "window" and windows[0].values["auc"] is not None:
         figure = with_interval(windows[0].values, "auc", 2)
         said.append(
-            f"Its window detector, which scores short stretches of text, has an AUC of {figure} after the edit."
+            "Its paper offers a second detector for edited text, which scores short windows. "
+            f"After the edit, that tells watermarked from unwatermarked texts with an AUC of {figure}."
         )
     return [*said, *_quality(written)]
 
@@ -191,7 +193,7 @@ def _comparison(first: Row, second: Row) -> list[str]:
         higher, lower = names if difference.value > 0 else names[::-1]
         said = f"{when}, the TPR of {higher} is above that of {lower} by {_size(difference)}"
         said += ", which is statistically significant."
-    return [f"{said} The two are not held to equal quality here; run experiment=watermark_frontier for that."]
+    return [f"{said} {NOT_MATCHED}"]
 
 
 def _detections(row: Row) -> ComparedMethod:

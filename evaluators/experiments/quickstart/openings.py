@@ -6,12 +6,15 @@ from tracemark.trainers.scenarios import SUFFIX, Role, Scenario
 
 WIDTH = 100
 ROLES: dict[Role, str] = {
-    "reference": "the final checkpoint of a fine-tuning run",
+    "reference": "the result of a fine-tuning run",
     "checkpoint": "an earlier checkpoint of that run",
-    "independent": "the final checkpoint of a run with another seed",
-    "quantised": "a quantised copy of the final one",
+    "independent": "the result of an independent run",
+    "quantised": "a quantised copy of that result",
 }
-WATERMARK_OPENING = "Part 2 of 2: watermarks. The model answers the same test prompts with and without a watermark."
+WATERMARK_OPENING = (
+    "Part 2 of 2: watermarks. The model answers the same test prompts with each watermark, and with none.\n"
+    "Each of those sets of answers is then measured in turn."
+)
 
 
 def attribution_opening(scenario: Scenario) -> str:

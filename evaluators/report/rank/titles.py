@@ -5,7 +5,7 @@ import re
 from tracemark.bench.attacks.base import with_amount
 from tracemark.evaluators.report.load.rows import Values
 from tracemark.evaluators.results.curves import PERPLEXITY, budget_words
-from tracemark.evaluators.results.wording import value_word
+from tracemark.evaluators.results.wording import lengths_in_words, value_word
 
 SUBJECTS = {
     "watermark": "Watermarks",
@@ -67,9 +67,7 @@ def label_word(name: str, value: object) -> str:
     text = f"{value:g}" if isinstance(value, float) else value_word(name, value)
     if name == "scenario" and text in ("cma", "ira", "cca"):
         return text.upper()
-    if name == "length" and (parts := re.fullmatch(r"t(\d+)_b(\d+)(?:_s(\d+))?", text)):
-        return f"{parts[1]} tokens in blocks of {parts[2]}" + (f" and {parts[3]} steps" if parts[3] else "")
-    return text
+    return lengths_in_words(text) if name == "length" else text
 
 
 def detector_words(name: str) -> str:

@@ -54,6 +54,7 @@ def test_a_study_is_at_the_papers_scale_unless_one_override_says_otherwise():
     ("overrides", "message"),
     [
         ("model=lada", "Could not find 'model/lada'"),
+        ("strength=2", "did you mean watermark.strength"),
         ("decoding.temprature=1", "decoding.temprature'. There is no such key"),
         ("+decoding.heat=1", "decoding.heat is not a setting"),
         ("decoding.temperature=-1", "decoding.temperature=-1: Input should be greater than or equal to 0"),

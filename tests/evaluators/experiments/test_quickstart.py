@@ -80,7 +80,7 @@ def test_a_watermarks_counts_and_cost_are_those_of_its_rows():
 )
 def test_the_verdict_on_the_two_watermarks_follows_the_counts(unigram, dgmark, verdict):
     found = line(said(unigram=unigram, dgmark=dgmark), "After 30%")
-    assert verdict in found and "not held to equal quality" in found
+    assert verdict in found and "not tuned to equal perplexity" in found
     assert ("which is statistically significant" in found) == ("above" in verdict)
 
 

@@ -76,6 +76,7 @@ def test_a_sweep_counts_shared_stages_once(command):
     frame = tracemark.run(*job)
     assert (frame.passes.sum(), frame.attrs["total"]["passes"]) == (4 * 2 * 8 * 8, 3 * 8 * 8)
     out = " ".join(command("run", "-m", *job, "hydra.sweep.dir=sweep").out.split())
+    assert "8 tokens in blocks of 8" in out and "t8_b8" not in out
     assert "The sweep's 4 jobs, with shared stages counted once: 0 of 12 stages" in out and "192 forward passes" in out
 
 
