@@ -10,7 +10,7 @@ FILE = HERE.parent / "figures" / "curves.png"
 TPR, COST = "tpr_at_1pct", "ppl_ratio"
 WATERMARKS = "eth", "racemark", "bands", "unigram", "synthid", "dgmark"
 ATTACKS = {"none": "Unedited", "delete": "After deleting 30% of the tokens"}
-NO_STRENGTH = {"racemark": "0", "dgmark": "no limit"}
+NO_STRENGTH = {"racemark": "0", "dgmark": "full"}
 OFFSETS = {"eth": (-10, 3), "unigram": (-9, 2), "racemark": (5, -6), "bands": (6, 2)}  # of a strength from its point
 
 

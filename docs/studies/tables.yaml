@@ -14,7 +14,7 @@ curves:
     "`bands`, 2": { watermark: bands, strength: 2.0 }
     "`synthid`, 30 layers": { watermark: synthid }
     dgMARK, 1: { watermark: dgmark, strength: 1.0 }
-    dgMARK, no limit: { watermark: dgmark, strength: null }
+    dgMARK, full strength: { watermark: dgmark, strength: null }
   columns:
     Perplexity ratio: { show: ppl_ratio }
     KL: { show: kl, bare: true }
@@ -28,7 +28,7 @@ published:
   lines:
     "`eth`, 2": { watermark: eth, strength: 1.0, quoted: { tpr: "0.51", ratio: "1.02" } }
     "`eth`, 4": { watermark: eth, strength: 2.0, quoted: { tpr: "0.96", ratio: "1.23" } }
-    dgMARK, no limit: { watermark: dgmark, strength: null, quoted: { tpr: "0.93", ratio: "1.29" } }
+    dgMARK, full strength: { watermark: dgmark, strength: null, quoted: { tpr: "0.93", ratio: "1.29" } }
     "`bands`, 2": { watermark: bands, strength: 1.0, quoted: { tpr: "0.70", ratio: "1.03" } }
     "`bands`, 4": { watermark: bands, strength: 2.0, quoted: { tpr: "0.96", ratio: "1.19" } }
   columns:
@@ -284,7 +284,7 @@ first_run:
   each: { study: first_run, show: tpr_at_1pct, detector: per_key, attack: none }
   lines:
     "`unigram`, strength 3": { watermark: unigram }
-    "`dgmark`, with no limit on strength": { watermark: dgmark }
+    "`dgmark`, at full strength": { watermark: dgmark }
   columns:
     Perplexity ratio: { show: ppl_ratio }
     Share of 16 texts detected: {}

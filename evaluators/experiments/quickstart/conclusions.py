@@ -147,7 +147,7 @@ def _of_watermark(name: str, main: list[Row], every_detector: list[Row]) -> list
     if windows and written["detector"] != "window" and windows[0].values["auc"] is not None:
         figure = with_interval(windows[0].values, "auc", 2)
         said.append(
-            "Its paper offers a second detector for edited text, which scores short windows. "
+            "The dgMARK paper offers a second detector for edited text, which scores short windows. "
             f"After the edit, that tells watermarked from unwatermarked texts with an AUC of {figure}."
         )
     return [*said, *_quality(written)]

@@ -22,5 +22,5 @@ def attribution_opening(scenario: Scenario) -> str:
     if scenario.variants:
         meanings = "; ".join(f"-{SUFFIX[role]} is {ROLES[role]}" for role in scenario.variants)
         lines.append(f"After a model's name, {meanings}.")
-    lines.append("Scorers learn from each model's reference answers, and are then measured on its test answers.")
+    lines.append("Scorers are trained on one set of answers (reference), and measured on another (test).")
     return fill(" ".join(lines), WIDTH, break_on_hyphens=False)
