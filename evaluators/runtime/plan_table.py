@@ -34,7 +34,7 @@ def totals(lines: Lines) -> dict[str, Any]:
 
 def print_plan(lines: Lines) -> None:
     names = ("stage", "of", "state", "items", "missing")
-    worded = [line | {"of": lengths_in_words(line["of"])} for line in lines]
+    worded: Lines = [line | {"of": lengths_in_words(line["of"])} for line in lines]
     rows = [
         [*(value_word(name, e[name]) for name in names), _time(e["seconds"]), _size(e["device_bytes"])] for e in worded
     ]
