@@ -34,8 +34,9 @@ def _curve(axes: Any, rows: list[Row], **style: str) -> None:
     x_reach, y_reach = ([[each.down for each in figures], [each.up for each in figures]] for figures in (costs, tprs))
     axes.errorbar(x, y, y_reach, x_reach, linestyle="", elinewidth=0.8, alpha=0.3, color=style["color"])
     axes.plot(x, y, markersize=5, linewidth=1.3, **style)
-    for strength, place in zip(strengths, zip(x, y, strict=True), strict=True):
-        if len(strengths) > 1:
-            text = NO_STRENGTH[style["label"]] if strength is None else f"{strength:g}"
-            offset = OFFSETS.get(style["label"], (5, -8))
-            axes.annotate(text, place, offset, textcoords="offset points", fontsize=7, color=style["color"])
+    if len(strengths) == 1:
+        return
+    offset = OFFSETS.get(style["label"], (5, -8))
+    for strength, cost, tpr in zip(strengths, x, y, strict=True):
+        text = NO_STRENGTH[style["label"]] if strength is None else f"{strength:g}"
+        axes.annotate(text, (cost, tpr), offset, textcoords="offset points", fontsize=7, color=style["color"])

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+PROSE_WIDTH = 100  # columns of a paragraph on the terminal
 LABEL_TITLES = {
     "amount": "attack amount",
     "choice": "place on the curve",

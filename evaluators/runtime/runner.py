@@ -22,6 +22,7 @@ from tracemark.evaluators.config.hydra_scope import job_state, resumed
 from tracemark.evaluators.config.run_config import RunConfig
 from tracemark.evaluators.results.files import write_results
 from tracemark.evaluators.results.rows import Outcome
+from tracemark.evaluators.results.wording import PROSE_WIDTH
 from tracemark.evaluators.runtime.conditions import departures
 from tracemark.evaluators.runtime.folders import (
     PLAN,
@@ -43,8 +44,7 @@ if TYPE_CHECKING:
     from tracemark.bench.workspace import Workspace
     from tracemark.evaluators.runtime.experiment import Experiment, Job
 
-PUBLIC_KEY = "built in and known to all (the public benchmark key). Set TRACEMARK_KEY for a secret one"
-PROSE_WIDTH = 100
+BUILT_IN_KEY = "built in and known to all (the public benchmark key). Set TRACEMARK_KEY for a secret one"
 
 
 def run_job(
@@ -245,7 +245,7 @@ def _print_outcome(job: "Job", outcome: Outcome, cost: dict[str, Any], wandb: st
         "Run": str(job.home),
         "Files": None if job.report else ", ".join(files + job.files + drawn),
         "Store": str(job.workspace.store.root),
-        "Key": PUBLIC_KEY if outcome.provenance.get("public_key") else None,
+        "Key": BUILT_IN_KEY if outcome.provenance.get("public_key") else None,
         "W&B": wandb,
         "Report": job.report and str(job.report),
     }

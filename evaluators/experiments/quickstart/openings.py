@@ -2,9 +2,9 @@
 
 from textwrap import fill
 
+from tracemark.evaluators.results.wording import PROSE_WIDTH
 from tracemark.trainers.scenarios import SUFFIX, Role, Scenario
 
-WIDTH = 100
 ROLES: dict[Role, str] = {
     "reference": "the result of a fine-tuning run",
     "checkpoint": "an earlier checkpoint of that run",
@@ -23,4 +23,4 @@ def attribution_opening(scenario: Scenario) -> str:
         meanings = "; ".join(f"-{SUFFIX[role]} is {ROLES[role]}" for role in scenario.variants)
         lines.append(f"After a model's name, {meanings}.")
     lines.append("Scorers are trained on one set of answers (reference), and measured on another (test).")
-    return fill(" ".join(lines), WIDTH, break_on_hyphens=False)
+    return fill(" ".join(lines), PROSE_WIDTH, break_on_hyphens=False)
