@@ -1,4 +1,4 @@
-"""Both pages in a browser with no network, at a desk and on a phone. The tests share one browser and one report."""
+"""The report's page in a browser, at a desk and on a phone. The tests share one browser and one report."""
 
 import json
 import os
@@ -11,32 +11,27 @@ from unittest import mock
 import pandas as pd
 import pytest
 
-from tests.conftest import Run, isolate, require
+from tests.conftest import Run, isolate
+from tests.evaluators.report.browsing import DESK, PHONE, accessible, after, fits, launched, opened, texts
 from tests.evaluators.report.invented import NASTY
 from tests.evaluators.report.pdflatex import compiled
+from tests.evaluators.report.real_jobs import SPAN, TINY, WATERMARKS, write_prompts
 from tests.evaluators.report.twenty_methods import LOOPING, NAMES, TEXTS, TYPOS, detected, write_twenty_methods
 from tests.shortcuts import shorten_hydra
 from tracemark import cli, load_results
 
-DESK = {"viewport": {"width": 1280, "height": 900}}
-PHONE = {"viewport": {"width": 375, "height": 700}, "has_touch": True, "is_mobile": True}
-STYLE = "(node, names) => names.map((name) => getComputedStyle(node)[name])"
-TINY = "model=tiny logger=none length.tokens=32 length.block=16 data.limit=8"
-WATERMARKS = f"{TINY} experiment=watermark data=file data.path=p.jsonl data.calibration_limit=0 decoding.eos=ban"
 ABLATED = {"data": "ablated", "temperature": "0.5"}
 
 
 def make_report():
     """Of 20 invented watermarks, and real runs: a sweep with a failed and a missing job, a span and an attribution."""
-    lines = ({"prompt": f"{n} {NASTY}", "answer": "she walks home and reads a book. " * 9} for n in range(40))
-    Path("p.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    write_prompts()
     Path("conf/watermark").mkdir(parents=True)
     Path("conf/watermark/nasty.yaml").write_text(f"defaults: [dgmark, _self_]\nname: {json.dumps(NASTY)}\n")
     write_twenty_methods(Path("runs/invented"))
     commands = {
         f"run -m {WATERMARKS} watermark=nasty,eth watermark.strength=8,-1 hydra.sweep.dir=runs/sweep": 2,
-        f"run {WATERMARKS} watermark=eth watermark.strength=8 attack=paste detector=scan meaning.path=null "
-        "hydra.run.dir=runs/span": 0,
+        SPAN: 0,
         f"run {TINY} experiment=attribution scenario=ira trainer.max_steps=2 length.tokens=8 length.block=8 "
         "data.limit=12 hydra.run.dir=runs/attribution": 0,
     }
@@ -63,24 +58,7 @@ def runs(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    from playwright.sync_api import sync_playwright
-
-    program = require(shutil.which("chromium") or shutil.which("google-chrome"), "Chromium on the PATH")
-    with sync_playwright() as driver:
-        quiet = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
-        yield driver.chromium.launch(executable_path=program, args=quiet)
-
-
-def opened(browser, device, file):
-    """It must ask for nothing, raise nothing and run no user's text."""
-    page, requests, errors = browser.new_context(offline=True, **device).new_page(), [], []
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("pageerror", lambda error: errors.append(error))
-    page.set_default_timeout(120_000)
-    page.goto(file.resolve().as_uri())
-    yield page
-    assert (page.evaluate("window.ran"), errors) == (None, [])
-    assert all(url.startswith(("data:", "blob:", "file:")) for url in requests)
+    yield from launched()
 
 
 @pytest.fixture(scope="module")
@@ -96,17 +74,6 @@ def phone(browser, runs):
 def view(page, **state):
     """As if the reader had been sent the link. A list gives several values."""
     page.evaluate("(state) => { history.pushState(null, '', '#'); amend(state); drawPage(); }", state)
-
-
-def after(page, action, *arguments):
-    """Returns once the page has followed the URL that the action changes."""
-    page.evaluate("window.followed = new Promise((done) => addEventListener('hashchange', done, { once: true })); 0")
-    action(*arguments)
-    page.evaluate("followed.then(() => 0)")
-
-
-def texts(page, selector):
-    return page.locator(selector).all_text_contents()
 
 
 def column(page, heading):
@@ -127,18 +94,6 @@ def saved(page, button):
     with page.expect_download() as waited:
         page.get_by_role("button", name=button).first.click()
     return waited.value.suggested_filename, Path(waited.value.path())
-
-
-def accessible(page):
-    from axe_playwright_python.sync_playwright import Axe
-
-    found = Axe().run(page).response["violations"]
-    assert not [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")]
-
-
-def fits(page):
-    parts = "[document.documentElement, ...document.querySelectorAll('.scroll')]"
-    return page.evaluate(f"{parts}.every((node) => node.scrollWidth <= node.clientWidth) && innerWidth <= 375")
 
 
 def test_the_reports_files(runs):
@@ -381,46 +336,3 @@ def test_on_a_phone_a_legend_isolates_curves_and_a_swipe_scrolls(phone):
         touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
     phone.wait_for_function("(before) => scrollY > before", arg=before)
     assert first_plot(phone)[1]["xaxis"]["range"] == layout["xaxis"]["range"]
-
-
-@pytest.fixture
-def evidence(browser, runs, command):
-    """The page of `detect`, and the lines that it printed."""
-    answers = [f"she walks home and {line['text']}" for line in Run(runs / "span").jsonl("samples")]
-    given = [*answers[:3], *answers[-3:], "", NASTY]
-    Path("texts.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in given))
-    lines = command("detect", "texts.jsonl", "--run", runs / "span", "--html", "page.html").lines
-    for page in opened(browser, PHONE, Path("page.html")):
-        yield page, [line | {"text": text} for line, text in zip(lines, given, strict=True)]
-
-
-def test_the_page_of_detect(evidence, runs):
-    page, lines = evidence
-    flagged = [line for line in lines if line["watermarked"]]
-    assert page.text_content("h1") == f"{len(flagged)} of 8 texts are flagged as watermarked" and flagged
-    facts = ["p-value is at most 0.001", "eth. From Watermarking", "scan. It searches"]
-    assert all(each in page.inner_text("dl") for each in facts)
-    assert Run(runs / "span").results["provenance"]["key_fingerprint"] in page.inner_text("dl")
-    assert [each.strip() for each in texts(page, "mark")] == [e["text"][slice(*e["span"])] for e in flagged]
-    assert page.locator("text=does not prove who wrote it").count() == len(flagged)
-    cues = ["backgroundColor", "textDecorationStyle"]
-    (blue, solid), (orange, dotted) = (
-        page.locator(f".text {each}").first.evaluate(STYLE, cues) for each in (".for", ".against")
-    )
-    assert (solid, dotted, blue, orange) == ("solid", "dotted", "rgb(195, 224, 250)", "rgb(255, 223, 168)")
-    page.select_option("[name=order]", "weakest")
-    p_values = page.locator(".pair").evaluate_all("(texts) => texts.map((text) => text.dataset.p)")
-    assert [float(p) for p in p_values if p] == sorted((e["p_value"] for e in lines if e["p_value"]), reverse=True)
-    accessible(page)
-    assert fits(page)
-
-    page.select_option("[name=verdict]", "flagged")
-    address = page.url
-    for come_back in (page.go_back, lambda: page.goto(address)):
-        page.goto("about:blank")
-        come_back()
-        assert (page.input_value("[name=verdict]"), page.input_value("[name=order]")) == ("flagged", "weakest")
-        assert page.text_content("output") == f"{len(flagged)} of 8 shown"
-        assert page.locator(".pair:visible").count() == len(flagged)
-    after(page, page.evaluate, "location.hash = 'order=unknown'")
-    assert (page.text_content("output"), page.input_value("[name=order]")) == ("8 of 8 shown", "file")
